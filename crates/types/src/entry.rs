@@ -15,7 +15,7 @@ use ruddle_heap::{Moves, Relocate, Shared, Thin, usable_size};
 
 use crate::packed::{Varint, take_item};
 use crate::table::Item;
-use crate::value::Large;
+use crate::value::{Large, held_by};
 use crate::{Kind, UnixMs};
 
 const KIND: u8 = 0b111;
@@ -266,17 +266,7 @@ impl Drop for Entry {
 }
 
 impl Item for Entry {
-    type Pointer = Thin;
-
-    #[inline]
-    fn pointer(&self) -> &Thin {
-        &self.0
-    }
-
-    #[inline]
-    fn set_spare_bits(&mut self, tag: u16, flag: bool) {
-        ruddle_heap::Tagged::set_spare_bits(&mut self.0, tag, flag);
-    }
+    held_by!(Thin);
 
     #[inline]
     fn key(&self) -> &[u8] {

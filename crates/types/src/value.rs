@@ -94,6 +94,26 @@ macro_rules! value_type {
 }
 pub(crate) use value_type;
 
+/// The part of [`Item`](crate::table::Item) that is the same for every wrapper whose one field is the pointer.
+///
+/// The trait cannot provide it from a mutable pointer, since that would let anyone rewrite an entry's bytes.
+macro_rules! held_by {
+    ($pointer:ty) => {
+        type Pointer = $pointer;
+
+        #[inline]
+        fn pointer(&self) -> &$pointer {
+            &self.0
+        }
+
+        #[inline]
+        fn set_spare_bits(&mut self, tag: u16, flag: bool) {
+            ruddle_heap::Tagged::set_spare_bits(&mut self.0, tag, flag);
+        }
+    };
+}
+pub(crate) use held_by;
+
 /// A value too large to lie in its entry. A clone shares the blocks, and takes time in their number at most.
 #[derive(Clone)]
 pub(crate) enum Large {
@@ -155,13 +175,9 @@ impl Entry {
         match self.kind() {
             Kind::String => Str::ref_cast(self),
             Kind::List => crate::List::ref_cast(self),
-
             Kind::Set => crate::Set::ref_cast(self),
-
             Kind::SortedSet => crate::SortedSet::ref_cast(self),
-
             Kind::Hash => crate::Hash::ref_cast(self),
-
             Kind::Stream => crate::Stream::ref_cast(self),
             Kind::Bloom => crate::Bloom::ref_cast(self),
         }

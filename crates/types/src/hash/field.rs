@@ -5,11 +5,12 @@
 //! stored:  | name length * 2 + has a deadline: varint | name | deadline: 8, if it has one | value |
 //! ```
 
-use ruddle_heap::{Moves, Relocate, Tagged, Thin};
+use ruddle_heap::{Moves, Relocate, Thin};
 
 use crate::UnixMs;
 use crate::packed::{Varint, take_item};
 use crate::table::Item;
+use crate::value::held_by;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Field<'a> {
@@ -99,17 +100,7 @@ impl Relocate for Stored {
 }
 
 impl Item for Stored {
-    type Pointer = Thin;
-
-    #[inline]
-    fn pointer(&self) -> &Thin {
-        &self.0
-    }
-
-    #[inline]
-    fn set_spare_bits(&mut self, tag: u16, flag: bool) {
-        self.0.set_spare_bits(tag, flag);
-    }
+    held_by!(Thin);
 
     #[inline]
     fn key(&self) -> &[u8] {

@@ -3,9 +3,10 @@
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
-use ruddle_heap::{Moves, Relocate, Tagged, Thin};
+use ruddle_heap::{Moves, Relocate, Thin};
 
 use crate::table::Item;
+use crate::value::held_by;
 
 /// The bytes of a member. Those of a stored integer exist nowhere else, so they are carried along.
 #[derive(Clone, Copy)]
@@ -78,17 +79,7 @@ impl Relocate for Stored {
 }
 
 impl Item for Stored {
-    type Pointer = Thin;
-
-    #[inline]
-    fn pointer(&self) -> &Thin {
-        &self.0
-    }
-
-    #[inline]
-    fn set_spare_bits(&mut self, tag: u16, flag: bool) {
-        self.0.set_spare_bits(tag, flag);
-    }
+    held_by!(Thin);
 
     #[inline]
     fn key(&self) -> &[u8] {

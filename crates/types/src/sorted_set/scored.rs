@@ -1,8 +1,9 @@
 //! A member of a large sorted set: `| score: 8 | member |` in one block, which the table and the tree share.
 
-use ruddle_heap::{Moves, SharedThin, Tagged};
+use ruddle_heap::{Moves, SharedThin};
 
 use crate::table::Item;
+use crate::value::held_by;
 
 #[derive(Clone)]
 pub(super) struct Scored(SharedThin);
@@ -34,17 +35,7 @@ impl Scored {
 }
 
 impl Item for Scored {
-    type Pointer = SharedThin;
-
-    #[inline]
-    fn pointer(&self) -> &SharedThin {
-        &self.0
-    }
-
-    #[inline]
-    fn set_spare_bits(&mut self, tag: u16, flag: bool) {
-        self.0.set_spare_bits(tag, flag);
-    }
+    held_by!(SharedThin);
 
     #[inline]
     fn key(&self) -> &[u8] {
