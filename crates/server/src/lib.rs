@@ -16,8 +16,7 @@ use std::sync::{Arc, Weak, mpsc};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use ruddle_commands::Workers;
-use ruddle_commands::engine::{BlockingLink, Condition, Engine, Host, Stop};
+use ruddle_commands::engine::{BlockingLink, Condition, Engine, Host, Stop, Workers};
 use ruddle_config::{ConfigFile, SetError, Settings};
 pub use ruddle_http::MOST_CONNECTIONS as HTTP_CONNECTIONS;
 use ruddle_persist::storage::{Disk, Storage};

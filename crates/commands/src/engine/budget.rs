@@ -1,4 +1,5 @@
-//! Bounds on the memory of clients: `maxmemory-clients`, and the size of a reply while it is being written.
+//! Bounds on the memory of clients: their input and output, a reply while it is being written, and
+//! `maxmemory-clients`.
 //!
 //! Adding up all clients takes a walk over them, which upkeep makes on each round. In between, a client whose size has
 //! moved by a few kilobytes books that against the headroom that the last walk found, and whoever uses it up walks at
@@ -10,9 +11,14 @@ use std::sync::atomic::{AtomicIsize, AtomicUsize};
 use parking_lot::Mutex;
 use ruddle_config::{ByteShare, Settings};
 
-use super::{Client, Context, Engine};
+use super::{Client, Context, Engine, Session};
 
-/// A lower limit counts as this, so that one can still connect to raise it.
+/// The least that `client-query-buffer-limit` can be, and the limit before authentication.
+const SMALLEST_INPUT_LIMIT: usize = 1 << 20;
+
+const UNAUTHENTICATED_OUTPUT_LIMIT: usize = 64 << 10;
+
+/// A lower `maxmemory-clients` counts as this, so that one can still connect to raise it.
 const SMALLEST_LIMIT: usize = 128 << 10;
 
 /// Smaller changes are not booked, which keeps ordinary requests away from the shared counter.
@@ -45,6 +51,47 @@ fn limit_of(settings: &Settings) -> usize {
 }
 
 impl Engine {
+    /// Notes how much of a client's input is not yet run. Returns false if that is too much, and it must go.
+    #[inline]
+    pub fn note_input(&self, session: &Session, len: usize) -> bool {
+        let (activity, queued) = (&session.client.activity, session.queue.as_ref().map_or(0, |queue| queue.bytes));
+        activity.input_len.store(len, Relaxed);
+        activity.state_len.store(queued + session.watched.bytes + session.subscriptions.bytes, Relaxed);
+        self.book_memory(&session.client);
+        if session.client.is_killed() {
+            return false;
+        }
+        let held = len + queued;
+        if held <= SMALLEST_INPUT_LIMIT {
+            return true;
+        }
+        let settings = self.settings.load();
+        let authenticated = session.authenticated || self.accounts.is_open();
+        let fits = authenticated && held <= settings.client_query_buffer_limit;
+        if !fits {
+            self.stats.local().query_limit_disconnections.add(1);
+            let Client { id, peer, .. } = &*session.client;
+            tracing::warn!("Closing client {id} at {}: it is over client-query-buffer-limit", peer.address);
+        }
+        fits
+    }
+
+    /// Notes how much of a client's output is unsent, and disconnects it if that is over the hard limit.
+    #[inline]
+    pub fn note_output(&self, session: &Session, len: usize) {
+        session.client.activity.output_len.store(len, Relaxed);
+        if len == 0 {
+            return self.book_memory(&session.client);
+        }
+        let settings = self.settings.load();
+        let is_stranger = !session.authenticated && !self.accounts.is_open();
+        let limits = &settings.client_output_buffer_limit;
+        if session.client.exceeds_hard_limit(len, limits) || is_stranger && len > UNAUTHENTICATED_OUTPUT_LIMIT {
+            session.client.kill_for_output(self);
+        }
+        self.book_memory(&session.client);
+    }
+
     /// Notes that a client's size may have changed, which can evict it or others.
     #[inline]
     pub(super) fn book_memory(&self, client: &Client) {

@@ -13,6 +13,7 @@ mod session;
 mod stats;
 pub(crate) mod ticks;
 mod upkeep;
+mod workers;
 
 use std::io;
 use std::sync::{Arc, OnceLock};
@@ -48,6 +49,7 @@ pub use session::{Request, Session};
 pub use stats::{CommandStats, Stats, ThreadStats};
 pub(crate) use upkeep::Registration;
 pub use upkeep::Sweeper;
+pub use workers::Workers;
 
 /// Why the server stops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,15 +7,10 @@ use std::time::{Duration, Instant};
 use ruddle_keyspace::{DbIndex, SHARDS, ShardId, Watch};
 use ruddle_types::UnixMs;
 
-use super::{Blocked, Client, Condition, Context, Engine, Session};
+use super::{Blocked, Condition, Context, Engine, Session};
 
 /// How many keys are looked at under one lock, which keeps the hold well below a millisecond.
 const SWEEP_BATCH: usize = 256;
-
-/// The least that `client-query-buffer-limit` can be, and the limit before authentication.
-const SMALLEST_INPUT_LIMIT: usize = 1 << 20;
-
-const UNAUTHENTICATED_OUTPUT_LIMIT: usize = 64 << 10;
 
 /// A watch or waiter that needs attention under its key's lock.
 pub(crate) enum Registration {
@@ -118,46 +113,5 @@ impl Engine {
             client.enforce_output_limits(self, &settings.client_output_buffer_limit);
         }
         self.evict_clients();
-    }
-
-    /// Notes how much of a client's input is not yet run. Returns false if that is too much, and it must go.
-    #[inline]
-    pub fn note_input(&self, session: &Session, len: usize) -> bool {
-        let (activity, queued) = (&session.client.activity, session.queue.as_ref().map_or(0, |queue| queue.bytes));
-        activity.input_len.store(len, Relaxed);
-        activity.state_len.store(queued + session.watched.bytes + session.subscriptions.bytes, Relaxed);
-        self.book_memory(&session.client);
-        if session.client.is_killed() {
-            return false;
-        }
-        let held = len + queued;
-        if held <= SMALLEST_INPUT_LIMIT {
-            return true;
-        }
-        let settings = self.settings.load();
-        let authenticated = session.authenticated || self.accounts.is_open();
-        let fits = authenticated && held <= settings.client_query_buffer_limit;
-        if !fits {
-            self.stats.local().query_limit_disconnections.add(1);
-            let Client { id, peer, .. } = &*session.client;
-            tracing::warn!("Closing client {id} at {}: it is over client-query-buffer-limit", peer.address);
-        }
-        fits
-    }
-
-    /// Notes how much of a client's output is unsent, and disconnects it if that is over the hard limit.
-    #[inline]
-    pub fn note_output(&self, session: &Session, len: usize) {
-        session.client.activity.output_len.store(len, Relaxed);
-        if len == 0 {
-            return self.book_memory(&session.client);
-        }
-        let settings = self.settings.load();
-        let is_stranger = !session.authenticated && !self.accounts.is_open();
-        let limits = &settings.client_output_buffer_limit;
-        if session.client.exceeds_hard_limit(len, limits) || is_stranger && len > UNAUTHENTICATED_OUTPUT_LIMIT {
-            session.client.kill_for_output(self);
-        }
-        self.book_memory(&session.client);
     }
 }

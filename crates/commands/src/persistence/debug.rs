@@ -6,7 +6,7 @@ use ruddle_persist::aof::Phase;
 use ruddle_script::Collision;
 
 use super::jobs::Job;
-use super::load::Duplicates;
+use super::loader::Duplicates;
 use crate::engine::{Caller, Condition};
 use crate::prelude::*;
 

@@ -144,7 +144,7 @@ impl Jobs {
 
 impl Engine {
     /// The body of the snapshot thread.
-    pub(super) fn run_jobs(&self) {
+    pub(crate) fn run_jobs(&self) {
         let mut session = Session::internal();
         while let Some((job, image)) = self.next_job() {
             self.adjust();
@@ -213,7 +213,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn end_jobs(&self) {
+    pub(crate) fn end_jobs(&self) {
         self.persistence.jobs.lock().has_ended = true;
         self.cancel(&[Job::Save, Job::Rewrite, Job::Sync]);
         self.persistence.jobs_changed.notify_all();

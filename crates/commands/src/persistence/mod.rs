@@ -1,37 +1,37 @@
 //! Saving, loading and the append-only file.
 //!
 //! Two threads work in the background. One writes snapshots, for saves and rewrites alike, and decides when the next is
-//! due (`jobs`). The other syncs the AOF (`gate`), and never touches the keyspace, so nothing there can hold it up.
+//! due (`jobs`). The other syncs the AOF (`keeper`), and never touches the keyspace, so nothing there can hold it up.
 
 mod debug;
 mod dump;
 mod files;
+mod full_sync;
 mod gate;
 mod image;
 mod info;
 mod jobs;
+mod keeper;
 mod load;
+mod loader;
 mod save;
-mod sync;
 mod usage;
 
-use std::io;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
-use std::thread::{self, JoinHandle, Thread};
+use std::thread::Thread;
 
 use parking_lot::{Condvar, Mutex};
 use ruddle_config::{AppendFsync, RdbDialect, SetError, Settings};
 use ruddle_keyspace::Keyspace;
 use ruddle_persist::aof::Journal;
-use ruddle_persist::rdb::{Dialect, Limits, WriteOptions};
+use ruddle_persist::rdb::{Dialect, Limits, ReadOptions, WriteOptions};
 use ruddle_persist::storage::Storage;
 
-use crate::engine::{Condition, Engine, Stop};
+use crate::engine::{Condition, Engine};
 use crate::prelude::*;
 pub(crate) use debug::{load_aof, reload};
-pub(crate) use load::belongs_in_log;
-pub(crate) use sync::read_options;
+pub(crate) use loader::{belongs_in_log, shown_name};
 
 const SAVE_FAILED: Error = Error::new(
     "MISCONF Redis is configured to save RDB snapshots, but it's currently unable to persist to disk. Commands that \
@@ -157,6 +157,12 @@ impl Engine {
         Ok(())
     }
 
+    /// Syncs the AOF, and lets other servers have the files.
+    pub(crate) fn close_files(&self) {
+        self.sync_aof();
+        self.persistence.files.release();
+    }
+
     /// Derives the sync policy, and whether writes are refused.
     fn adjust(&self) {
         let Persistence { journal, jobs, adjusting, .. } = &self.persistence;
@@ -182,47 +188,6 @@ impl Engine {
     }
 }
 
-/// The background threads. Dropping this gives up a running job, syncs the AOF and releases the files.
-///
-/// The AOF stays on, so that a command which is still running cannot be acknowledged without being in it.
-pub struct Workers {
-    engine: Arc<Engine>,
-    threads: Vec<JoinHandle<()>>,
-}
-
-impl Workers {
-    /// Call it once the files are loaded.
-    pub fn start(engine: &Arc<Engine>) -> io::Result<Self> {
-        let mut workers = Self { engine: Arc::clone(engine), threads: Vec::new() };
-        for (name, work) in [
-            ("aof-sync", Engine::keep_aof as fn(&Engine)),
-            ("snapshot", Engine::run_jobs),
-            ("replication", Engine::supervise_replication),
-        ] {
-            let engine = Arc::clone(engine);
-            workers.threads.push(thread::Builder::new().name(name.into()).spawn(move || {
-                if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(&engine))).is_err() {
-                    tracing::error!("The {name} thread failed on an internal error. Stopping.");
-                    engine.stop(Stop::Failed);
-                }
-            })?);
-        }
-        Ok(workers)
-    }
-}
-
-impl Drop for Workers {
-    fn drop(&mut self) {
-        self.engine.end_jobs();
-        self.engine.end_replication();
-        self.engine.wake_keeper();
-        // A thread that panicked has said so.
-        self.threads.drain(..).for_each(|thread| _ = thread.join());
-        self.engine.sync_aof();
-        self.engine.persistence.files.release();
-    }
-}
-
 fn limits(settings: &Settings) -> Limits {
     Limits {
         hash: crate::hash::limits(settings),
@@ -230,6 +195,10 @@ fn limits(settings: &Settings) -> Limits {
         set: crate::set::limits(settings),
         sorted_set: crate::sorted_set::limits(settings),
     }
+}
+
+pub(crate) fn read_options(settings: &Settings) -> ReadOptions {
+    ReadOptions { limits: limits(settings), verify_checksum: settings.rdbchecksum }
 }
 
 pub(crate) fn write_options(settings: &Settings) -> WriteOptions {

@@ -13,14 +13,11 @@ use ruddle_types::table::KeyHash;
 
 use super::link::Attempt;
 use crate::engine::{Caller, Engine, Session};
-use crate::persistence::belongs_in_log;
+use crate::persistence::{belongs_in_log, shown_name};
 use crate::prelude::*;
 use crate::table::table;
 
 const UNLIMITED: RequestLimits = RequestLimits::Authenticated { max_bulk_len: usize::MAX };
-
-/// A name in the log is cut to this many bytes.
-const LONGEST_SHOWN_NAME: usize = 100;
 
 #[derive(Default)]
 pub struct Applied {
@@ -188,19 +185,17 @@ fn find(args: &mut [&[u8]], engine: &Engine) -> std::result::Result<Option<&'sta
     match table().find(args).or_else(|| engine.renames.find(args)) {
         Some(spec) if spec.accepts(args.len()) && (belongs_in_log(spec) || steers_stream(spec)) => Ok(Some(spec)),
         None if args.is_empty() => Ok(None),
-        _ => {
-            Err(format!("the primary sent {} with {} arguments, which Ruddle cannot apply", name(args), args.len() - 1))
-        }
+        _ => Err(format!(
+            "the primary sent {} with {} arguments, which Ruddle cannot apply",
+            shown_name(args),
+            args.len() - 1
+        )),
     }
 }
 
 /// Commands that change no data. Valkey passes `CLUSTER SETSLOT` on, but the bus says who owns a slot.
 fn steers_stream(spec: &Spec) -> bool {
     matches!(spec.name, "multi" | "exec" | "replconf" | "cluster|setslot")
-}
-
-fn name(args: Args) -> String {
-    quote(&args[0][..args[0].len().min(LONGEST_SHOWN_NAME)])
 }
 
 impl Context<'_> {
@@ -222,7 +217,7 @@ impl Context<'_> {
         self.call(spec, args);
         match self.reply.as_bytes() {
             [b'-', error @ ..] => {
-                Err(format!("the primary's {} failed here: {}", name(args), quote(error.trim_ascii())))
+                Err(format!("the primary's {} failed here: {}", shown_name(args), quote(error.trim_ascii())))
             }
             _ => Ok(()),
         }

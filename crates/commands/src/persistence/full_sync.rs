@@ -2,23 +2,18 @@
 
 use std::io::{self, Write};
 
-use ruddle_config::Settings;
 use ruddle_keyspace::Free;
 use ruddle_persist::FileError;
 use ruddle_persist::aof::Replay;
-use ruddle_persist::rdb::{self, Dialect, ReadOptions, Record, Version, WriteOptions};
+use ruddle_persist::rdb::{self, Dialect, Record, Version, WriteOptions};
 use ruddle_script::Collision;
 use ruddle_topology::replication::{Flavor, Format};
 
 use super::image::{Image, Walker};
 use super::jobs::Job;
-use super::load::{Duplicates, refused_library};
+use super::loader::{Duplicates, refused_library};
 use crate::engine::{Context, Engine};
 use crate::replication::Transfer;
-
-pub fn read_options(settings: &Settings) -> ReadOptions {
-    ReadOptions { limits: super::limits(settings), verify_checksum: settings.rdbchecksum }
-}
 
 impl Context<'_> {
     pub(super) fn sync_in_background(&mut self) -> Result<(), FileError> {
