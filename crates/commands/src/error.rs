@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use ruddle_keyspace::{Wait, WrongType};
+use ruddle_text::until_nul;
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
@@ -48,10 +49,6 @@ impl Error {
     pub fn wrong_arity(command: &str) -> Self {
         Self::text(format!("ERR wrong number of arguments for '{command}' command"))
     }
-}
-
-pub(crate) fn until_nul(argument: &[u8]) -> &[u8] {
-    argument.split(|&byte| byte == 0).next().unwrap_or_default()
 }
 
 impl From<WrongType> for Error {

@@ -28,12 +28,10 @@ pub use runtime::{Changed, Protected, SetError};
 pub use slot_metrics::SlotMetrics;
 pub use table::{Dormant, Settings};
 pub use values::{
-    AppendFsync, BindAddress, ChannelDefault, EvictionPolicy, LogLevel, OutputLimit, OutputLimits, Permission,
-    RdbDialect, Repeated, SaveRule, ShutdownFlags,
+    AppendFsync, BindAddress, ByteShare, ChannelDefault, ClientAuth, DisklessLoad, EndpointType, EvictionPolicy,
+    LogLevel, OutputLimit, OutputLimits, Permission, Primary, RdbDialect, Repeated, SaveBehavior, SaveRule,
+    ShutdownFlags, Supervised, SyslogFacility, parse_host,
 };
-pub use values::{ByteShare, ClientAuth, Supervised, SyslogFacility};
-pub use values::{DisklessLoad, Primary, parse_host};
-pub use values::{EndpointType, SaveBehavior};
 
 /// One argument of a directive, with its quotes and escapes resolved.
 type Word = Vec<u8>;

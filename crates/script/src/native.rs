@@ -29,11 +29,6 @@ pub(crate) fn truncate(number: f64) -> i64 {
     if number < i64::MAX as f64 { number as i64 } else { i64::MIN }
 }
 
-/// The part of a string that C sees.
-pub(crate) fn until_nul(text: &[u8]) -> &[u8] {
-    &text[..memchr::memchr(0, text).unwrap_or(text.len())]
-}
-
 impl<'a> Stack<'a> {
     /// Raises a string.
     #[cold]

@@ -3,9 +3,9 @@
 use std::mem;
 
 use ruddle_resp::{Protocol, Reply};
+use ruddle_text::until_nul;
 
 use crate::host::{Host, Loader};
-use crate::native::until_nul;
 use crate::vm::{Done, Outcome, Raised, Ref, Stack, Type, Vm};
 use crate::{convert, sandbox};
 

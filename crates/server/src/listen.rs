@@ -262,7 +262,7 @@ async fn accept_tcp(engine: Arc<Engine>, listener: Weak<TcpListener>, tls: Optio
     while let Some((socket, address)) = accept::next(&engine, &listener, TcpListener::poll_accept, refusal).await {
         match (prepare_tcp(&socket, address, &engine.settings.load()), tls.as_ref().map(|tls| tls.load_full())) {
             (Ok(peer), None) => admit::plain(&engine, socket, peer),
-            (Ok(peer), Some(Some(config))) => admit::tls(&engine, socket, Peer { is_tls: true, ..peer }, config.into()),
+            (Ok(peer), Some(Some(config))) => admit::tls(&engine, socket, peer, config.into()),
             (Ok(_), Some(None)) => tracing::debug!("The connection from {address} came as TLS was turned off"),
             (Err(error), _) => tracing::debug!("The connection from {address} failed: {error}"),
         }

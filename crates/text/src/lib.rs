@@ -13,4 +13,4 @@ pub use double::{DoubleText, parse_f64};
 pub use glob::Glob;
 pub use integer::{parse_i64, parse_u64};
 pub use long_double::LongDouble;
-pub use quoting::{UnbalancedQuotes, Words, quote, split_words};
+pub use quoting::{UnbalancedQuotes, Words, quote, split_words, until_nul};

@@ -1,5 +1,7 @@
 //! Words and quotes, as in redis.conf, inline commands and redis-cli.
 
+use std::ffi::CStr;
+
 /// A quote is not closed, or its closing mark is followed by something other than a space.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("unbalanced quotes")]
@@ -107,4 +109,10 @@ pub fn quote(bytes: &[u8]) -> String {
     }
     text.push('"');
     text
+}
+
+/// The part of a string that C sees, which is all that Redis repeats of it in many places.
+#[inline]
+pub fn until_nul(text: &[u8]) -> &[u8] {
+    CStr::from_bytes_until_nul(text).map_or(text, CStr::to_bytes)
 }

@@ -165,6 +165,11 @@ impl Engine {
         Self { persistence: Persistence::new(&self.keyspace, storage), ..self }
     }
 
+    /// The clock of the state machines, which setting the system's clock does not move.
+    pub(crate) fn uptime_ms(&self) -> u64 {
+        self.started.elapsed().as_millis() as u64
+    }
+
     /// Runs no more commands, and has the server end.
     pub fn stop(&self, reason: Stop) {
         self.conditions.raise(Condition::Stopping, crate::Error::new("ERR the server is shutting down"));

@@ -168,8 +168,7 @@ impl Wire<'_> {
     }
 
     fn shake_hands(&mut self, settings: &Settings) -> io::Result<Agreement> {
-        let own_port =
-            if settings.tls_replication && settings.tls_port != 0 { settings.tls_port } else { settings.port };
+        let own_port = settings.replication_port();
         let introduce = |state: &mut State, _| {
             state.machine.follower.as_mut().expect("there is a link").phase = Phase::Handshake;
             Introduction {

@@ -209,14 +209,10 @@ impl State {
 }
 
 impl Engine {
-    fn now_ms(&self) -> u64 {
-        self.started.elapsed().as_millis() as u64
-    }
-
     /// Gives `work` the state as of now, and the time. Afterwards the rest of the server is brought in line with it.
     fn replicate<T>(&self, work: impl FnOnce(&mut State, u64) -> T) -> T {
         let mut state = self.replication.state.lock();
-        let now_ms = self.now_ms();
+        let now_ms = self.uptime_ms();
         state.bury_killed(now_ms);
         state.absorb(self.keyspace.log(), Log::take_stream, now_ms);
         let result = work(&mut state, now_ms);

@@ -52,7 +52,7 @@ pub fn failover(cx: &mut Context, args: Args) -> Result {
         match &*keyword {
             b"TIMEOUT" if request.deadline_ms.is_none() => match options.value()?.integer()? {
                 ..=0 => return Err(Error::new("ERR FAILOVER timeout must be greater than 0")),
-                timeout_ms => request.deadline_ms = Some(engine.now_ms() + timeout_ms as u64),
+                timeout_ms => request.deadline_ms = Some(engine.uptime_ms() + timeout_ms as u64),
             },
             b"TO" if request.target.is_none() => {
                 let (host, port) = (options.value()?, options.value()?.integer()?);

@@ -86,7 +86,7 @@ impl Engine {
     /// How much longer a shutdown may wait for replicas, if one does.
     pub(crate) fn shutdown_wait_ms(&self) -> Option<u64> {
         let delay = &self.replication.state.lock().shutdown;
-        (delay.holders > 0).then(|| delay.deadline_ms.saturating_sub(self.now_ms()))
+        (delay.holders > 0).then(|| delay.deadline_ms.saturating_sub(self.uptime_ms()))
     }
 
     pub(crate) fn abort_shutdown(&self) -> Result {

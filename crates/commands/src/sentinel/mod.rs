@@ -47,7 +47,7 @@ impl Engine {
         let settings = self.settings.load_full();
         let dir = settings.dir.clone();
         let local = Local {
-            port: if settings.tls_replication && settings.tls_port != 0 { settings.tls_port } else { settings.port },
+            port: settings.replication_port(),
             password: settings.requirepass.clone(),
             log_level: String::from_utf8_lossy(&settings.get(b"loglevel").unwrap_or_default()).into(),
             is_executable: Box::new(move |path| {
@@ -56,7 +56,7 @@ impl Engine {
             }),
             seed: getrandom::u64().map_err(|error| format!("cannot draw a random id: {error}"))?,
         };
-        let machine = Sentinel::load(&settings.sentinel.0, local, self.sentinel_clock_ms());
+        let machine = Sentinel::load(&settings.sentinel.0, local, self.uptime_ms());
         let machine = machine.map_err(|error| format!("Reading the configuration file\n{error}"))?;
         self.sentinel = Some(Watch { state: Mutex::new(State { machine, save_failed_at: None }), orders });
         Ok(())
@@ -82,7 +82,7 @@ impl Engine {
     /// Also returns whether the state is on disk. `insists` says whether an outcome is worth trying a failed file again.
     fn run_sentinel<T>(&self, input: impl FnOnce(&mut Sentinel, u64) -> T, insists: fn(&T) -> bool) -> (T, bool) {
         let (watch, state) = (self.watch(), &mut *self.watch().state.lock());
-        let outcome = input(&mut state.machine, self.sentinel_clock_ms());
+        let outcome = input(&mut state.machine, self.uptime_ms());
         if insists(&outcome) || state.save_failed_at.is_none_or(|at| at.elapsed() > SAVE_RETRY) {
             let failure = self.save_sentinel(&mut state.machine).err();
             if let Some(error) = failure.as_ref().filter(|_| state.save_failed_at.is_none()) {
@@ -96,11 +96,6 @@ impl Engine {
 
     fn watch(&self) -> &Watch {
         self.sentinel.as_ref().expect("only a sentinel has the commands and tasks that come here")
-    }
-
-    /// Setting the system's clock does not move this one.
-    fn sentinel_clock_ms(&self) -> u64 {
-        self.started.elapsed().as_millis() as u64
     }
 
     fn save_sentinel(&self, machine: &mut Sentinel) -> Result<(), String> {

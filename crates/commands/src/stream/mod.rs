@@ -13,10 +13,10 @@ mod range;
 mod read;
 mod trim;
 
+use ruddle_text::until_nul;
 use ruddle_types::Stream;
 use ruddle_types::stream::Group;
 
-use crate::error::until_nul;
 use crate::prelude::*;
 use crate::table::keys::{Begin, Find};
 

@@ -6,8 +6,9 @@ mod spec;
 
 use std::sync::LazyLock;
 
+use ruddle_text::until_nul;
+
 use crate::args::{Arg, Args};
-use crate::error::until_nul;
 use crate::{Error, Result};
 pub use spec::{Group, Handler, Spec};
 

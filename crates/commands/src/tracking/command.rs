@@ -5,10 +5,11 @@ use std::ops::Bound::{Included, Unbounded};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
+use ruddle_text::until_nul;
+
 use super::registry::{Mode, Tracker};
 use crate::args::Keyword;
 use crate::engine::Client;
-use crate::error::until_nul;
 use crate::prelude::*;
 
 pub fn rows() -> Vec<Spec> {

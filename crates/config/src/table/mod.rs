@@ -19,6 +19,13 @@ const LONG: i128 = i64::MAX as i128;
 const ULONG: i128 = u64::MAX as i128;
 const PORT: crate::syntax::Syntax = crate::syntax::Syntax::Integer(0, 65_535);
 
+impl Settings {
+    /// The port at which replicas and sentinels reach this server.
+    pub fn replication_port(&self) -> u16 {
+        if self.tls_replication && self.tls_port != 0 { self.tls_port } else { self.port }
+    }
+}
+
 /// The values given to directives that have no field.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Dormant(pub(crate) BTreeMap<&'static str, Vec<u8>>);

@@ -1,11 +1,11 @@
 //! What a script returned, as a reply.
 
 use ruddle_resp::{Protocol, Reply};
-use ruddle_text::DoubleText;
+use ruddle_text::{DoubleText, until_nul};
 
 use super::RELAYED;
 use crate::libs::MAX_NESTING;
-use crate::native::{truncate, until_nul};
+use crate::native::truncate;
 use crate::run::Verdict;
 use crate::vm::{Raised, Stack, Type};
 

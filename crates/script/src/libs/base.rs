@@ -2,7 +2,8 @@
 
 use std::ffi::CString;
 
-use crate::native::until_nul;
+use ruddle_text::until_nul;
+
 use crate::sandbox::{self, READ_ONLY};
 use crate::vm::{Done, Native, Outcome, Raised, Stack, Type};
 

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use ruddle_text::until_nul;
+
 use super::pattern::{Capture, Matcher};
-use crate::native::until_nul;
 use crate::vm::{Buffer, Done, Outcome, Raised, Stack, Type};
 
 pub fn install(stack: &mut Stack<'_>, library: usize) {

@@ -1,6 +1,8 @@
 //! `struct`: packing numbers and strings into binary records, with the sizes of a 64-bit little-endian machine.
 
-use crate::native::{truncate, until_nul};
+use ruddle_text::until_nul;
+
+use crate::native::truncate;
 use crate::vm::{Buffer, Done, Outcome, Raised, Stack};
 
 const MAX_INTEGER_SIZE: usize = 32;

@@ -3,9 +3,10 @@
 
 use std::borrow::Cow;
 
+use ruddle_text::until_nul;
+
 use super::{ON, Setting, Settings};
 use crate::libs::MAX_NESTING;
-use crate::native::until_nul;
 use crate::vm::{Done, Outcome, Raised, Stack};
 
 pub fn decode(stack: &mut Stack<'_>) -> Outcome {
