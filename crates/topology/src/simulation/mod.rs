@@ -20,6 +20,13 @@ use fastrand::Rng;
 /// A node's index, from 0.
 pub type NodeId = usize;
 
+/// The seeds to run: those in the variable `SEEDS`, such as `0..10000`, or else the usual ones.
+pub fn seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(text) = std::env::var("SEEDS") else { return usual };
+    let range = text.split_once("..").and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
+    range.expect("SEEDS is a range such as 0..100")
+}
+
 /// One end of a connection. It belongs to one node, and is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Socket(usize);

@@ -1,21 +1,15 @@
 //! Random partitions, crashes, freezes, failovers and moving slots, and then healing.
 //!
 //! All the while, the world checks that no node votes twice in an epoch and that no epoch has two winners.
-//! `CLUSTER_SEEDS=first..end` runs other seeds than the usual ones.
+//! `SEEDS=first..end` runs other seeds than the usual ones.
 
 use std::ops::Range;
 
 use ruddle_resp::Slot;
 use ruddle_topology::cluster::{Cluster, Failover, Flags, SlotChange, SlotSet};
-use ruddle_topology::simulation::NodeId;
+use ruddle_topology::simulation::{NodeId, seeds};
 
 use crate::world::World;
-
-fn seeds(usual: Range<u64>) -> Range<u64> {
-    let Ok(range) = std::env::var("CLUSTER_SEEDS") else { return usual };
-    let (first, end) = range.split_once("..").expect("CLUSTER_SEEDS is first..end");
-    first.parse().unwrap()..end.parse().unwrap()
-}
 
 /// A slot that is on its way.
 struct Move {

@@ -92,6 +92,22 @@ impl World {
         world
     }
 
+    /// The packets and the bytes that each node of a cluster at rest sends in a second. Half the nodes are replicas.
+    pub fn traffic_at_rest(nodes: usize, node_timeout_ms: u64) -> [f64; 2] {
+        const SECONDS: u64 = 30;
+        let primaries = (nodes / 2).max(3);
+        let mut world = Self::formed(1, primaries, nodes - primaries, node_timeout_ms);
+        let totals = |world: &Self| {
+            let packets = world.servers.iter().flat_map(|server| server.cluster.traffic().sent);
+            [packets.sum::<u64>(), world.servers.iter().map(|server| server.bytes_sent).sum()]
+        };
+        world.run(node_timeout_ms);
+        let before = totals(&world);
+        world.run(SECONDS * 1000);
+        let after = totals(&world);
+        [0, 1].map(|index| (after[index] - before[index]) as f64 / (nodes as u64 * SECONDS) as f64)
+    }
+
     pub fn id(&self, node: NodeId) -> Id {
         self[node].me().id
     }

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
 use ruddle_topology::replication::{FailoverRequest, Limits};
-use ruddle_topology::simulation::NodeId;
+use ruddle_topology::simulation::{NodeId, seeds};
 
 use crate::node::{Disk, Net, Node, address};
 
@@ -172,9 +172,7 @@ impl<'c> World<'c> {
 
 #[test]
 fn servers_agree_through_faults_and_converge_afterwards() {
-    let seeds = std::env::var("SEEDS").unwrap_or_else(|_| "0..100".into());
-    let (first, end) = seeds.split_once("..").expect("SEEDS is a range such as 0..100");
-    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
+    let seeds = seeds(0..100);
     let mut coverage = Coverage::default();
     for seed in seeds.clone() {
         let run = || {

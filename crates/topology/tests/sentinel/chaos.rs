@@ -2,7 +2,7 @@
 
 use std::panic::catch_unwind;
 
-use ruddle_topology::simulation::NodeId;
+use ruddle_topology::simulation::{NodeId, seeds};
 
 use crate::world::World;
 
@@ -14,16 +14,15 @@ const CALM_MS: u64 = 15_000;
 
 #[test]
 fn each_epoch_has_one_leader_and_healing_leaves_one_primary() {
-    let seeds = std::env::var("SEEDS").unwrap_or_else(|_| "0..50".into());
-    let (first, end) = seeds.split_once("..").expect("SEEDS is a range such as 0..100");
+    let seeds = seeds(0..50);
     let (mut leaders, mut failed) = (0, Vec::new());
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
+    for seed in seeds.clone() {
         match catch_unwind(|| play(seed)) {
             Ok(world) => leaders += world.referee.leaders.len(),
             Err(_) => failed.push(seed),
         }
     }
-    println!("seeds {seeds} elected {leaders} leaders");
+    println!("seeds {seeds:?} elected {leaders} leaders");
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
     assert!(leaders > 0, "no fault led to an election");
 }
