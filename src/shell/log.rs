@@ -6,8 +6,10 @@ use std::fs::OpenOptions;
 use std::io::{self, Write as _};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
+use ruddle_commands::engine::Engine;
 use ruddle_config::{LogLevel, Settings};
 use tracing::field::Field;
 use tracing::subscriber::Interest;
@@ -15,17 +17,30 @@ use tracing::{Event, Level, Metadata, Subscriber, span};
 
 use super::os;
 
+/// What the server is, with the letter that Redis logs for it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Role {
+    Primary = b'M',
+    Replica = b'S',
+    Sentinel = b'X',
+}
+
 pub struct Log {
     /// Standard output if there is none.
     file: Option<PathBuf>,
     threshold: AtomicU8,
     copies_to_syslog: bool,
+    /// Holds until there is an engine to ask.
+    first_role: Role,
+    engine: OnceLock<Arc<Engine>>,
 }
 
 impl Log {
     /// Fails if the file cannot be written.
-    pub fn open(file: Option<PathBuf>, level: LogLevel) -> io::Result<Self> {
-        let log = Log { file, threshold: AtomicU8::new(level as u8), copies_to_syslog: false };
+    pub fn open(file: Option<PathBuf>, level: LogLevel, first_role: Role) -> io::Result<Self> {
+        let threshold = AtomicU8::new(level as u8);
+        let log = Log { file, threshold, copies_to_syslog: false, first_role, engine: OnceLock::new() };
         log.write("")?;
         Ok(log)
     }
@@ -39,6 +54,20 @@ impl Log {
 
     pub fn set_level(&self, level: LogLevel) {
         self.threshold.store(level as u8, Ordering::Relaxed);
+    }
+
+    /// From now on, each line has the role that `engine` has at that moment.
+    pub fn follow_role_of(&self, engine: &Arc<Engine>) {
+        self.engine.get_or_init(|| Arc::clone(engine));
+    }
+
+    /// Takes no lock, since lines are logged under most of them.
+    fn role(&self) -> Role {
+        match self.engine.get().filter(|_| self.first_role != Role::Sentinel) {
+            Some(engine) if engine.is_replica() => Role::Replica,
+            Some(_) => Role::Primary,
+            None => self.first_role,
+        }
     }
 
     fn write(&self, line: &str) -> io::Result<()> {
@@ -71,7 +100,8 @@ impl Subscriber for Log {
 
     fn event(&self, event: &Event<'_>) {
         let (level, mark) = level_and_mark(event.metadata());
-        let mut line = Line(format!("{}:M {} {mark}", std::process::id(), os::local_time(SystemTime::now())));
+        let (pid, role) = (std::process::id(), char::from(self.role() as u8));
+        let mut line = Line(format!("{pid}:{role} {} {mark}", os::local_time(SystemTime::now())));
         let message_start = line.0.len();
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
             let _ = match field.name() {
@@ -120,7 +150,8 @@ mod tests {
     #[test]
     fn each_message_at_or_above_the_level_is_one_line() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        tracing::subscriber::with_default(Log::open(Some(file.path().into()), LogLevel::Notice).unwrap(), || {
+        let log = Log::open(Some(file.path().into()), LogLevel::Notice, Role::Primary).unwrap();
+        tracing::subscriber::with_default(log, || {
             tracing::debug!("hidden");
             tracing::warn!(id = 7, "name {}", "a\r\n1:M forged");
         });

@@ -18,7 +18,7 @@ use ruddle_config::{ConfigFile, Loaded, SetError, Settings};
 use ruddle_server::{Options, Server};
 
 use daemon::{Daemon, PidFile};
-use log::Log;
+use log::{Log, Role};
 use signals::Signals;
 use supervisor::Systemd;
 
@@ -27,11 +27,17 @@ type Outcome = Result<Stop, Box<dyn Error>>;
 /// Runs a server until it is told to stop.
 pub fn serve(arguments: &[OsString]) -> Outcome {
     let Loaded { settings, file, notices } = ruddle_config::load(arguments, io::stdin())?;
-    if file.as_ref().is_some_and(ConfigFile::is_sentinel) {
+    let role = if file.as_ref().is_some_and(ConfigFile::is_sentinel) {
         ruddle_commands::sentinel::offer_only_its_commands();
-    }
+        Role::Sentinel
+    } else if settings.replicaof.is_some() {
+        Role::Replica
+    } else {
+        Role::Primary
+    };
     let logfile = settings.logfile.as_ref().map(|file| settings.dir.join(file));
-    let log = Log::open(logfile.clone(), settings.loglevel).map_err(|e| format!("Can't open the log file: {e}"))?;
+    let log =
+        Log::open(logfile.clone(), settings.loglevel, role).map_err(|e| format!("Can't open the log file: {e}"))?;
     let log = Arc::new(log.with_syslog(&settings)?);
     tracing::subscriber::set_global_default(Arc::clone(&log))?;
     // systemd watches the process that it started.
@@ -61,8 +67,12 @@ fn run(
     let systemd = Systemd::find(&settings);
     settings.maxclients = descriptors::fit_at_start(settings.maxclients)?;
     let pidfile = settings.pidfile.as_ref().map(|file| settings.dir.join(file));
-    let on_change = Box::new(move |old: &Settings, new: &Settings| reconfigure(&log, old, new));
+    let on_change = Box::new({
+        let log = Arc::clone(&log);
+        move |old: &Settings, new: &Settings| reconfigure(&log, old, new)
+    });
     let mut server = Server::open(settings, Options { config_file, on_change, ..Options::default() })?;
+    log.follow_role_of(server.engine());
     // Written only now, so that a second start, which fails to listen, leaves the first one's file alone.
     let _pidfile = pidfile.and_then(PidFile::create);
     signals.deliver_to(Arc::clone(server.engine()))?;

@@ -86,6 +86,28 @@ fn the_log_level_changes_at_run_time() {
 }
 
 #[test]
+fn each_line_of_the_log_has_the_letter_of_the_role() {
+    let letter = |server: &Server, message: &str| {
+        let log = server.log();
+        let line = log.lines().find(|line| line.contains(message)).unwrap_or_else(|| panic!("no {message} in {log}"));
+        line.split([':', ' ']).nth(1).unwrap().to_owned()
+    };
+    let primary = start(&[]);
+    let port = primary.port().to_string();
+    let server = start(&["--replicaof", "127.0.0.1", &port]);
+    server.client().check("REPLICAOF NO ONE", "+OK");
+    server.client().check(&format!("REPLICAOF 127.0.0.1 {port}"), "+OK");
+    let messages = ["is starting", "MASTER MODE enabled", "REPLICAOF 127.0.0.1"];
+    assert_eq!(messages.map(|message| letter(&server, message)), ["S", "M", "S"]);
+
+    let dir = TempDir::new().unwrap();
+    fs::write(dir.path().join("sentinel.conf"), "").unwrap();
+    let sentinel = Server::start_in(RUDDLE, dir.path(), &["sentinel.conf", "--sentinel"]).unwrap();
+    assert!(poll(|| sentinel.log().find("Ready to accept")).is_some());
+    assert_eq!(["is starting", "Ready to accept"].map(|message| letter(&sentinel, message)), ["X", "X"]);
+}
+
+#[test]
 fn listeners_move_or_stay_as_they_were() {
     let server = start(&["--unixsocket", "old", "--enable-protected-configs", "local"]);
     let mut client = server.client();
