@@ -1,7 +1,6 @@
 //! Opening, using and closing a connection.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use ruddle_keyspace::DbIndex;
 use ruddle_resp::Protocol;
@@ -66,7 +65,7 @@ fn select(cx: &mut Context, args: Args) -> Result {
 }
 
 fn time(cx: &mut Context, _: Args) -> Result {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    let now = ruddle_types::since_epoch();
     cx.reply.array(2);
     cx.reply.bulk_integer(now.as_secs());
     cx.reply.bulk_integer(now.subsec_micros());

@@ -28,5 +28,5 @@ pub use set::Set;
 pub use sorted_set::SortedSet;
 pub use stream::Stream;
 pub use string::Str;
-pub use time::UnixMs;
+pub use time::{UnixMs, since_epoch};
 pub use value::{Collection, Kind, Value};

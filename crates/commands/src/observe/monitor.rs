@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 use ruddle_text::quote;
@@ -73,7 +72,7 @@ impl Context<'_> {
         let words = redacted(spec, args).map(quote).collect::<Vec<_>>().join(" ");
         // Reading the clock under the lock keeps the times in order.
         let monitors = self.engine.observers.monitors.clients.lock();
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let now = ruddle_types::since_epoch();
         let line = format!("+{}.{:06} [{} {source}] {words}\r\n", now.as_secs(), now.subsec_micros(), self.db.db());
         for monitor in monitors.iter() {
             monitor.push(line.as_bytes(), self.engine, &self.settings.client_output_buffer_limit);

@@ -6,9 +6,8 @@
 use std::time::Duration;
 
 use ruddle_keyspace::NewDeadline;
-use ruddle_types::Str;
+use ruddle_types::{Str, since_epoch};
 
-use super::clock;
 use crate::prelude::*;
 use crate::string::store;
 
@@ -34,7 +33,8 @@ pub fn next(cx: &mut Context, args: Args) -> Result {
         _ => return Err(Error::SYNTAX),
     };
     let previous = cx.db.find::<Str>(args[1])?.map_or(Ok(0), |last| last.bytes().integer())?;
-    let (first, last) = allot(clock(), previous, count).ok_or(Error::new("ERR the ids of this key are used up"))?;
+    let (first, last) =
+        allot(since_epoch(), previous, count).ok_or(Error::new("ERR the ids of this key are used up"))?;
     store(cx, args[1], itoa::Buffer::new().format(last).as_bytes(), NewDeadline::Keep);
     cx.reply.bulk_integer(first);
     Ok(())

@@ -8,7 +8,6 @@ mod lock;
 mod throttle;
 
 use std::sync::atomic::AtomicI64;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use ruddle_types::UnixMs;
 
@@ -23,11 +22,6 @@ pub struct Recipes {
     highest_fencing_token: AtomicI64,
     kept_leases: lock::KeptLeases,
     cache_tokens: cache::Tokens,
-}
-
-/// Finer than a transaction's time, and not frozen with it.
-fn clock() -> Duration {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 
 /// A length of time that is above zero, and whose end can be written down for as long as clocks are right.

@@ -4,9 +4,8 @@
 //! will be paid for, and expires then. An action is allowed if that leaves a debt of at most `max_burst + 1` actions.
 
 use ruddle_keyspace::NewDeadline;
-use ruddle_types::{Str, UnixMs};
+use ruddle_types::{Str, UnixMs, since_epoch};
 
-use super::clock;
 use crate::prelude::*;
 use crate::string::store;
 
@@ -65,7 +64,7 @@ pub fn throttle(cx: &mut Context, args: Args) -> Result {
         return Err(Error::new("ERR a full burst would take more than 146 years to recover"));
     }
     let paid_at = cx.db.find::<Str>(args[1])?.map_or(Ok(0), |time| time.bytes().integer())?;
-    let now = clock().as_nanos() as i128;
+    let now = since_epoch().as_nanos() as i128;
     let verdict = rate.judge((i128::from(paid_at) - now).max(0), quantity);
     if verdict.is_allowed && quantity > 0 {
         let paid_at = now + verdict.debt;

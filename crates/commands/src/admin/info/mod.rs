@@ -8,7 +8,6 @@ mod memory;
 
 use std::fmt::{Display, Write};
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -131,7 +130,7 @@ fn server(page: &mut Page, engine: &Engine) {
     page.field("process_supervised", if settings.supervised.is_in_effect() { "systemd" } else { "no" });
     page.field("run_id", &engine.admin.identity.run_id);
     page.field("tcp_port", if settings.port == 0 { settings.tls_port } else { settings.port });
-    page.field("server_time_usec", SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros());
+    page.field("server_time_usec", ruddle_types::since_epoch().as_micros());
     page.field("uptime_in_seconds", uptime);
     page.field("uptime_in_days", uptime / 86_400);
     page.field("hz", settings.hz);

@@ -10,9 +10,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ruddle_resp::Reply;
-use ruddle_types::UnixMs;
+use ruddle_types::{UnixMs, since_epoch};
 
-use super::{clock, later, milliseconds, require_primary};
+use super::{later, milliseconds, require_primary};
 use crate::engine::Block;
 use crate::prelude::*;
 pub use keepalive::KeptLeases;
@@ -59,7 +59,7 @@ impl Wish {
 
 /// Stored tokens are not looked at: anybody who may write one hash could otherwise spoil the tokens of all locks.
 fn new_token(cx: &Context) -> i64 {
-    let (highest, now) = (&cx.engine.recipes.highest_fencing_token, clock().as_micros() as i64);
+    let (highest, now) = (&cx.engine.recipes.highest_fencing_token, since_epoch().as_micros() as i64);
     now.max(highest.update(Relaxed, Relaxed, |highest| now.max(highest + 1)) + 1)
 }
 
