@@ -43,6 +43,22 @@ fn the_acl_file_is_loaded_whole_or_not_at_all() {
 }
 
 #[test]
+fn an_acl_file_from_another_editor_is_read_or_refused_but_never_taken_for_empty() {
+    let dir = folder(&[("redis.conf", "aclfile users.acl\n"), ("users.acl", "\u{feff}user a on >x +ping\r\n")]);
+    let server = start_with_file(&dir);
+    let mut admin = server.client();
+    server.client().check("AUTH a x", "+OK");
+    let text = "# staff\nuser default off\n";
+    for (bytes, cause) in [
+        (text.replace('\n', "\r").into_bytes(), "carriage return"),
+        (text.encode_utf16().flat_map(u16::to_le_bytes).collect(), "UTF-16"),
+    ] {
+        fs::write(dir.path().join("users.acl"), bytes).unwrap();
+        admin.check("ACL LOAD", &format!("like -ERR *users.acl:1: *{cause}*"));
+    }
+}
+
+#[test]
 fn requirepass_guards_a_default_user_that_the_file_leaves_out() {
     let dir = folder(&[("redis.conf", "aclfile users.acl\nrequirepass x\n"), ("users.acl", "")]);
     let server = start_with_file(&dir);

@@ -21,6 +21,7 @@ mod table;
 mod values;
 
 pub use events::EventClasses;
+pub use line::plain_line;
 pub use load::{ConfigFile, LoadError, Loaded, is_secret_setting, load, load_pairs};
 pub use manual::reference_tables;
 pub use rewrite::{RewriteError, replace_file};

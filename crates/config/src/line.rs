@@ -16,8 +16,7 @@ pub(crate) struct Line<'a> {
 
 impl<'a> Line<'a> {
     pub fn parse(text: &'a [u8]) -> Result<Self, UnbalancedQuotes> {
-        // Joining files with `cat` leaves their marks at the start of any line.
-        let mut rest = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text).trim_ascii();
+        let mut rest = trimmed(text);
         let mut words = Vec::new();
         while !starts_comment(&words, rest) {
             let mut splitter = Words::new(rest);
@@ -27,6 +26,21 @@ impl<'a> Line<'a> {
         }
         Ok(Line { words, comment: rest })
     }
+}
+
+/// What lies between two line feeds of a file that people edit, without what their editors put around it.
+pub fn plain_line(text: &[u8]) -> Result<&[u8], &'static str> {
+    match trimmed(text) {
+        line if line.contains(&0) => Err("The line holds a zero byte. If the file is UTF-16, save it as UTF-8"),
+        // Were this let through, a comment on the first line would hide the whole file.
+        line if line.contains(&b'\r') => Err("The line holds a carriage return. End lines with LF or CRLF"),
+        line => Ok(line),
+    }
+}
+
+fn trimmed(text: &[u8]) -> &[u8] {
+    // Joining files with `cat` leaves their marks at the start of any line.
+    text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text).trim_ascii()
 }
 
 fn starts_comment(before: &[Word], rest: &[u8]) -> bool {

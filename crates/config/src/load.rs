@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use crate::arguments::Arguments;
 use crate::directive::{Directive, inert_notices};
 use crate::field::{os_message, path};
-use crate::line::{Line, spell};
+use crate::line::{Line, plain_line, spell};
 use crate::syntax::{Invalid, Syntax, WRONG_COUNT, only};
 use crate::{BindAddress, Settings, Word};
 
@@ -227,13 +227,7 @@ impl Loader {
 
     fn read_line(&mut self, place: &Place) -> Result<(), LoadError> {
         let refuse = |problem: Invalid| LoadError::new(problem).at(place);
-        if place.line.contains(&0) {
-            return Err(refuse("The line holds a zero byte. If the file is UTF-16, save it as UTF-8".into()));
-        }
-        // Were this let through, a comment on the first line would hide the whole file.
-        if place.line.contains(&b'\r') {
-            return Err(refuse("The line holds a carriage return. End lines with LF or CRLF".into()));
-        }
+        plain_line(&place.line).map_err(|problem| refuse(problem.into()))?;
         let line = Line::parse(&place.line).map_err(|_| refuse("Unbalanced quotes in configuration line".into()))?;
         let Some((name, words)) = line.words.split_first() else { return Ok(()) };
         if name.eq_ignore_ascii_case(b"include") {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ruddle_config::{Repeated, Settings, replace_file};
+use ruddle_config::{Repeated, Settings, plain_line, replace_file};
 
 use super::accounts::{DEFAULT, Users};
 use super::rules::{RuleError, User, is_one_word, words};
@@ -53,12 +53,13 @@ fn from_file(path: &Path, settings: &Settings) -> std::result::Result<Users, Str
     let text = fs::read(path).map_err(|error| format!("Error loading ACLs, opening file {path:?}: {error}"))?;
     let mut users = Users::new();
     for (index, line) in text.split(|&byte| byte == b'\n').enumerate() {
-        match &words(line).collect::<Vec<_>>()[..] {
+        let at_line = |problem: &str| format!("{}:{}: {problem}", path.display(), index + 1);
+        match &words(plain_line(line).map_err(at_line)?).collect::<Vec<_>>()[..] {
             [] | [[b'#', ..], ..] => Ok(()),
             [b"user", rest @ ..] => declare(&mut users, rest, settings),
             _ => Err("The line should start with user keyword followed by the username".into()),
         }
-        .map_err(|problem| format!("{}:{}: {problem}", path.display(), index + 1))?;
+        .map_err(|problem| at_line(&problem))?;
     }
     Ok(with_default(users, settings))
 }
