@@ -6,9 +6,11 @@ import shlex
 import statistics
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from servers import BenchError, Cores, Program, Server, pinned, running
 from workloads import KEYS, Memory, Speed, fill
@@ -17,6 +19,12 @@ CONNECTIONS = 48
 WARM_UP_SECONDS = 0.1
 # Lets a server finish rehashing and free the buffers of the connection that filled it.
 SETTLE_SECONDS = 1.0
+
+T = TypeVar("T")
+
+
+def timed(load: str, seconds: float) -> str:
+    return f"-c {CONNECTIONS} --duration {seconds} --random-data {load}"
 
 
 @dataclass(frozen=True)
@@ -30,25 +38,38 @@ class Figure:
 class Bench:
     programs: Sequence[Program]
     client: Path
-    server_core: int
+    server_core: Cores
     client_core: Cores
     rounds: int
     seconds: float
 
     def speed(self, workload: Speed) -> list[Figure]:
         """CPU nanoseconds per request, for each program."""
+        samples = self.in_turns(workload.setup, partial(self._time, workload))
+        medians = map(statistics.median, samples)
+        return [Figure(mid, (max(ns) - min(ns)) / mid) for mid, ns in zip(medians, samples, strict=True)]
+
+    def in_turns(self, setup: Sequence[str], take: Callable[[Server, float, int], T]) -> list[list[T]]:
+        """For each program, what `take` gives in each round. It is told the seconds that it has, and a seed."""
         with self._servers() as servers:
             for server in servers:
-                for load in workload.setup:
+                for load in setup:
                     self._send(server, load, seed=0)
-                self._time(server, workload, WARM_UP_SECONDS, seed=1)
-            samples: dict[Server, list[float]] = {server: [] for server in servers}
+                take(server, WARM_UP_SECONDS, 1)
+            samples: dict[Server, list[T]] = {server: [] for server in servers}
             for number in range(self.rounds):
                 first = number % len(servers)
                 for server in servers[first:] + servers[:first]:
-                    samples[server].append(self._time(server, workload, self.seconds, seed=2 + number))
-        medians = map(statistics.median, samples.values())
-        return [Figure(mid, (max(ns) - min(ns)) / mid) for mid, ns in zip(medians, samples.values(), strict=True)]
+                    samples[server].append(take(server, self.seconds, 2 + number))
+        return list(samples.values())
+
+    def client_figures(self, setup: Sequence[str], load: str) -> dict[str, list[dict[str, str]]]:
+        """For each program's name, the client's figures in each round."""
+
+        def take(server: Server, seconds: float, seed: int) -> dict[str, str]:
+            return self.run_load(server, timed(load, seconds), seed)
+
+        return dict(zip((program.name for program in self.programs), self.in_turns(setup, take), strict=True))
 
     def memory(self, workload: Memory) -> list[float]:
         """Resident bytes per item, for each program."""
@@ -64,11 +85,11 @@ class Bench:
         with contextlib.ExitStack() as stack:
             yield [stack.enter_context(running(program, self.server_core)) for program in self.programs]
 
-    def _time(self, server: Server, workload: Speed, seconds: float, seed: int) -> float:
+    def _time(self, workload: Speed, server: Server, seconds: float, seed: int) -> float:
         for load in workload.reset:
             self._send(server, load, seed)
         before = server.cpu_ns()
-        requests = self._send(server, f"-c {CONNECTIONS} --duration {seconds} --random-data {workload.load}", seed)
+        requests = self._send(server, timed(workload.load, seconds), seed)
         return (server.cpu_ns() - before) / requests
 
     def _send(self, server: Server, load: str, seed: int) -> int:

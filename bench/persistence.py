@@ -3,12 +3,12 @@
 import dataclasses
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from measure import CONNECTIONS, SETTLE_SECONDS, Bench
-from scenarios import Scenario
+from scenarios import Scenario, faster
 from servers import BenchError, Program, Server, running
 from workloads import ZADD, fill
 
@@ -85,10 +85,6 @@ def append_ns(policy: str, bench: Bench, program: Program) -> float:
         time.sleep(SETTLE_SECONDS)
         rounds = (overwrite(bench, server, KEYS, SET, seed) for seed in range(1, bench.rounds + 1))
         return statistics.median(1e9 / float(figures["rps"]) for figures in rounds)
-
-
-def faster(ratio: float) -> tuple[str, Callable[[float, float], bool]]:
-    return f"{ratio}x", lambda ours, peer: ours * ratio <= peer
 
 
 PERSISTENCE_CAPTION = (

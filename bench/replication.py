@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from measure import CONNECTIONS, SETTLE_SECONDS, Bench
-from persistence import faster
-from scenarios import Scenario
+from scenarios import Scenario, faster
 from servers import BenchError, Program, Server, running
 from workloads import KEYS, SET, fill, on_keys
 

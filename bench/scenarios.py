@@ -22,6 +22,10 @@ class Scenario:
     is_met: Callable[[float, float], bool]
 
 
+def faster(ratio: float) -> tuple[str, Callable[[float, float], bool]]:
+    return f"{ratio}x", lambda ours, peer: ours * ratio <= peer
+
+
 def of_peer(bench: Bench, scenario: Scenario, peer: Program) -> float:
     """Infinite for a peer that fails, as one may under a memory limit."""
     try:

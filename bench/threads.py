@@ -2,25 +2,24 @@
 
 import dataclasses
 import statistics
-from functools import partial
+from functools import cache, partial
 
-from measure import CONNECTIONS, Bench
-from persistence import faster
-from scenarios import Scenario
-from servers import Program, running
+from measure import Bench
+from scenarios import Scenario, faster
+from servers import Program
 from workloads import GET, SET, STRINGS, on_keys
 
 
-def elapsed_ns(load: str, bench: Bench, program: Program) -> float:
+@cache
+def rounds(load: str, bench: Bench) -> dict[str, list[dict[str, str]]]:
     cores = f"{bench.server_core},{bench.client_core}"
-    shared = dataclasses.replace(bench, client_core=cores)
-    with running(dataclasses.replace(program, arguments=()), cores) as server:
-        for setup in STRINGS:
-            shared.run_load(server, setup, 0)
-        load = f"-c {CONNECTIONS} --duration {bench.seconds} --random-data {load}"
-        return statistics.median(
-            1e9 / float(shared.run_load(server, load, seed)["rps"]) for seed in range(bench.rounds)
-        )
+    programs = tuple(dataclasses.replace(program, arguments=()) for program in bench.programs)
+    shared = dataclasses.replace(bench, programs=programs, server_core=cores, client_core=cores)
+    return shared.client_figures(STRINGS, load)
+
+
+def elapsed_ns(load: str, bench: Bench, program: Program) -> float:
+    return statistics.median(1e9 / float(figures["rps"]) for figures in rounds(load, bench)[program.name])
 
 
 THREADS_CAPTION = "Default settings, so two threads for Ruddle, on two cores that the client shares. Elapsed ns."
