@@ -17,9 +17,6 @@ use multiversion::multiversion;
 /// The widest vector, which is also a cache line.
 const VECTOR_LEN: usize = 64;
 
-/// Long strings are counted as rows of this many bytes.
-const ROW_LEN: usize = 4096;
-
 pub fn get(bytes: &[u8], index: u64) -> bool {
     bytes.get(byte_index(index)).is_some_and(|byte| byte & mask(index) != 0)
 }
@@ -76,24 +73,28 @@ fn add_bits(a: u64, b: u64, c: u64) -> (u64, u64) {
     (a ^ b ^ c, (a & b) | ((a ^ b) & c))
 }
 
-#[multiversion(targets("x86_64+avx512f+avx512vpopcntdq+popcnt", "x86_64+avx2+popcnt", "x86_64+popcnt"))]
+#[multiversion(targets(
+    "x86_64+avx512f+avx512vpopcntdq+popcnt",
+    "x86_64+avx512bw+avx512vl+popcnt",
+    "x86_64+avx2+popcnt",
+    "x86_64+popcnt"
+))]
 fn count_ones(bytes: &[u8]) -> u64 {
-    // A load that straddles two cache lines costs as much as two, so the bulk starts on a line.
+    // A load that straddles two cache lines costs as much as two, so each row starts on a line.
     let (head, bulk) = bytes.split_at(bytes.as_ptr().align_offset(VECTOR_LEN).min(bytes.len()));
-    let (blocks, rest) = bulk.as_chunks::<{ 7 * ROW_LEN }>();
+    let columns = bulk.len() / (7 * VECTOR_LEN) * (VECTOR_LEN / 8);
+    let (block, rest) = bulk.split_at(7 * 8 * columns);
+    let rows: [&[[u8; 8]]; 7] = std::array::from_fn(|row| &block.as_chunks().0[row * columns..][..columns]);
     let mut count = 0;
-    // Counting costs far more than logic, so seven rows are first added up bit by bit into three.
-    for block in blocks {
-        let words = block.as_chunks().0;
-        for column in 0..ROW_LEN / 8 {
-            let word = |row: usize| u64::from_ne_bytes(words[row * (ROW_LEN / 8) + column]);
-            let (first, first_carry) = add_bits(word(0), word(1), word(2));
-            let (second, second_carry) = add_bits(word(3), word(4), word(5));
-            let (ones, carry) = add_bits(first, second, word(6));
-            let (twos, fours) = add_bits(first_carry, second_carry, carry);
-            count +=
-                u64::from(ones.count_ones()) + 2 * u64::from(twos.count_ones()) + 4 * u64::from(fours.count_ones());
-        }
+    // Counting costs far more than logic, so seven rows are first added up bit by bit into three. Each row is one long
+    // run of memory, which the processor loads ahead.
+    for column in 0..columns {
+        let word = |row: usize| u64::from_ne_bytes(rows[row][column]);
+        let (first, first_carry) = add_bits(word(0), word(1), word(2));
+        let (second, second_carry) = add_bits(word(3), word(4), word(5));
+        let (ones, carry) = add_bits(first, second, word(6));
+        let (twos, fours) = add_bits(first_carry, second_carry, carry);
+        count += u64::from(ones.count_ones()) + 2 * u64::from(twos.count_ones()) + 4 * u64::from(fours.count_ones());
     }
     for part in [head, rest] {
         let (words, tail) = part.as_chunks();

@@ -24,7 +24,7 @@ fn defined_result(operator: Operator, bits: &[bool]) -> bool {
 
 #[test]
 fn long_strings_are_counted_in_full() {
-    let len = 15 * ROW_LEN + 77;
+    let len = 150 * 7 * VECTOR_LEN + 300;
     for bytes in [random_bytes(len, 1), vec![u8::MAX; len]] {
         let expected: u32 = bytes.iter().map(|byte| byte.count_ones()).sum();
         assert_eq!(count(&bytes, 0..8 * len as u64), u64::from(expected));
