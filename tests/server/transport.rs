@@ -73,3 +73,24 @@ fn keys_that_nobody_reads_expire() {
     client.check_eventually("DBSIZE", "0");
     assert_eq!(client.info("expired_keys").as_deref(), Some("20000"));
 }
+
+#[test]
+fn long_strings_arrive_as_they_were_read_however_the_socket_takes_them() {
+    for appendonly in ["no", "yes"] {
+        let server = start(&["--appendonly", appendonly]);
+        let mut client = server.client();
+        for len in [40_000, 20_000_000] {
+            let mut value = "0123456789".repeat(len / 10);
+            assert_eq!(client.call(&["SET", "long", &value]), Value::simple("OK"));
+            let requests =
+                "GET long\r\nPING\r\nCLIENT REPLY SKIP\r\nGET long\r\nGET long\r\nSETRANGE long 0 x\r\nGET long\r\n";
+            client.send_raw(requests.as_bytes()).unwrap();
+            assert!(client.receive().unwrap().as_str() == Some(&value));
+            assert_eq!(client.receive().unwrap(), Value::simple("PONG"));
+            assert!(client.receive().unwrap().as_str() == Some(&value));
+            assert_eq!(client.receive().unwrap(), Value::Integer(len as i64));
+            value.replace_range(..1, "x");
+            assert!(client.receive().unwrap().as_str() == Some(&value));
+        }
+    }
+}

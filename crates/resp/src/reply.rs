@@ -48,9 +48,13 @@ impl Reply {
         self.cut_at.is_some()
     }
 
+    pub fn has_allowance(&self, len: usize) -> bool {
+        self.ceiling.is_none_or(|ceiling| self.len() + len <= ceiling)
+    }
+
     #[cold]
     fn grow_for_bulk(&mut self, len: usize) -> bool {
-        let allowed = self.ceiling.is_none_or(|ceiling| self.len() + len <= ceiling);
+        let allowed = self.has_allowance(len);
         if allowed {
             self.bytes.reserve(len + BULK_FRAME);
         } else if self.cut_at.is_none() {
@@ -176,6 +180,21 @@ impl Reply {
             self.raw_in_pieces(bytes)
         }
         self.raw(b"\r\n");
+    }
+
+    /// The lines around a bulk string of `len` bytes. Returns the place where the sender must put those in.
+    pub fn hollow_bulk(&mut self, len: usize) -> usize {
+        self.header(b'$', len);
+        self.raw(b"\r\n");
+        self.len() - 2
+    }
+
+    /// Puts `bytes` in at `place`, which is cheap near the end.
+    pub fn insert(&mut self, place: usize, bytes: &[u8]) {
+        let after = self.bytes.split_off(place);
+        self.bytes.reserve(bytes.len() + after.len());
+        self.raw_in_pieces(bytes);
+        self.raw(&after);
     }
 
     #[inline(never)]

@@ -117,4 +117,39 @@ impl Output {
         self.sent += len;
         release(self.reply.buffer(), &mut self.sent);
     }
+
+    /// What is to be sent, if `lent` belongs at `place` in the reply.
+    pub fn unsent_around<'a>(&'a self, place: usize, lent: &'a [u8]) -> [&'a [u8]; 3] {
+        let (before, after) = self.unsent().split_at(place - self.sent);
+        [before, lent, after]
+    }
+
+    /// Notes that `len` bytes of [`Self::unsent_around`] have left, and copies in what has not of `lent`.
+    pub fn advance_around(&mut self, len: usize, place: usize, lent: &[u8]) {
+        let (gone, left) = lent.split_at(len.saturating_sub(place - self.sent).min(lent.len()));
+        if !left.is_empty() {
+            self.reply.insert(place, left);
+        }
+        self.advance(len - gone.len());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Output;
+
+    #[test]
+    fn a_write_may_stop_anywhere_around_a_loan() {
+        let whole = b"OK\r\n$5\r\nhello\r\n:1\r\n";
+        for len in 0..=whole.len() {
+            let mut output = Output::default();
+            output.reply().ok();
+            output.advance(1);
+            let place = output.reply().hollow_bulk(5);
+            output.reply().integer(1);
+            assert_eq!(output.unsent_around(place, b"hello").concat(), whole);
+            output.advance_around(len, place, b"hello");
+            assert_eq!(output.unsent(), &whole[len..]);
+        }
+    }
 }

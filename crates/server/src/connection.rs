@@ -1,18 +1,17 @@
 //! One task for each connection: read, let the engine run what has arrived, write.
 
 use std::future::poll_fn;
-use std::io;
+use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use ruddle_commands::engine::{Condition, Engine, Next, Session};
+use ruddle_commands::engine::{Condition, Engine, Loan, Next, Session};
+use ruddle_commands::replication::Feed;
 use ruddle_keyspace::{Wait, WideToken};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::time::{sleep, sleep_until};
-
-use ruddle_commands::replication::Feed;
 
 use crate::buffers::{Input, Output};
 use crate::gate::{Gate, let_others_run};
@@ -43,7 +42,8 @@ pub struct Connection<'e, S> {
 }
 
 impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
-    pub fn new(engine: &'e Engine, socket: S, session: Session) -> Self {
+    pub fn new(engine: &'e Engine, socket: S, mut session: Session) -> Self {
+        session.accept_loans();
         Self {
             engine,
             socket,
@@ -83,8 +83,16 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
             }
             let progress = self.engine.run(&mut self.session, self.input.unread(), self.output.reply(), token);
             self.input.consume(progress.consumed);
-            self.check_input_limit()?;
             next = progress.next;
+            if let Some(loan) = self.session.take_loan() {
+                let sent = poll_fn(|context| Poll::Ready(self.send_with(&loan, context))).await;
+                loan.end(self.engine);
+                sent?;
+                if next == Next::Yield && self.input.unread().is_empty() {
+                    next = Next::Read(1);
+                }
+            }
+            self.check_input_limit()?;
             if progress.consumed >= FAIR_SHARE && matches!(next, Next::Read(_)) {
                 Box::pin(self.pause(Next::Yield)).await?;
             }
@@ -220,7 +228,25 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
         Pin::new(&mut self.socket).poll_shutdown(context).map_err(End::Failed)
     }
 
-    /// Every byte that a client gets leaves through here.
+    /// Offers the socket the output and a loan in one write. What it does not take of the loan joins the output.
+    #[inline(never)]
+    fn send_with(&mut self, loan: &Loan, context: &mut Context) -> Result<(), End> {
+        if self.session.client.is_killed() {
+            return Err(End::Killed);
+        }
+        let parts = self.output.unsent_around(loan.place, loan.bytes()).map(IoSlice::new);
+        let mut len = 0;
+        if self.gate.is_open(self.engine)
+            && let Poll::Ready(written) = Pin::new(&mut self.socket).poll_write_vectored(context, &parts)
+        {
+            len = written.map_err(End::Failed)?;
+            self.count_write(len);
+        }
+        self.output.advance_around(len, loan.place, loan.bytes());
+        Ok(())
+    }
+
+    /// Every byte that a client gets leaves through here, or through [`Self::send_with`].
     #[inline]
     fn poll_send(&mut self, context: &mut Context) -> Poll<Result<(), End>> {
         if self.session.client.poll_signals(context.waker()) {
@@ -243,11 +269,16 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
             let len = ready!(Pin::new(&mut self.socket).poll_write(context, &unsent[..free])).map_err(End::Failed)?;
             self.gate.pass(len);
             self.output.advance(len);
-            let (stats, total) = (self.engine.stats.local(), &client.activity.output_total);
-            stats.writes.add(1);
-            stats.output_bytes.add(len as i64);
-            total.store(total.load(Relaxed) + len as u64, Relaxed);
+            self.count_write(len);
         }
+    }
+
+    #[inline]
+    fn count_write(&self, len: usize) {
+        let (stats, total) = (self.engine.stats.local(), &self.session.client.activity.output_total);
+        stats.writes.add(1);
+        stats.output_bytes.add(len as i64);
+        total.store(total.load(Relaxed) + len as u64, Relaxed);
     }
 }
 

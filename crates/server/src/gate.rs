@@ -39,6 +39,11 @@ impl Gate {
         Poll::Ready(Ok(self.free))
     }
 
+    /// Whether all that is unsent may leave now, and need not be counted by [`Self::pass`].
+    pub fn is_open(&self, engine: &Engine) -> bool {
+        self.free == 0 && self.awaited.is_none() && engine.unreleased_position().is_none()
+    }
+
     /// Notes that `len` bytes have left.
     #[inline]
     pub fn pass(&mut self, len: usize) {

@@ -255,7 +255,8 @@ impl Context<'_> {
         } else if self.session.closing || client.is_killed() || self.engine.conditions.holds(Condition::Stopping) {
             Some(Next::Close)
         } else {
-            (self.reply.len() > reply_end || self.ticks > turn_end || self.reply.is_cut()).then_some(Next::Yield)
+            let has_much_to_send = self.reply.len() > reply_end || self.session.loan.is_some();
+            (has_much_to_send || self.ticks > turn_end || self.reply.is_cut()).then_some(Next::Yield)
         }
     }
 

@@ -120,7 +120,8 @@ impl Context<'_> {
         });
         self.check_and_call(spec, args)?;
         if let Some((slot, started, size, reply_start)) = before {
-            let replied = self.reply.len().saturating_sub(reply_start);
+            let lent = self.session.loan.as_ref().map_or(0, |loan| loan.bytes().len());
+            let replied = self.reply.len().saturating_sub(reply_start) + lent;
             self.count_slot_usage(slot, self.ticks.saturating_sub(started), size, replied);
         }
         Ok(())

@@ -6,7 +6,7 @@ use ruddle_keyspace::DbIndex;
 use ruddle_resp::RequestParser;
 use smallvec::SmallVec;
 
-use super::{Blocked, Client, Engine, Peer};
+use super::{Blocked, Client, Engine, Loan, Peer};
 use crate::acl::Account;
 use crate::admin::client::Replies;
 use crate::pubsub::Subscriptions;
@@ -73,6 +73,8 @@ pub struct Session {
     pub(super) parser: RequestParser,
     /// How often in a row the next command has found a shard in use.
     pub(super) conflicts: u8,
+    pub(super) accepts_loans: bool,
+    pub(super) loan: Option<Loan>,
 }
 
 impl Session {
@@ -97,6 +99,8 @@ impl Session {
             suitor: None,
             parser: RequestParser::default(),
             conflicts: 0,
+            accepts_loans: false,
+            loan: None,
         }
     }
 

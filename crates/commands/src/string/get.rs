@@ -4,22 +4,30 @@ use ruddle_keyspace::NewDeadline;
 use ruddle_types::Str;
 
 use super::expiry::ExpiryOption;
+use crate::engine::SHORTEST_LOAN;
 use crate::generic::{expire_at, persist_key};
 use crate::prelude::*;
 
 pub fn get(cx: &mut Context, args: Args) -> Result {
+    match cx.db.read::<Str>(args[1])?.map(|string| (string, string.bytes())) {
+        Some((string, bytes)) if bytes.len() >= SHORTEST_LOAN => cx.session.lend(string, cx.caller, cx.reply),
+        Some((_, bytes)) => cx.reply.bulk(bytes),
+        None => cx.reply.null(),
+    }
+    Ok(())
+}
+
+/// As [`get`], for a command that goes on to change the key.
+pub fn get_before_change(cx: &mut Context, args: Args) -> Result {
     cx.reply.bulk_or_null(cx.db.read::<Str>(args[1])?.map(Str::bytes));
     Ok(())
 }
 
 pub fn mget(cx: &mut Context, args: Args) -> Result {
     cx.reply.array(args.len() - 1);
-    for keys in args[1..].chunks(32) {
-        cx.db.prefetch(keys.iter().copied());
-        for key in keys {
-            cx.reply.bulk_or_null(cx.db.read::<Str>(key).ok().flatten().map(Str::bytes));
-        }
-    }
+    cx.db.for_each_key(args[1..].as_chunks().0, |db, [key]| {
+        cx.reply.bulk_or_null(db.read::<Str>(key).ok().flatten().map(Str::bytes));
+    });
     Ok(())
 }
 
@@ -29,7 +37,7 @@ pub fn strlen(cx: &mut Context, args: Args) -> Result {
 }
 
 pub fn getdel(cx: &mut Context, args: Args) -> Result {
-    get(cx, args)?;
+    get_before_change(cx, args)?;
     if cx.db.delete(args[1]) {
         cx.db.log_as(&[b"DEL", args[1]]);
     }

@@ -71,7 +71,7 @@ pub fn set(cx: &mut Context, args: Args) -> Result {
     let options = SetOptions::parse(&args[3..])?;
     let deadline = options.expiry.resolve(args[0], cx.db.now(), NewDeadline::Clear)?;
     if options.get {
-        super::get::get(cx, args)?;
+        super::get::get_before_change(cx, args)?;
     }
     let allowed = options.allows(cx, args[1])?;
     if allowed {
@@ -120,7 +120,7 @@ pub fn set_expiring(cx: &mut Context, args: Args, form: TimeForm) -> Result {
 }
 
 pub fn getset(cx: &mut Context, args: Args) -> Result {
-    super::get::get(cx, args)?;
+    super::get::get_before_change(cx, args)?;
     store(cx, args[1], args[2], NewDeadline::Clear);
     Ok(())
 }
@@ -133,10 +133,7 @@ fn pairs<'a>(args: Args<'a>, command: &str) -> Result<&'a [[&'a [u8]; 2]]> {
 }
 
 fn put_all(cx: &mut Context, pairs: &[[&[u8]; 2]]) {
-    for pairs in pairs.chunks(32) {
-        cx.db.prefetch(pairs.iter().map(|[key, _]| *key));
-        pairs.iter().for_each(|[key, value]| cx.db.put_string(key, value, NewDeadline::Clear, SET));
-    }
+    cx.db.for_each_key(pairs, |db, [key, value]| db.put_string(key, value, NewDeadline::Clear, SET));
 }
 
 pub fn mset(cx: &mut Context, args: Args) -> Result {

@@ -109,14 +109,6 @@ impl<'k> Txn<'k> {
         }
     }
 
-    /// Starts loading several keys whose shards are locked, so that their cache misses overlap.
-    pub fn prefetch<'a>(&self, keys: impl Iterator<Item = &'a [u8]> + Clone) {
-        let tables = keys.map(|key| self.hash(key)).filter(|&hash| self.held.set().contains(hash.into()));
-        let tables = tables.filter_map(|hash| Some((self.held.get(hash.into()).table(self.record.db)?, hash)));
-        tables.clone().for_each(|(table, hash)| table.prefetch_bucket(hash));
-        tables.for_each(|(table, hash)| table.prefetch_item(hash));
-    }
-
     /// Sets a key's [access bits](crate::Tracking).
     pub fn set_access(&mut self, key: &[u8], access: u32) {
         if let Some(mut entry) = self.open(key).0.occupied() {

@@ -9,6 +9,7 @@ mod expiry;
 mod keys;
 mod lease;
 mod listen;
+mod many;
 mod paused;
 mod record;
 mod slots;
@@ -40,7 +41,7 @@ pub enum Wait {
 pub struct Txn<'k> {
     held: Held<'k, Shard>,
     record: Record<'k>,
-    /// The address and length of the key given to [`Self::lock_key`], and its hash, until the commit.
+    /// The address and length of the key at hand, and its hash. It is forgotten at the commit.
     hashed: Option<(usize, usize, KeyHash)>,
     remains: Option<Box<paused::Remains>>,
 }
