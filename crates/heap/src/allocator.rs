@@ -1,16 +1,19 @@
 //! The heap's front door: picks a slab or a run of pages by size, and meters both.
-//!
-//! Under Miri every block comes from the global allocator, so that it sees each one.
 
 use std::alloc::{self, Layout};
 use std::cell::Cell;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::Relaxed;
 
 use allocator_api2::alloc::{AllocError, Allocator};
 
 use crate::class::{LARGEST_SLAB_BLOCK, class_of, usable_size};
 use crate::pools::Pool;
 use crate::slab;
+
+/// A memory checker cannot see the bounds of blocks that share a page. For its sake every block can come from the
+/// global allocator instead, and then a compaction moves them all.
+const UNPOOLED: bool = cfg!(any(miri, feature = "unpooled"));
 
 thread_local! {
     static METER: Cell<isize> = const { Cell::new(0) };
@@ -36,7 +39,7 @@ fn rounded(layout: Layout) -> Layout {
 pub(crate) fn allocate(layout: Layout) -> NonNull<u8> {
     let layout = rounded(layout);
     METER.set(METER.get() + layout.size() as isize);
-    let block = if cfg!(miri) {
+    let block = if UNPOOLED {
         // SAFETY: the size is not zero.
         unsafe { alloc::alloc(layout) }
     } else if layout.size() <= LARGEST_SLAB_BLOCK {
@@ -55,7 +58,7 @@ pub(crate) unsafe fn free(block: NonNull<u8>, layout: Layout) {
     METER.set(METER.get() - layout.size() as isize);
     // SAFETY: the same size leads to the same source as in `allocate`.
     unsafe {
-        if cfg!(miri) {
+        if UNPOOLED {
             alloc::dealloc(block.as_ptr(), layout);
         } else if layout.size() <= LARGEST_SLAB_BLOCK {
             slab::free(block, class_of(layout.size()));
@@ -70,8 +73,11 @@ pub(crate) unsafe fn free(block: NonNull<u8>, layout: Layout) {
 #[inline]
 pub(crate) unsafe fn is_draining(block: *const u8, layout: Layout) -> bool {
     let size = rounded(layout).size();
+    if UNPOOLED {
+        return slab::COMPACTING.load(Relaxed);
+    }
     // SAFETY: the same size leads to the same source as in `allocate`.
-    !cfg!(miri) && size <= LARGEST_SLAB_BLOCK && unsafe { slab::is_draining(block, size) }
+    size <= LARGEST_SLAB_BLOCK && unsafe { slab::is_draining(block, size) }
 }
 
 /// The data heap, as an allocator for [`HeapVec`](crate::HeapVec) and [`HeapBox`](crate::HeapBox).

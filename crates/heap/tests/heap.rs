@@ -95,7 +95,7 @@ fn large_blocks_keep_their_bytes_while_their_neighbours_are_released() {
 }
 
 #[test]
-#[cfg(not(miri))]
+#[cfg(not(any(miri, feature = "unpooled")))]
 fn a_compaction_empties_sparse_pages() {
     // No other test uses this class.
     const SIZE: usize = 48 << 10;
