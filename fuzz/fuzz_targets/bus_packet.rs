@@ -53,7 +53,9 @@ fn packet(sender: u8, kind: u8, subject: u8) -> Vec<u8> {
 }
 
 fuzz_target!(|input: &[u8]| {
-    _ = Packet::decode(input, false);
+    if let Ok(Some(packet)) = Packet::decode(input, false) {
+        assert!(matches!(Packet::decode(&packet.encode(false), false), Ok(Some(_))));
+    }
     let Some((&index, steps)) = input.split_first() else { return };
     let (mut cluster, mut links) = (node(index % 4), Vec::new());
     for (step, &[sender, kind, subject, link, high, low, value]) in steps.as_chunks().0.iter().enumerate().take(32) {

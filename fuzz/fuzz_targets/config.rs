@@ -6,10 +6,19 @@ use std::os::unix::ffi::OsStrExt;
 
 use libfuzzer_sys::fuzz_target;
 use ruddle_config::{Protected, load};
+use ruddle_text::split_words;
+
+/// `include` and `dir` would reach the files of this machine, however they are quoted.
+fn names_a_path(text: &[u8]) -> bool {
+    let unquoted = text.split(|&byte| byte == b'\n').flat_map(split_words).flatten();
+    unquoted.chain([text.to_vec()]).any(|text| {
+        let mut words = text.split(|byte| !byte.is_ascii_alphabetic());
+        words.any(|word| word.eq_ignore_ascii_case(b"include") || word.eq_ignore_ascii_case(b"dir"))
+    })
+}
 
 fuzz_target!(|text: &[u8]| {
-    // An include would read the files of this machine.
-    if text.to_ascii_lowercase().windows(4).any(|window| window == b"clud") {
+    if names_a_path(text) {
         return;
     }
     let options = [&b"--hz"[..], b"10"].into_iter().chain(text.split(|&byte| byte == b'\n'));

@@ -5,12 +5,10 @@ use libfuzzer_sys::fuzz_target;
 use ruddle_persist::Input;
 use ruddle_persist::rdb::{self, Limits, ReadOptions};
 
-fuzz_target!(|input: (bool, &[u8])| {
-    let (is_valkey, records) = input;
-    let bytes = [if is_valkey { b"VALKEY080" } else { b"REDIS0014" }, records].concat();
+fuzz_target!(|bytes: &[u8]| {
     let read = |input: &mut Input| {
         let options = ReadOptions { limits: Limits::default(), verify_checksum: true };
         rdb::read_file(input, &options, |_| Ok(())).map_err(|damage| damage.to_string())
     };
-    assert_eq!(read(&mut Input::from_slice(&bytes)), read(&mut Input::from_stream(&mut &bytes[..])));
+    assert_eq!(read(&mut Input::from_slice(bytes)), read(&mut Input::from_stream(&mut &bytes[..])));
 });

@@ -11,5 +11,6 @@ mod progress;
 pub use benchmark::benchmark;
 pub use check::{check_aof, check_rdb};
 pub use cli::cli;
+pub use cli::format::{Format, Printer};
 pub use cluster::nodes::parse as parse_cluster_nodes;
 pub use completions::completions;

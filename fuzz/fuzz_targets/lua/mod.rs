@@ -5,10 +5,9 @@ use std::cell::RefCell;
 use ruddle_resp::Reply;
 use ruddle_script::{Call, Host, Permission, Propagation, Retention, ScriptCache, Tick, Verdict};
 
-const MEMORY_LIMIT: usize = 64 << 20;
-
-struct Bounded {
-    ticks_left: u32,
+pub struct Bounded {
+    pub ticks_left: u32,
+    pub memory_limit: usize,
 }
 
 impl Host for Bounded {
@@ -28,17 +27,23 @@ impl Host for Bounded {
     }
 
     fn memory_limit(&self) -> usize {
-        MEMORY_LIMIT
+        self.memory_limit
     }
 }
 
+/// `None` if the script does not compile.
+pub fn run(cache: &mut ScriptCache, host: &mut Bounded, script: &str, arguments: &[&[u8]]) -> Option<(Verdict, Reply)> {
+    let (sha, _) = cache.load(script.as_bytes(), Retention::Permanent, host.memory_limit).ok()?;
+    let mut reply = Reply::default();
+    let verdict = cache.get(&sha).unwrap().run(Call { keys: &[], arguments, host, reply: &mut reply });
+    Some((verdict, reply))
+}
+
 /// The script must end without an error, unless it runs out of time.
+#[allow(dead_code, reason = "not every target has a script of its own")]
 pub fn check(script: &str, arguments: &[&[u8]]) {
     thread_local!(static CACHE: RefCell<ScriptCache> = RefCell::default());
-    CACHE.with_borrow_mut(|cache| {
-        let (sha, _) = cache.load(script.as_bytes(), Retention::Permanent, MEMORY_LIMIT).unwrap();
-        let (mut host, mut reply) = (Bounded { ticks_left: 1000 }, Reply::default());
-        let verdict = cache.get(&sha).unwrap().run(Call { keys: &[], arguments, host: &mut host, reply: &mut reply });
-        assert!(verdict == Verdict::Success || host.ticks_left == 0, "{}", reply.as_bytes().escape_ascii());
-    });
+    let mut host = Bounded { ticks_left: 1000, memory_limit: 64 << 20 };
+    let (verdict, reply) = CACHE.with_borrow_mut(|cache| run(cache, &mut host, script, arguments)).unwrap();
+    assert!(verdict == Verdict::Success || host.ticks_left == 0, "{}", reply.as_bytes().escape_ascii());
 }

@@ -98,7 +98,7 @@ impl Printer {
         }
     }
 
-    fn render(&self, reply: &Value) -> Vec<u8> {
+    pub fn render(&self, reply: &Value) -> Vec<u8> {
         let mut out = Vec::new();
         match self.format {
             Format::Standard => self.standard(reply, 0, &mut out),

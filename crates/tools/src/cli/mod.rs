@@ -1,7 +1,7 @@
 //! `ruddle cli`: a client that takes redis-cli's flags, and in a pipe prints what it prints.
 
 mod editor;
-mod format;
+pub(crate) mod format;
 mod hints;
 mod manual;
 mod modes;

@@ -1,0 +1,181 @@
+"""Fills the current folder with first inputs and dictionaries, made from transcripts, fixtures and sources."""
+
+import hashlib
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CORPUS = Path.cwd()
+
+# The short strings in these files of `crates` make a target's dictionary.
+SOURCES = {
+    "acl_rules": "commands/src/acl/rules/*.rs",
+    "aof": "persist/src/aof/*.rs",
+    "cluster_nodes_reply": "tools/src/cluster/nodes.rs",
+    "commands": "commands/src/**/*.rs",
+    "config": "config/src/**/*.rs",
+    "lua_json": "script/src/libs/json/*.rs",
+    "nodes_conf": "topology/src/cluster/node*.rs",
+    "numbers": "text/tests/**/*.rs",
+    "rdb_file": "persist/src/rdb/**/*.rs",
+    "replication": "topology/src/replication/*.rs",
+    "sentinel": "topology/src/sentinel/**/*.rs",
+}
+
+DATA_FAMILIES = ("bitmap", "bloom", "geo", "hash", "hyperloglog", "list", "lock", "set", "sorted_set", "stream")
+# These belong to another client, change the connection, or may have a reply without end.
+UNFIT = re.compile(rb"\d|HELLO|P?SUBSCRIBE|MULTI|EXEC|DISCARD|QUIT|RESET|CLIENT|AUTH|ACL|[HSZ]RAND")
+TINY = b"hash-max-listpack-entries 2 list-max-listpack-size 2 set-max-listpack-entries 2 zset-max-listpack-entries 2"
+
+NODES = b"""A 127.0.0.1:7000@17000,host,shard-id=D myself,master - 0 0 1 connected 0-7 9 [8->-B] [20-<-B]
+B [::1]:7001@17001,,tls-port=1,nodename=b master,fail? - 1 2 2 disconnected 10-16383
+C :0@0 slave,nofailover,noaddr A 0 0 1 connected
+"""
+
+FAILOVER = [
+    b"\nmyid #b\ndown-after-milliseconds m 1500\nknown-sentinel m 10.0.0.5 5 #c\nnotification-script m /n",
+    *[b"1>role:master\n1>slave0:ip=db,port=2\n2>role:slave\nmaster_host:10.0.0.1\nmaster_port:1\nrun_id:#a"] * 4,
+    b"10.0.0.6,6,#d,0,m,10.0.0.1,1,0",
+    *[b"2>role:slave\nmaster_link_status:up\nslave_priority:1\nslave_repl_offset:9\n1 #b 1\n1>-"] * 8,
+    *[b"2>role:master\n1>-"] * 4,
+    b"close",
+]
+
+EXAMPLES = {
+    "cluster_nodes_reply": [re.sub(rb"[A-D]", lambda letter: letter[0].lower() * 40, NODES)],
+    "config": [(ROOT / "packaging/ruddle.conf").read_bytes()],
+    "lua_json": [rb'{"a":[1,-2.5e3,true,null,"\ud83d\ude00\n"],"b":{}}'],
+    "nodes_conf": [NODES + b"vars currentEpoch 2 lastVoteEpoch 1\n"],
+    "replication": [
+        b"\5+PONG\r\n+OK\r\n+OK\r\n+OK\r\n+FULLRESYNC %s 7\r\n\n%s" % (b"a" * 40, payload)
+        for payload in (b"$5\r\nREDIS", b"$EOF:%sREDIS%s" % (b"b" * 40, b"b" * 40))
+    ],
+    "reply": [b"\5|1\r\n+a\r\n,1.5\r\n%2\r\n#t\r\n_\r\n(12\r\n~1\r\n=5\r\ntxt:a\r\n>2\r\n!1\r\ne\r\n*-1\r\n"],
+    "sentinel": [b"\0".join(FAILOVER)],
+}
+
+
+def add(target: str, *inputs: bytes) -> None:
+    (CORPUS / target).mkdir(parents=True, exist_ok=True)
+    for data in inputs:
+        (CORPUS / target / hashlib.sha1(data).hexdigest()).write_bytes(data)
+
+
+def write_dictionary(target: str, pattern: str) -> None:
+    text = b"".join(path.read_bytes() for path in (ROOT / "crates").glob(pattern))
+    words = sorted(set(re.findall(rb'"[!#-\[\]-~]{2,40}"', text)))
+    (CORPUS / f"{target}.dict").write_bytes(b"\n".join(words) + b"\n")
+
+
+def cases(path: Path) -> Iterator[list[bytes]]:
+    """The requests of each case of a transcript, as the `commands` target reads them."""
+    text = re.sub(rb"\n +", b" ", path.read_bytes())
+    text = re.sub(rb"\$\{.*?\}", b"^130", re.sub(rb"\$\{(\d+)\*.*?\}", rb"~\1", text))
+    for case in text.split(b"\n== "):
+        clients, requests = [b""], []
+        for loop, name, request in re.findall(rb"^(?:send |until |(for \S+ ))?(\w*)> (.*)", case, re.MULTILINE):
+            clients += [] if name in clients else [name]
+            prefix = [b"", b"1 ", b"2 "][clients.index(name) % 3]
+            requests += [prefix + request.replace(b"$i", b"%d" % i) for i in range(3)] if loop else [prefix + request]
+        yield requests
+
+
+class Server:
+    def __init__(self, path: Path) -> None:
+        connection = socket.socket(socket.AF_UNIX)
+        deadline = time.monotonic() + 30
+        while connection.connect_ex(str(path)) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        connection.settimeout(30)
+        self.stream = connection.makefile("rwb")
+
+    def ask(self, line: bytes) -> list[bytes]:
+        self.stream.write(line + b"\r\n")
+        self.stream.flush()
+        return self.read()
+
+    def read(self) -> list[bytes]:
+        """The strings and lines of one reply, without its nesting."""
+        line = self.stream.readline()
+        if line[:1] == b"*":
+            return [part for _ in range(int(line[1:])) for part in self.read()]
+        return [self.stream.read(int(line[1:]) + 2)[:-2] if re.match(rb"\$\d", line) else line]
+
+
+def add_stored(server: Server, folder: Path) -> None:
+    """What the server makes of the data that the transcripts leave: payloads, snapshots and logs."""
+    for path in (ROOT / "tests/transcripts").iterdir():
+        for requests in cases(path) if path.name.startswith(DATA_FAMILIES) else []:
+            server.ask(b"FLUSHALL")
+            # In a transaction nothing blocks.
+            for request in requests:
+                if not UNFIT.match(request):
+                    for line in (b"MULTI", request, b"EXEC"):
+                        server.ask(line)
+            for key in server.ask(b"KEYS *"):
+                name = b'"%s"' % b"".join(b"\\x%02x" % byte for byte in key)
+                add("dump_payload", b"\6" + server.ask(b"DUMP " + name)[0][:-10][:4000])
+                if (value := server.ask(b"GET " + name)[0]).startswith(b"HYLL"):
+                    add("hyperloglog", value)
+                if len(header := server.ask(b"BF.SCANDUMP %s 0" % name)) == 2:
+                    add("bloom_header", header[1])
+            server.ask(b"SAVE")
+            snapshot = (folder / "dump.rdb").read_bytes()[:4000]
+            log = b"".join(b"*%d\r\n" % len(words) + b"".join(map(bulk, words)) for words in map(bytes.split, requests))
+            add("rdb_file", snapshot)
+            add("aof", snapshot + b"#TS:1\r\n" + log[:300], b"*1\r\n$5\r\nMULTI\r\n" + log[:900])
+            add("request", b"\5" + log[:300])
+            add("replication", b"\5" + log[:900])
+
+
+def bulk(word: bytes) -> bytes:
+    return b"$%d\r\n%s\r\n" % (len(word), word)
+
+
+def add_transcripts() -> None:
+    for path in (ROOT / "tests/transcripts").iterdir():
+        for requests in cases(path):
+            if path.stem == "sentinel":
+                add("sentinel", b"\0".join([b"", *(request.removeprefix(b"SENTINEL ") for request in requests)]))
+            else:
+                start = b"CLUSTER ADDSLOTSRANGE 0 9999\n" if path.stem == "cluster-node" else b""
+                add("commands", start + b"\n".join(requests), b" " + b"\n".join(requests))
+            for request in requests:
+                if rules := re.match(rb"ACL SETUSER \S+ (.*)", request):
+                    add("acl_rules", rules[1].replace(b" ", b","))
+                if request.startswith(b"CONFIG SET "):
+                    add("config", request.removeprefix(b"CONFIG SET "))
+
+
+def main() -> None:
+    """The arguments are server programs: Ruddle, and Redis or Valkey for their encodings."""
+    for target, inputs in EXAMPLES.items():
+        add(target, *inputs)
+    for target, pattern in SOURCES.items():
+        write_dictionary(target, pattern)
+    add_transcripts()
+    for path in (ROOT / "tests/fixtures").glob("*/**/*.*"):
+        if path.suffix != ".txt" and path.stat().st_size < 12_000:
+            add("rdb_file" if path.suffix == ".rdb" else "aof", path.read_bytes())
+    for program in sys.argv[1:]:
+        with tempfile.TemporaryDirectory() as folder:
+            options = ["--port", "0", "--unixsocket", f"{folder}/socket", "--dir", folder, "--rdbcompression", "no"]
+            process = subprocess.Popen([program, *options], stdout=subprocess.DEVNULL)
+            try:
+                server = Server(Path(folder, "socket"))
+                add_stored(server, Path(folder))
+                server.ask(b"CONFIG SET rdbcompression yes stream-node-max-entries 2 " + TINY)
+                add_stored(server, Path(folder))
+            finally:
+                process.kill()
+                process.wait()
+
+
+if __name__ == "__main__":
+    main()
