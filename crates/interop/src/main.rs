@@ -1,4 +1,4 @@
-//! The interop suite. With no subcommand it runs every check.
+//! The interop suite. With no subcommand it runs every check but the soak.
 
 mod cli;
 mod clients;
@@ -13,6 +13,7 @@ mod recipes;
 mod replication;
 mod routing;
 mod sentinel;
+mod soak;
 mod tls;
 
 use std::path::PathBuf;
@@ -72,6 +73,8 @@ enum Check {
     Cluster,
     /// Run Jedis, Spring Boot with Lettuce, and Redisson against one server, sentinels and a cluster
     Java(java::Options),
+    /// Load a primary and its replicas for a long time, and look for hangs, leaks and drift
+    Soak(soak::Options),
 }
 
 fn main() -> ExitCode {
@@ -143,6 +146,7 @@ fn run(check: &Check, programs: &Programs) -> Result<()> {
         Check::Tls => tls::run(programs.ruddle()?),
         Check::Sentinel => sentinel::run(programs.ruddle()?, &REDIS.server()?, &VALKEY.server()?),
         Check::Java(options) => java::run(options, programs),
+        Check::Soak(options) => soak::run(options, programs.ruddle()?),
         Check::Clients => clients::run(programs.ruddle()?),
     }
 }

@@ -21,12 +21,15 @@ pub const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Calls `attempt` until it gives something, or until [`PATIENCE`] runs out.
 pub fn poll<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
-    let start = Instant::now();
+    let (mut last, mut waited) = (Instant::now(), Duration::ZERO);
     loop {
         let result = attempt();
-        if result.is_some() || start.elapsed() > PATIENCE {
+        // One long gap must not use it all up: the process may have been stopped, along with what it waits for.
+        waited += last.elapsed().min(PATIENCE / 3);
+        last = Instant::now();
+        if result.is_some() || waited > PATIENCE {
             return result;
         }
-        std::thread::sleep((start.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(50)));
+        std::thread::sleep((waited / 8).clamp(Duration::from_millis(1), Duration::from_millis(50)));
     }
 }

@@ -23,6 +23,11 @@ pub struct Generator {
 impl Generator {
     /// Draws from the families named, or from all if none is.
     pub fn new(names: &[String]) -> Result<Self> {
+        let chosen = ALL.iter().filter(|family| names.is_empty() || names.iter().any(|name| name == family.name));
+        Self::of(&chosen.copied().collect::<Vec<_>>())
+    }
+
+    pub fn of(chosen: &[&Family]) -> Result<Self> {
         let templates = |family: &&Family| {
             let templates = family.commands.iter().map(|command| {
                 let commands = template::parse(command.template, family)?;
@@ -30,11 +35,10 @@ impl Generator {
             });
             templates.collect::<Result<Vec<_>>>()
         };
-        let chosen = ALL.iter().filter(|family| names.is_empty() || names.iter().any(|name| name == family.name));
         let samples = ALL.iter().map(|family| template::parse(family.sample, family)).collect::<Result<Vec<_>>>()?;
         Ok(Self {
             samples: samples.into_iter().flatten().collect(),
-            families: chosen.map(templates).collect::<Result<_>>()?,
+            families: chosen.iter().map(templates).collect::<Result<_>>()?,
         })
     }
 

@@ -4,13 +4,13 @@
 //! and ends by comparing all the data. A round's first difference is shrunk and printed as a transcript.
 
 mod compare;
-mod families;
+pub mod families;
 mod generate;
 mod keyspace;
 mod pair;
 mod shrink;
 mod template;
-mod values;
+pub mod values;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -21,7 +21,9 @@ use clap::builder::PossibleValuesParser;
 use fastrand::Rng;
 
 use compare::Compare;
+use families::Family;
 use generate::Generator;
+pub use generate::{one_in, pick};
 use pair::{Pair, Protocol};
 
 const ROUND_SIZE: usize = 1000;
@@ -64,9 +66,18 @@ impl Request {
 
 /// Endless rounds of commands from all families.
 pub fn random_rounds(seed: u64) -> Result<impl Iterator<Item = Vec<Vec<Vec<u8>>>>> {
-    let (generator, mut rng) = (Generator::new(&[])?, Rng::with_seed(seed));
+    rounds_of(families::ALL, ROUND_SIZE, seed)
+}
+
+/// Endless rounds of about `size` commands from these families.
+pub fn rounds_of(
+    families: &'static [&Family],
+    size: usize,
+    seed: u64,
+) -> Result<impl Iterator<Item = Vec<Vec<Vec<u8>>>>> {
+    let (generator, mut rng) = (Generator::of(families)?, Rng::with_seed(seed));
     let words = |round: Vec<Request>| round.into_iter().map(|request| request.words).collect();
-    Ok(std::iter::repeat_with(move || generator.round(ROUND_SIZE, &mut rng)).map(words))
+    Ok(std::iter::repeat_with(move || generator.round(size, &mut rng)).map(words))
 }
 
 pub fn run(options: &Options, ruddle: &Path, redis: &Path) -> Result<()> {

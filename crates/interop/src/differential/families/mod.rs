@@ -34,7 +34,7 @@ pub struct Command {
 }
 
 /// A command whose replies must be equal, with a weight of 10.
-const fn command(template: &'static str) -> Command {
+pub const fn command(template: &'static str) -> Command {
     Command { template, compare: Compare::Exact, weight: 10 }
 }
 
@@ -43,7 +43,7 @@ impl Command {
         Self { compare, ..self }
     }
 
-    const fn weight(self, weight: u32) -> Self {
+    pub const fn weight(self, weight: u32) -> Self {
         Self { weight, ..self }
     }
 }
