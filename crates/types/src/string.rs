@@ -46,7 +46,6 @@ impl Str {
         match self.0.payload() {
             Payload::Inline(bytes) => bytes,
             Payload::Large(Large::String(bytes)) => bytes,
-            #[allow(unreachable_patterns)]
             Payload::Large(_) => unreachable!("a string holds a string"),
         }
     }
@@ -58,7 +57,7 @@ impl Str {
         if value.len() <= LONGEST_INLINE {
             self.0.set_inline(&[value]);
         } else {
-            self.0.set_large(Large::String(large_copy(value, value.len())));
+            self.0.set_large(Large::String(HeapBytes::stored(value, usable_size(value.len()))));
         }
     }
 
@@ -89,7 +88,7 @@ impl Str {
                 }
                 return self.0.inline_mut();
             }
-            self.0.set_large(Large::String(large_copy(self.bytes(), min_len)));
+            self.0.set_large(Large::String(HeapBytes::stored(self.bytes(), usable_size(min_len))));
         }
         let Some(Large::String(bytes)) = self.0.large_mut() else { unreachable!("a string holds a string") };
         if min_len > len {
@@ -105,12 +104,6 @@ impl Str {
         let end = offset + bytes.len();
         self.bytes_mut(end)[offset..end].copy_from_slice(bytes);
     }
-}
-
-fn large_copy(bytes: &[u8], room: usize) -> HeapBytes {
-    let mut copy = HeapBytes::with_capacity(usable_size(room));
-    copy.extend_from_slice(bytes);
-    copy
 }
 
 impl Collection for Str {
