@@ -14,6 +14,9 @@ const MOST_SPARES: usize = 4;
 /// A connection that waits with at most this much input keeps a copy of it, and not a buffer.
 const LARGEST_REMNANT: usize = 4 << 10;
 
+/// A longer reply keeps its buffer while it waits.
+const LONGEST_WAITING_REPLY: usize = 16 << 10;
+
 thread_local! {
     static SPARES: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
 }
@@ -118,6 +121,19 @@ impl Output {
         release(self.reply.buffer(), &mut self.sent);
     }
 
+    /// Trades the buffer for a copy while a short reply waits. Returns whether it did.
+    #[inline]
+    pub fn rest(&mut self) -> bool {
+        let buffer = self.reply.buffer();
+        let is_short = (1..=LONGEST_WAITING_REPLY).contains(&buffer.len()) && buffer.capacity() >= BUFFER_SIZE;
+        if is_short {
+            let mut spare = std::mem::replace(buffer, buffer.clone());
+            spare.clear();
+            release(&mut spare, &mut 0);
+        }
+        is_short
+    }
+
     /// What is to be sent, if `lent` belongs at `place` in the reply.
     pub fn unsent_around<'a>(&'a self, place: usize, lent: &'a [u8]) -> [&'a [u8]; 3] {
         let (before, after) = self.unsent().split_at(place - self.sent);
@@ -137,6 +153,18 @@ impl Output {
 #[cfg(test)]
 mod tests {
     use super::Output;
+
+    #[test]
+    fn a_short_reply_waits_without_its_buffer() {
+        let mut output = Output::default();
+        output.reply().bulk(b"hello");
+        output.advance(2);
+        assert!(output.rest());
+        assert!(output.reply().buffer().capacity() < 100);
+        output.reply().bulk(&[b'x'; 20_000]);
+        assert!(!output.rest());
+        assert!(output.unsent().starts_with(b"\r\nhello\r\n$20000\r\nxxx"));
+    }
 
     #[test]
     fn a_write_may_stop_anywhere_around_a_loan() {

@@ -14,12 +14,13 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::time::{sleep, sleep_until};
 
 use crate::buffers::{Input, Output};
+use crate::burst;
 use crate::gate::{Gate, let_others_run};
 
 /// How often a command that waits for a lock checks whether it should answer `BUSY` instead.
 const BUSY_CHECK: Duration = Duration::from_millis(10);
 
-/// A client that sends this much at once lets the thread's other connections go first before it is read again.
+/// A client that sends this much at once lets the thread's other connections go first before it runs more.
 const FAIR_SHARE: usize = 16 << 10;
 
 /// Why a connection ends.
@@ -39,6 +40,8 @@ pub struct Connection<'e, S> {
     gate: Gate,
     /// Whether pushes are waiting for more to join them.
     gathering: bool,
+    /// Whether it has had its [`FAIR_SHARE`], and has not waited for input since.
+    owes_a_turn: bool,
 }
 
 impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
@@ -52,6 +55,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
             output: Output::default(),
             gate: Gate::default(),
             gathering: false,
+            owes_a_turn: false,
         }
     }
 
@@ -71,7 +75,12 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
         loop {
             let mut token = None;
             match next {
-                Next::Read(needed) => poll_fn(|context| self.poll_input(context, needed)).await?,
+                Next::Read(needed) => {
+                    poll_fn(|context| self.poll_input(context, needed)).await?;
+                    if self.owes_a_turn {
+                        Box::pin(tokio::task::yield_now()).await;
+                    }
+                }
                 // The rare waits are boxed to keep every connection's task small.
                 Next::Wait(wait) => token = Box::pin(self.wait_for_keyspace(wait)).await?,
                 Next::Blocked => Box::pin(self.wait_for_answer()).await?,
@@ -84,7 +93,11 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
             let progress = self.engine.run(&mut self.session, self.input.unread(), self.output.reply(), token);
             self.input.consume(progress.consumed);
             next = progress.next;
-            if let Some(loan) = self.session.take_loan() {
+            let loan = self.session.take_loan();
+            if burst::join() && self.gate.is_open(self.engine) && self.output.rest() {
+                burst::others_to_run().await;
+            }
+            if let Some(loan) = loan {
                 let sent = poll_fn(|context| Poll::Ready(self.send_with(&loan, context))).await;
                 loan.end(self.engine);
                 sent?;
@@ -93,9 +106,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
                 }
             }
             self.check_input_limit()?;
-            if progress.consumed >= FAIR_SHARE && matches!(next, Next::Read(_)) {
-                Box::pin(self.pause(Next::Yield)).await?;
-            }
+            self.owes_a_turn = progress.consumed >= FAIR_SHARE;
         }
     }
 
@@ -180,6 +191,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
         self.send_some(context)?;
         // Reading on would let a client fill memory with a log that the disk cannot keep up with.
         if self.gate.is_waiting() {
+            self.output.rest();
             return Poll::Pending;
         }
         while self.input.unread().len() < needed {
@@ -194,6 +206,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
         self.input.consume(0);
         if read.is_pending() {
             self.input.rest();
+            self.owes_a_turn = false;
         }
         let len = match ready!(read) {
             Ok(0) => return Poll::Ready(Err(End::InputClosed)),

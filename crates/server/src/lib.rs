@@ -3,11 +3,13 @@
 mod accept;
 mod admit;
 mod buffers;
+mod burst;
 mod bus;
 mod connection;
 mod gate;
 pub mod link;
 mod listen;
+mod runtime;
 mod sentinel;
 mod upkeep;
 
@@ -121,12 +123,7 @@ impl Server {
     /// The first half of starting: the server listens, and tells clients that it is loading until [`Self::load`].
     pub fn open(settings: Settings, options: Options) -> Result<Self, StartError> {
         let Options { storage, config_file, on_change } = options;
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(settings.threads)
-            .thread_name("ruddle-worker")
-            .enable_all()
-            .build()
-            .map_err(StartError::Threads)?;
+        let runtime = runtime::start(settings.threads).map_err(StartError::Threads)?;
         let (sender, stops) = mpsc::channel();
         let listeners = Arc::new(Mutex::new(Listeners::new(runtime.handle().clone())));
         let host = Box::new(ServerHost { stops: sender, listeners: Arc::downgrade(&listeners), on_change });
