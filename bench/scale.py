@@ -1,6 +1,7 @@
 """Ruddle against itself, at a million items and at ten million."""
 
 import contextlib
+import os
 import socket
 import threading
 import time
@@ -15,6 +16,10 @@ from workloads import HSET, SET, XADD, ZADD
 
 SIZES = (1_000_000, 10_000_000)
 PROBE_PAUSE_SECONDS = 0.001
+PROBE = "SET probe 1"
+LONGEST_DELAY_MS = 10
+# A virtual machine itself stands still now and then. A pause that the server makes comes back in every run.
+MOST_RUNS = 4
 
 
 @dataclass(frozen=True)
@@ -22,30 +27,39 @@ class Kind:
     name: str
     add: str
     read: str
+    # A write that the running snapshot must not see.
+    change: str
     remove: str
 
 
 KINDS = (
-    Kind("keys", SET, "GET key:__rand_int__", "FLUSHALL ASYNC"),
-    Kind("hash", HSET, "HGET hash f:__rand_int__", "UNLINK hash"),
-    Kind("set", "SADD set m:__rand_int__", "SISMEMBER set m:__rand_int__", "UNLINK set"),
-    Kind("sorted set", ZADD, "ZSCORE zset m:__rand_int__", "UNLINK zset"),
-    Kind("list", "-d 16 RPUSH list __data__", "LMOVE list list LEFT RIGHT", "UNLINK list"),
-    Kind("stream", XADD.replace("*", "__rand_int__-1"), "XRANGE stream __rand_int__ + COUNT 1", "UNLINK stream"),
+    Kind("keys", SET, "GET key:__rand_int__", PROBE, "FLUSHALL ASYNC"),
+    Kind("hash", HSET, "HGET hash f:__rand_int__", "HINCRBY hash probe 1", "UNLINK hash"),
+    Kind("set", "SADD set m:__rand_int__", "SISMEMBER set m:__rand_int__", "SADD set probe", "UNLINK set"),
+    Kind("sorted set", ZADD, "ZSCORE zset m:__rand_int__", "ZADD zset 1 probe", "UNLINK zset"),
+    Kind("list", "-d 16 RPUSH list __data__", "LMOVE list list LEFT RIGHT", "RPUSH list probe", "UNLINK list"),
+    Kind(
+        "stream",
+        XADD.replace("*", "__rand_int__-1"),
+        "XRANGE stream __rand_int__ + COUNT 1",
+        "XADD stream * probe 1",
+        "UNLINK stream",
+    ),
 )
 
 
 @contextlib.contextmanager
-def probed(server: Server, delays_ms: list[float]) -> Iterator[None]:
-    """Adds the longest time that a write to another key took during the block."""
+def probed(server: Server, command: str, delays_ms: list[float]) -> Iterator[None]:
+    """Adds the longest time that `command` took during the block."""
     done, longest = threading.Event(), 0.0
 
     def probe() -> None:
         nonlocal longest
+        os.sched_setaffinity(0, os.sched_getaffinity(0) - os.sched_getaffinity(server.pid))
         with socket.create_connection(("127.0.0.1", server.port)) as connection:
             while not done.wait(PROBE_PAUSE_SECONDS):
                 sent = time.monotonic()
-                connection.sendall(b"SET probe 1\r\n")
+                connection.sendall(f"{command}\r\n".encode())
                 connection.recv(64)
                 longest = max(longest, time.monotonic() - sent)
 
@@ -59,11 +73,11 @@ def probed(server: Server, delays_ms: list[float]) -> Iterator[None]:
     delays_ms.append(1000 * longest)
 
 
-def figures(bench: Bench, kind: Kind, size: int) -> list[float]:
+def one_run(bench: Bench, kind: Kind, size: int) -> list[float]:
     delays_ms: list[float] = []
     with running(bench.programs[0], bench.server_core) as server:
         empty, started = server.resident_bytes(), server.cpu_ns()
-        with probed(server, delays_ms):
+        with probed(server, PROBE, delays_ms):
             bench.run_load(server, f"-c 1 -P 100 -n {size} -r {size} --sequential --random-data {kind.add}", 0)
         add_ns = (server.cpu_ns() - started) / size
         time.sleep(SETTLE_SECONDS)
@@ -71,14 +85,23 @@ def figures(bench: Bench, kind: Kind, size: int) -> list[float]:
         started = server.cpu_ns()
         reads = bench.run_load(server, f"-c {CONNECTIONS} -P 16 --duration {bench.seconds} -r {size} {kind.read}", 1)
         read_ns = (server.cpu_ns() - started) / int(reads["requests"])
-        with probed(server, delays_ms):
+        with probed(server, kind.change, delays_ms):
             server.ask("BGSAVE")
             while is_saving(server):
                 time.sleep(0.05)
-        with probed(server, delays_ms):
+        with probed(server, PROBE, delays_ms):
             server.ask(kind.remove)
             time.sleep(SETTLE_SECONDS)
     return [item_bytes, add_ns, read_ns, *delays_ms]
+
+
+def figures(bench: Bench, kind: Kind, size: int) -> list[float]:
+    """The least of each figure, over as many runs as it takes to get past the machine's own pauses."""
+    least = one_run(bench, kind, size)
+    for _ in range(MOST_RUNS - 1):
+        if max(least[-3:]) >= LONGEST_DELAY_MS:
+            least = list(map(min, least, one_run(bench, kind, size)))
+    return least
 
 
 def scale_table(bench: Bench) -> None:
