@@ -9,6 +9,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use ruddle_types::table::Table;
@@ -24,6 +25,10 @@ const BACKLOG_LIMIT: usize = 8 << 20;
 /// How much the walk reads under one lock.
 const BATCH_ENTRIES: usize = 256;
 const BATCH_BYTES: usize = 128 << 10;
+
+/// The walk offers its core to other threads this often, between two locks. If the system chose the moment, it would
+/// often stop the walk under a shard's lock, and that shard's clients would wait for two time slices.
+const TURN: Duration = Duration::from_micros(500);
 
 /// What writers pass to the walk.
 #[derive(Default)]
@@ -85,6 +90,7 @@ impl Keyspace {
 pub struct Snapshot {
     keyspace: Arc<Keyspace>,
     next_shard: usize,
+    turn_start: Instant,
     /// The part of the handover's `entry_bytes` that went out with the last batch.
     lent_bytes: usize,
     /// Where the log stood. The log from there on, applied to the snapshot, gives the present.
@@ -116,6 +122,7 @@ impl Snapshot {
         Some(Self {
             keyspace: Arc::clone(keyspace),
             next_shard: 0,
+            turn_start: Instant::now(),
             lent_bytes: 0,
             log_position: keyspace.log().cut(),
             changes: keyspace.totals().changes,
@@ -157,6 +164,10 @@ impl Snapshot {
                     handover.table_bytes.fetch_sub(bytes, Ordering::Release);
                 }
             } else if self.next_shard < SHARDS {
+                if !txn.is_wide() && self.turn_start.elapsed() > TURN {
+                    std::thread::yield_now();
+                    self.turn_start = Instant::now();
+                }
                 let shard = ShardId::from_low_bits(self.next_shard as u64);
                 let more = txn.visit_shard(shard, |shard| {
                     let db = shard.dbs.iter_mut().find(|db| db.walk.is_some())?;
