@@ -10,9 +10,6 @@ use std::process::ExitCode;
 use ruddle_commands::REDIS_VERSION;
 use ruddle_commands::engine::Stop;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 const USAGE: &str = "\
 Usage: ruddle [redis.conf] [--directive value ...] [-]
        ruddle sentinel sentinel.conf [--directive value ...]

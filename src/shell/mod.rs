@@ -1,5 +1,6 @@
 //! What a server needs when the process is its own: a log, signals, descriptors and a place in the background.
 
+mod allocator;
 mod daemon;
 mod descriptors;
 mod log;
@@ -64,6 +65,7 @@ fn run(
     daemon: Option<ManuallyDrop<Daemon>>,
 ) -> Outcome {
     let signals = Signals::hold()?;
+    allocator::keep_trimming()?;
     let systemd = Systemd::find(&settings);
     settings.maxclients = descriptors::fit_at_start(settings.maxclients)?;
     let pidfile = settings.pidfile.as_ref().map(|file| settings.dir.join(file));

@@ -86,6 +86,18 @@ fn an_idle_connection_takes_under_10_kb() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_quiet_server_returns_the_buffers_of_clients_that_have_gone() {
+    let server = start(&[]);
+    let (mut admin, resident_kb) = (server.client(), || status_kb(&server, "RssAnon:"));
+    let before = resident_kb();
+    let hoarders: Vec<_> = (0..12).map(|n| hoarder(&server, &mut admin, "SELECT 0", 8_000_000 + n)).collect();
+    assert!(resident_kb() > before + 90_000);
+    drop(hoarders);
+    assert!(poll(|| (resident_kb() < before + 30_000).then_some(())).is_some(), "{} KB stay", resident_kb());
+}
+
+#[test]
 fn a_reply_over_the_limit_is_never_built() {
     for (limit, counter) in [
         (["--client-output-buffer-limit", "normal 3mb 0 0"], "client_output_buffer_limit_disconnections"),
