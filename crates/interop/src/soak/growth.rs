@@ -1,7 +1,8 @@
 //! Samples what a server holds, and judges whether that grows.
 
 use std::fmt::{self, Display};
-use std::fs;
+use std::time::Duration;
+use std::{fs, thread};
 
 use anyhow::{Result, ensure};
 
@@ -59,7 +60,13 @@ pub struct Record<'a> {
 
 impl<'a> Record<'a> {
     pub fn begin(node: &'a Node) -> Result<Self> {
-        Ok(Self { node, baseline: sample(node)?, samples: Vec::new() })
+        // One sample may still count the connection that asked for the one before.
+        let mut baseline = sample(node)?;
+        for _ in 0..5 {
+            thread::sleep(Duration::from_millis(20));
+            baseline.iter_mut().zip(sample(node)?).for_each(|(least, value)| *least = value.min(*least));
+        }
+        Ok(Self { node, baseline, samples: Vec::new() })
     }
 
     pub fn sample(&mut self) -> Result<()> {

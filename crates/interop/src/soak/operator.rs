@@ -3,12 +3,12 @@
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 
-use super::clients::words;
+use super::clients::{reply, words};
 use super::node::{Node, Nodes};
-use super::run::Run;
+use super::run::{HANG, Run};
 use crate::differential::pick;
 
 /// The primary's chores, each with how often it comes in a deck. `a|b` is one of the two.
@@ -48,21 +48,29 @@ pub fn operate(run: &Run, nodes: &Nodes, mut rng: Rng) -> Result<()> {
         let chore = deck.pop().expect("the deck has been filled");
         if chore == DESERTION {
             let relay_port = nodes.flaky.info()?.number("master_port")?;
-            return perform(&nodes.flaky, &format!("{chore} ; REPLICAOF 127.0.0.1 {relay_port}"), &mut rng);
+            return perform(run, &nodes.flaky, &format!("{chore} ; REPLICAOF 127.0.0.1 {relay_port}"), &mut rng);
         }
         run.count("rewrites asked for", usize::from(chore == "BGREWRITEAOF" || chore.ends_with("appendonly yes")));
-        perform(&nodes.primary, chore, &mut rng)
+        perform(run, &nodes.primary, chore, &mut rng)
     })
 }
 
-fn perform(node: &Node, chore: &str, rng: &mut Rng) -> Result<()> {
+fn perform(run: &Run, node: &Node, chore: &str, rng: &mut Rng) -> Result<()> {
     let mut client = node.connect()?;
     for command in chore.split(" ; ") {
         let chosen: Vec<_> = command.split(' ').map(|word| *pick(rng, &word.split('|').collect::<Vec<_>>())).collect();
-        let reply = client.try_call(&words(&chosen.join(" ")))?;
-        let error = String::from_utf8_lossy(reply.as_error().unwrap_or_default());
-        let is_untimely = error.contains("in progress") || error.starts_with("LOADING");
-        ensure!(error.is_empty() || is_untimely, "{}: {error}", chosen.join(" "));
+        let command = chosen.join(" ");
+        let deadline = run.now() + HANG;
+        let error = loop {
+            client.send(&words(&command))?;
+            let reply = reply(run, &mut client).with_context(|| command.clone())?;
+            let error = String::from_utf8_lossy(reply.as_error().unwrap_or_default()).into_owned();
+            if !error.starts_with("LOADING") || run.now() > deadline {
+                break error;
+            }
+            thread::sleep(Duration::from_millis(10));
+        };
+        ensure!(error.is_empty() || error.contains("in progress"), "{command}: {error}");
     }
     Ok(())
 }
