@@ -249,6 +249,11 @@ impl Context<'_> {
                     cx.serve_key(&key);
                 });
             }
+            // Looking at a key may have expired it although no command ran. That too must be told under its lock.
+            if self.db.has_changes() {
+                self.announce_changes();
+                self.db.append_to_log();
+            }
         }
         self.blocks = blocks;
     }
