@@ -109,15 +109,6 @@ impl<'a> Stack<'a> {
         self.type_of(self.top())
     }
 
-    /// Pushes `{tag = text}`.
-    #[inline]
-    pub fn push_tagged(&mut self, tag: &str, text: &[u8]) -> usize {
-        let table = self.push_table(0, 1);
-        self.push_bytes(text);
-        self.set_field(table, tag);
-        table
-    }
-
     pub fn set_functions(&mut self, table: usize, functions: &[(&str, Native)]) {
         for &(name, native) in functions {
             self.push_closure(native, 0);

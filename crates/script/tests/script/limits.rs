@@ -22,12 +22,28 @@ fn every_kind_of_runaway_can_be_killed() {
         "local t = {} for _ = 1, 100 do t = {t, t} end return t",
         "local t = {} for _ = 1, 100 do t = {t, t} end cjson.encode(t)",
         "local t = {} for _ = 1, 15 do t = {t, t, t, t, t, t, t, t} end cmsgpack.pack(t)",
+        "local t = {} for _ = 1, 100 do t = {map = {a = t, b = t}} end return t",
+        "local t = {} for _ = 1, 100 do t = {set = {[t] = 1, [{t}] = 1}} end return t",
+        "local t = {} for _ = 1, 100 do t = {a = t, b = t} end cjson.encode(t)",
+        "local t = {} for _ = 1, 15 do t = {a = t, b = t, c = t, d = t} end cmsgpack.pack(t)",
     ];
     let mut cache = ScriptCache::default();
     for script in runaways {
         let reply = run(&mut cache, &mut TestHost::killing_after(20), script);
         assert!(reply.starts_with("-ERR Script killed by user with SCRIPT KILL..."), "{script}\ngave {reply}");
         assert_eq!(run(&mut cache, &mut TestHost::killing_after(20), "return 1"), ":1");
+    }
+}
+
+#[test]
+fn a_kill_finds_room_on_a_full_stack_at_the_bottom_of_a_walk() {
+    for count in 7955..=7970 {
+        let script = format!(
+            "local t = {{}} for _ = 1, 20 do t = {{a = t, b = t, c = t, d = t}} end
+             while true do pcall(cmsgpack.pack, t, unpack({{}}, 1, {count})) end"
+        );
+        let reply = run(&mut ScriptCache::default(), &mut TestHost::killing_after(20), &script);
+        assert!(reply.starts_with("-ERR Script killed"), "{count} gave {reply}");
     }
 }
 

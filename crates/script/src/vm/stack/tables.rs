@@ -67,6 +67,17 @@ impl Stack<'_> {
         unsafe { ffi::lua_rawseti_(self.shrink(1), index, position as c_int) }
     }
 
+    /// Pushes `{tag = text}`. No walk can be in a new table, so this may build an error in the middle of one.
+    #[inline]
+    pub fn push_tagged(&mut self, tag: &str, text: &[u8]) -> usize {
+        let table = self.push_table(0, 1);
+        self.push_bytes(tag.as_bytes());
+        self.push_bytes(text);
+        // SAFETY: the slot holds a table, and the key is a string.
+        unsafe { ffi::lua_rawset(self.shrink(2), table as c_int) };
+        table
+    }
+
     /// `lua_next` raises if its key has left the table, so nothing may change a table during a walk.
     #[inline]
     fn writable_index(&self, table: usize) -> c_int {
