@@ -7,7 +7,8 @@ program=$(realpath "$1")
 name=$(basename "$program")
 shift
 mkdir -p "$name" faults
-flags=(-max_len=4096 -print_final_stats=1 "-artifact_prefix=faults/$name-")
+# Leaks are looked for once, at the end. The interpreter's garbage would start a search after each input.
+flags=(-max_len=4096 -detect_leaks=0 -print_final_stats=1 "-artifact_prefix=faults/$name-")
 if [[ -e $name.dict ]]; then
     flags+=("-dict=$name.dict")
 fi

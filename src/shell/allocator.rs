@@ -6,7 +6,8 @@ use std::hint::black_box;
 use std::time::Duration;
 use std::{io, thread};
 
-#[global_allocator]
+#[cfg_attr(not(feature = "unpooled"), global_allocator)]
+#[cfg_attr(feature = "unpooled", expect(dead_code))]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 // SAFETY: this is the function's signature in mimalloc, and any thread may call it at any time.
