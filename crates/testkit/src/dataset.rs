@@ -115,7 +115,12 @@ impl Contents {
             for key in client.run("KEYS *").as_items().expect("KEYS gives a list") {
                 let name = format!("key {} of database {db}", render(key));
                 let key = key.as_bytes().expect("a key is a string");
-                contents.insert(format!("the deadline of {name}"), client.call(&[b"PEXPIRETIME", key]));
+                let deadline = client.call(&[b"PEXPIRETIME", key]);
+                // `KEYS` lists a hash whose fields are all due, until something removes them.
+                if deadline == Value::Integer(-2) {
+                    continue;
+                }
+                contents.insert(format!("the deadline of {name}"), deadline);
                 contents.insert(name, value_of(&mut client, key));
             }
         }
