@@ -8,7 +8,8 @@ name=$(basename "$program")
 shift
 mkdir -p "$name" faults
 # Leaks are looked for once, at the end. The interpreter's garbage would start a search after each input.
-flags=(-max_len=4096 -detect_leaks=0 -print_final_stats=1 "-artifact_prefix=faults/$name-")
+# The entropic schedule would spend two thirds of the time on its own books, with the many features of an engine.
+flags=(-max_len=4096 -detect_leaks=0 -entropic=0 -print_final_stats=1 "-artifact_prefix=faults/$name-")
 if [[ -e $name.dict ]]; then
     flags+=("-dict=$name.dict")
 fi
