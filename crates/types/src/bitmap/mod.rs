@@ -73,26 +73,25 @@ fn add_bits(a: u64, b: u64, c: u64) -> (u64, u64) {
     (a ^ b ^ c, (a & b) | ((a ^ b) & c))
 }
 
-#[multiversion(targets(
-    "x86_64+avx512f+avx512vpopcntdq+popcnt",
-    "x86_64+avx512bw+avx512vl+popcnt",
-    "x86_64+avx2+popcnt",
-    "x86_64+popcnt"
-))]
+#[inline(always)]
+fn add_rows(a: &[[u8; 8]], b: &[[u8; 8]], c: &[[u8; 8]]) -> impl Iterator<Item = (u64, u64)> {
+    let word = u64::from_ne_bytes;
+    a.iter().zip(b).zip(c).map(move |((&a, &b), &c)| add_bits(word(a), word(b), word(c)))
+}
+
+#[multiversion(targets("x86_64+avx512f+avx512vpopcntdq+popcnt", "x86_64+avx2+popcnt", "x86_64+popcnt"))]
 fn count_ones(bytes: &[u8]) -> u64 {
     // A load that straddles two cache lines costs as much as two, so each row starts on a line.
     let (head, bulk) = bytes.split_at(bytes.as_ptr().align_offset(VECTOR_LEN).min(bytes.len()));
     let columns = bulk.len() / (7 * VECTOR_LEN) * (VECTOR_LEN / 8);
     let (block, rest) = bulk.split_at(7 * 8 * columns);
-    let rows: [&[[u8; 8]]; 7] = std::array::from_fn(|row| &block.as_chunks().0[row * columns..][..columns]);
+    let row = |number: usize| &block.as_chunks().0[number * columns..][..columns];
+    let (upper, lower) = (add_rows(row(0), row(1), row(2)), add_rows(row(3), row(4), row(5)));
     let mut count = 0;
     // Counting costs far more than logic, so seven rows are first added up bit by bit into three. Each row is one long
-    // run of memory, which the processor loads ahead.
-    for column in 0..columns {
-        let word = |row: usize| u64::from_ne_bytes(rows[row][column]);
-        let (first, first_carry) = add_bits(word(0), word(1), word(2));
-        let (second, second_carry) = add_bits(word(3), word(4), word(5));
-        let (ones, carry) = add_bits(first, second, word(6));
+    // run of memory, which the processor loads ahead. They are zipped because a bounds check would keep the loop scalar.
+    for (((first, first_carry), (second, second_carry)), &last) in upper.zip(lower).zip(row(6)) {
+        let (ones, carry) = add_bits(first, second, u64::from_ne_bytes(last));
         let (twos, fours) = add_bits(first_carry, second_carry, carry);
         count += u64::from(ones.count_ones()) + 2 * u64::from(twos.count_ones()) + 4 * u64::from(fours.count_ones());
     }
