@@ -97,7 +97,7 @@ fn read_between_writes(run: &Run, client: &mut Client, key: u64, rng: &mut Rng) 
         is_known &= reply(run, client)?.as_error().is_none();
         let read = reply(run, client)?;
         // Eviction may take the key at any time.
-        if is_known && read != Value::Null {
+        if is_known && read != Value::NullBulk {
             ensure!(
                 read.as_bytes() == write.last().map(Vec::as_slice),
                 "its own write came back as {:.99}",
