@@ -2,15 +2,21 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use ruddle_commands::engine::{Engine, Peer, Session};
+use ruddle_commands::engine::{Engine, Next, Peer, Session};
 use ruddle_config::Settings;
 use ruddle_resp::Reply;
 
 /// Runs inline commands, and returns their replies.
 fn run(engine: &Engine, session: &mut Session, commands: &str) -> String {
-    let mut reply = Reply::default();
-    engine.run(session, format!("{commands}\n").as_bytes(), &mut reply, None);
-    String::from_utf8_lossy(reply.as_bytes()).into_owned()
+    let (mut reply, mut input) = (Reply::default(), format!("{commands}\n").into_bytes());
+    loop {
+        let progress = engine.run(session, &input, &mut reply, None);
+        input.drain(..progress.consumed);
+        // On a slow machine, the session's turn can end between any two commands.
+        if !matches!(progress.next, Next::Yield) {
+            return String::from_utf8_lossy(reply.as_bytes()).into_owned();
+        }
+    }
 }
 
 fn sessions<const N: usize>(engine: &Engine) -> [Session; N] {
