@@ -21,9 +21,10 @@ struct Gauge {
     residue: u64,
 }
 
-/// An emptied server keeps its code, its backlog, its threads' buffers, and pages that the allocator has yet to return.
+/// An emptied primary keeps 25 MB of allocations: its backlog, its threads' buffers, and a latency histogram for each
+/// command on each thread. They are scattered over allocator pages of up to three times that size.
 const GAUGES: [Gauge; 4] = [
-    Gauge { name: "resident", is_bytes: true, drift: 16 * MB, residue: 64 * MB },
+    Gauge { name: "resident", is_bytes: true, drift: 16 * MB, residue: 96 * MB },
     Gauge { name: "used_memory", is_bytes: true, drift: 4 * MB, residue: MB / 4 },
     Gauge { name: "descriptors", is_bytes: false, drift: 2, residue: 0 },
     Gauge { name: "threads", is_bytes: false, drift: 8, residue: 1 },
