@@ -161,7 +161,7 @@ mod tests {
         output.advance(2);
         assert!(output.rest());
         assert!(output.reply().buffer().capacity() < 100);
-        output.reply().bulk(&[b'x'; 20_000]);
+        output.reply().bulk([b'x'; 20_000]);
         assert!(!output.rest());
         assert!(output.unsent().starts_with(b"\r\nhello\r\n$20000\r\nxxx"));
     }
