@@ -12,6 +12,11 @@ use crate::engine::{Condition, Engine};
 const TICK: Duration = Duration::from_millis(100);
 
 impl Engine {
+    /// How long the AOF's write or sync that is under way has taken so far, or zero. It takes no lock.
+    pub fn aof_stalled_for(&self) -> Duration {
+        self.persistence.journal.stalled_for()
+    }
+
     pub(crate) fn wake_keeper(&self) {
         if let Some(keeper) = self.persistence.keeper.get() {
             keeper.unpark();

@@ -11,10 +11,12 @@
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use ruddle_types::UnixMs;
 
+use super::stall::Stopwatch;
 use super::{Folder, Increment, Part};
 
 /// The write buffer keeps at most this much room between writes.
@@ -41,6 +43,10 @@ pub struct Journal {
     failed: AtomicBool,
     release_after_sync: AtomicBool,
     timestamps: AtomicBool,
+    /// Runs under `writing`.
+    write_time: Stopwatch,
+    /// Runs under `syncing`.
+    sync_time: Stopwatch,
 }
 
 #[derive(Default)]
@@ -90,6 +96,8 @@ impl Journal {
             failed: AtomicBool::new(false),
             release_after_sync: AtomicBool::new(false),
             timestamps: AtomicBool::new(false),
+            write_time: Stopwatch::default(),
+            sync_time: Stopwatch::default(),
         }
     }
 
@@ -100,6 +108,11 @@ impl Journal {
     #[inline]
     pub fn has_failed(&self) -> bool {
         self.failed.load(Ordering::Acquire)
+    }
+
+    /// How long the write or sync that is under way has taken so far. It takes no lock.
+    pub fn stalled_for(&self) -> Duration {
+        self.write_time.elapsed().max(self.sync_time.elapsed())
     }
 
     /// Whether replies wait for a sync, and not only for a write.
@@ -191,7 +204,7 @@ impl Journal {
             return outcome;
         };
         drop(writing);
-        if let Err(error) = file.sync() {
+        if let Err(error) = self.sync_time.time(|| file.sync()) {
             return Err(self.give_up(&mut self.lock(), error));
         }
         self.update(|status| status.synced = written);
@@ -242,7 +255,8 @@ impl Journal {
 
     /// Writes the first `len` pending bytes, which end at `position`.
     fn write_pending(&self, writing: &mut Writing, len: usize, position: u64) -> io::Result<()> {
-        let outcome = writing.increment.as_mut().map(|increment| increment.write_all(&writing.pending[..len]));
+        let bytes = &writing.pending[..len];
+        let outcome = writing.increment.as_mut().map(|increment| self.write_time.time(|| increment.write_all(bytes)));
         if let Some(Err(error)) = outcome {
             self.update(|status| status.failure = Some(error.to_string()));
             return Err(error);
@@ -348,11 +362,11 @@ impl Pause<'_> {
         let later = journal.feed.take(&mut writing.pending) - position;
         journal.write_pending(writing, writing.pending.len() - later as usize, position)?;
         let (part, increment) = if let Some(old) = &mut writing.increment {
-            old.flush().map_err(|error| journal.give_up(writing, error))?;
+            journal.sync_time.time(|| old.flush()).map_err(|error| journal.give_up(writing, error))?;
             journal.update(|status| status.synced = position);
-            folder.rotate()?
+            journal.sync_time.time(|| folder.rotate())?
         } else {
-            folder.start_unlisted()?
+            journal.sync_time.time(|| folder.start_unlisted())?
         };
         (writing.increment, writing.stamped_second) = (Some(increment), 0);
         Ok(Rewrite { base, increment: Some(part) })

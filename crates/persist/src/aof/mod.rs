@@ -5,6 +5,7 @@ mod folder;
 mod journal;
 mod manifest;
 mod replay;
+mod stall;
 
 pub use folder::{Folder, Increment};
 pub use journal::{Feed, Journal, Pause, Phase, Rewrite, Status, Unwritten};
