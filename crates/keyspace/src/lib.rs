@@ -25,7 +25,7 @@ pub use keyspace::{Keyspace, RunBlocking};
 pub use leases::Lease;
 pub use listeners::{Waiter, Watch};
 pub use lock::{SHARDS, ShardId, ShardSet, WideToken};
-pub use log::{Log, Readers};
+pub use log::{Log, OFFSET_MARK, Readers};
 pub use placement::Placement;
 pub use prefetch::Lookahead;
 pub use shard::DbIndex;

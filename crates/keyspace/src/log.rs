@@ -2,7 +2,7 @@
 //!
 //! A transaction appends while it still holds its locks, so the log's order is a serial order of the transactions.
 //! It has two readers, the AOF and the replicas. Each has a lane of its own under the one lock, since a few commands
-//! are meant for only one of them.
+//! are meant for only one of them. The AOF also gets comments that say how far it reaches in the replicas' stream.
 
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use std::task::Waker;
@@ -19,6 +19,9 @@ bitflags::bitflags! {
         const REPLICAS = 2;
     }
 }
+
+/// Begins the comment in an AOF that names a replication offset. All writes up to that offset come before it.
+pub const OFFSET_MARK: &str = "#R:";
 
 #[derive(Default)]
 pub struct Log {
@@ -104,8 +107,25 @@ impl Log {
     /// Moves the AOF's bytes not taken yet, which are whole transactions, to `into`. Returns the position of their end.
     pub fn take(&self, into: &mut Vec<u8>) -> u64 {
         let mut tail = self.tail.lock();
+        if !tail.aof.bytes.is_empty() && self.readers().is_all() {
+            self.append_mark(&mut tail, self.stream_end());
+        }
         tail.aof.take(into);
         self.end()
+    }
+
+    /// Has the AOF say that it holds all writes up to this replication offset. A primary's writes need no such call.
+    pub fn mark_offset(&self, offset: u64) {
+        if self.is_enabled() {
+            self.append_mark(&mut self.tail.lock(), offset);
+        }
+    }
+
+    fn append_mark(&self, tail: &mut Tail, offset: u64) {
+        let (bytes, mut digits) = (&mut tail.aof.bytes, itoa::Buffer::new());
+        let before = bytes.len();
+        [OFFSET_MARK, digits.format(offset), "\r\n"].iter().for_each(|part| bytes.raw(part.as_bytes()));
+        self.end.fetch_add((bytes.len() - before) as u64, Ordering::Release);
     }
 
     /// Returns the end position, from which on the log can be read alone: the next entry selects its database.

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ruddle_testkit::Value;
 
+use super::mock::{ID, Primary, Wire};
 use super::*;
 
 #[test]
@@ -62,4 +63,60 @@ fn a_forced_failover_loses_what_the_target_lacks() {
     old.client().check("SET a 1", READ_ONLY);
     await_step(&new, &old);
     old.client().check("DBSIZE", "0");
+}
+
+/// Has a primary hand over to a target that the test plays. Returns the connection on which the target is asked.
+fn ask_to_take_over(primary: &Server, target: &Primary) -> Wire {
+    let _link = Wire::replica_of(primary, &format!("listening-port {}", target.port()));
+    await_info(primary, "slave0", "state=online");
+    run(primary, &format!("SET a 1 ; FAILOVER TO 127.0.0.1 {} TIMEOUT 1 FORCE", target.port()));
+    asked_again(target)
+}
+
+#[track_caller]
+fn asked_again(target: &Primary) -> Wire {
+    let (wire, psync) = target.accept();
+    assert!(psync.contains(" FAILOVER"), "{psync}");
+    wire
+}
+
+#[test]
+fn a_primary_that_misses_the_answer_stays_a_replica_and_asks_again() {
+    let (primary, target) = (start(""), Primary::new());
+    drop(ask_to_take_over(&primary, &target));
+    primary.client().check("SET a 2", READ_ONLY);
+    primary.client().check("FAILOVER ABORT", "like -ERR FAILOVER cannot be aborted*");
+
+    // This says nothing about the first request.
+    asked_again(&target).write(b"-LOADING for now\r\n");
+    asked_again(&target).write(b"-ERR PSYNC FAILOVER can't be sent to a master.\r\n");
+    let (mut wire, psync) = target.accept();
+    assert!(!psync.contains("FAILOVER"), "{psync}");
+    wire.write(format!("+CONTINUE {ID}\r\n").as_bytes());
+    await_info(&primary, "master_link_status", "up");
+    assert_eq!(info(&primary, "master_failover_state"), "no-failover");
+}
+
+#[test]
+fn an_abort_or_a_timeout_while_the_target_decides_makes_no_second_primary() {
+    let (primary, target) = (start(""), Primary::new());
+    let _undecided = ask_to_take_over(&primary, &target);
+    primary.client().check("FAILOVER ABORT", "like -ERR FAILOVER cannot be aborted*");
+    primary.client().check("SET a 2", READ_ONLY);
+
+    run(&primary, "CONFIG SET repl-timeout 1");
+    await_info(&primary, "master_link_error", "repl-timeout");
+    run(&primary, "CONFIG SET repl-timeout 60");
+    primary.client().check("SET a 2", READ_ONLY);
+    asked_again(&target).write(b"-ERR PSYNC FAILOVER replid must match my replid.\r\n");
+    primary.client().check_eventually("INCR a", "2");
+}
+
+#[test]
+fn an_operator_ends_a_failover_whose_target_is_gone() {
+    let (primary, target) = (start(""), Primary::new());
+    drop((ask_to_take_over(&primary, &target), target));
+    primary.client().check("SET a 2", READ_ONLY);
+    run(&primary, "REPLICAOF NO ONE ; INCR a");
+    assert_eq!(info(&primary, "master_failover_state"), "no-failover");
 }

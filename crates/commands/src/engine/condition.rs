@@ -19,6 +19,8 @@ pub enum Condition {
     ReadOnly,
     /// A replica that must not serve stale data has no link.
     Stale,
+    /// A primary has restarted without writes that a replica has.
+    DataLost,
     Loading,
     /// A script has run past `busy-reply-threshold`.
     Busy,
@@ -32,7 +34,7 @@ impl Condition {
             Self::Stopping => true,
             Self::DiskFailure => spec.flags.contains(WRITE) || spec.name == "ping",
             Self::NoReplicas | Self::ReadOnly => spec.flags.contains(WRITE),
-            Self::Stale => !spec.flags.contains(STALE),
+            Self::Stale | Self::DataLost => !spec.flags.contains(STALE),
             Self::Loading => !spec.flags.contains(LOADING),
             Self::Busy => !spec.flags.contains(ALLOW_BUSY),
             Self::Paused => false,

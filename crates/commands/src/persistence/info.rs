@@ -16,6 +16,8 @@ pub struct Loaded {
     pub keys: u64,
     pub expired: u64,
     pub commands: u64,
+    /// The last replication offset that an AOF named.
+    pub offset: Option<u64>,
 }
 
 #[derive(Default)]

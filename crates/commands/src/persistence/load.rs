@@ -26,7 +26,10 @@ impl Engine {
         self.begin_loading();
         self.with_context(&mut Session::internal(), |cx| {
             cx.db.widen_blocking();
-            cx.load_at_start().map(|()| cx.adopt_loaded_keys()).map_err(|error| match error {
+            let loaded = cx.load_at_start();
+            let offset = self.persistence.progress.last_load.lock().offset;
+            self.start_replication(offset);
+            loaded.map(|()| cx.adopt_loaded_keys()).map_err(|error| match error {
                 FileError::Damaged { .. } => format!("cannot load {error}. The file was left as it is"),
                 FileError::Io { .. } => format!("cannot use {error}"),
             })

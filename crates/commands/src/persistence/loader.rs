@@ -71,7 +71,7 @@ impl Context<'_> {
         self.reload_settings();
         *progress.last_load.lock() = loaded;
         if outcome.is_ok() {
-            let Loaded { keys, expired, commands } = loaded;
+            let Loaded { keys, expired, commands, .. } = loaded;
             let seconds = start.elapsed().as_secs_f64();
             tracing::info!(
                 "DB loaded from disk: {seconds:.3} seconds, {keys} keys, {expired} expired, {commands} commands"
@@ -195,6 +195,11 @@ impl Replay for Loader<'_, '_> {
         self.cx.reply.truncate(0);
         self.loaded.commands += 1;
         self.pace(1)
+    }
+
+    fn comment(&mut self, line: &[u8]) {
+        let offset = line.strip_prefix(ruddle_keyspace::OFFSET_MARK.as_bytes()).and_then(ruddle_text::parse_i64);
+        self.loaded.offset = offset.and_then(|offset| offset.try_into().ok()).or(self.loaded.offset);
     }
 }
 

@@ -15,7 +15,7 @@ use super::link::Attempt;
 use crate::engine::{Caller, Engine, Session};
 use crate::persistence::{belongs_in_log, shown_name};
 use crate::prelude::*;
-use crate::table::table;
+use crate::table::{Group, table};
 
 const UNLIMITED: RequestLimits = RequestLimits::Authenticated { max_bulk_len: usize::MAX };
 
@@ -23,6 +23,9 @@ const UNLIMITED: RequestLimits = RequestLimits::Authenticated { max_bulk_len: us
 pub struct Applied {
     pub len: usize,
     pub wants_ack: bool,
+    /// Where the last transaction with a write ends.
+    write_end: Option<usize>,
+    is_writing: bool,
     /// Nothing could be applied for now, so nothing more should be read.
     pub is_held_back: bool,
 }
@@ -86,6 +89,11 @@ impl Applier {
 
         // Even if the link has been closed meanwhile, this much has been applied, and the token keeps the role as it is.
         engine.replicate(|state, now_ms| {
+            let last_write = applied.write_end.map(|end| state.machine.offset() + end as u64);
+            if let (Some(offset), Some(link)) = (last_write, &mut state.machine.follower) {
+                link.last_write = offset;
+                engine.keyspace.log().mark_offset(offset);
+            }
             state.machine.append(&input[..applied.len], now_ms);
             state.stream_db = cx.db.db();
             if !state.machine.replicas.all().is_empty() {
@@ -112,6 +120,9 @@ impl Applier {
                 if let Some(end) = request.commits_at {
                     cx.commit();
                     applied.len = end;
+                    if std::mem::take(&mut applied.is_writing) {
+                        applied.write_end = Some(end);
+                    }
                 }
             }
             if !filled? {
@@ -213,6 +224,7 @@ impl Context<'_> {
             None => self.lock(spec, args),
         };
         locked.expect("the token's holder waits for its shards");
+        applied.is_writing |= spec.flags.contains(WRITE) || spec.group == Group::Scripting;
         self.reply.truncate(0);
         self.call(spec, args);
         match self.reply.as_bytes() {

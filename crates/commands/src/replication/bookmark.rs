@@ -58,7 +58,10 @@ impl State {
     /// The caller holds the token and all shards. A primary's stream selects its database again after this.
     pub(super) fn bookmark(&mut self, log: &Log, now_ms: u64) -> Option<Bookmark> {
         self.absorb(log, Log::take_and_cut_stream, now_ms);
-        Some(Bookmark { position: self.machine.position()?, db: self.stream_db })
+        let position = self.machine.position_for_file()?;
+        // A replica that gets this snapshot will claim its offset, and a rewritten AOF has yet to name any.
+        log.mark_offset(position.offset);
+        Some(Bookmark { position, db: self.stream_db })
     }
 }
 

@@ -21,7 +21,7 @@ pub fn info_section(page: &mut Page, engine: &Engine) {
                 state.download.describe(page);
             }
             // Sentinels never promote priority 0.
-            page.field("slave_priority", if link.phase == Phase::Stopped { 0 } else { settings.replica_priority });
+            page.field("slave_priority", if machine.has_synced() { settings.replica_priority } else { 0 });
             page.field("slave_read_only", u8::from(settings.replica_read_only));
             page.field("replica_announced", u8::from(settings.replica_announced));
         }

@@ -169,7 +169,7 @@ impl Wire<'_> {
 
     fn shake_hands(&mut self, settings: &Settings) -> io::Result<Agreement> {
         let own_port = settings.replication_port();
-        let introduce = |state: &mut State, _| {
+        let introduce = |state: &mut State, now_ms| {
             state.machine.follower.as_mut().expect("there is a link").phase = Phase::Handshake;
             Introduction {
                 user: settings.masteruser.clone(),
@@ -178,6 +178,7 @@ impl Wire<'_> {
                 port: if settings.replica_announce_port == 0 { own_port } else { settings.replica_announce_port },
                 position: state.machine.position(),
                 handover: state.machine.handover(),
+                claim: state.machine.claim(now_ms),
             }
         };
         // An earlier link may still be applying commands, and adds them to the position before it lets the token go.
@@ -189,8 +190,17 @@ impl Wire<'_> {
             output.truncate(0);
             self.receive()?;
             let mut input = self.unread();
-            let agreement = handshake.receive(&mut input, &mut output).map_err(io::Error::other)?;
+            let (had_asked, outcome) = (handshake.has_asked(), handshake.receive(&mut input, &mut output));
             self.start = self.end - input.len();
+            self.attempt.with_state(self.engine, |state, now_ms| {
+                if handshake.has_asked() && !had_asked {
+                    state.machine.note_psync();
+                }
+                if let Err(error) = &outcome {
+                    state.machine.handshake_failed(error, now_ms);
+                }
+            })?;
+            let agreement = outcome.map_err(io::Error::other)?;
             if handshake.awaits_snapshot() && !std::mem::replace(&mut is_promised, true) {
                 tracing::info!("MASTER <-> REPLICA sync: Full resync from master");
                 self.attempt.with_state(self.engine, |state, _| {

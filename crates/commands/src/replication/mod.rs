@@ -16,6 +16,7 @@ mod info;
 mod link;
 mod own_keys;
 mod psync;
+mod rebirth;
 mod receive;
 pub(crate) mod role;
 mod shutdown;
@@ -123,6 +124,7 @@ struct State {
     /// Whether the snapshot thread is working for replicas.
     is_transferring: bool,
     shutdown: shutdown::Delay,
+    watch: rebirth::Watch,
 }
 
 /// A replica's link, as others need to know it.
@@ -132,6 +134,8 @@ pub struct PrimaryLink {
     pub is_up: bool,
     /// How long ago that primary was last heard, unless this server has never been in step with it.
     pub silence_ms: Option<u64>,
+    /// The primary has restarted without writes that this server has, which keeps them and waits for a promotion.
+    pub primary_lost_data: bool,
 }
 
 impl Replication {
@@ -151,6 +155,7 @@ impl Replication {
             is_paused_for_failover: false,
             is_transferring: false,
             shutdown: shutdown::Delay::default(),
+            watch: rebirth::Watch::default(),
         };
         Self {
             state: Mutex::new(state),
@@ -246,10 +251,11 @@ impl Engine {
             && machine.replicas.count_good(settings.min_replicas_max_lag, now_ms) < settings.min_replicas_to_write;
         self.conditions.set(Condition::NoReplicas, lacks_replicas, NO_REPLICAS);
         // Until a failover is decided, writes wait in its pause.
-        let is_read_only = is_replica && settings.replica_read_only && machine.failover.is_none();
+        let is_read_only = is_replica && settings.replica_read_only && !machine.is_failover_pending();
         self.conditions.set(Condition::ReadOnly, is_read_only, READ_ONLY);
         self.conditions.set(Condition::Stale, is_replica && !is_up && !settings.replica_serve_stale_data, STALE_DATA);
-        if machine.failover.is_none() && std::mem::take(&mut state.is_paused_for_failover) {
+        self.conditions.set(Condition::DataLost, machine.is_fenced(now_ms), rebirth::DATA_LOST);
+        if !machine.is_failover_pending() && std::mem::take(&mut state.is_paused_for_failover) {
             self.end_pause(PauseOwner::Failover);
         }
     }
@@ -284,6 +290,7 @@ impl Engine {
                 primary: link.primary.clone(),
                 is_up: link.is_up(),
                 silence_ms: link.silence_ms(now_ms),
+                primary_lost_data: state.machine.primary_lost_data(),
             })
         })
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ruddle_config::parse_host;
-use ruddle_topology::replication::{Answer, Flavor, Id, Position, Profile};
+use ruddle_topology::replication::{Answer, Claim, Flavor, Id, Position, Profile};
 
 use super::{Feed, Outlet};
 use crate::args::Keyword;
@@ -26,6 +26,11 @@ impl Session {
 
 pub fn replconf(cx: &mut Context, args: Args) -> Result {
     let (pairs, []) = args[1..].as_chunks() else { return Err(Error::SYNTAX) };
+    if let [[option, value]] = pairs
+        && let Some(claim) = Claim::parse(option, value)
+    {
+        return super::rebirth::answer_claim(cx, claim);
+    }
     let profile = &mut cx.session.suitor.get_or_insert_default().profile;
     for &[option, value] in pairs {
         match &*option.to_ascii_lowercase() {

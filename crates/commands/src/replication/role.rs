@@ -12,6 +12,11 @@ use crate::prelude::*;
 
 const DEMOTED: &str = "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)";
 
+const TOO_LATE: Error = Error::new(
+    "ERR FAILOVER cannot be aborted, since the target may have taken over. This server is a replica until the target \
+     answers. If the target is gone for good, send REPLICAOF NO ONE.",
+);
+
 /// For a pause that only its owner ends.
 pub(crate) const INDEFINITE: Duration = Duration::from_secs(365 * 86_400);
 
@@ -24,7 +29,7 @@ fn address(host: &[u8], port: &[u8]) -> Result<Address> {
 pub fn replicaof(cx: &mut Context, args: Args) -> Result {
     if cx.settings.cluster_enabled {
         return Err(Error::new("ERR REPLICAOF not allowed in cluster mode."));
-    } else if cx.engine.replicate(|state, _| state.machine.failover.is_some()) {
+    } else if cx.engine.replicate(|state, _| state.machine.is_failover_pending()) {
         return Err(Error::new("ERR REPLICAOF not allowed while failing over."));
     }
     if args[1].is("NO") && args[2].is("ONE") {
@@ -41,9 +46,7 @@ pub fn failover(cx: &mut Context, args: Args) -> Result {
     if cx.settings.cluster_enabled {
         return Err(Error::new("ERR FAILOVER not allowed in cluster mode. Use CLUSTER FAILOVER command instead."));
     } else if matches!(args[1..], [word] if word.is("ABORT")) {
-        if !cx.abort_failover("it was asked to") {
-            return Err(Error::new("ERR No failover in progress."));
-        }
+        cx.abort_failover()?;
         cx.reply.ok();
         return Ok(());
     }
@@ -131,15 +134,15 @@ impl Context<'_> {
         self.change_role(|state, now_ms| state.machine.promote(now_ms));
     }
 
-    /// Returns whether there was one.
-    fn abort_failover(&mut self, reason: &str) -> bool {
+    fn abort_failover(&mut self) -> Result {
         self.change_role(|state, now_ms| {
-            let was_on = state.machine.failover.is_some();
-            if was_on {
-                tracing::warn!("FAILOVER aborted: {reason}");
-                state.machine.abort_failover(now_ms);
+            if state.machine.failover.is_none() {
+                return Err(Error::new("ERR No failover in progress."));
+            } else if !state.machine.abort_failover(now_ms) {
+                return Err(TOO_LATE);
             }
-            was_on
+            tracing::warn!("FAILOVER aborted: it was asked to");
+            Ok(())
         })
     }
 }

@@ -24,6 +24,7 @@ impl Engine {
         thread::scope(|scope| {
             while !self.has_replication_ended() {
                 self.advance_failover();
+                self.note_oversight();
                 let is_paused = self.is_paused();
                 let attempt = self.replicate(|state, now_ms| {
                     let keeps_alive = now_ms >= kept_alive_ms + KEEP_ALIVE_MS;

@@ -21,6 +21,9 @@ pub trait Replay {
 
     /// The commands of a transaction come only if all of it is there, and without `MULTI` and `EXEC`.
     fn command(&mut self, args: &[&[u8]]) -> Result<(), String>;
+
+    /// A line between two transactions that begins with `#`.
+    fn comment(&mut self, _line: &[u8]) {}
 }
 
 /// An end of the AOF that cannot be read. Everything before it was replayed.
@@ -148,10 +151,14 @@ enum Item {
 
 /// After an error, `input` stands behind the last whole command or transaction.
 fn replay_commands(input: &mut Input<'_>, target: &mut impl Replay) -> Result<(), Damage> {
-    let mut apply = |args: &[&[u8]]| target.command(args).map_err(Problem::Refused);
     while !input.available().is_empty() || input.fill(1).map_err(|error| Damage::at(input.offset(), error))? {
+        let mut apply = |args: &[&[u8]]| target.command(args).map_err(Problem::Refused);
         let len = match peek(input, 0, &mut apply)? {
-            (Item::Command | Item::Comment, len) => len,
+            (Item::Command, len) => len,
+            (Item::Comment, len) => {
+                target.comment(input.available()[..len].trim_ascii_end());
+                len
+            }
             (Item::Exec, _) => return Err(Damage::at(input.offset(), Problem::Malformed("an EXEC has no MULTI"))),
             (Item::Multi, start) => {
                 find_exec(input, start, &mut |_| Ok(()))?;

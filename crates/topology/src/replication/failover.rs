@@ -1,4 +1,7 @@
 //! `FAILOVER`: the primary pauses writes, waits until a replica has all of them, and asks it to take over.
+//!
+//! Once that request has left, the target may be a primary. So this server takes writes again only after a refusal.
+//! If the link breaks before the answer, it stays a replica and asks again.
 
 use super::{Address, Machine};
 
@@ -14,7 +17,13 @@ pub struct FailoverRequest {
 pub enum Failover {
     WaitingForSync(FailoverRequest),
     /// This server follows the target, which has yet to agree.
-    InProgress(Handover),
+    InProgress {
+        handover: Handover,
+        /// The requests that have been sent, and that the target may have granted.
+        unanswered: u64,
+        /// The answer is not coming soon, so writes are refused rather than kept waiting.
+        is_in_doubt: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,22 +95,60 @@ impl<L: PartialEq> Machine<L> {
     pub fn hand_over(&mut self, target: Address) {
         let has_caught_up = self.replicas.has_caught_up(&target, self.offset());
         self.follow(target);
-        self.failover = Some(Failover::InProgress(if has_caught_up { Handover::Lossless } else { Handover::Forced }));
+        let (handover, offset) = (if has_caught_up { Handover::Lossless } else { Handover::Forced }, self.offset());
+        self.follower.iter_mut().for_each(|follower| follower.be_synced(offset));
+        self.failover = Some(Failover::InProgress { handover, unanswered: 0, is_in_doubt: false });
     }
 
     /// What to ask of the primary that is being dialled.
     pub fn handover(&self) -> Option<Handover> {
-        if let Some(Failover::InProgress(handover)) = self.failover { Some(handover) } else { None }
+        if let Some(Failover::InProgress { handover, .. }) = self.failover { Some(handover) } else { None }
     }
 
-    /// Whether the target has refused or cannot be reached, so that the failover must be aborted.
-    pub fn has_failover_failed(&self) -> bool {
-        self.handover().is_some() && self.follower.as_ref().is_some_and(|follower| follower.error.is_some())
+    /// Whether writes wait for the end of a failover.
+    pub fn is_failover_pending(&self) -> bool {
+        !matches!(self.failover, None | Some(Failover::InProgress { is_in_doubt: true, .. }))
     }
 
-    pub fn abort_failover(&mut self, now_ms: u64) {
-        if let Some(Failover::InProgress(_)) = self.failover.take() {
-            self.promote(now_ms);
+    /// Call this before `PSYNC` is sent.
+    pub fn note_psync(&mut self) {
+        if let Some(Failover::InProgress { unanswered, .. }) = &mut self.failover {
+            *unanswered += 1;
         }
+    }
+
+    pub(super) fn note_handover_refusal(&mut self, answer: &str) {
+        let Some(Failover::InProgress { unanswered, .. }) = &mut self.failover else { return };
+        if *unanswered > 1 && answer.contains("can't be sent to a") {
+            // It has granted an earlier request, and is followed like any primary from here on.
+            self.failover = None;
+        } else if answer.contains("replid must match") || answer.contains("would lose writes") {
+            // It is a replica that would refuse the earlier requests too.
+            *unanswered = 0;
+        } else if answer.trim_start_matches('"').starts_with('-') {
+            *unanswered = unanswered.saturating_sub(1);
+        }
+    }
+
+    pub(super) fn doubt_handover(&mut self) {
+        if let Some(Failover::InProgress { unanswered: 1.., is_in_doubt, .. }) = &mut self.failover {
+            *is_in_doubt = true;
+        }
+    }
+
+    /// Whether the target has refused or could not be asked, so that the failover must be aborted.
+    pub fn has_failover_failed(&self) -> bool {
+        matches!(self.failover, Some(Failover::InProgress { unanswered: 0, .. }))
+            && self.follower.as_ref().is_some_and(|follower| follower.error.is_some())
+    }
+
+    /// Returns false if it is too late for that, since the target may have taken over.
+    pub fn abort_failover(&mut self, now_ms: u64) -> bool {
+        match self.failover {
+            Some(Failover::InProgress { unanswered: 1.., .. }) => self.doubt_handover(),
+            Some(Failover::InProgress { .. }) => _ = self.promote(now_ms),
+            _ => self.failover = None,
+        }
+        self.failover.is_none()
     }
 }

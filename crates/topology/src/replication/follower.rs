@@ -1,6 +1,7 @@
 //! The state of a replica's link to its primary.
 
 use super::Address;
+use super::rebirth::Hold;
 
 /// After a failed attempt. A link that was up is dialled again at once.
 const RETRY_MS: u64 = 500;
@@ -20,6 +21,17 @@ pub enum Phase {
     Stopped,
 }
 
+/// What a replica's data has to do with its primary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// Nothing that it knows of, so it must not be promoted.
+    Stranger,
+    /// The data is from before a failover, which has given it this primary.
+    Repointed,
+    /// The data came from this primary.
+    Synced,
+}
+
 #[derive(Clone, Debug)]
 pub struct Follower {
     pub primary: Address,
@@ -33,12 +45,16 @@ pub struct Follower {
     /// Set once the link has been up.
     pub down_since_ms: Option<u64>,
     pub attempts: u64,
+    pub standing: Standing,
+    /// The data has not changed after this offset. The rest of the stream is pings and messages.
+    pub last_write: u64,
+    pub(super) hold: Option<Hold>,
     retry_ms: u64,
     acked_ms: u64,
 }
 
 impl Follower {
-    pub(super) fn new(primary: Address, generation: u64) -> Self {
+    pub(super) fn new(primary: Address, generation: u64, standing: Standing) -> Self {
         Self {
             primary,
             generation,
@@ -48,6 +64,9 @@ impl Follower {
             up_since_ms: None,
             down_since_ms: None,
             attempts: 0,
+            standing,
+            last_write: 0,
+            hold: None,
             retry_ms: 0,
             acked_ms: 0,
         }
@@ -90,6 +109,12 @@ impl Follower {
     pub(super) fn go_up(&mut self, now_ms: u64) {
         (self.phase, self.error, self.heard_ms, self.acked_ms) = (Phase::Up, None, now_ms, now_ms);
         (self.up_since_ms, self.down_since_ms) = (Some(now_ms), None);
+        self.hold = None;
+    }
+
+    /// All of the data is the primary's, as of `offset`.
+    pub(super) fn be_synced(&mut self, offset: u64) {
+        (self.standing, self.last_write) = (Standing::Synced, offset);
     }
 
     pub(super) fn go_down(&mut self, error: String, now_ms: u64) {

@@ -3,6 +3,7 @@
 //! ```text
 //! > PING                                    < +PONG
 //! > AUTH, REPLCONF ...                      < one line for each
+//! > REPLCONF claim-offset offset            < +INTACT           or    +LOST, which ends the handshake
 //! > PSYNC id offset+1                       < +CONTINUE id      or    +FULLRESYNC id offset
 //!                                                                     $length or $EOF:mark, the RDB file, [mark]
 //! ```
@@ -12,7 +13,7 @@
 use ruddle_resp::Reply;
 use ruddle_text::{parse_u64, quote};
 
-use super::{Handover, Id, Position};
+use super::{Claim, Handover, Id, Position};
 
 const LONGEST_LINE: usize = 4096;
 
@@ -29,6 +30,7 @@ pub struct Introduction {
     pub position: Option<Position>,
     /// Asks the other end, a replica of ours, to take over as the primary.
     pub handover: Option<Handover>,
+    pub claim: Option<Claim>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,6 +39,8 @@ pub enum LinkError {
     Refused(&'static str, String),
     #[error("it sent a line of more than {LONGEST_LINE} bytes")]
     LongLine,
+    #[error("it has restarted without writes that this replica has, so the data here is kept for a failover")]
+    DataLost { is_confirmed: bool },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,6 +56,7 @@ enum Awaiting {
     Pong,
     Login { options: usize },
     Options(usize),
+    Verdict,
     Decision,
     Payload(Position),
 }
@@ -66,6 +71,11 @@ impl Handshake {
     pub fn begin(introduction: Introduction, output: &mut Reply) -> Self {
         output.bulks(["PING"]);
         Self { introduction, awaiting: Awaiting::Pong }
+    }
+
+    /// Whether `PSYNC` has been written to the output.
+    pub fn has_asked(&self) -> bool {
+        matches!(self.awaiting, Awaiting::Decision | Awaiting::Payload(_))
     }
 
     /// Whether the primary has promised a snapshot.
@@ -93,7 +103,7 @@ impl Handshake {
         let refused = |request| LinkError::Refused(request, quote(line));
         self.awaiting = match self.awaiting {
             Awaiting::Pong => {
-                let fine: [&[u8]; 4] = [b"+", b"-NOAUTH", b"-NOPERM", b"-ERR operation not permitted"];
+                let fine: [&[u8]; 5] = [b"+", b"-NOAUTH", b"-NOPERM", b"-DATALOST", b"-ERR operation not permitted"];
                 if !fine.iter().any(|start| line.starts_with(start)) {
                     return Err(refused("PING"));
                 }
@@ -103,9 +113,24 @@ impl Handshake {
             Awaiting::Login { options } => Awaiting::Options(options),
             // A primary need not know every option.
             Awaiting::Options(left @ 2..) => Awaiting::Options(left - 1),
-            Awaiting::Options(_) => {
-                self.ask_for_stream(output);
-                Awaiting::Decision
+            // The claim waits for the login, so that a primary is never fenced by a replica that misses the verdict.
+            Awaiting::Options(_) => match self.introduction.claim {
+                Some(claim) => {
+                    output.bulks(["REPLCONF", claim.option(), &claim.offset.to_string()]);
+                    Awaiting::Verdict
+                }
+                None => self.ask_for_stream(output),
+            },
+            Awaiting::Verdict if line.starts_with(b"-LOADING") || line.starts_with(b"-BUSY") => {
+                return Err(refused("REPLCONF"));
+            }
+            Awaiting::Verdict => {
+                let says = |word: &str| line.strip_prefix(b"+") == Some(word.as_bytes());
+                if says(Claim::LOST) {
+                    return Err(LinkError::DataLost { is_confirmed: true });
+                }
+                self.introduction.claim.take_if(|_| says(Claim::INTACT));
+                self.ask_for_stream(output)
             }
             Awaiting::Decision => match line.split(|&byte| byte == b' ').collect::<Vec<_>>()[..] {
                 [b"+CONTINUE", ref id @ ..] if self.introduction.position.is_some() => {
@@ -115,6 +140,11 @@ impl Handshake {
                 [b"+FULLRESYNC", id, offset] => {
                     let offset = parse_u64(offset).filter(|&offset| offset < i64::MAX as u64);
                     let (id, offset) = Id::parse(id).zip(offset).ok_or_else(|| refused("PSYNC"))?;
+                    // A primary that has not answered the claim shows a restart by a new history that is no longer.
+                    let Introduction { position, claim, .. } = self.introduction;
+                    if position.is_some_and(|own| own.id != id) && claim.is_some_and(|claim| offset <= claim.offset) {
+                        return Err(LinkError::DataLost { is_confirmed: false });
+                    }
                     Awaiting::Payload(Position { id, offset })
                 }
                 _ => return Err(refused("PSYNC")),
@@ -143,7 +173,7 @@ impl Handshake {
         if password.is_empty() { Awaiting::Options(options) } else { Awaiting::Login { options } }
     }
 
-    fn ask_for_stream(&self, output: &mut Reply) {
+    fn ask_for_stream(&self, output: &mut Reply) -> Awaiting {
         let (id, next) = match self.introduction.position {
             Some(Position { id, offset }) => (id.to_string(), (offset + 1).to_string()),
             None => ("?".into(), "-1".into()),
@@ -155,6 +185,7 @@ impl Handshake {
             Some(Handover::Lossless) => 5,
         };
         output.bulks(&["PSYNC", &id, &next, "FAILOVER", "LOSSLESS"][..count]);
+        Awaiting::Decision
     }
 }
 

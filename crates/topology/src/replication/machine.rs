@@ -2,9 +2,10 @@
 
 use fastrand::Rng;
 
+use super::rebirth::Start;
 use super::{
-    Address, Backlog, Dropped, Failover, Flavor, Follower, Format, History, Id, Phase, Position, Profile, Replica,
-    Replicas, Stage,
+    Address, Backlog, Dropped, Failover, Flavor, Follower, Format, History, Id, LinkError, Oversight, Phase, Position,
+    Profile, Replica, Replicas, Stage, Standing,
 };
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -63,6 +64,13 @@ pub struct Machine<L> {
     pub follower: Option<Follower>,
     pub failover: Option<Failover>,
     pub counts: Counts,
+    /// The caller keeps this up to date.
+    pub oversight: Oversight,
+    pub(super) start: Option<Start>,
+    /// The history of the last primary that handed over to this server.
+    predecessor: Option<Id>,
+    /// Whether the data includes a stream up to the offset, even if it has gone on from there unrecorded.
+    is_shared: bool,
     history: History,
     backlog: Backlog,
     /// Whether every change goes into the stream, so that the position says what the data is.
@@ -84,6 +92,10 @@ impl<L: PartialEq> Machine<L> {
             follower: None,
             failover: None,
             counts: Counts::default(),
+            oversight: Oversight::None,
+            start: None,
+            predecessor: None,
+            is_shared: false,
             history: History::new(Id::random(&mut rng)),
             backlog: Backlog::default(),
             is_recording: false,
@@ -110,6 +122,17 @@ impl<L: PartialEq> Machine<L> {
     /// What the data is, if the stream says so.
     pub fn position(&self) -> Option<Position> {
         self.is_recording.then_some(Position { id: self.history.id, offset: self.offset() })
+    }
+
+    /// How far the data reaches in a stream that other servers may have too.
+    pub fn shared_offset(&self) -> Option<u64> {
+        self.is_shared.then_some(self.offset())
+    }
+
+    /// What a file should name. Data that the stream does not tell gets a history that nobody can continue.
+    pub fn position_for_file(&mut self) -> Option<Position> {
+        self.position()
+            .or_else(|| self.shared_offset().map(|offset| Position { id: Id::random(&mut self.rng), offset }))
     }
 
     /// Whether this server's own writes must be given to [`Self::append`].
@@ -141,12 +164,16 @@ impl<L: PartialEq> Machine<L> {
         (self.history, self.backlog, self.is_recording) =
             (History::new(id), Backlog::starting_at(offset), is_recording);
         self.barriers = [0; _];
+        self.is_shared |= is_recording;
     }
 
     /// The data no longer is what the stream says, so nobody may continue from here, and neither may this server.
     pub fn forget_history(&mut self) {
         let id = Id::random(&mut self.rng);
         self.begin_history(id, self.offset(), false);
+        if let Some(follower) = &mut self.follower {
+            (follower.standing, follower.hold, self.is_shared) = (Standing::Stranger, None, false);
+        }
     }
 
     /// Takes another name for the same history, as `DEBUG CHANGE-REPL-ID` does.
@@ -158,9 +185,17 @@ impl<L: PartialEq> Machine<L> {
     /// stopped, so it branches.
     pub fn restore(&mut self, position: Position, now_ms: u64) {
         self.begin_history(position.id, position.offset, true);
-        if self.follower.is_none() {
-            self.branch(now_ms);
+        match &mut self.follower {
+            Some(follower) => follower.be_synced(position.offset),
+            None => self.branch(now_ms),
         }
+    }
+
+    /// The data has been loaded from a file that reaches at least this far, but names no history to continue.
+    pub fn restore_offset(&mut self, offset: u64) {
+        self.begin_history(self.history.id, offset, false);
+        self.is_shared = true;
+        self.follower.iter_mut().for_each(|follower| follower.be_synced(offset));
     }
 
     /// Replicas are dropped so that they learn the new name. They continue where they were.
@@ -170,14 +205,19 @@ impl<L: PartialEq> Machine<L> {
         self.company_ms = now_ms;
     }
 
-    /// Returns false if that is the primary already, and its link has not been stopped.
+    /// Returns false if that is the primary already, and its link is neither stopped nor held.
     pub fn follow(&mut self, primary: Address) -> bool {
-        let is_same = |old: &Follower| old.primary.is_same(&primary) && old.phase != Phase::Stopped;
+        let is_same =
+            |old: &Follower| old.primary.is_same(&primary) && old.phase != Phase::Stopped && old.hold.is_none();
         if self.follower.as_ref().is_some_and(is_same) {
             return false;
         }
         self.generation += 1;
-        (self.follower, self.failover) = (Some(Follower::new(primary, self.generation)), None);
+        // A server that nothing oversees may have had its data from anywhere.
+        let is_member = self.oversight != Oversight::None && self.has_synced();
+        let standing = if is_member { Standing::Repointed } else { Standing::Stranger };
+        (self.follower, self.failover) = (Some(Follower::new(primary, self.generation, standing)), None);
+        self.start = None;
         true
     }
 
@@ -198,15 +238,31 @@ impl<L: PartialEq> Machine<L> {
 
     /// Whether to dial the primary now.
     pub fn poll_dial(&mut self, now_ms: u64) -> bool {
-        let is_due = self.follower.as_mut().is_some_and(|follower| follower.poll_dial(now_ms));
+        let is_claiming = self.claim(now_ms).is_some();
+        let Some(follower) = &mut self.follower else { return false };
+        // Each request would have a primary that does not know the claim make a snapshot.
+        let waits = is_claiming && follower.hold.is_some_and(|hold| !hold.is_confirmed);
+        let is_due = !waits && follower.poll_dial(now_ms);
         self.counts.attempts += u64::from(is_due);
         is_due
+    }
+
+    /// The handshake has failed. [`Self::link_failed`] follows.
+    pub fn handshake_failed(&mut self, error: &LinkError, now_ms: u64) {
+        match error {
+            LinkError::DataLost { is_confirmed } => self.hold(*is_confirmed, now_ms),
+            LinkError::Refused("PSYNC", answer) => {
+                self.follower.iter_mut().for_each(|follower| follower.hold = None);
+                self.note_handover_refusal(answer);
+            }
+            LinkError::Refused(..) | LinkError::LongLine => {}
+        }
     }
 
     /// The primary has promised a snapshot. If it was asked to take over, it has.
     pub fn await_snapshot(&mut self) {
         if let Some(follower) = &mut self.follower {
-            (follower.phase, self.failover) = (Phase::Sync, None);
+            (follower.phase, follower.hold, self.failover) = (Phase::Sync, None, None);
         }
     }
 
@@ -216,12 +272,16 @@ impl<L: PartialEq> Machine<L> {
             self.history.branch(id, self.backlog.end());
             self.replicas.drop_where(Dropped::NewHistory, |_| true);
         }
+        if let Some(follower) = self.follower.as_mut().filter(|follower| follower.standing != Standing::Synced) {
+            follower.be_synced(self.backlog.end());
+        }
         self.go_up(now_ms);
     }
 
     /// The data has been replaced by the primary's snapshot.
     pub fn adopt(&mut self, position: Position, now_ms: u64) {
         self.begin_history(position.id, position.offset, true);
+        self.follower.iter_mut().for_each(|follower| follower.be_synced(position.offset));
         self.go_up(now_ms);
     }
 
@@ -235,6 +295,7 @@ impl<L: PartialEq> Machine<L> {
     pub fn link_failed(&mut self, error: String, now_ms: u64) {
         if let Some(follower) = self.follower.as_mut().filter(|follower| follower.phase != Phase::Stopped) {
             follower.go_down(error, now_ms);
+            self.doubt_handover();
         }
     }
 
@@ -249,13 +310,15 @@ impl<L: PartialEq> Machine<L> {
 
     /// This server's primary asks it to take over, provided that it has the stream up to `least_offset`.
     pub fn take_over(&mut self, id: Option<Id>, least_offset: u64, now_ms: u64) -> Result<(), SyncError> {
-        if self.follower.is_none() {
+        // One that asks again has missed the answer, and must not take it for a refusal if the role has moved on.
+        if self.follower.is_none() || id.is_some() && id == self.predecessor {
             return Err(SyncError::AlreadyPrimary);
         } else if id != Some(self.history.id) {
             return Err(SyncError::OtherHistory);
         } else if self.offset() < least_offset {
             return Err(SyncError::Behind);
         }
+        self.predecessor = id;
         self.promote(now_ms);
         Ok(())
     }
@@ -285,7 +348,8 @@ impl<L: PartialEq> Machine<L> {
         self.counts.full_syncs += 1;
         if !self.is_recording {
             let id = Id::random(&mut self.rng);
-            self.begin_history(id, self.offset(), true);
+            // Files of the time without a stream name its last offset, and may lack writes that this replica gets.
+            self.begin_history(id, self.offset() + u64::from(self.is_shared), true);
         }
         self.company_ms = now_ms;
         self.replicas.add(link, profile, None, now_ms);

@@ -12,16 +12,18 @@ mod follower;
 mod handshake;
 mod history;
 mod machine;
+mod rebirth;
 mod replicas;
 mod report;
 mod screen;
 
 pub use backlog::Backlog;
 pub use failover::{Failover, FailoverError, FailoverRequest, FailoverStep, Handover};
-pub use follower::{Follower, Phase};
+pub use follower::{Follower, Phase, Standing};
 pub use handshake::{Agreement, Handshake, Introduction, LinkError, Payload};
 pub use history::{History, Id, Position};
 pub use machine::{Answer, Counts, Limits, Machine, SyncError};
+pub use rebirth::{Claim, Oversight};
 pub use replicas::{Dropped, Flavor, Format, Profile, Replica, Replicas, Stage};
 pub use screen::Screen;
 

@@ -12,7 +12,13 @@ impl<L: PartialEq> Machine<L> {
     /// Reports the fields of `INFO replication` about the role and the primary.
     pub fn describe_role(&self, now_ms: u64, field: Field) {
         field("role", &if self.follower.is_some() { "slave" } else { "master" });
-        let Some(follower) = &self.follower else { return };
+        let Some(follower) = &self.follower else {
+            field("lost_data", &u8::from(self.is_fenced(now_ms)));
+            if let Some(start) = self.start {
+                field("repl_start_offset", &start.offset.map_or(-1, |offset| offset as i64));
+            }
+            return;
+        };
         let seconds_since = |time_ms: Option<u64>| time_ms.map_or(-1, |ms| (now_ms.saturating_sub(ms) / 1000) as i64);
         field("master_host", &follower.primary.host);
         field("master_port", &follower.primary.port);
@@ -31,6 +37,7 @@ impl<L: PartialEq> Machine<L> {
             false => field("master_link_down_since_seconds", &seconds_since(follower.down_since_ms)),
         }
         field("master_link_stopped", &u8::from(follower.phase == Phase::Stopped));
+        field("master_lost_data", &u8::from(self.primary_lost_data()));
         if let Some(error) = &follower.error {
             field("master_link_error", error);
         }
@@ -54,7 +61,7 @@ impl<L: PartialEq> Machine<L> {
         let failover = match self.failover {
             None => "no-failover",
             Some(Failover::WaitingForSync(_)) => "waiting-for-sync",
-            Some(Failover::InProgress(_)) => "failover-in-progress",
+            Some(Failover::InProgress { .. }) => "failover-in-progress",
         };
         let (history, backlog) = (self.history(), self.backlog());
         field("master_failover_state", &failover);

@@ -140,7 +140,7 @@ impl Node {
     /// As `REPLICAOF`.
     pub fn follow(&mut self, primary: Option<NodeId>, net: &mut Net) {
         match primary {
-            _ if self.machine.failover.is_some() => {}
+            _ if self.machine.is_failover_pending() => {}
             Some(primary) => _ = self.machine.follow(address(primary)),
             None => _ = self.machine.promote(net.now_ms()),
         }
@@ -157,6 +157,7 @@ impl Node {
             Event::Closed(socket) => self.close(socket, net),
             Event::Message(socket, bytes) if Some(socket) == uplink => {
                 if let Err(error) = self.hear_primary(&bytes, net) {
+                    self.machine.handshake_failed(&error, now_ms);
                     self.machine.link_failed(error.to_string(), now_ms);
                 }
             }
@@ -183,8 +184,8 @@ impl Node {
         }
         match self.machine.failover_step(now_ms) {
             Some(FailoverStep::HandOver(target)) => self.machine.hand_over(target),
-            Some(FailoverStep::GiveUp) => self.machine.abort_failover(now_ms),
-            None if self.machine.has_failover_failed() => self.machine.abort_failover(now_ms),
+            Some(FailoverStep::GiveUp) => _ = self.machine.abort_failover(now_ms),
+            None if self.machine.has_failover_failed() => _ = self.machine.abort_failover(now_ms),
             None => {}
         }
         if self.machine.follower.as_ref().is_some_and(|link| link.has_timed_out(now_ms, timeout_ms)) {
@@ -254,7 +255,11 @@ impl Node {
         let bytes = [&uplink.input, bytes].concat();
         let (mut input, mut output) = (&bytes[..], Reply::default());
         if let Reading::Handshake(handshake) = &mut uplink.reading {
+            let had_asked = handshake.has_asked();
             let agreement = handshake.receive(&mut input, &mut output)?;
+            if handshake.has_asked() && !had_asked {
+                self.machine.note_psync();
+            }
             send(net, uplink.socket, output.as_bytes());
             if handshake.awaits_snapshot() {
                 self.machine.await_snapshot();

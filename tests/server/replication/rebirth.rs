@@ -1,0 +1,146 @@
+//! A primary that restarts with less than its replicas have. A subscriber to the hellos stands in for a sentinel.
+
+use std::fs;
+
+use ruddle_testkit::Client;
+
+use super::mock::{ID, Primary, snapshot_of};
+use super::*;
+
+const DATA_LOST: &str = "like -DATALOST *";
+
+fn watch(server: &Server) -> Client {
+    let mut sentinel = server.client();
+    sentinel.check("SUBSCRIBE __sentinel__:hello", "*");
+    sentinel
+}
+
+fn write(primary: &Server, replica: &Server, script: &str) {
+    run(primary, script);
+    await_step(primary, replica);
+}
+
+#[track_caller]
+fn assert_held(primary: &Server, replica: &Server, keys: &str) {
+    await_info(replica, "master_lost_data", "1");
+    replica.client().check("DBSIZE", keys);
+    ["PING", "GET a", "SET a 2"].iter().for_each(|command| primary.client().check(command, DATA_LOST));
+    assert_eq!((syncs(primary), &*info(primary, "lost_data")), ([0, 0], "1"));
+}
+
+#[test]
+fn a_chain_keeps_what_an_emptied_primary_has_lost_and_gives_it_back() {
+    let mut primary = start("");
+    // These reach the replica in the snapshot alone.
+    run(&primary, "SET a 1 ; SET b 1");
+    let replica = replica_of(&primary, "");
+    let (_sentinel, tail) = (watch(&replica), replica_of(&replica, ""));
+    primary.restart();
+    assert_held(&primary, &replica, "2");
+
+    run(&replica, "REPLICAOF NO ONE");
+    follow(&primary, replica.port());
+    [&primary, &tail].iter().for_each(|other| assert_same(&replica, other));
+    primary.client().check("DBSIZE", "2");
+}
+
+#[test]
+fn a_replica_holds_against_an_old_rdb_file_until_it_is_told_to_follow() {
+    let mut primary = start("");
+    let replica = replica_of(&primary, "");
+    let _sentinel = watch(&replica);
+    write(&primary, &replica, "SET a 1 ; SAVE ; SET b 1");
+    primary.restart();
+    assert_held(&primary, &replica, "2");
+
+    follow(&replica, primary.port());
+    await_step(&primary, &replica);
+    replica.client().check("DBSIZE", "1");
+}
+
+#[test]
+fn an_old_aof_is_told_from_a_whole_one() {
+    let mut primary = start("--appendonly yes");
+    run(&primary, "SET a 1");
+    let mut replica = replica_of(&primary, "--appendonly yes");
+    let _sentinel = watch(&replica);
+    for script in ["PUBLISH c m", "SET b 1 ; PUBLISH c m", "SET c 1 ; BGREWRITEAOF"] {
+        write(&primary, &replica, script);
+        for field in ["aof_rewrite_scheduled", "aof_rewrite_in_progress"] {
+            await_info(&primary, field, "0");
+        }
+        // Its reply waits until the AOF is written.
+        run(&primary, "GET a");
+        primary.restart();
+        assert_same(&primary, &replica);
+        assert!(!replica.log().contains("restarted without"), "after {script}:\n{}", replica.log());
+    }
+
+    let files = fs::read_dir(primary.dir().join("appendonlydir")).unwrap().map(|entry| entry.unwrap().path());
+    let backup: Vec<_> = files.map(|path| (fs::read(&path).unwrap(), path)).collect();
+    write(&primary, &replica, "SET d 1");
+    for field in ["aof_rewrite_scheduled", "aof_rewrite_in_progress"] {
+        await_info(&replica, field, "0");
+    }
+    replica.client().check("DBSIZE", "4");
+    primary.kill();
+    backup.iter().for_each(|(bytes, path)| fs::write(path, bytes).unwrap());
+    // The replica's own AOF says how far it had come.
+    replica.restart();
+    let _sentinel = watch(&replica);
+    assert_eq!(info(&replica, "slave_priority"), "100");
+    primary.restart();
+    primary.client().check_eventually("PING", DATA_LOST);
+    assert_held(&primary, &replica, "4");
+}
+
+#[test]
+fn messages_after_the_last_save_are_no_loss() {
+    let mut primary = start("");
+    let replica = replica_of(&primary, "");
+    let _sentinel = watch(&replica);
+    write(&primary, &replica, "SET a 1 ; SAVE ; PUBLISH c m");
+    primary.restart();
+    assert_same(&primary, &replica);
+    assert!(!replica.log().contains("restarted without"), "{}", replica.log());
+}
+
+#[test]
+fn a_replica_that_cannot_be_promoted_leaves_the_primary_serving_and_follows_in_the_end() {
+    let mut primary = start("");
+    let replica = replica_of(&primary, "--replica-priority 0");
+    let _sentinel = watch(&replica);
+    write(&primary, &replica, "MSET a 1 b 1");
+    primary.restart();
+    poll(|| replica.log().contains("restarted without").then_some(())).expect("it waits for other replicas first");
+    run(&primary, "SET c 1");
+    assert_same(&primary, &replica);
+}
+
+#[test]
+fn a_primary_that_knows_no_claim_is_judged_by_its_snapshot() {
+    let (source, primary, replica) = (start(""), Primary::new(), start(""));
+    run(&source, "SET a 1");
+    let _sentinel = watch(&replica);
+    follow(&replica, primary.port());
+    drop(primary.sync(&snapshot_of(&source)));
+    let (mut wire, _) = primary.accept();
+    wire.write(format!("+FULLRESYNC {} 0\r\n", ID.replace('1', "f")).as_bytes());
+    await_info(&replica, "master_lost_data", "1");
+    replica.client().check("DBSIZE", "1");
+}
+
+#[test]
+fn a_replica_reports_priority_0_until_it_has_synced() {
+    let (primary, other, silent) = (start(""), start(""), Primary::new());
+    let replica = start(&format!("--replicaof 127.0.0.1 {}", silent.port()));
+    assert_eq!(info(&replica, "slave_priority"), "0");
+    follow(&replica, other.port());
+    await_step(&other, &replica);
+    assert_eq!(info(&replica, "slave_priority"), "100");
+
+    // What it has from another primary is no copy of this one's data.
+    run(&primary, "CONFIG SET repl-diskless-sync-delay 1000");
+    follow(&replica, primary.port());
+    assert_eq!(info(&replica, "slave_priority"), "0");
+}
