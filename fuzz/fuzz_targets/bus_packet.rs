@@ -41,7 +41,7 @@ fn packet(sender: u8, kind: u8, subject: u8) -> Vec<u8> {
             let forgotten = Vec::from_iter((subject > 200).then_some((id, 1)));
             Body::Heartbeat(
                 vec![gossip],
-                Extensions { hostname: "a".into(), name: "b".into(), forgotten, shard: Some(id) },
+                Extensions { hostname: "a".into(), name: "b".into(), forgotten, shard: Some(id), report: None },
             )
         }
         Kind::Fail => Body::Fail(id),

@@ -26,8 +26,10 @@ pub struct Node {
     pub port: u16,
     /// What [`Self::restart`] runs.
     pub program: PathBuf,
-    arguments: Vec<String>,
+    pub arguments: Vec<String>,
     dir: TempDir,
+    /// What [`Self::client`] logs in with.
+    pub password: Option<String>,
 }
 
 impl Node {
@@ -53,9 +55,10 @@ impl Node {
     }
 
     fn start_on(program: impl AsRef<Path>, port: u16, arguments: &[&str]) -> io::Result<Self> {
+        let password = arguments.windows(2).find(|pair| pair[0] == "--requirepass").map(|pair| pair[1].to_owned());
         let arguments = DIRECTIVES.split_whitespace().chain(arguments.iter().copied()).map(str::to_owned).collect();
         let (program, dir) = (program.as_ref().to_owned(), TempDir::new()?);
-        let mut node = Self { server: None, id: String::new(), port, program, arguments, dir };
+        let mut node = Self { server: None, id: String::new(), port, program, arguments, dir, password };
         node.restart()?;
         Ok(node)
     }
@@ -97,7 +100,11 @@ impl Node {
 
     #[track_caller]
     pub fn client(&self) -> Client {
-        self.server().client()
+        let mut client = self.server().client();
+        if let Some(password) = &self.password {
+            client.check(&format!("AUTH {password}"), "+OK");
+        }
+        client
     }
 
     /// The reply to a command that answers with text.

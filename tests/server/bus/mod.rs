@@ -3,6 +3,7 @@
 mod failover;
 mod files;
 mod links;
+mod moves;
 mod slots;
 
 use ruddle_testkit::cluster::{Cluster, Node};

@@ -1,5 +1,7 @@
 //! The subcommands of `CLUSTER` that change the cluster.
 
+use std::time::Duration;
+
 use ruddle_config::SaveBehavior;
 use ruddle_keyspace::Free;
 use ruddle_resp::Slot;
@@ -7,7 +9,7 @@ use ruddle_topology::cluster::{Address, Cluster, Direction, Failover, Flags as N
 
 use super::DISABLED;
 use crate::args::Keyword;
-use crate::engine::Caller;
+use crate::engine::{Caller, Engine};
 use crate::prelude::*;
 
 pub fn subcommands() -> Vec<Spec> {
@@ -161,8 +163,7 @@ fn flush_slots(cx: &mut Context, _: Args) -> Result {
     })
 }
 
-fn set_slot(cx: &mut Context, args: Args) -> Result {
-    cx.engine.cluster().ok_or(DISABLED)?.check_may_set_slots()?;
+fn slot_change(args: Args<'_>) -> Result<(Slot, SlotChange<'_>)> {
     let slot = slot(args[2])?;
     let step = match (&*Keyword::new(args[3]), &args[4..]) {
         (b"MIGRATING", [node]) => SlotChange::MigratingTo(node),
@@ -171,8 +172,40 @@ fn set_slot(cx: &mut Context, args: Args) -> Result {
         (b"STABLE", []) => SlotChange::Stable,
         _ => return Err(Error::new("ERR Invalid CLUSTER SETSLOT action or number of arguments. Try CLUSTER HELP")),
     };
+    Ok((slot, step))
+}
+
+fn set_slot(cx: &mut Context, args: Args) -> Result {
+    let engine = cx.engine;
+    engine.cluster().ok_or(DISABLED)?.check_may_set_slots()?;
+    let (slot, step) = slot_change(args)?;
     let has_keys = cx.db.slot_len(slot) > 0;
-    change(cx, |cluster| cluster.set_slot(slot, step, has_keys))
+    apply(cx, |cluster| cluster.set_slot(slot, step, has_keys))?;
+    if cx.caller != Caller::Client || engine.cluster().ok_or(DISABLED)?.replicas_know_moves() {
+        cx.reply.ok();
+        return Ok(());
+    }
+    // By then a replica that does not answer is suspected, and hears of the move when it is back.
+    let timeout = Duration::from_millis(cx.settings.cluster_node_timeout.max(1000).saturating_mul(2));
+    let blocked = cx.suspend(Some(timeout), |_, reply| reply.ok());
+    let begins_move = matches!(step, SlotChange::MigratingTo(_) | SlotChange::ImportingFrom(_));
+    engine.cluster().ok_or(DISABLED)?.state.slot_waiters.add(blocked, begins_move);
+    Ok(())
+}
+
+/// Takes a `CLUSTER SETSLOT` from a Valkey primary's stream, and ignores a request of any other form.
+pub fn copy_slot_change(engine: &Engine, args: Args) {
+    // Valkey passes on the time for which it waits for its replicas.
+    let args = match args {
+        [change @ .., option, _] if option.is("TIMEOUT") => change,
+        _ => args,
+    };
+    if args.len() >= 4
+        && let Ok((slot, step)) = slot_change(args)
+        && let Some(mut cluster) = engine.cluster()
+    {
+        cluster.copy_slot_change(slot, step);
+    }
 }
 
 fn replicate(cx: &mut Context, args: Args) -> Result {

@@ -218,7 +218,9 @@ impl Context<'_> {
         if !routes.is_up {
             self.judge_while_down(demand)?;
         }
-        let destination = routes.migrating.get(&slot).copied().filter(|_| owner == routes.me);
+        let replica_will_do = (demand.reads_replicas || demand.is_for_channels()) && !demand.writes;
+        let is_here = owner == routes.me || replica_will_do && routes.my_primary == Some(owner);
+        let destination = routes.migrating.get(&slot).copied().filter(|_| is_here);
         let is_importing = destination.is_none() && routes.importing.contains(&slot);
         if demand.migrates && (destination.is_some() || is_importing) {
             return Ok(());
@@ -235,11 +237,7 @@ impl Context<'_> {
             let has_several_keys = demand.keys.iter().any(|key| *key != demand.keys[0]);
             return if has_several_keys && missing() > 0 { Err(Refusal::Split) } else { Ok(()) };
         }
-        let replica_will_do = (demand.reads_replicas || demand.is_for_channels()) && !demand.writes;
-        match owner == routes.me || replica_will_do && routes.my_primary == Some(owner) {
-            true => Ok(()),
-            false => Err(Refusal::Moved(slot, owner)),
-        }
+        if is_here { Ok(()) } else { Err(Refusal::Moved(slot, owner)) }
     }
 
     fn judge_while_down(&self, demand: &Demand) -> std::result::Result<(), Refusal> {

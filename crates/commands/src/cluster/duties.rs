@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use ruddle_config::{EndpointType, Settings};
 use ruddle_resp::Slot;
-use ruddle_topology::cluster::{Cluster, Id, Node, Replication, Transfer};
+use ruddle_topology::cluster::{Cluster, Flags, Id, Node, Replication, Transfer};
 use ruddle_topology::replication::Address;
 
 use super::{Endpoint, Member, NodeIndex, Routes};
@@ -154,6 +154,7 @@ fn routes(cluster: &Cluster, settings: &Settings) -> Routes {
     for (&slot, &transfer) in cluster.transfers() {
         match transfer {
             Transfer::MigratingTo(peer) => _ = routes.migrating.insert(slot, index(peer)),
+            Transfer::ImportingFrom(_) if cluster.me().is(Flags::REPLICA) => {}
             Transfer::ImportingFrom(_) => _ = routes.importing.insert(slot),
         }
     }

@@ -16,6 +16,7 @@ use ruddle_types::UnixMs;
 
 use super::conf_file::ConfFile;
 use super::duties::Done;
+use super::slot_waiters::SlotWaiters;
 use crate::engine::Engine;
 use crate::pubsub::Topic;
 
@@ -33,6 +34,7 @@ pub(super) struct State {
     /// Those that the machine was last given.
     pub settings: Arc<Settings>,
     pub done: Done,
+    pub slot_waiters: SlotWaiters,
     /// Of the bus, with the version that it has last seen to saving.
     awaiting_actions: Option<(Waker, u64)>,
 }
@@ -59,7 +61,8 @@ impl DerefMut for Member<'_> {
 
 impl Drop for Member<'_> {
     fn drop(&mut self) {
-        let State { cluster, awaiting_actions, .. } = &mut *self.state;
+        let State { cluster, awaiting_actions, slot_waiters, .. } = &mut *self.state;
+        slot_waiters.answer_if_known(cluster);
         let has_news = |(_, seen): &mut (Waker, u64)| cluster.has_actions() || cluster.saved_version() != *seen;
         if let Some((bus, _)) = awaiting_actions.take_if(has_news) {
             bus.wake();
@@ -103,7 +106,13 @@ impl Engine {
         };
         file.write(&cluster.nodes_conf(), cluster.saved_version()).map_err(unusable)?;
         self.membership.get_or_init(|| Membership {
-            state: Mutex::new(State { cluster, settings, done: Done::default(), awaiting_actions: None }),
+            state: Mutex::new(State {
+                cluster,
+                settings,
+                done: Done::default(),
+                slot_waiters: SlotWaiters::default(),
+                awaiting_actions: None,
+            }),
             duties_changed: Condvar::new(),
             file: Mutex::new(file),
             bus_port,

@@ -10,6 +10,7 @@ pub(crate) mod migrate;
 mod modes;
 mod routes;
 mod rules;
+mod slot_waiters;
 mod usage;
 mod views;
 
@@ -17,7 +18,7 @@ use std::sync::LazyLock;
 
 use crate::prelude::*;
 use crate::table::Handler;
-pub(crate) use admin::debug;
+pub(crate) use admin::{copy_slot_change, debug};
 pub use member::{Member, Membership};
 pub use routes::{Endpoint, NodeIndex, Routes, Routing};
 pub(crate) use rules::ScriptSlots;

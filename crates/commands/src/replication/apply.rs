@@ -204,7 +204,7 @@ fn find(args: &mut [&[u8]], engine: &Engine) -> std::result::Result<Option<&'sta
     }
 }
 
-/// Commands that change no data. Valkey passes `CLUSTER SETSLOT` on, but the bus says who owns a slot.
+/// Commands that change no data. Valkey passes `CLUSTER SETSLOT` on, which tells of its slots that are moving.
 fn steers_stream(spec: &Spec) -> bool {
     matches!(spec.name, "multi" | "exec" | "replconf" | "cluster|setslot")
 }
@@ -218,6 +218,7 @@ impl Context<'_> {
             Some(hash) => self.db.lock_key(args[1], hash),
             None if steers_stream(spec) => {
                 applied.wants_ack |= args.get(1).is_some_and(|option| option.is("GETACK"));
+                crate::cluster::copy_slot_change(self.engine, args);
                 self.stats.commands[spec.id].calls.add(1);
                 return Ok(());
             }

@@ -62,7 +62,7 @@ pub fn check(cluster: &mut Cluster) -> Result<bool> {
         false => say!("[ERR] Nodes don't agree about configuration!"),
     }
     say!(">>> Check for open slots...");
-    for node in &cluster.nodes {
+    for node in cluster.nodes.iter().filter(|node| node.me.is_primary()) {
         for (state, slots) in [("migrating", &node.me.migrating), ("importing", &node.me.importing)] {
             if !slots.is_empty() {
                 let slots = ranges(&Vec::from_iter(slots.keys().copied()));

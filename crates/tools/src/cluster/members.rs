@@ -62,7 +62,7 @@ pub fn remove(cluster: &mut Cluster, id: &str) -> Result<()> {
     let record =
         leaving.as_ref().map(|node| &node.me).or(unreachable).with_context(|| format!("no node has the id {id:?}"))?;
     ensure!(
-        record.slots.is_empty() && record.importing.is_empty(),
+        record.slots.is_empty() && (record.importing.is_empty() || !record.is_primary()),
         "{} still has slots. Reshard them away first",
         record.address
     );

@@ -221,8 +221,10 @@ impl<'a> Cluster<'a> {
         self.agrees_on_slots() && self.nodes.iter().all(|node| self.nodes.iter().all(|other| is_known(node, &other.me)))
     }
 
+    /// A replica only repeats those of its primary.
     pub fn open_slots(&self) -> BTreeSet<Slot> {
-        self.nodes.iter().flat_map(|node| node.me.migrating.keys().chain(node.me.importing.keys())).copied().collect()
+        let primaries = self.nodes.iter().filter(|node| node.me.is_primary());
+        primaries.flat_map(|node| node.me.migrating.keys().chain(node.me.importing.keys())).copied().collect()
     }
 
     pub fn uncovered_slots(&self) -> Vec<Slot> {

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use ruddle_resp::Slot;
 
+use super::report::Stage;
 use super::{Address, Cluster, Flags, Id, Node, SlotSet, Transfer};
 
 /// Why a request is refused, in Redis's words.
@@ -124,6 +125,7 @@ impl Cluster {
 
     fn assign_by_hand(&mut self, slots: &SlotSet, owner: Option<Id>) {
         self.transfers.retain(|&slot, _| !slots.contains(slot));
+        self.moves.endings.retain(|&slot, _| !slots.contains(slot));
         self.assign(slots, owner);
         self.settle();
     }
@@ -135,6 +137,9 @@ impl Cluster {
     /// `has_keys` is whether this node holds any in the slot.
     pub fn set_slot(&mut self, slot: Slot, change: SlotChange, has_keys: bool) -> Result<(), Refusal> {
         self.check_may_set_slots()?;
+        if self.pause() {
+            return Err(Other("A failover of this node is under way. Try again on its successor."));
+        }
         let is_mine = self.me().slots.contains(slot);
         let primary = |node: &Node| match node.is(Flags::REPLICA) {
             true => Err(Other("Target node is not a master")),
@@ -155,18 +160,42 @@ impl Cluster {
                 self.set_owner(slot, owner, has_keys);
             }
         }
+        if matches!(change, SlotChange::MigratingTo(_) | SlotChange::ImportingFrom(_)) {
+            self.moves.endings.remove(&slot);
+        }
         self.changed();
         self.settle();
         Ok(())
     }
 
+    /// On a replica, notes a change that its primary has made and passed on with the writes, as Valkey does.
+    pub fn copy_slot_change(&mut self, slot: Slot, change: SlotChange) {
+        let peer = |name| self.member(name).ok().map(|node| node.id);
+        let transfer = match change {
+            SlotChange::MigratingTo(name) => peer(name).map(Transfer::MigratingTo),
+            SlotChange::ImportingFrom(name) => peer(name).map(Transfer::ImportingFrom),
+            // The bus says who owns a slot.
+            SlotChange::Stable | SlotChange::Owner(_) => None,
+        };
+        if self.me().is(Flags::REPLICA) {
+            self.transfers.remove(&slot);
+            self.transfers.extend(transfer.map(|transfer| (slot, transfer)));
+            self.changed();
+        }
+    }
+
     fn set_owner(&mut self, slot: Slot, owner: Id, has_keys: bool) {
         let was_mine = self.me().slots.contains(slot);
         self.assign(&SlotSet::from_iter([slot]), Some(owner));
+        let was_migrating = matches!(self.transfers.get(&slot), Some(Transfer::MigratingTo(_)));
+        if owner != self.myself && (was_mine || was_migrating && !has_keys) {
+            self.moves.end(slot, Stage::Given, owner);
+        }
         match self.transfers.get(&slot) {
             Some(Transfer::MigratingTo(_)) if !has_keys => _ = self.transfers.remove(&slot),
-            Some(Transfer::ImportingFrom(_)) if owner == self.myself => {
+            Some(&Transfer::ImportingFrom(source)) if owner == self.myself => {
                 self.transfers.remove(&slot);
+                self.moves.end(slot, Stage::Taken, source);
                 let me = self.me();
                 if me.epoch < self.current_epoch || self.nodes().any(|node| node.id != me.id && node.epoch >= me.epoch)
                 {
@@ -175,9 +204,6 @@ impl Cluster {
                 self.announce(|_| true);
             }
             _ => {}
-        }
-        if was_mine && self.me().slots.is_empty() && self.settings.allow_replica_migration {
-            self.follow(owner);
         }
     }
 
@@ -274,7 +300,8 @@ impl Cluster {
         }
         (self.myself, self.nodes) = (id, FromIterator::from_iter([(id, me)]));
         (self.election, self.handover, self.disowned, self.lost) = Default::default();
-        (self.transfers, self.banned) = Default::default();
+        self.clear_moves();
+        self.banned.clear();
         self.announce_settings();
         self.settle();
         Ok(())

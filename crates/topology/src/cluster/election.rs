@@ -39,7 +39,7 @@ impl Cluster {
     pub(super) fn campaign(&mut self) {
         let is_manual = self.may_take_over();
         let is_wanted = |primary: &&Node| is_manual || primary.is(Flags::FAILED) && self.may_stand();
-        let Some(primary) = self.primary().filter(is_wanted).filter(|primary| primary.serves()) else { return };
+        let Some(primary) = self.primary().filter(is_wanted).filter(|_| self.has_work()) else { return };
         let primary = primary.id;
         let duration = self.timeouts(2).max(MIN_DURATION_MS);
         let is_ahead = |node: &&Node| node.is(Flags::FAILED) && node.serves() && node.id < primary;
@@ -84,6 +84,11 @@ impl Cluster {
         self.election = Some(election);
     }
 
+    /// Whether this node's shard has slots, or the first keys of some, so that its primary is worth replacing.
+    pub(super) fn has_work(&self) -> bool {
+        self.head_of(self.me()).serves() || self.is_importing()
+    }
+
     /// Whether the settings and the age of its data let this replica take over by itself.
     pub(super) fn may_stand(&self) -> bool {
         // It takes the node timeout to notice any failure, which is not held against the replica.
@@ -100,6 +105,7 @@ impl Cluster {
     pub(super) fn replace_primary(&mut self, primary: Id) {
         self.make_primary(self.myself);
         self.assign(&self.nodes[&primary].slots.clone(), Some(self.myself));
+        self.drop_finished_transfers();
         (self.election, self.handover) = (None, None);
         self.announce(|_| true);
     }

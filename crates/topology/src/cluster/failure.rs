@@ -70,7 +70,7 @@ impl Cluster {
         }
     }
 
-    pub(super) fn on_report(&mut self, reporter: Id, id: Id, is_reachable: bool) {
+    pub(super) fn on_failure_report(&mut self, reporter: Id, id: Id, is_reachable: bool) {
         if is_reachable {
             self.nodes[&id].reports.remove(&reporter);
         } else if self.nodes[&reporter].is(Flags::PRIMARY) {
@@ -155,6 +155,11 @@ impl Cluster {
         }
         self.health.is_up = is_up;
         self.duties_version += 1;
+    }
+
+    /// Whether this node reaches a majority, and has done so for long enough to have heard its news.
+    pub(super) fn is_in_touch(&self) -> bool {
+        self.health.has_majority && !self.must_listen_first()
     }
 
     fn must_listen_first(&self) -> bool {

@@ -3,7 +3,7 @@
 //! Only a meet makes a stranger a member. From then on gossip introduces it to the others: each heartbeat describes a
 //! tenth of the nodes, and all that the sender suspects.
 
-use super::packet::{Body, Extensions, Gossip, Header, Kind};
+use super::packet::{Body, Extensions, Gossip, Header, Kind, Marks};
 use super::{Address, Cluster, Flags, Id, LinkId, Node, TICK_MS};
 
 /// Each second, the node with the oldest pong among this many is pinged.
@@ -47,7 +47,14 @@ impl Cluster {
         self.open_links(wanted).into_iter().for_each(|link| self.send_heartbeat(link, Kind::Pong));
     }
 
+    pub(super) fn send_heartbeat_to(&mut self, id: Id, kind: Kind) {
+        let node = &self.nodes[&id];
+        self.open_link(node).or(node.inbound_link).into_iter().for_each(|link| self.send_heartbeat(link, kind));
+    }
+
     pub(super) fn send_heartbeat(&mut self, id: LinkId, kind: Kind) {
+        // The slots in its header and the moves in its report must be of one moment.
+        self.review_moves();
         let Some(link) = self.links.get(&id) else { return };
         let receiver = link.node;
         if let Some(node) = receiver.filter(|_| kind != Kind::Pong && !link.is_inbound()) {
@@ -55,16 +62,17 @@ impl Cluster {
         }
         // Before 7.0, Redis drops a packet that has extensions.
         let is_understood = link.takes_extensions || receiver.is_some_and(|id| self.nodes[&id].is(Flags::EXTENSIONS));
-        let extensions = if is_understood { self.extensions() } else { Extensions::default() };
+        let extensions = if is_understood { self.extensions(receiver) } else { Extensions::default() };
         let gossip = self.choose_gossip(receiver);
         self.send(&[id], kind, Body::Heartbeat(gossip, extensions));
     }
 
-    fn extensions(&self) -> Extensions {
+    fn extensions(&self, receiver: Option<Id>) -> Extensions {
         let forgotten = self.banned.iter().map(|(&id, until)| (id, until.saturating_sub(self.now) / 1000));
         let Node { hostname, name, shard, .. } = self.me();
         let forgotten = forgotten.take(MAX_NODES).collect();
-        Extensions { hostname: hostname.clone(), name: name.clone(), forgotten, shard: Some(*shard) }
+        let report = receiver.filter(|id| self.nodes[id].is_ruddle).map(|id| self.report_for(id));
+        Extensions { hostname: hostname.clone(), name: name.clone(), forgotten, shard: Some(*shard), report }
     }
 
     fn choose_gossip(&mut self, receiver: Option<Id>) -> Vec<Gossip> {
@@ -99,7 +107,7 @@ impl Cluster {
         header: &Header,
         is_member: bool,
         gossip: Vec<Gossip>,
-        extensions: Extensions,
+        mut extensions: Extensions,
     ) {
         let Some(link) = self.links.get(&id) else { return };
         let (sender, is_dialled) = (header.sender, !link.is_inbound());
@@ -119,8 +127,17 @@ impl Cluster {
             if is_dialled && kind == Kind::Pong {
                 self.on_pong(sender);
             }
-            self.on_self_description(header);
-            self.on_extensions(sender, extensions);
+            let report = extensions.report.take();
+            if !report.as_ref().is_some_and(|report| self.is_overtaken(sender, report)) {
+                self.on_self_description(header);
+                self.on_extensions(sender, extensions);
+                self.note_informed(header);
+                report.inspect(|report| self.on_report(header, report));
+                // Only a heartbeat brings the moves with which a replica must go on.
+                if header.marks.contains(Marks::PAUSED) {
+                    self.on_paused(sender, header.offset);
+                }
+            }
         }
         if is_member || kind == Kind::Meet {
             gossip.into_iter().for_each(|entry| self.on_gossip(is_member.then_some(sender), entry));
@@ -205,7 +222,7 @@ impl Cluster {
         };
         let Some(reporter) = reporter.filter(|_| !node.is(Flags::MYSELF | Flags::HANDSHAKE)) else { return };
         let is_reachable = !flags.intersects(Flags::UNREACHABLE);
-        self.on_report(reporter, id, is_reachable);
+        self.on_failure_report(reporter, id, is_reachable);
         if !is_reachable {
             return;
         }
@@ -224,7 +241,7 @@ impl Cluster {
         if extensions == Extensions::default() {
             return;
         }
-        let Extensions { hostname, name, forgotten, shard } = extensions;
+        let Extensions { hostname, name, forgotten, shard, .. } = extensions;
         let node = &mut self.nodes[&sender];
         let shard = shard.filter(|_| node.primary.is_none());
         if node.hostname != hostname || node.name != name {
@@ -254,6 +271,7 @@ impl Cluster {
             self.disowned.remove_all(&node.slots);
         }
         self.transfers.retain(|_, transfer| *transfer.peer() != id);
+        self.moves.forget_peer(id);
         for node in self.nodes.values_mut() {
             node.reports.remove(&id);
             node.primary.take_if(|primary| *primary == id);

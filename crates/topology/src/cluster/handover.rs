@@ -5,7 +5,7 @@
 //! as long unless it is replaced, which leaves the news of a late victory time to reach it.
 
 use super::packet::{Body, Kind};
-use super::{Cluster, Id};
+use super::{Cluster, Flags, Id};
 
 pub(super) struct Handover {
     started_at: u64,
@@ -79,7 +79,7 @@ impl Cluster {
 
     pub(super) fn on_pause_request(&mut self, sender: Id) {
         let replica = &self.nodes[&sender];
-        if replica.primary == Some(self.myself) && self.me().serves() {
+        if replica.primary == Some(self.myself) && self.me().is(Flags::PRIMARY) && self.has_work() {
             tracing::info!("Manual failover requested by replica {replica}.");
             self.handover = Some(Handover { started_at: self.now, step: Step::Pausing(sender) });
             self.duties_version += 1;
@@ -104,9 +104,9 @@ impl Cluster {
             self.duties_version += 1;
         } else if let Step::Paused(replica) = step
             && self.is_in_time()
-            && let Some(link) = self.node(replica).and_then(|node| self.open_link(node).or(node.inbound_link))
+            && self.nodes.contains_key(&replica)
         {
-            self.send_heartbeat(link, Kind::Ping);
+            self.send_heartbeat_to(replica, Kind::Ping);
         }
     }
 }

@@ -178,13 +178,11 @@ impl Cluster {
     fn note_sender(&mut self, header: &Header) {
         let node = &mut self.nodes[&header.sender];
         (node.heard_at, node.offset) = (self.now, header.offset);
+        node.is_ruddle = header.marks.contains(Marks::RUDDLE);
         if header.marks.contains(Marks::EXTENSIONS) {
             node.flags.insert(Flags::EXTENSIONS);
         }
         self.see_epoch(header.current_epoch.max(header.epoch));
-        if header.marks.contains(Marks::PAUSED) {
-            self.on_paused(header.sender, header.offset);
-        }
     }
 
     /// Passes on a message that a client has published here: to all nodes, or to those of this shard.
@@ -311,7 +309,7 @@ impl Cluster {
 
     fn header(&self, kind: Kind) -> Header {
         let (me, head) = (self.me(), self.head_of(self.me()));
-        let mut marks = Marks::EXTENSIONS;
+        let mut marks = Marks::EXTENSIONS | Marks::RUDDLE;
         marks.set(Marks::PAUSED, self.announces_pause());
         marks.set(Marks::MANUAL, kind == Kind::VoteRequest && self.may_take_over());
         Header {

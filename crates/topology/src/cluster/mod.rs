@@ -15,10 +15,12 @@ mod gossip;
 mod handover;
 mod links;
 mod migration;
+mod moves;
 mod node;
 mod nodes_conf;
 mod ownership;
 pub mod packet;
+pub mod report;
 mod slot_set;
 
 use std::collections::BTreeMap;
@@ -112,7 +114,9 @@ pub struct Cluster {
     banned: BTreeMap<Id, u64>,
     current_epoch: u64,
     last_vote_epoch: u64,
+    /// A replica has those of its primary.
     transfers: BTreeMap<Slot, Transfer>,
+    moves: moves::Moves,
     /// Slots that their owner has stopped claiming. They are routed there until any other node claims them.
     disowned: SlotSet,
     /// Slots that were taken from this node, and whose keys the host has yet to drop.
@@ -150,6 +154,7 @@ impl Cluster {
             current_epoch: 0,
             last_vote_epoch: 0,
             transfers: BTreeMap::new(),
+            moves: moves::Moves::new(now),
             disowned: SlotSet::default(),
             lost: SlotSet::default(),
             health: failure::Health::default(),
@@ -210,6 +215,7 @@ impl Cluster {
         self.send_pings();
         self.suspect_silent_nodes();
         self.tend_handover();
+        self.tend_endings();
         if self.ticks.is_multiple_of(1000 / TICK_MS) {
             self.migrate_to_orphan();
         }
@@ -220,6 +226,7 @@ impl Cluster {
     pub fn settle(&mut self) {
         self.judge_health();
         self.campaign();
+        self.review_moves();
         self.judge_health();
     }
 

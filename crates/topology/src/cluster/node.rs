@@ -130,6 +130,12 @@ pub struct Node {
     pub slots: SlotSet,
     /// How far it has come in the replication stream.
     pub offset: u64,
+    /// Whether its last packet said that it understands reports.
+    pub(super) is_ruddle: bool,
+    /// The version of its moves, and when that was first heard.
+    pub(super) version: (u64, u64),
+    /// Of a replica of this node, the version of this node's moves that it has saved.
+    pub(super) copied_version: u64,
     pub(super) created_at: u64,
     /// When the oldest unanswered ping was sent.
     pub(super) ping_at: Option<u64>,
@@ -160,6 +166,9 @@ impl Node {
             epoch: 0,
             slots: SlotSet::default(),
             offset: 0,
+            is_ruddle: false,
+            version: (0, 0),
+            copied_version: 0,
             created_at: now,
             ping_at: None,
             pong_at: 0,

@@ -4,7 +4,12 @@
 //! id host:port@bus-port[,hostname[,field=value]...] flags primary ping pong epoch link slot...
 //! ```
 //!
-//! Only the file has the fields, and a last line with the epochs. Redis refuses a field that it does not know.
+//! Only the file has the fields, and a last line with the epochs. Redis refuses a field that it does not know, but skips
+//! such a variable. So what only Ruddle keeps is in lines of variables before the last:
+//!
+//! ```text
+//! vars migrating|importing|given|taken first-last@id
+//! ```
 
 use std::fmt::Write;
 
@@ -12,6 +17,7 @@ use ruddle_resp::Slot;
 
 use super::gossip::MAX_NODES;
 use super::node::parse_name;
+use super::report::{Move, Stage};
 use super::{Address, Cluster, Flags, Id, Node, Settings, SlotSet, Transfer};
 
 const FLAG_NAMES: [(Flags, &str); 8] = [
@@ -38,7 +44,7 @@ impl Cluster {
     /// A node's line of `CLUSTER NODES`, for a client that does or does not use TLS.
     pub fn describe(&self, node: &Node, tls: bool) -> String {
         let hostname = if node.hostname.is_empty() { String::new() } else { format!(",{}", node.hostname) };
-        self.line(node, node.address.client_port(tls), &hostname)
+        self.line(node, node.address.client_port(tls), &hostname) + &self.open_slots(node)
     }
 
     pub fn nodes_conf(&self) -> String {
@@ -48,7 +54,16 @@ impl Cluster {
             let name = if name.is_empty() { String::new() } else { format!(",nodename={name}") };
             let fields = format!(",{hostname},tls-port={}{name},shard-id={shard}", address.tls_port);
             text += &self.line(node, address.port, &fields);
+            // Redis would take a replica's for its own.
+            if node.is(Flags::PRIMARY) {
+                text += &self.open_slots(node);
+            }
             text.push('\n');
+        }
+        for Move { first, last, stage, peer } in self.list_moves() {
+            if self.me().is(Flags::REPLICA) || matches!(stage, Stage::Given | Stage::Taken) {
+                _ = writeln!(text, "vars {} {first}-{last}@{peer}", Stage::ALL[stage as usize].1);
+            }
         }
         text + &format!("vars currentEpoch {} lastVoteEpoch {}\n", self.current_epoch, self.last_vote_epoch)
     }
@@ -62,6 +77,11 @@ impl Cluster {
         let link = if node.is(Flags::MYSELF) || self.open_link(node).is_some() { "connected" } else { "disconnected" };
         let mut line = format!("{id} {host}:{port}@{bus_port}{fields} {flags} {primary} {ping_at} {pong_at} {epoch}");
         _ = write!(line, " {link}{slots}");
+        line
+    }
+
+    fn open_slots(&self, node: &Node) -> String {
+        let mut line = String::new();
         for (slot, transfer) in self.transfers.iter().filter(|_| node.is(Flags::MYSELF)) {
             _ = match transfer {
                 Transfer::MigratingTo(peer) => write!(line, " [{slot}->-{peer}]"),
@@ -102,7 +122,11 @@ impl Cluster {
             match name {
                 "currentEpoch" => self.current_epoch = value.parse().map_err(|_| "invalid epoch")?,
                 "lastVoteEpoch" => self.last_vote_epoch = value.parse().map_err(|_| "invalid epoch")?,
-                _ => {}
+                _ => {
+                    if let Some(&(stage, _)) = Stage::ALL.iter().find(|(_, known)| *known == name) {
+                        self.add_move(parse_move(stage, value)?);
+                    }
+                }
             }
         }
         Ok(())
@@ -161,8 +185,7 @@ impl Cluster {
         me.flags = Flags::MYSELF | if me.is(Flags::REPLICA) { Flags::REPLICA } else { Flags::PRIMARY };
         me.ping_at = None;
 
-        let is_primary = self.me().is(Flags::PRIMARY);
-        self.transfers.retain(|_, transfer| is_primary && self.nodes.contains_key(transfer.peer()));
+        self.drop_moves_with_strangers();
         for index in 0..self.nodes.len() {
             let Node { id, primary, epoch, .. } = self.nodes[index];
             self.see_epoch(epoch.max(self.last_vote_epoch));
@@ -186,6 +209,12 @@ fn parse_id(text: &str) -> Parsed<Id> {
 
 fn parse_slot(text: &str) -> Parsed<Slot> {
     text.parse::<u16>().ok().and_then(Slot::new).ok_or("invalid slot")
+}
+
+fn parse_move(stage: Stage, text: &str) -> Parsed<Move> {
+    let (slots, peer) = text.split_once('@').ok_or("invalid move")?;
+    let (first, last) = slots.split_once('-').ok_or("invalid move")?;
+    Ok(Move { first: parse_slot(first)?, last: parse_slot(last)?, stage, peer: parse_id(peer)? })
 }
 
 fn parse_port(text: &str) -> Parsed<u16> {

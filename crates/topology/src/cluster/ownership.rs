@@ -45,6 +45,9 @@ impl Cluster {
             self.on_update(primary, header.epoch, &header.slots);
         }
         self.make_replica(sender, self.nodes.contains_key(&primary).then_some(primary));
+        if primary == self.myself && !self.moves.told.is_empty() {
+            self.send_heartbeat_to(sender, Kind::Pong);
+        }
     }
 
     /// Another node says that this one's view of `owner` is out of date.
@@ -85,15 +88,14 @@ impl Cluster {
         let head = self.head_of(self.me());
         let (head, taken) = (head.id, head.slots.shared_with(&won));
         self.assign(&won, Some(claimant));
-        if let Some(predecessor) = predecessor.filter(|id| self.nodes[id].slots.is_empty()) {
-            let peers = self.transfers.values_mut().map(|transfer| transfer.peer());
-            peers.filter(|peer| **peer == predecessor).for_each(|peer| *peer = claimant);
-        }
+        self.on_slots_won(claimant, &won);
         if taken.is_empty() {
             return;
         }
-        let is_successor = predecessor == Some(head) || taken == *claimed;
-        if self.nodes[&head].slots.is_empty() && (is_successor || self.settings.allow_replica_migration) {
+        // A shard that is importing holds keys that exist nowhere else, so it joins no other.
+        let may_leave = !self.is_importing() && (taken == *claimed || self.settings.allow_replica_migration);
+        let is_successor = predecessor == Some(head) || self.nodes[&claimant].shard == self.nodes[&head].shard;
+        if self.nodes[&head].slots.is_empty() && (is_successor || may_leave) {
             self.follow(claimant);
         } else if head == self.myself {
             self.lost.add_all(&taken);
@@ -208,8 +210,13 @@ impl Cluster {
             return;
         }
         tracing::info!("Reconfiguring myself as a replica of {}", self.nodes[&primary]);
+        // A successor in the same shard has the same moves, and will say so.
+        let node = &self.nodes[&primary];
+        if node.shard != self.me().shard || !node.is_ruddle {
+            self.clear_moves();
+        }
+        self.moves.copied_version = 0;
         self.make_replica(self.myself, Some(primary));
-        self.transfers.clear();
         self.lost = SlotSet::default();
         (self.election, self.handover, self.replication.data_age_ms) = (None, None, None);
         self.announce(|_| true);

@@ -9,11 +9,16 @@
 //!
 //! gossip     id [40], ping u32, pong u32, host [46], port u16, bus port u16, flags u16, other port u16, reserved [2]
 //! extension  length u32, kind u16, reserved [2], data padded to a multiple of 8
+//! report     version u64, copied version u64, status u16, reserved [6], and for each run of moving slots:
+//!            first u16, last u16, stage u16, reserved [2], peer [40]
 //! ```
 //!
 //! "Port" is the clients' port for the transport that the bus uses, plain or TLS, and "other port" is the other one.
 
+use ruddle_resp::Slot;
+
 use super::node::parse_name;
+use super::report::{Move, Report, Stage, Status};
 use super::{Address, Flags, Id, SlotSet};
 
 const SIGNATURE: &[u8; 4] = b"RCmb";
@@ -32,6 +37,8 @@ const HOSTNAME: u16 = 0;
 const NAME: u16 = 1;
 const FORGOTTEN: u16 = 2;
 const SHARD: u16 = 3;
+/// Ruddle's own, far from the numbers that Redis and Valkey count up.
+const REPORT: u16 = 0x5244;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -83,6 +90,8 @@ bitflags::bitflags! {
         const MANUAL = 1 << 1;
         /// The sender understands extensions.
         const EXTENSIONS = 1 << 2;
+        /// The sender understands reports. Other servers ignore this bit.
+        const RUDDLE = 1 << 7;
     }
 }
 
@@ -119,6 +128,7 @@ pub struct Extensions {
     /// Nodes that are not to be added again, each for some seconds.
     pub forgotten: Vec<(Id, u64)>,
     pub shard: Option<Id>,
+    pub report: Option<Report>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -308,11 +318,32 @@ impl<'a> Input<'a> {
                 NAME => extensions.name = parse_name(data.text(len)?).unwrap_or_default(),
                 FORGOTTEN => extensions.forgotten.push((data.id()?, data.u64()?)),
                 SHARD => extensions.shard = Some(data.id()?),
+                REPORT => extensions.report = Some(data.report()?),
                 // Redis and Valkey give the next numbers different meanings.
                 _ => {}
             }
         }
         Ok(extensions)
+    }
+
+    fn report(&mut self) -> Result<Report, Malformed> {
+        let (version, copied_version) = (self.u64()?, self.u64()?);
+        let (status, _reserved) = (Status::from_bits_truncate(self.u16()?), self.bytes(6)?);
+        let (mut moves, mut slots) = (Vec::new(), 0);
+        while !self.0.is_empty() {
+            let (first, last, stage) = (Slot::new(self.u16()?), Slot::new(self.u16()?), self.u16()?);
+            let (_reserved, peer) = (self.u16()?, self.id()?);
+            let (Some(first), Some(last), Some(&(stage, _))) = (first, last, Stage::ALL.get(usize::from(stage))) else {
+                return Err(Malformed("invalid move"));
+            };
+            // A slot is in one transfer and one ending at most.
+            slots += 1 + last.index().saturating_sub(first.index());
+            if first > last || slots > 2 * Slot::COUNT {
+                return Err(Malformed("invalid move"));
+            }
+            moves.push(Move { first, last, stage, peer });
+        }
+        Ok(Report { status, version, copied_version, moves })
     }
 }
 
@@ -367,6 +398,15 @@ impl Output {
         }
         if let Some(shard) = extensions.shard {
             add(SHARD, shard.as_bytes());
+        }
+        if let Some(Report { status, version, copied_version, moves }) = &extensions.report {
+            let mut data = Self::default();
+            data.u64(*version).u64(*copied_version).u16(status.bits()).padded(&[], 6);
+            for Move { first, last, stage, peer } in moves {
+                data.u16(first.index() as u16).u16(last.index() as u16).u16(*stage as u16).u16(0);
+                data.bytes(peer.as_bytes());
+            }
+            add(REPORT, &data.0);
         }
         count
     }

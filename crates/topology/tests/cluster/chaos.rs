@@ -1,12 +1,13 @@
 //! Random partitions, crashes, freezes, failovers and moving slots, and then healing.
 //!
-//! All the while, the world checks that no node votes twice in an epoch and that no epoch has two winners.
+//! All the while, the world checks that no node votes twice in an epoch and that no epoch has two winners. After
+//! healing, each slot must have an owner without anybody's help.
 //! `SEEDS=first..end` runs other seeds than the usual ones.
 
 use std::ops::Range;
 
 use ruddle_resp::Slot;
-use ruddle_topology::cluster::{Cluster, Failover, Flags, SlotChange, SlotSet};
+use ruddle_topology::cluster::{Failover, Flags, SlotChange, SlotSet};
 use ruddle_topology::simulation::{NodeId, seeds};
 
 use crate::world::World;
@@ -16,6 +17,7 @@ struct Move {
     slot: Slot,
     source: NodeId,
     target: NodeId,
+    is_target_told: bool,
 }
 
 struct Chaos {
@@ -55,15 +57,19 @@ impl Chaos {
 
     /// Takes the next step of a move, as redis-cli does. Like redis-cli, it gives up at the first refusal.
     fn move_slot(&mut self) {
-        let Some(Move { slot, source, target }) = self.moving.take() else { return self.begin_move() };
+        let Some(Move { slot, source, target, is_target_told }) = self.moving.take() else { return self.begin_move() };
         let (owner, world) = (self.world.id(target), &mut self.world);
-        let is_still_open = [source, target].iter().all(|&node| world[node].transfers().contains_key(&slot));
-        if is_still_open && world.net.is_up(source) && world.net.is_up(target) {
-            let mut assign =
-                |node| world.tell(node, |it| it.set_slot(slot, SlotChange::Owner(owner.as_bytes()), false));
-            if assign(target).and_then(|()| assign(source)).is_ok() {
-                self.moved.insert(slot);
-            }
+        let untold = if is_target_told { &[source][..] } else { &[target, source] };
+        if !untold.iter().all(|&node| world.net.is_up(node) && world[node].transfers().contains_key(&slot)) {
+            return;
+        }
+        // Half of the time, more faults come between the two sides.
+        let is_interrupted = !is_target_told && world.net.rng.bool();
+        let mut assign = |node| world.tell(node, |it| it.set_slot(slot, SlotChange::Owner(owner.as_bytes()), false));
+        if is_interrupted {
+            self.moving = assign(target).ok().map(|()| Move { slot, source, target, is_target_told: true });
+        } else if untold.iter().all(|&node| assign(node).is_ok()) {
+            self.moved.insert(slot);
         }
     }
 
@@ -77,21 +83,7 @@ impl Chaos {
         let (slot, from, to) = (world.net.rng.choice(slots).unwrap(), world.id(source), world.id(target));
         let imports = world.tell(target, |it| it.set_slot(slot, SlotChange::ImportingFrom(from.as_bytes()), false));
         let migrates = world.tell(source, |it| it.set_slot(slot, SlotChange::MigratingTo(to.as_bytes()), false));
-        self.moving = imports.and(migrates).ok().map(|()| Move { slot, source, target });
-    }
-
-    /// A slot that was handed to a primary just as that was replaced is claimed by nobody. Which node has its keys is
-    /// for `redis-cli --cluster fix` to find out, and this stands in for it. Returns how many slots needed it.
-    fn fix(&mut self) -> usize {
-        let (world, mut unclaimed) = (&mut self.world, self.moved.clone());
-        world.running().for_each(|node| unclaimed.remove_all(&world[node].me().slots));
-        let node = world.running().find(|&node| world[node].me().serves()).unwrap();
-        let id = world.id(node);
-        for slot in unclaimed.iter() {
-            world.tell(node, |cluster| cluster.set_slot(slot, SlotChange::Owner(id.as_bytes()), false)).unwrap();
-            world.tell(node, Cluster::bump_epoch);
-        }
-        unclaimed.len()
+        self.moving = imports.and(migrates).ok().map(|()| Move { slot, source, target, is_target_told: false });
     }
 
     fn heal(&mut self) {
@@ -104,8 +96,8 @@ impl Chaos {
     }
 }
 
-/// Returns how many elections were won, how many slots were moved, and how many of those had to be fixed.
-fn survive(seed: u64, (primaries, replicas): (usize, usize), node_timeout_ms: u64, strikes: usize) -> [usize; 3] {
+/// Returns how many elections were won and how many slots were moved.
+fn survive(seed: u64, (primaries, replicas): (usize, usize), node_timeout_ms: u64, strikes: usize) -> [usize; 2] {
     let mut chaos = Chaos {
         world: World::formed(seed, primaries, replicas, node_timeout_ms),
         moving: None,
@@ -120,18 +112,19 @@ fn survive(seed: u64, (primaries, replicas): (usize, usize), node_timeout_ms: u6
     }
     chaos.heal();
     chaos.world.run(3 * node_timeout_ms);
-    let fixed = chaos.fix();
     let world = &mut chaos.world;
+    let has_owner = |world: &World, slot| world.running().any(|node| world[node].me().slots.contains(slot));
+    world.until("had each moved slot an owner", |world| chaos.moved.iter().all(|slot| has_owner(world, slot)));
     world.converge();
     let is_well_led = |node| world[node].primary().is_none_or(|primary| primary.is(Flags::PRIMARY));
     assert!(world.running().all(is_well_led), "seed {seed}: a replica follows a replica");
-    [world.winners.len(), chaos.moved.len(), fixed]
+    [world.winners.len(), chaos.moved.len()]
 }
 
 fn survive_all(seeds: Range<u64>, shape: impl Fn(usize) -> (usize, usize), strikes: usize) {
     let counts: Vec<_> = seeds.clone().map(|seed| survive(seed, shape(seed as usize), 2000, strikes)).collect();
-    let [elections, moves, fixes] = [0, 1, 2].map(|column| counts.iter().map(|row| row[column]).sum::<usize>());
-    println!("seeds {seeds:?}: {elections} elections won, {moves} slots moved, {fixes} of them fixed");
+    let [elections, moves] = [0, 1].map(|column| counts.iter().map(|row| row[column]).sum::<usize>());
+    println!("seeds {seeds:?}: {elections} elections won, {moves} slots moved");
     assert!(elections > 0 && moves > 0, "the faults were too mild to show anything");
 }
 

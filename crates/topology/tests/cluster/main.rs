@@ -2,6 +2,7 @@
 
 mod chaos;
 mod formats;
+mod moves;
 mod scenarios;
 mod traffic;
 mod world;

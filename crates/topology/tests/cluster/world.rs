@@ -41,6 +41,8 @@ pub struct Server {
     /// Its offset when it last stopped or began to follow.
     pub offset_at_role_change: u64,
     pub bytes_sent: u64,
+    /// The slots whose keys it has deleted.
+    pub dropped: SlotSet,
     following: Option<Id>,
     synced_at: Option<u64>,
     saved: (u64, String),
@@ -226,7 +228,7 @@ impl World {
         if std::mem::replace(&mut server.following, primary) != primary {
             (server.synced_at, server.offset_at_role_change) = (None, server.offset);
         }
-        server.cluster.take_lost_slots();
+        server.dropped.add_all(&server.cluster.take_lost_slots());
         if server.cluster.pause() {
             self.tell(node, Cluster::paused);
         } else if server.cluster.is_up() && server.cluster.me().serves() {
@@ -325,6 +327,7 @@ impl Server {
             offset: 0,
             offset_at_role_change: 0,
             bytes_sent: 0,
+            dropped: SlotSet::default(),
             following: None,
             synced_at: None,
             saved: (0, String::new()),
