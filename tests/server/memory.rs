@@ -62,6 +62,44 @@ fn keys_in_use_outlast_the_others() {
 }
 
 #[test]
+fn copies_fill_the_limit_as_their_values_would() {
+    let server = start(&["--maxmemory", "64mb"]);
+    let mut client = server.client();
+    client.check("SETRANGE big 8388607 x", "8388608");
+    let accepted = (0..60).filter(|number| client.run(&format!("COPY big {number}")).as_error().is_none()).count();
+    assert_eq!(accepted, 7);
+}
+
+#[test]
+fn a_copy_of_any_type_counts_as_it_will_after_a_restart_and_is_the_same() {
+    let server = start(&["--enable-debug-command", "yes"]);
+    let mut client = server.client();
+    for write in [
+        "call('append', 'k', v)",
+        "call('rpush', 'k', v)",
+        "call('hset', 'k', i, v)",
+        "call('sadd', 'k', v)",
+        "call('zadd', 'k', i % 7, v)",
+        "call('xadd', 'k', i, 'f', v)",
+        "call('xgroup', 'create', 'k', v, 0, 'mkstream') call('xgroup', 'createconsumer', 'k', v, v)",
+        "call('xadd', 'k', 'idmp', i % 20, v, '*', 'f', 1)",
+        "if i == 1 then call('xgroup', 'create', 'k', 'g', 0, 'mkstream') end call('xadd', 'k', i, 'f', 1) \
+         call('xreadgroup', 'group', 'g', i % 3, 'streams', 'k', '>')",
+        "if i == 1 then call('bf.reserve', 'k', 0.01, 300000) end call('bf.add', 'k', v)",
+    ] {
+        client.check("FLUSHALL", "+OK");
+        repeat(&mut client, 1500, &format!("local v = string.rep('v', 200) .. i {write}"));
+        client.check("DEBUG RELOAD", "+OK");
+        let one = data_bytes(&mut client);
+        client.check("COPY k copy", "1");
+        let both = data_bytes(&mut client);
+        assert_eq!(client.run("DEBUG DIGEST-VALUE k"), client.run("DEBUG DIGEST-VALUE copy"), "{write}");
+        client.check("DEBUG RELOAD", "+OK");
+        assert!(both.abs_diff(data_bytes(&mut client)) < one / 8, "{write}: {one}, then {both}");
+    }
+}
+
+#[test]
 fn rare_deadlines_are_all_found_and_nothing_else_goes() {
     let server = start(&["--maxmemory-policy", "volatile-lru", "--maxmemory-eviction-tenacity", "100"]);
     let mut client = server.client();

@@ -127,6 +127,19 @@ pub(crate) enum Large {
 }
 
 impl Large {
+    fn unshare(&mut self) {
+        match self {
+            Self::Stream(state) => state.unshare(),
+            // A clone of a string has its own bytes.
+            Self::String(_) => {}
+            Self::List(blocks) => blocks.unshare(),
+            Self::Hash(table) => table.unshare(),
+            Self::Set(table) => table.unshare(),
+            Self::SortedSet(set) => set.unshare(),
+            Self::Bloom(filter) => filter.unshare(),
+        }
+    }
+
     /// Offers a part of the value to a compaction, and returns the next.
     pub(crate) fn relocate(&mut self, part: usize, moves: &mut Moves) -> Option<usize> {
         let parts = match self {
@@ -180,6 +193,13 @@ impl Entry {
             Kind::Hash => crate::Hash::ref_cast(self),
             Kind::Stream => crate::Stream::ref_cast(self),
             Kind::Bloom => crate::Bloom::ref_cast(self),
+        }
+    }
+
+    /// Copies the blocks that the value shares with others, so that it takes the memory that it would on its own.
+    pub fn unshare(&mut self) {
+        if let Some(value) = self.large_mut() {
+            value.unshare();
         }
     }
 

@@ -8,6 +8,9 @@ use crate::prelude::*;
 
 const SAME_KEY: Error = Error::new("ERR source and destination objects are the same");
 
+/// Copying more blocks than this takes long enough to give the worker away.
+const LARGEST_QUICK_COPY: usize = 10_000;
+
 pub fn del(cx: &mut Context, args: Args) -> Result {
     cx.reply.count(args[1..].iter().filter(|key| cx.db.delete(key)).count());
     Ok(())
@@ -66,7 +69,7 @@ pub fn move_key(cx: &mut Context, args: Args) -> Result {
     Ok(())
 }
 
-/// A large value is not copied now. The two keys share its blocks until one of them writes to a block.
+/// The copy shares no memory with its source, so `maxmemory` counts what it takes after a restart or on a replica.
 pub fn copy(cx: &mut Context, args: Args) -> Result {
     let (from, to, mut target, mut replace) = (args[1], args[2], cx.db.db(), false);
     let mut options = Options(&args[3..]);
@@ -84,6 +87,10 @@ pub fn copy(cx: &mut Context, args: Args) -> Result {
     let copy = source.filter(|_| replace || !in_db(&mut cx.db, target, |db| db.exists(to)));
     cx.reply.flag(copy.is_some());
     if let Some(mut entry) = copy {
+        match entry.free_effort() > LARGEST_QUICK_COPY {
+            true => cx.engine.keyspace.run_blocking(|| entry.unshare()),
+            false => entry.unshare(),
+        }
         entry.set_key(to);
         in_db(&mut cx.db, target, |db| db.put_relocated(entry, |db| db.announce(to, Event::generic("copy_to"))));
     }

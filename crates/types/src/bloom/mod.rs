@@ -60,6 +60,12 @@ pub(crate) struct Filter {
 }
 
 impl Filter {
+    pub(crate) fn unshare(&mut self) {
+        for block in self.layers.iter_mut().flat_map(|layer| layer.blocks.iter_mut()) {
+            block.make_mut();
+        }
+    }
+
     /// Offers one layer to a compaction, and returns the next.
     pub(crate) fn relocate(&mut self, index: usize, moves: &mut Moves) -> Option<usize> {
         // A part is one block, numbered within its layer, so that no step moves a large layer whole.

@@ -39,6 +39,10 @@ impl Block {
         Self { buffer, used, first, count, weight }
     }
 
+    pub fn unshare(&mut self) {
+        self.buffer.make_mut();
+    }
+
     /// A block without elements, with room for `element` at `end`.
     pub fn empty(element: &[u8], end: End) -> Self {
         let (buffer, used) = lay_out(chain::EMPTY, pushed_len(element).max(FIRST_BYTES), end);

@@ -33,6 +33,12 @@ impl Blocks {
         self.len
     }
 
+    pub(crate) fn unshare(&mut self) {
+        for index in 0..self.ring.len() {
+            self.ring[index].unshare();
+        }
+    }
+
     /// Offers the block at `index` to a compaction, and returns the next index.
     pub(crate) fn relocate(&mut self, index: usize, moves: &mut Moves) -> Option<usize> {
         self.ring.relocate(moves);

@@ -25,6 +25,12 @@ impl LargeSortedSet {
         distinct.then(|| Self { table, tree: Tree::from_sorted(members) })
     }
 
+    /// Builds the set anew, since clones share each member too.
+    pub(crate) fn unshare(&mut self) {
+        let members = self.tree.range(0..self.table.len()).map(|scored| (scored.member(), scored.score()));
+        *self = Self::from_sorted(members).expect("the members of a set are distinct");
+    }
+
     #[inline]
     pub(super) fn update(&mut self, member: &[u8], decide: impl FnOnce(Option<f64>) -> Option<f64>) -> Option<f64> {
         match self.table.slot(member) {

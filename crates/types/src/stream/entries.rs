@@ -43,6 +43,10 @@ impl Entries {
         })
     }
 
+    pub(super) fn unshare(&mut self) {
+        self.blocks = self.blocks.rebuilt(|&id, block| (id, Shared::new(Block::clone(block))));
+    }
+
     pub fn history(&self) -> History {
         self.history
     }

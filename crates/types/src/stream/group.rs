@@ -84,6 +84,19 @@ impl Consumer {
 }
 
 impl Group {
+    /// A copy that has no memory in common with this group.
+    pub(super) fn unshared(&self) -> Self {
+        let consumers = self.consumers.rebuilt(|name, consumer| {
+            let (name, pending) = (Name::new(name), consumer.pending.rebuilt(|&id, ()| (id, ())));
+            (name.clone(), Consumer { name, pending, ..*consumer })
+        });
+        let pending = self.pending.rebuilt(|&id, pending| {
+            let owner = pending.owner().and_then(|name| consumers.get(name)).map(|owner| owner.name.clone());
+            (id, Pending { owner, ..*pending })
+        });
+        Self { consumers, pending, by_age: self.by_age.rebuilt(|&age, &id| (age, id)), ..*self }
+    }
+
     pub fn new(last_delivered: StreamId, entries_read: Option<u64>) -> Self {
         Self {
             last_delivered,

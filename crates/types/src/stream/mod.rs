@@ -42,6 +42,14 @@ pub(crate) struct State {
 }
 
 impl State {
+    pub(crate) fn unshare(&mut self) {
+        self.entries.unshare();
+        self.groups = self.groups.rebuilt(|name, group| (Name::new(name), group.unshared()));
+        if let Some(producers) = &mut self.producers {
+            producers.unshare();
+        }
+    }
+
     pub(crate) fn relocate_entries(&mut self, part: usize, moves: &mut ruddle_heap::Moves) -> Option<usize> {
         self.entries.relocate(part, moves)
     }

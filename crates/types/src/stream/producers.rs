@@ -44,6 +44,20 @@ impl Producers {
         Self { retention, producers: Tree::default(), by_age: Tree::default(), turns: 0, added: 0, duplicates: 0 }
     }
 
+    pub(super) fn unshare(&mut self) {
+        self.producers = self.producers.rebuilt(|name, producer| {
+            let (name, mut turn_of) = (Name::new(name), Tree::default());
+            let by_turn = producer.by_turn.rebuilt(|&turn, (message, id)| {
+                let message = Name::new(message);
+                turn_of.insert(message.clone(), turn);
+                (turn, (message, *id))
+            });
+            (name.clone(), Producer { name, turn_of, by_turn })
+        });
+        let own_name = |name: &Name| self.producers.get(name).map_or(name, |producer| &producer.name).clone();
+        self.by_age = self.by_age.rebuilt(|&age, name| (age, own_name(name)));
+    }
+
     pub fn retention(&self) -> Retention {
         self.retention
     }

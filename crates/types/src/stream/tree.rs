@@ -53,6 +53,16 @@ impl<K: Ord + Clone, V: Clone> Tree<K, V> {
         relocate_leaf(self.root.as_mut()?, path, moves, relocate_value)
     }
 
+    /// A tree with the same order, and no node in common with this one.
+    pub fn rebuilt(&self, mut copy: impl FnMut(&K, &V) -> (K, V)) -> Self {
+        let mut tree = Self::default();
+        for (key, value) in self.iter() {
+            let (key, value) = copy(key, value);
+            tree.insert(key, value);
+        }
+        tree
+    }
+
     pub fn get<Q: Ord + ?Sized>(&self, key: &Q) -> Option<&V>
     where
         K: Borrow<Q>,

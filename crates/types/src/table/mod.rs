@@ -256,6 +256,11 @@ impl<T: Item> Table<T> {
         true
     }
 
+    /// Copies the segments that clones share, with their items.
+    pub fn unshare(&mut self) {
+        self.segments.iter_mut().for_each(Segment::unshare);
+    }
+
     /// How many steps [`Self::relocate`] takes.
     pub fn parts(&self) -> usize {
         self.segments.len()

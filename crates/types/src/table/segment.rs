@@ -332,6 +332,10 @@ impl<T: Item> Segment<T> {
         }
     }
 
+    pub fn unshare(&mut self) {
+        own(&mut self.buckets);
+    }
+
     pub fn relocate(&mut self, moves: &mut Moves, mut relocate_item: impl FnMut(&mut T, &mut Moves)) {
         self.marks.iter_mut().for_each(|marks| marks.relocate(moves));
         self.buckets.relocate(moves);
