@@ -288,3 +288,13 @@ fn silent_connections_are_bounded_and_give_their_places_back() {
     };
     poll(is_served).unwrap();
 }
+
+#[test]
+fn a_server_behind_a_unix_socket_shows_no_data_on_a_port() {
+    let mut site = Site::start(&["--unixsocket", "socket"]);
+    site.client.check("CONFIG SET port 0", "+OK");
+    for path in DATA_ROUTES {
+        assert_eq!(site.get(path).status, 403, "{path}");
+    }
+    assert_eq!(site.get("/healthz").status, 200);
+}

@@ -281,3 +281,26 @@ fn the_http_port_can_ask_for_certificates_too() {
     check(Some("good")).unwrap();
     assert!(check(None).is_err() && check(Some("other")).is_err());
 }
+
+#[test]
+fn plain_http_shows_no_data_once_clients_need_tls() {
+    let port = free_port().unwrap();
+    let mut secured = Secured::start(&format!("--http-port {port}"));
+    let request = |path: &str| format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n");
+    let check = |path: &str, status: u16| {
+        let (mut socket, mut head) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), [0; 12]);
+        socket.write_all(request(path).as_bytes()).and_then(|()| socket.read_exact(&mut head)).unwrap();
+        assert_eq!(String::from_utf8_lossy(&head), format!("HTTP/1.1 {status}"), "{path}");
+    };
+    check("/api/keys", 200);
+    secured.set("port 0");
+    for path in ["/metrics", "/api/overview", "/api/clients", "/api/keys", "/api/key?id=6b"] {
+        check(path, 403);
+    }
+    check("/healthz", 200);
+
+    secured.set("tls-http yes");
+    secured.port = port;
+    let mut stream = secured.open(&config(&secured.settings("good", Some("good")))).unwrap();
+    exchange(&mut stream, &request("/api/keys"), "HTTP/1.1 200 OK\r\n").unwrap();
+}

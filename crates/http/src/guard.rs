@@ -9,12 +9,18 @@ use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 use ruddle_commands::engine::{Engine, Peer};
 use ruddle_commands::viewer::Viewer;
-use ruddle_config::Settings;
+use ruddle_config::{ClientAuth, Settings};
 
 use crate::answer::Refusal;
 
 const PROTECTED_MODE: &str = "DENIED Ruddle is running in protected mode: no password is set, so it answers only this \
     machine. To answer others, set 'requirepass', or, if the network is trusted, 'protected-mode no'.";
+
+const NEEDS_TLS: &str =
+    "DENIED This server takes clients only over TLS, so it shows no data without. Set 'tls-http yes'.";
+
+const NEEDS_CERTIFICATE: &str = "DENIED This server takes clients only on its Unix socket, so it shows no data to \
+    whoever can open a port. Set 'port', or 'tls-http yes' with 'tls-auth-clients yes'.";
 
 /// Whether somebody outside could have pointed this name at us. A web page from such a name would count as our own
 /// to the browser, and could read a server that trusts its machine or network. An address cannot be pointed anywhere.
@@ -53,7 +59,18 @@ pub fn refuse_other_sites(request: &Parts) -> Result<(), Refusal> {
     }
 }
 
+/// Data is shown only to one who has passed as much as the server's own ports ask for.
+fn refuse_weaker_way(settings: &Settings, peer: &Peer) -> Result<(), Refusal> {
+    let reason = match (settings.port, settings.tls_port) {
+        (0, 0) if !peer.is_tls || settings.tls_auth_clients != ClientAuth::Yes => NEEDS_CERTIFICATE,
+        (0, _) if !peer.is_tls => NEEDS_TLS,
+        _ => return Ok(()),
+    };
+    Err(Refusal::new(StatusCode::FORBIDDEN, reason))
+}
+
 pub fn sign_in<'e>(engine: &'e Engine, peer: &Peer, request: &Parts) -> Result<Viewer<'e>, Refusal> {
+    refuse_weaker_way(&engine.settings.load(), peer)?;
     let Some(header) = request.headers.get(AUTHORIZATION) else {
         return Ok(Viewer::sign_in(engine, peer.clone(), None)?);
     };

@@ -273,7 +273,9 @@ async fn accept_http(engine: Arc<Engine>, listener: Weak<TcpListener>, tls: Opti
     while let Some((socket, address)) = accept::next(&engine, &listener, TcpListener::poll_accept, "").await {
         match (prepare_tcp(&socket, address, &engine.settings.load()), tls.as_ref().map(|tls| tls.load_full())) {
             (Ok(peer), None) => site.serve(peer, std::future::ready(Ok(socket))),
-            (Ok(peer), Some(Some(config))) => site.serve(peer, TlsAcceptor::from(config).accept(socket)),
+            (Ok(peer), Some(Some(config))) => {
+                site.serve(Peer { is_tls: true, ..peer }, TlsAcceptor::from(config).accept(socket))
+            }
             (Ok(_), Some(None)) => tracing::debug!("The connection from {address} came as TLS was turned off"),
             (Err(error), _) => tracing::debug!("The connection from {address} failed: {error}"),
         }
