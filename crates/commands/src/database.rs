@@ -48,16 +48,25 @@ fn free_option(args: Args) -> Result<Free> {
     }
 }
 
+fn flush(cx: &mut Context, chosen: impl Fn(DbIndex) -> bool, free: Free) {
+    let keyspace = &cx.engine.keyspace;
+    cx.db.lock_all();
+    if keyspace.dbs().any(|db| chosen(db) && keyspace.census(db).keys > 0) {
+        cx.note_flush();
+    }
+    cx.db.flush(chosen, free);
+}
+
 fn flushdb(cx: &mut Context, args: Args) -> Result {
     let selected = cx.db.db();
-    cx.db.flush(|db| db == selected, free_option(args)?);
+    flush(cx, |db| db == selected, free_option(args)?);
     cx.invalidate_everything();
     cx.reply.ok();
     Ok(())
 }
 
 fn flushall(cx: &mut Context, args: Args) -> Result {
-    cx.db.flush(|_| true, free_option(args)?);
+    flush(cx, |_| true, free_option(args)?);
     cx.invalidate_everything();
     // Saving commits, and the command must be in the log by then.
     cx.db.log_if_needed(args);

@@ -5,7 +5,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
 use crate::directive::{Access, Directive};
@@ -168,7 +168,10 @@ pub fn replace_file(target: &Path, text: &[u8]) -> io::Result<()> {
     if let Ok(old) = target.metadata() {
         // Only root may give a file away. For anyone else, owning the new file is no reason to fail.
         let _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
-        file.as_file().set_permissions(old.permissions())?;
+        let keeps_group = fchown(file.as_file(), None, Some(old.gid())).is_ok();
+        // What the old group alone was allowed must not pass to another.
+        let withheld = if keeps_group { 0 } else { 0o070 & !(old.mode() << 3) };
+        file.as_file().set_permissions(PermissionsExt::from_mode(old.mode() & !withheld))?;
     }
     file.write_all(text)?;
     file.as_file().sync_all()?;

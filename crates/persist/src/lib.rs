@@ -9,6 +9,7 @@ pub mod aof;
 mod error;
 mod input;
 pub mod rdb;
+pub mod side;
 pub mod storage;
 
 pub use error::{Damage, FileError, Problem};

@@ -134,9 +134,44 @@ fn damage_stops_the_start_until_it_is_fixed() {
 
 #[test]
 fn a_short_damaged_end_is_cut_off_if_that_is_allowed() {
-    let home = home_with_tail("\0\0\0\0");
+    let home = home_with_tail("junk");
     home.assert_refuses_to_start(&format!("{AOF} --aof-load-corrupt-tail-max-size 3"), "at byte 27");
     home.start(&format!("{AOF} --aof-load-corrupt-tail-max-size 4")).client().check("GET k", r#""v""#);
+}
+
+#[test]
+fn nul_bytes_at_the_end_are_cut_off_like_an_unfinished_command() {
+    let in_transaction = [logged("MULTI"), logged("DEL k")].concat();
+    for torn in ["", "*", &SET[..22], &SET[..25], &in_transaction, "#TS:1"] {
+        let home = home_with_tail(&[torn, &"\0".repeat(70_000)].concat());
+        home.assert_refuses_to_start(&format!("{AOF} --aof-load-truncated no"), "the data ends too early");
+        home.start(AOF).client().check("APPEND k w", "2");
+        home.start(&format!("{AOF} --aof-load-truncated no")).client().check("GET k", r#""vw""#);
+    }
+    for damaged in [["\0\0\0\0", SET].concat(), ["\0", SET, "\0"].concat(), "junk\0\0".into()] {
+        home_with_tail(&damaged).assert_refuses_to_start(AOF, "at byte 27: this is not a well-formed command");
+    }
+}
+
+#[test]
+fn a_lost_manifest_is_made_again_unless_the_order_of_the_parts_is_in_doubt() {
+    let home = home_with_tail("");
+    let manifest = home.path("appendonlydir/appendonly.aof.manifest");
+    fs::remove_file(&manifest).unwrap();
+    home.start(AOF).client().check("APPEND k w", "2");
+    home.start(AOF).client().check("GET k", r#""vw""#);
+
+    fs::remove_file(&manifest).unwrap();
+    fs::write(home.path("appendonlydir/appendonly.aof.2.incr.aof"), SET).unwrap();
+    home.assert_refuses_to_start(AOF, "the order of the parts beside it is in doubt");
+}
+
+#[test]
+fn an_aof_with_a_command_that_failed_outlasts_the_next_rewrite() {
+    let home = home_with_tail(&logged("LPUSH k skipped"));
+    super::rewrite(&home.start(AOF));
+    let kept = super::side_files(&home.path(""))[0].join("appendonly.aof.1.incr.aof");
+    assert!(fs::read_to_string(kept).unwrap().ends_with("skipped\r\n"));
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! A whole server on a simulated disk that fails.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use ruddle_config::{AppendFsync, Settings};
-use ruddle_persist::storage::{Fault, Simulated};
+use ruddle_persist::storage::{Fault, Simulated, Storage};
 use ruddle_server::Server;
 use ruddle_testkit::{Client, Value, free_port, poll};
 
@@ -67,6 +68,28 @@ fn a_failed_sync_is_not_acknowledged_and_is_mended_by_a_rewrite() {
     disk.mend();
     server.client().check_eventually("SET after v", "+OK");
     Running::on(&disk.after_power_loss(0), AppendFsync::Always).client().check("DBSIZE", "3");
+}
+
+#[test]
+fn a_torn_aof_on_a_full_disk_is_served_and_is_cut_once_there_is_room() {
+    let disk = Simulated::default();
+    Running::on(&disk, AppendFsync::No).client().check("SET before v", "+OK");
+    let increment = Settings::default().dir.join("appendonlydir/appendonly.aof.1.incr.aof");
+    let (torn, len) = ([&b"*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$999\r\n"[..], &[b'x'; 99]].concat(), disk.len(&increment));
+    disk.open(&increment).unwrap().write_at(len.unwrap().unwrap(), &torn).unwrap();
+    let cut_len = |number| disk.len(Path::new(&format!("{}.cut-{number}", increment.display()))).unwrap();
+
+    disk.set_full(true);
+    let server = Running::on(&disk, AppendFsync::No);
+    server.client().check("GET before", r#""v""#);
+    assert!(server.client().try_call(&["SET", "unacknowledged", "v"]).is_err());
+    server.client().check("SET refused v", "like -MISCONF *");
+    Running::on(&disk.after_kill(), AppendFsync::No).client().check("DBSIZE", "1");
+
+    disk.set_full(false);
+    server.client().check_eventually("SET after v", "+OK");
+    assert_eq!([cut_len(1), cut_len(2)], [Some(torn.len() as u64), None]);
+    Running::on(&disk.after_kill(), AppendFsync::No).client().check("DBSIZE", "3");
 }
 
 #[test]

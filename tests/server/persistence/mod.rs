@@ -4,7 +4,11 @@ mod aof;
 mod crash;
 mod faults;
 mod fixtures;
+mod meddling;
+mod permissions;
 mod rdb;
+mod rescue;
+mod side;
 mod snapshot;
 
 use std::path::{Path, PathBuf};
@@ -17,6 +21,7 @@ use tempfile::TempDir;
 use crate::RUDDLE;
 
 const AOF: &str = "--appendonly yes";
+const RULES: &str = "--save 3600 1";
 
 /// A folder that servers come and go in. Dropping a server kills it.
 struct Home(TempDir);
@@ -68,10 +73,42 @@ fn shut_down(mut server: Server, command: &str) {
     assert!(server.wait_for_exit().success(), "{}", server.log());
 }
 
+/// Runs commands, parted by ` ; `, that must not fail.
+#[track_caller]
+fn run(server: &Server, script: &str) {
+    dataset::fill(&mut server.client(), &script.replace(" ; ", "\n"));
+}
+
+#[track_caller]
+fn rewrite(server: &Server) {
+    let mut client = server.client();
+    client.check("BGREWRITEAOF", "like +Background*");
+    await_info(&mut client, "aof_rewrite_scheduled", "0");
+    await_info(&mut client, "aof_rewrite_in_progress", "0");
+    assert_eq!(client.info("aof_last_bgrewrite_status").unwrap(), "ok", "{}", server.log());
+}
+
+/// Oldest first.
+fn side_files(folder: &Path) -> Vec<PathBuf> {
+    names_in(folder).iter().filter(|name| name.starts_with("side-")).map(|name| folder.join(name)).collect()
+}
+
+/// Starts a server from a copy of the folder's only side file, as the log advises.
+#[track_caller]
+fn open_side_file(folder: &Path, reason: &str) -> (Server, Home) {
+    let [path] = &side_files(folder)[..] else { panic!("there is not one side file: {:?}", names_in(folder)) };
+    let (home, name) = (Home::new(), path.file_name().unwrap().to_str().unwrap());
+    assert!(name.contains(&format!("Z-{reason}-")), "{name}");
+    assert!(Command::new("cp").arg("-R").args([path, &home.path(name)]).status().unwrap().success());
+    let option = if path.is_dir() { "--appendonly yes --appenddirname" } else { "--dbfilename" };
+    (home.start(&format!("{option} {name}")), home)
+}
+
+/// Without the hidden ones, which are locks and notes.
 fn names_in(folder: &Path) -> Vec<String> {
     let mut names: Vec<_> =
         folder.read_dir().unwrap().map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
-    names.retain(|name| !name.ends_with(".lock"));
+    names.retain(|name| !name.starts_with('.'));
     names.sort();
     names
 }

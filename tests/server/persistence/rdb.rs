@@ -3,9 +3,7 @@ use std::process::Command;
 
 use ruddle_testkit::{Client, free_port, poll};
 
-use super::{Home, RUDDLE, await_info, fill, names_in, shut_down};
-
-const RULES: &str = "--save 3600 1";
+use super::{Home, RUDDLE, RULES, await_info, fill, names_in, shut_down};
 
 #[test]
 fn every_type_survives_a_save_and_a_reload() {

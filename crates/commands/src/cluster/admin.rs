@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use ruddle_config::SaveBehavior;
 use ruddle_keyspace::Free;
+use ruddle_persist::side::Reason;
 use ruddle_resp::Slot;
 use ruddle_topology::cluster::{Address, Cluster, Direction, Failover, Flags as NodeFlags, Refusal, SlotChange};
 
@@ -248,6 +249,11 @@ fn reset(cx: &mut Context, args: Args) -> Result {
         [_] => return Err(Error::SYNTAX),
         _ => return Err(Error::bad_subcommand(args)),
     };
+    // A replica that is out of touch with its primary may have the only copy.
+    if cx.is_clustered && cx.engine.primary_link().is_some_and(|link| !link.is_up) {
+        let kept = cx.keep_all_data("the data that CLUSTER RESET drops", Reason::Reset);
+        kept.map_err(|error| Error::text(format!("ERR {error}")))?;
+    }
     let has_keys = has_keys(cx);
     let mut cluster = cx.engine.cluster().ok_or(DISABLED)?;
     let was_replica = cluster.me().is(NodeFlags::REPLICA);

@@ -13,12 +13,12 @@ pub struct ConfFile {
     pub version: Option<u64>,
     is_failing: bool,
     /// Two nodes with one file would have one id.
-    _claim: Claim,
+    claim: Claim,
 }
 
 impl ConfFile {
     pub fn claim(storage: Arc<dyn Storage>, path: PathBuf) -> io::Result<Self> {
-        Ok(Self { _claim: storage.claim(&path)?, path, storage, version: None, is_failing: false })
+        Ok(Self { claim: storage.claim(&path)?, path, storage, version: None, is_failing: false })
     }
 
     /// A file that does not exist is empty.
@@ -31,7 +31,8 @@ impl ConfFile {
     }
 
     pub fn write(&mut self, text: &str, version: u64) -> io::Result<()> {
-        let outcome = Replacement::begin(&*self.storage, &self.path).and_then(|replacement| {
+        let begun = self.claim.renew().and_then(|()| Replacement::begin(&*self.storage, &self.path));
+        let outcome = begun.and_then(|replacement| {
             replacement.file().write_at(0, text.as_bytes())?;
             replacement.commit()
         });

@@ -3,7 +3,7 @@
 //! It happens under the token, so one view is put into force at a time and none overtakes a later one. A command that
 //! changes the state does it before it answers. For news from the bus, a thread of its own does.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ruddle_config::{EndpointType, Settings};
 use ruddle_resp::Slot;
@@ -14,6 +14,9 @@ use super::{Endpoint, Member, NodeIndex, Routes};
 use crate::engine::{Condition, Context, Engine, PauseOwner};
 use crate::replication::role::INDEFINITE;
 
+/// Between attempts to keep the keys of lost slots in a side file.
+const SIDE_FILE_RETRY: Duration = Duration::from_secs(5);
+
 /// What the data side was last told.
 #[derive(Default)]
 pub(super) struct Done {
@@ -21,11 +24,19 @@ pub(super) struct Done {
     primary: Option<(Id, Address)>,
     is_paused: bool,
     has_left: bool,
+    /// Until then, the keys of lost slots stay.
+    drop_after: Option<Instant>,
 }
 
 impl Member<'_> {
     pub(super) fn has_duties(&self) -> bool {
         self.state.done.version != Some(self.duties_version())
+    }
+
+    /// How long the keys of lost slots are yet to stay, if there are such slots.
+    fn time_to_drop(&self) -> Option<Duration> {
+        let left = self.state.done.drop_after.map(|time| time.saturating_duration_since(Instant::now()));
+        self.has_lost_slots().then(|| left.unwrap_or_default())
     }
 
     pub(super) fn replication(&self, engine: &Engine) -> Replication {
@@ -88,7 +99,16 @@ impl Context<'_> {
     }
 
     fn drop_lost_keys(&mut self) {
-        let Some(lost) = self.engine.cluster().map(|mut cluster| cluster.take_lost_slots()) else { return };
+        let due = self.engine.cluster().filter(|cluster| cluster.time_to_drop() == Some(Duration::ZERO));
+        let Some(lost) = due.map(|mut cluster| cluster.take_lost_slots()) else { return };
+        if let Err(error) = self.keep_slots(lost.iter()) {
+            tracing::warn!("Not deleting any key yet: {error}");
+            if let Some(mut cluster) = self.engine.cluster() {
+                cluster.return_lost_slots(&lost);
+                cluster.state.done.drop_after = Some(Instant::now() + SIDE_FILE_RETRY);
+            }
+            return;
+        }
         let mut dropped = 0;
         for slot in lost.iter() {
             // Other slots are served meanwhile, and the token keeps this one from being given back.
@@ -115,8 +135,12 @@ impl Engine {
 
     fn wait_for_duties(&self) -> bool {
         let Some(mut cluster) = self.cluster() else { return false };
-        while !cluster.has_duties() && !cluster.has_lost_slots() && !cluster.state.done.has_left {
-            cluster.membership.duties_changed.wait(&mut cluster.state);
+        while !cluster.has_duties() && !cluster.state.done.has_left {
+            match cluster.time_to_drop() {
+                Some(Duration::ZERO) => break,
+                Some(left) => _ = cluster.membership.duties_changed.wait_for(&mut cluster.state, left),
+                None => cluster.membership.duties_changed.wait(&mut cluster.state),
+            }
         }
         !cluster.state.done.has_left && !self.conditions.holds(Condition::Stopping)
     }

@@ -41,7 +41,7 @@ pub fn load_aof(cx: &mut Context, _: Args) -> Result {
         cx.rewrite(&mut folder, false).map_err(load_failed)?;
     }
     persistence.journal.write().map_err(FileError::io(folder.path())).map_err(load_failed)?;
-    replace_data(cx, true, |cx| cx.load_aof(&folder.parts()))
+    replace_data(cx, true, |cx| cx.load_aof(&folder))
 }
 
 fn take_turn(cx: &mut Context, cancelling: &[Job]) -> Result {

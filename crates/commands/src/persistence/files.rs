@@ -1,6 +1,6 @@
 //! Which files are this server's to write.
 
-use std::io::ErrorKind;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
@@ -15,7 +15,7 @@ pub type SharedFolder = Arc<Mutex<Folder>>;
 
 pub struct RdbFile {
     pub path: PathBuf,
-    _claim: Claim,
+    claim: Claim,
 }
 
 pub struct Files {
@@ -34,6 +34,12 @@ pub fn rdb_path(settings: &Settings) -> PathBuf {
     settings.dir.join(&settings.dbfilename)
 }
 
+/// A small hidden file beside the AOF's parts.
+pub fn note_path(settings: &Settings, topic: &str) -> PathBuf {
+    let name = [".".as_ref(), settings.appendfilename.as_os_str(), ".".as_ref(), topic.as_ref(), "-note".as_ref()];
+    settings.dir.join(&settings.appenddirname).join(OsString::from_iter(name))
+}
+
 impl Files {
     pub fn new(storage: Arc<dyn Storage>) -> Self {
         Self {
@@ -47,29 +53,27 @@ impl Files {
 
     pub fn claim_rdb(&self, settings: &Settings) -> Result<Arc<RdbFile>, FileError> {
         let (mut claimed, path) = (self.claimed_rdb.lock(), rdb_path(settings));
+        // If this fails, the save says why.
+        _ = self.storage.restore_folder(&settings.dir);
         let file = match claimed.upgrade().filter(|file| file.path == path) {
-            Some(file) => file,
-            None => Arc::new(RdbFile { _claim: self.storage.claim(&path).map_err(FileError::io(&path))?, path }),
+            Some(file) => {
+                file.claim.renew().map_err(FileError::io(&path))?;
+                file
+            }
+            None => Arc::new(RdbFile { claim: self.storage.claim(&path).map_err(FileError::io(&path))?, path }),
         };
         *claimed = Arc::downgrade(&file);
         *self.rdb.lock() = (!settings.save.is_empty()).then(|| Arc::clone(&file));
         Ok(file)
     }
 
-    /// Claims the RDB file ahead of the first save. As with Redis, a folder that cannot be written is no reason not to
-    /// start.
+    /// Claims the RDB file ahead of the first save.
     pub fn reserve_rdb(&self, settings: &Settings) -> Result<(), FileError> {
         if settings.save.is_empty() {
             *self.rdb.lock() = None;
             return Ok(());
         }
-        match self.claim_rdb(settings) {
-            Err(FileError::Io { path, error }) if error.kind() != ErrorKind::WouldBlock => {
-                tracing::warn!("Saving to {path:?} is likely to fail: {error}");
-                Ok(())
-            }
-            other => other.map(|_| ()),
-        }
+        self.claim_rdb(settings).map(|_| ())
     }
 
     pub fn release(&self) {

@@ -50,7 +50,18 @@ impl Image {
 
 impl Walker<'_, '_> {
     /// Replaces the file at `path` and returns its length.
-    pub fn write(&mut self, mut image: Image, path: &Path, job: Job) -> io::Result<u64> {
+    pub fn write(&mut self, image: Image, path: &Path, job: Job) -> io::Result<u64> {
+        self.write_if(image, path, job, || Ok(()))
+    }
+
+    /// As [`Self::write`], but leaves the old file in place if `consent` fails. That is asked after the last key.
+    fn write_if(
+        &mut self,
+        mut image: Image,
+        path: &Path,
+        job: Job,
+        consent: impl FnOnce() -> io::Result<()>,
+    ) -> io::Result<u64> {
         let (settings, persistence) = (self.engine.settings.load_full(), &self.engine.persistence);
         let incremental_sync = match job {
             Job::Save | Job::Sync => settings.rdb_save_incremental_fsync,
@@ -60,7 +71,8 @@ impl Walker<'_, '_> {
             FileOptions { values: super::write_options(&settings), checksum: settings.rdbchecksum, incremental_sync };
         let written = rdb::write_file(&*persistence.files.storage, path, options, |file| {
             self.write_head(&image, file, job);
-            self.write_keys(&mut image.snapshot, file)
+            self.write_keys(&mut image.snapshot, file)?;
+            consent()
         });
         self.finish(image);
         written
@@ -80,6 +92,9 @@ impl Walker<'_, '_> {
         file.property("used-mem", self.engine.keyspace.totals().memory);
         if let Some(bookmark) = image.bookmark.filter(|_| job != Job::Rewrite) {
             bookmark.write(file);
+        }
+        if job == Job::Save && self.engine.persistence.provenance.has_own_writes() {
+            file.property(super::provenance::OWN_WRITES, 1);
         }
         file.property("aof-base", u8::from(job == Job::Rewrite));
         image.libraries.iter().for_each(|source| file.library(source));
@@ -115,14 +130,17 @@ impl Walker<'_, '_> {
     /// Writes the RDB file, and notes that the changes before the image are saved.
     pub fn save(&mut self, image: Image) -> Result<(), FileError> {
         let (persistence, changes) = (&self.engine.persistence, image.snapshot.changes);
-        let file = match persistence.files.claim_rdb(&self.engine.settings.load()) {
+        let settings = self.engine.settings.load_full();
+        let file = match persistence.files.claim_rdb(&settings) {
             Ok(file) => file,
             Err(error) => {
                 image.discard(self.txn);
                 return Err(error);
             }
         };
-        self.write(image, &file.path, Job::Save).map_err(FileError::io(&file.path))?;
+        let keep_earlier = || persistence.keep_earlier_rdb(&settings, changes);
+        self.write_if(image, &file.path, Job::Save, keep_earlier).map_err(FileError::io(&file.path))?;
+        persistence.note_own_rdb(&settings, &file.path, changes);
         persistence.jobs.lock().note_saved(changes);
         self.engine.adjust();
         tracing::info!("DB saved on disk");

@@ -15,6 +15,8 @@ use crate::engine::{Condition, Engine};
 pub struct Loaded {
     pub keys: u64,
     pub expired: u64,
+    /// How many of the commands failed, and were passed over.
+    pub failures: u64,
     pub commands: u64,
     /// The last replication offset that an AOF named.
     pub offset: Option<u64>,
@@ -94,6 +96,7 @@ impl Engine {
             field("aof_pending_bio_fsync", &0);
             field("aof_delayed_fsync", &0);
         }
+        self.persistence.side.describe(field);
         if is_loading {
             loading_info(progress, field);
         }

@@ -4,9 +4,11 @@
 //! own: a job that is running but has not begun its walk is waiting for that token.
 
 use std::io;
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use parking_lot::MutexGuard;
 use ruddle_config::Settings;
 use ruddle_persist::FileError;
 use ruddle_persist::aof::{Folder, Phase};
@@ -17,6 +19,9 @@ use crate::engine::{Condition, Context, Engine, Session};
 
 /// How often the rules are looked at.
 const TICK: Duration = Duration::from_millis(100);
+
+/// How often the RDB file and the side files are looked after.
+const LOOK_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Job {
@@ -71,6 +76,7 @@ pub struct Jobs {
     pub last_save: UnixMs,
     /// The count of changes that the RDB file, or what was loaded, stands for.
     pub saved_changes: i64,
+    last_look: Instant,
     pub has_ended: bool,
 }
 
@@ -85,6 +91,7 @@ impl Default for Jobs {
             syncs: History::default(),
             last_save: UnixMs::now(),
             saved_changes: 0,
+            last_look: Instant::now(),
             has_ended: false,
         }
     }
@@ -93,6 +100,10 @@ impl Default for Jobs {
 impl Jobs {
     pub fn is_running(&self, job: Job) -> bool {
         self.running.as_ref().is_some_and(|running| running.job == job)
+    }
+
+    pub fn is_walking(&self) -> bool {
+        self.running.as_ref().is_some_and(|running| running.is_walking)
     }
 
     pub fn history(&mut self, job: Job) -> &mut History {
@@ -160,6 +171,11 @@ impl Engine {
     fn next_job(&self) -> Option<(Job, Option<Image>)> {
         let mut jobs = self.persistence.jobs.lock();
         loop {
+            if jobs.running.is_none() && jobs.last_look.elapsed() >= LOOK_PERIOD {
+                jobs.last_look = Instant::now();
+                let is_rdb_gone = MutexGuard::unlocked(&mut jobs, || self.look_after_files());
+                jobs.saves.is_scheduled |= is_rdb_gone;
+            }
             if let Some(running) = &jobs.running {
                 return Some((running.job, jobs.captured.take()));
             } else if jobs.has_ended {
@@ -170,6 +186,17 @@ impl Engine {
                 None => _ = self.persistence.jobs_changed.wait_for(&mut jobs, TICK),
             }
         }
+    }
+
+    /// Returns whether the RDB file has gone and must be saved again.
+    fn look_after_files(&self) -> bool {
+        let (persistence, settings) = (&self.persistence, self.settings.load_full());
+        persistence.side.tend(&*persistence.files.storage, &settings);
+        let is_gone = !settings.save.is_empty() && persistence.take_rdb_loss(&settings);
+        if is_gone {
+            tracing::warn!("{:?} was removed. Saving it anew", super::files::rdb_path(&settings));
+        }
+        is_gone
     }
 
     fn conclude(&self, job: Job, outcome: Result<(), FileError>) {
@@ -196,7 +223,11 @@ impl Engine {
                 tracing::warn!("{name} failed: {error}");
             }
         }
+        let has_rewrite_failed = job == Job::Rewrite && jobs.rewrites.failures > 0;
         drop(jobs);
+        if has_rewrite_failed {
+            persistence.journal.note_failed_rewrite();
+        }
         // Whoever sees that the job has ended must find writes refused or accepted as its outcome says.
         self.adjust();
         persistence.jobs.lock().running = None;
@@ -225,8 +256,7 @@ impl Context<'_> {
     pub(super) fn await_turn(&self) {
         let persistence = &self.engine.persistence;
         self.engine.keyspace.run_blocking(|| {
-            let is_walking = |jobs: &mut Jobs| jobs.running.as_ref().is_some_and(|running| running.is_walking);
-            persistence.jobs_changed.wait_while(&mut persistence.jobs.lock(), is_walking);
+            persistence.jobs_changed.wait_while(&mut persistence.jobs.lock(), |jobs| jobs.is_walking());
         });
     }
 
@@ -266,8 +296,20 @@ impl Context<'_> {
     /// Rewrites the AOF. The caller has the turn. Unless `in_background`, it ends up holding every shard.
     pub(super) fn rewrite(&mut self, folder: &mut Folder, in_background: bool) -> Result<(), FileError> {
         let (engine, persistence) = (self.engine, &self.engine.persistence);
+        let settings = engine.settings.load_full();
+        persistence.journal.verify();
+        let aof = persistence.journal.status();
+        if let Some(loss) = aof.loss {
+            tracing::warn!("{loss} while the server was running. Writing the AOF anew");
+        }
+        if aof.phase != Phase::On && folder.refresh()? {
+            persistence.disown_aof();
+        }
+        persistence.keep_earlier_aof(&settings, folder).map_err(FileError::io(folder.path()))?;
+
         let pause = persistence.journal.pause();
         let image = Image::capture(self);
+        let changes = image.snapshot.changes;
         if pause.needs_log() {
             engine.keyspace.log().set_enabled(true);
         }
@@ -278,7 +320,10 @@ impl Context<'_> {
             Ok(rewrite) => {
                 let cancelled = in_background.then_some(&persistence.cancelled);
                 let mut walker = Walker { engine, txn: &mut self.db, cancelled };
-                let base_len = walker.write(image, &folder.path_of(&rewrite.base), Job::Rewrite);
+                let mut image = Some(image);
+                let write = |path: &Path| walker.write(image.take().expect("it is written once"), path, Job::Rewrite);
+                let base_len = folder.write_base(&rewrite.base, write);
+                image.into_iter().for_each(|unwritten| unwritten.discard(&mut self.db));
                 persistence.journal.finish(folder, rewrite, base_len)
             }
             Err(error) => {
@@ -286,6 +331,8 @@ impl Context<'_> {
                 Err(error)
             }
         };
+        // Even a rewrite that fails has changed the manifest.
+        persistence.note_own_aof(&settings, folder, if outcome.is_ok() { changes } else { 0 });
         outcome.map_err(FileError::io(folder.path()))
     }
 }

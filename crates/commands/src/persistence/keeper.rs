@@ -8,7 +8,8 @@ use ruddle_config::AppendFsync;
 use super::jobs::Job;
 use crate::engine::{Condition, Engine};
 
-/// How often to write what no reply waits for, such as expiries, and to try a failed write again.
+/// How often to write what no reply waits for, such as expiries, to try a failed write again, and to look
+/// whether the files are still there.
 const TICK: Duration = Duration::from_millis(100);
 
 impl Engine {
@@ -27,8 +28,12 @@ impl Engine {
     pub(crate) fn keep_aof(&self) {
         let persistence = &self.persistence;
         persistence.keeper.get_or_init(thread::current);
-        let (mut last_sync, mut was_failing) = (Instant::now(), false);
+        let (mut last_sync, mut last_look, mut was_failing) = (Instant::now(), Instant::now(), false);
         while !persistence.jobs.lock().has_ended {
+            if last_look.elapsed() >= TICK {
+                last_look = Instant::now();
+                persistence.journal.verify();
+            }
             let is_due = match self.sync_policy(&self.settings.load()) {
                 AppendFsync::Always => true,
                 AppendFsync::EverySecond => {

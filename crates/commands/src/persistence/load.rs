@@ -1,15 +1,18 @@
 //! Which files are loaded, at start-up or on request, and what is done about a damaged one.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ruddle_persist::aof::{self, BadTail, Replay};
-use ruddle_persist::rdb;
+use ruddle_persist::aof::{self, BadTail, Folder, Replay};
+use ruddle_persist::rdb::{self, Record};
 use ruddle_persist::storage::Counted;
 use ruddle_persist::{FileError, Input};
 
 use super::files::rdb_path;
 use super::loader::Duplicates;
+use super::provenance::OWN_WRITES;
+use super::side::side_files;
 use crate::Error;
 use crate::engine::{Condition, Context, Engine, Session};
 use crate::replication::{Bookmark, BookmarkReader};
@@ -46,25 +49,45 @@ impl Context<'_> {
     fn load_at_start(&mut self) -> Result<(), FileError> {
         let (engine, persistence) = (self.engine, &self.engine.persistence);
         persistence.files.reserve_rdb(&self.settings)?;
+        let storage = &*persistence.files.storage;
+        side_files(storage, &self.settings).remove_drafts();
+        persistence.side.tend(storage, &self.settings);
         if !self.settings.appendonly {
+            let folder = self.settings.dir.join(&self.settings.appenddirname);
+            if storage.list(&folder).is_ok_and(|names| !names.is_empty()) {
+                tracing::warn!("The AOF in {folder:?} is not loaded, because `appendonly` is no");
+            }
             return self.load_rdb_if_any();
         }
         let shared = persistence.files.open_folder(&self.settings)?;
         let mut folder = shared.lock();
-        let parts = folder.parts();
-        if folder.has_orphans() {
-            tracing::warn!("{:?} has parts of an AOF but no manifest. They are kept, and not loaded", folder.path());
+        if folder.recover_manifest()? {
+            tracing::warn!(
+                "{:?} was missing, and has been made again from the parts beside it",
+                folder.manifest_path()
+            );
+        } else if folder.has_orphans() {
+            tracing::warn!("{:?} has increments but no base or manifest. They are kept, and not loaded", folder.path());
         }
+        let parts = folder.parts();
         if parts.is_empty() {
             self.load_rdb_if_any()?;
             tracing::info!("Creating the AOF in {:?}", folder.path());
             persistence.journal.turn_on();
             self.rewrite(&mut folder, false)?;
         } else {
-            self.load_aof(&parts)?;
-            let increment = folder.resume().map_err(FileError::io(folder.path()))?;
+            let uncut = self.replay_aof(&parts)?.map(|tail| self.deal_with(tail, &folder)).transpose()?.flatten();
+            let mut increment = folder.resume().map_err(FileError::io(folder.path()))?;
+            uncut.into_iter().for_each(|tail| increment.cut_later(tail));
             let parts = folder.parts();
-            persistence.journal.resume(increment, self.total_len(&parts)?, self.total_len(&parts[..1])?);
+            let size = self.total_len(&parts)?;
+            persistence.journal.resume(increment, size, self.total_len(&parts[..1])?);
+            persistence.note_own_aof(&self.settings, &folder, 0);
+            if persistence.progress.last_load.lock().failures > 0 {
+                persistence.disown_aof();
+            }
+            persistence.recognize_rdb(&self.settings);
+            engine.read_history_note(&folder, size);
             engine.keyspace.log().set_enabled(true);
         }
         *persistence.files.aof.lock() = Some(Arc::clone(&shared));
@@ -91,29 +114,43 @@ impl Context<'_> {
         // A log that goes on from these keys must see them expire.
         let keyspace = &self.engine.keyspace;
         let keeps_expired = !keyspace.log().readers().is_empty() || self.engine.is_replica();
-        self.load(self.total_len(std::slice::from_ref(&path))?, duplicates, keeps_expired, |loader, options| {
+        let total_len = self.total_len(std::slice::from_ref(&path))?;
+        let bookmark = self.load(total_len, duplicates, keeps_expired, |loader, options| {
             let mut bookmark = BookmarkReader::default();
             let read = rdb::read_file(&mut Input::from_stream(&mut source), options, |record| {
                 // So must the replicas that go on from this file.
                 loader.keeps_expired |= bookmark.note(&record);
+                if matches!(&record, Record::Property { name, .. } if name == OWN_WRITES.as_bytes()) {
+                    persistence.provenance.note_own_write();
+                }
                 loader.record(record)
             });
             read.map_err(FileError::damaged(&path))?;
             loader.add_batch().map_err(|reason| FileError::io(&path)(std::io::Error::other(reason)))?;
             Ok(bookmark.finish(keyspace))
+        })?;
+        // Redis does not say whether a writable replica's file has keys of its own.
+        if self.engine.is_writable_replica() {
+            persistence.provenance.note_own_write();
+        }
+        persistence.note_own_rdb(&self.settings, &path, keyspace.totals().changes);
+        Ok(bookmark)
+    }
+
+    pub(super) fn load_aof(&mut self, folder: &Folder) -> Result<(), FileError> {
+        self.replay_aof(&folder.parts())?.map_or(Ok(()), |tail| self.deal_with(tail, folder).map(|_| ()))
+    }
+
+    fn replay_aof(&mut self, parts: &[PathBuf]) -> Result<Option<BadTail>, FileError> {
+        let persistence = &self.engine.persistence;
+        let (storage, progress) = (&*persistence.files.storage, &persistence.progress.bytes_loaded);
+        self.load(self.total_len(parts)?, Duplicates::Refuse, true, |loader, options| {
+            aof::replay(storage, parts, options, progress, loader)
         })
     }
 
-    pub(super) fn load_aof(&mut self, parts: &[PathBuf]) -> Result<(), FileError> {
-        let persistence = &self.engine.persistence;
-        let (storage, progress) = (&*persistence.files.storage, &persistence.progress.bytes_loaded);
-        let tail = self.load(self.total_len(parts)?, Duplicates::Refuse, true, |loader, options| {
-            aof::replay(storage, parts, options, progress, loader)
-        })?;
-        tail.map_or(Ok(()), |tail| self.deal_with(tail))
-    }
-
-    fn deal_with(&self, tail: BadTail) -> Result<(), FileError> {
+    /// Gives the tail back if it is to be cut off once the disk has room for it.
+    fn deal_with(&self, tail: BadTail, folder: &Folder) -> Result<Option<BadTail>, FileError> {
         let surplus = tail.file_len.saturating_sub(tail.good_len);
         let may_cut = match tail.is_truncation() {
             true => self.settings.aof_load_truncated,
@@ -123,8 +160,19 @@ impl Context<'_> {
             tracing::warn!("`ruddle check-aof --fix` would cut the last {surplus} bytes off {:?}", tail.path);
             return Err(tail.into_error());
         }
-        let side_file = tail.cut_off(&*self.engine.persistence.files.storage).map_err(FileError::io(&tail.path))?;
-        tracing::warn!("{:?} {}. Its last {surplus} bytes were moved to {side_file:?}", tail.path, tail.damage);
-        Ok(())
+        let (path, damage) = (&tail.path, &tail.damage);
+        let lacks_room =
+            |kind| matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge);
+        match tail.cut_off(&*self.engine.persistence.files.storage) {
+            Ok(kept) => {
+                tracing::warn!("{path:?} {damage}. Its last {surplus} bytes were moved to {kept:?}");
+                Ok(None)
+            }
+            Err(error) if lacks_room(error.kind()) && folder.has_increment(path) => {
+                tracing::warn!("{path:?} {damage}. Its last {surplus} bytes are moved once there is room: {error}");
+                Ok(Some(tail))
+            }
+            Err(error) => Err(FileError::io(path)(error)),
+        }
     }
 }

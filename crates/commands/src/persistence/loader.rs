@@ -63,7 +63,7 @@ impl Context<'_> {
         let was_muted = self.db.mute_log(true);
         let (outcome, loaded) = self.nested(Caller::Replay, &mut Reply::default(), |cx| {
             let batch = Vec::with_capacity(BATCH);
-            let mut loader = Loader { cx, duplicates, keeps_expired, batch, loaded: Loaded::default(), failures: 0 };
+            let mut loader = Loader { cx, duplicates, keeps_expired, batch, loaded: Loaded::default() };
             (read(&mut loader, &options), loader.loaded)
         });
         self.db.mute_log(was_muted);
@@ -88,7 +88,6 @@ pub(super) struct Loader<'l, 'a> {
     /// Entries for the selected database.
     batch: Vec<Entry>,
     loaded: Loaded,
-    failures: u64,
 }
 
 impl Loader<'_, '_> {
@@ -187,8 +186,8 @@ impl Replay for Loader<'_, '_> {
             if NOT_UNDERSTOOD.iter().any(|start| text.starts_with(start.as_bytes())) {
                 return Err(format!("Ruddle cannot replay this {}: {}", name(), quote(&text)));
             }
-            self.failures += 1;
-            if self.failures <= MOST_LOGGED_FAILURES {
+            self.loaded.failures += 1;
+            if self.loaded.failures <= MOST_LOGGED_FAILURES {
                 tracing::warn!("The command {} in the AOF failed: {}", name(), quote(&text));
             }
         }

@@ -14,7 +14,11 @@ mod jobs;
 mod keeper;
 mod load;
 mod loader;
+mod overwrite;
+mod provenance;
+mod rescue;
 mod save;
+mod side;
 mod usage;
 
 use std::sync::atomic::AtomicBool;
@@ -101,6 +105,10 @@ pub struct Persistence {
     /// The thread that syncs.
     keeper: OnceLock<Thread>,
     progress: info::Progress,
+    side: side::Side,
+    lineage: overwrite::Lineage,
+    rescue: rescue::Rescue,
+    pub(crate) provenance: provenance::Provenance,
     /// Held while the state is brought in line with the settings, or with the health of the disk.
     adjusting: Mutex<()>,
 }
@@ -115,6 +123,10 @@ impl Persistence {
             cancelled: AtomicBool::new(false),
             keeper: OnceLock::new(),
             progress: info::Progress::default(),
+            side: side::Side::default(),
+            lineage: overwrite::Lineage::default(),
+            rescue: rescue::Rescue::default(),
+            provenance: provenance::Provenance::default(),
             adjusting: Mutex::default(),
         }
     }
@@ -160,6 +172,8 @@ impl Engine {
     /// Syncs the AOF, and lets other servers have the files.
     pub(crate) fn close_files(&self) {
         self.sync_aof();
+        let aof = self.persistence.files.aof.lock().clone();
+        aof.inspect(|folder| self.leave_history_note(&folder.lock()));
         self.persistence.files.release();
     }
 

@@ -119,7 +119,14 @@ impl Context<'_> {
     pub(crate) fn save_for_shutdown(&mut self, flags: ShutdownFlags) -> Result {
         let persistence = &self.engine.persistence;
         let wants_save = flags.save.unwrap_or(!self.settings.save.is_empty());
-        let lacks_aof = || flags.save != Some(false) && persistence.journal.status().phase == Phase::AwaitingRewrite;
+        self.engine.keyspace.run_blocking(|| persistence.journal.verify());
+        let is_nosave = flags.save == Some(false);
+        let lacks_aof = || {
+            let aof = persistence.journal.status();
+            // `NOSAVE` is often sent in the belief that the AOF has everything.
+            let is_wanted = !is_nosave || aof.loss.is_some() && !self.engine.conditions.holds(Condition::Busy);
+            is_wanted && aof.phase == Phase::AwaitingRewrite
+        };
         let is_unfit =
             [Condition::Loading, Condition::Stopping].iter().any(|&state| self.engine.conditions.holds(state));
         if is_unfit || !(wants_save || lacks_aof()) {
@@ -139,7 +146,7 @@ impl Context<'_> {
             tracing::info!("Saving the final RDB snapshot before exiting");
             is_safe &= self.save_and_hold().is_ok();
         }
-        if is_safe || flags.force {
+        if is_safe || is_nosave || flags.force {
             return Ok(());
         }
         tracing::warn!("Not shutting down, since that would lose data. SHUTDOWN FORCE or NOSAVE stops anyway.");

@@ -41,6 +41,7 @@ impl Context<'_> {
         if self.caller == Caller::Replay || !spec.flags.contains(WRITE) {
             return;
         }
+        self.engine.persistence.provenance.note_own_write();
         spec.for_each_key(args, |index, _| {
             let is_held = self.db.lock_shard_of(args[index]).is_ok();
             if is_held && let Ok(Some(due)) = self.db.peek::<Entry>(args[index]).map(|entry| entry.and_then(Item::due))

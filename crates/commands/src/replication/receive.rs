@@ -2,14 +2,18 @@
 //!
 //! Meanwhile the snapshot is kept in one of two ways. As keys in memory, it is parsed once but needs room beside the
 //! old data. As a file without a name, it is checked on its way there and parsed again once the old data has gone.
+//!
+//! Old data that the primary may lack goes into a side file first. If that fails, so does the sync.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use ruddle_config::DisklessLoad;
 use ruddle_keyspace::DbIndex;
 use ruddle_persist::rdb::{self, Key, Record};
+use ruddle_persist::side::Reason;
 use ruddle_persist::storage::Counted;
 use ruddle_persist::{Input, Problem};
 use ruddle_topology::replication::{Payload, Phase, Position};
@@ -17,7 +21,7 @@ use ruddle_topology::replication::{Payload, Phase, Position};
 use super::link::Wire;
 use super::{BookmarkReader, State};
 use crate::admin::Page;
-use crate::engine::{Condition, Engine, Session};
+use crate::engine::{Condition, Context, Engine, Session};
 use crate::persistence::read_options;
 
 /// Between the newlines that tell the primary that a replica which is loading is alive.
@@ -54,6 +58,21 @@ impl Engine {
         let state = self.replication.state.lock();
         state.download.is_aside && state.machine.follower.as_ref().is_some_and(|link| link.phase == Phase::Sync)
     }
+
+    /// A point in a history at which the data was what it is here, if one is known.
+    pub(crate) fn data_position(&self) -> Option<Position> {
+        let provenance = &self.persistence.provenance;
+        let loaded = || provenance.loaded_position(self.keyspace.totals().changes);
+        self.replicate(|state, _| state.machine.position()).or_else(loaded).filter(|_| !provenance.has_own_writes())
+    }
+
+    /// Whether a primary that stands at `primary` has had every write that is here. The caller holds all shards.
+    fn is_merely_behind(&self, primary: Position) -> bool {
+        let Some(own) = self.data_position() else { return false };
+        // A history that has not gone on since it branched is still the one that it branched off.
+        let fork = self.replicate(|state, _| state.machine.history().fork).filter(|fork| fork.offset == own.offset);
+        own.offset <= primary.offset && [Some(own), fork].iter().flatten().any(|name| name.id == primary.id)
+    }
 }
 
 /// The snapshot's bytes as they arrive.
@@ -73,6 +92,24 @@ impl Source<'_, '_> {
             self.kept_alive = Instant::now();
             _ = self.wire.send(b"\n");
         }
+    }
+
+    /// Keeps the old data, unless the primary at `position` has had all of it. Afterwards `cx` holds every shard.
+    fn keep_old_data(&mut self, cx: &mut Context, position: Position) -> io::Result<()> {
+        cx.db.lock_all();
+        if cx.engine.is_merely_behind(position) {
+            return Ok(());
+        }
+        // Writing the file may take longer than the primary waits for a sign of life.
+        std::thread::scope(|scope| {
+            let (_working, done) = mpsc::channel::<()>();
+            std::thread::Builder::new().name("keep-alive".into()).spawn_scoped(scope, move || {
+                while done.recv_timeout(KEEP_ALIVE) == Err(RecvTimeoutError::Timeout) {
+                    _ = self.wire.send(b"\n").and_then(|()| self.wire.check(true));
+                }
+            })?;
+            cx.keep_all_data("the data that a full sync replaces", Reason::Resync)
+        })
     }
 }
 
@@ -147,16 +184,26 @@ impl Wire<'_> {
         let (engine, attempt, settings) = (self.engine, self.attempt, self.engine.settings.load_full());
         let is_aside = settings.repl_diskless_load == DisklessLoad::SwapDb;
         let has_keys = engine.keyspace.dbs().any(|db| engine.keyspace.census(db).keys > 0);
-        let copy = (has_keys && !is_aside).then(|| tempfile::tempfile_in(&settings.dir)).transpose();
+        let make_copy = || {
+            engine.storage().restore_folder(&settings.dir)?;
+            tempfile::tempfile_in(&settings.dir)
+        };
+        let copy = (has_keys && !is_aside).then(make_copy).transpose();
         let copy = copy.map_err(|error| io::Error::other(format!("no file can take its snapshot: {error}")))?;
         let total = if let Payload::Counted(total) = payload { Some(total) } else { None };
         attempt.with_state(engine, |state, _| state.download = Download { total, received: 0, is_aside })?;
         let mut source = Source { wire: self, payload, copy, len: 0, kept_alive: Instant::now() };
+        // While the disk refuses the side file, each attempt would download the whole snapshot in vain.
+        if engine.has_side_file_failed() {
+            engine.with_token(|cx| source.keep_old_data(cx, position))?;
+        }
         let Contents { libraries, bookmark, keys } = Contents::read(&mut source)?;
 
         engine.with_context(&mut Session::internal(), |cx| {
             cx.db.widen_blocking();
             cx.reload_settings();
+            source.wire.check(true)?;
+            source.keep_old_data(cx, position)?;
             source.wire.check(true)?;
             tracing::info!("MASTER <-> REPLICA sync: Loading DB in memory");
             // With `swapdb`, clients wait the short while that it takes to put parsed keys in place.
@@ -166,6 +213,7 @@ impl Wire<'_> {
             let mut has_begun = false;
             let loaded = cx.replace_all(&libraries, source.len, |add| {
                 has_begun = true;
+                engine.persistence.provenance.note_full_sync();
                 engine.replicate(|state, _| {
                     state.machine.forget_history();
                     // From here on it has no data of its primary's to be elected with.

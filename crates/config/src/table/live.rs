@@ -195,6 +195,12 @@ settings! {
     dbfilename: PathBuf = "dbfilename": FileName("dbfilename"), "dump.rdb", Protected;
     /// Whose format to write for data that the version common to Redis and Valkey cannot hold.
     rdb_dialect: RdbDialect = "rdb-dialect": OneOf(RdbDialect::NAMES), "redis", Mutable;
+    /// Most side files, which hold data that was dropped or overwritten; 0 makes none.
+    side_files_max_count: usize = "side-files-max-count": Integer(0, 1000), "16", Mutable;
+    /// Most bytes in side files. The newest and the largest ones stay even if they do not fit.
+    side_files_max_size: u64 = "side-files-max-size": Memory(0, LONG), "1gb", Mutable;
+    /// Seconds after which a side file is removed.
+    side_files_max_age: u64 = "side-files-max-age": Integer(1, LONG), "1209600", Mutable;
     /// Compress long strings in RDB files and `DUMP` payloads.
     rdbcompression: bool = "rdbcompression": YesNo, "yes", Mutable;
     /// Write and verify the checksum of RDB files.

@@ -6,6 +6,8 @@
 //! A failed write is tried again with the same bytes. A failed sync cannot be: the system may have dropped the pages
 //! and reports that only once. So the file is given up, and the journal works again after the next rewrite.
 //!
+//! The files are given up too when someone else removes or replaces one of them.
+//!
 //! Locks are taken in the order `syncing`, `writing`, `status`.
 
 use std::io::{self, Write};
@@ -63,6 +65,8 @@ pub struct Status {
     pub phase: Phase,
     /// Why writes must be refused.
     pub failure: Option<String>,
+    /// What became of the files, if someone else has removed or replaced them and no rewrite has mended that.
+    pub loss: Option<String>,
     pub written: u64,
     pub synced: u64,
     /// The bytes in all parts.
@@ -138,7 +142,7 @@ impl Journal {
         let mut writing = self.lock();
         writing.increment = Some(increment);
         let end = self.feed.take(&mut Vec::new());
-        let resumed = Status { phase: Phase::On, failure: None, written: end, synced: end, size, base_size };
+        let resumed = Status { phase: Phase::On, written: end, synced: end, size, base_size, ..Status::default() };
         self.update(|status| *status = resumed);
     }
 
@@ -200,16 +204,33 @@ impl Journal {
         let mut writing = self.lock();
         let outcome = self.write_locked(&mut writing);
         let Status { written, synced, .. } = self.status();
-        let Some(file) = writing.increment.as_ref().filter(|_| written > synced).map(|last| last.file().clone()) else {
+        let Some(last) = writing.increment.as_ref().filter(|_| written > synced).map(Increment::handle) else {
             return outcome;
         };
         drop(writing);
-        if let Err(error) = self.sync_time.time(|| file.sync()) {
+        if let Err(error) = self.sync_time.time(|| last.file.sync()) {
             return Err(self.give_up(&mut self.lock(), error));
         }
+        // Bytes that are synced to a file without a name are not safe.
+        self.sync_time.time(|| last.inventory.check()).map_err(|error| self.lose(error))?;
         self.update(|status| status.synced = written);
         self.wake_waiters();
         outcome
+    }
+
+    /// Looks whether the files are still in place and whole. If not, the journal awaits a rewrite.
+    pub fn verify(&self) {
+        let _syncing = self.syncing.lock();
+        let Some(last) = self.lock().increment.as_ref().map(Increment::handle) else { return };
+        if let Err(error) = self.sync_time.time(|| last.inventory.check().and_then(|()| last.check_contents())) {
+            self.lose(error);
+        }
+    }
+
+    /// Refuses writes if the files are lost, for when the rewrite that was to mend that has failed.
+    pub fn note_failed_rewrite(&self) {
+        let _writing = self.lock();
+        self.update(|status| status.failure = status.failure.take().or_else(|| status.loss.clone()));
     }
 
     /// Stops all writing, for the caller to fix the instant of a rewrite.
@@ -226,6 +247,7 @@ impl Journal {
             (Ok(base_len), Some(len)) => self.update(|status| {
                 (status.phase, status.size, status.base_size) = (Phase::On, base_len + len, base_len + len);
                 status.failure.take_if(|_| writing.pending.is_empty());
+                status.loss = None;
             }),
             (Err(_), Some(_)) if self.status().phase != Phase::On => *writing = Writing::default(),
             _ => {}
@@ -278,6 +300,19 @@ impl Journal {
     fn give_up(&self, writing: &mut Writing, error: io::Error) -> io::Error {
         *writing = Writing::default();
         self.update(|status| (status.phase, status.failure) = (Phase::AwaitingRewrite, Some(error.to_string())));
+        error
+    }
+
+    /// Writes go on as they do before an AOF's first base, unless each is promised to be synced.
+    fn lose(&self, error: io::Error) -> io::Error {
+        let mut writing = self.lock();
+        *writing = Writing::default();
+        self.update(|status| {
+            (status.phase, status.loss) = (Phase::AwaitingRewrite, Some(error.to_string()));
+            if self.releases_after_sync() {
+                status.failure.clone_from(&status.loss);
+            }
+        });
         error
     }
 
@@ -362,6 +397,7 @@ impl Pause<'_> {
         let later = journal.feed.take(&mut writing.pending) - position;
         journal.write_pending(writing, writing.pending.len() - later as usize, position)?;
         let (part, increment) = if let Some(old) = &mut writing.increment {
+            old.cut_tail()?;
             journal.sync_time.time(|| old.flush()).map_err(|error| journal.give_up(writing, error))?;
             journal.update(|status| status.synced = position);
             journal.sync_time.time(|| folder.rotate())?

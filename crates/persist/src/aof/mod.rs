@@ -2,12 +2,15 @@
 //! manifest that lists them.
 
 mod folder;
+mod increment;
+mod inventory;
 mod journal;
 mod manifest;
 mod replay;
 mod stall;
 
-pub use folder::{Folder, Increment};
+pub use folder::Folder;
+pub use increment::Increment;
 pub use journal::{Feed, Journal, Pause, Phase, Rewrite, Status, Unwritten};
 pub use manifest::{Manifest, Part};
 pub use replay::{BadTail, Replay, replay, replay_part};

@@ -1,6 +1,6 @@
 //! Reading an AOF. Each part may start with an RDB file, and goes on with commands and `#` comment lines.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 
@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::error::ensure;
 use crate::rdb::{self, ReadOptions, Record, Version};
-use crate::storage::{Counted, Storage, folder_of, sibling};
+use crate::storage::{Counted, Storage, copy, folder_of, sibling};
 use crate::{Damage, FileError, Input, Problem};
 
 /// Takes the contents of an AOF, and may refuse each piece with a reason.
@@ -24,6 +24,23 @@ pub trait Replay {
 
     /// A line between two transactions that begins with `#`.
     fn comment(&mut self, _line: &[u8]) {}
+}
+
+/// For checking only the form.
+struct Discard;
+
+impl Replay for Discard {
+    fn begin_commands(&mut self) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn record(&mut self, _: Record) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn command(&mut self, _: &[&[u8]]) -> Result<(), String> {
+        Ok(())
+    }
 }
 
 /// An end of the AOF that cannot be read. Everything before it was replayed.
@@ -52,16 +69,32 @@ impl BadTail {
             }
             number += 1;
         };
-        let mut source = storage.read(&self.path)?;
-        io::copy(&mut source.by_ref().take(self.good_len), &mut io::sink())?;
-        let mut side = super::Increment::new(storage.create(&side_path)?, 0);
-        io::copy(&mut source, &mut side)?;
-        side.flush()?;
-        storage.sync_folder(folder_of(&side_path))?;
         let file = storage.open(&self.path)?;
+        copy(storage, &self.path, self.good_len, &side_path)?;
+        // The next attempt would make another copy.
+        storage.sync_folder(folder_of(&side_path)).inspect_err(|_| _ = storage.remove(&side_path))?;
         file.truncate(self.good_len)?;
         file.sync()?;
         Ok(side_path)
+    }
+
+    /// Whether the tail ends in NUL bytes, and merely stops short without them. A power cut leaves that where the
+    /// file's length reached the disk before its last bytes did.
+    fn is_padded_truncation(&self, storage: &dyn Storage) -> io::Result<bool> {
+        let mut source = storage.read_from(&self.path, self.good_len)?;
+        let (mut buffer, mut len, mut unpadded_len) = (vec![0; 64 << 10], 0, 0);
+        while let count @ 1.. = source.read(&mut buffer)? {
+            if let Some(last) = buffer[..count].iter().rposition(|&byte| byte != 0) {
+                unpadded_len = len + last as u64 + 1;
+            }
+            len += count as u64;
+        }
+        if unpadded_len == len {
+            return Ok(false);
+        }
+        let mut unpadded = storage.read_from(&self.path, self.good_len)?.take(unpadded_len);
+        let outcome = replay_commands(&mut Input::from_stream(&mut unpadded), &mut Discard);
+        Ok(matches!(outcome, Ok(()) | Err(Damage { problem: Problem::Truncated, .. })))
     }
 
     pub fn into_error(self) -> FileError {
@@ -89,7 +122,10 @@ pub fn replay(
     let lens = parts.iter().map(len_of).collect::<Result<Vec<_>, _>>()?;
     for (index, path) in parts.iter().enumerate() {
         if let Some((good_len, damage)) = replay_file(storage, path, options, progress, target)? {
-            let tail = BadTail { path: path.clone(), damage, good_len, file_len: lens[index] };
+            let mut tail = BadTail { path: path.clone(), damage, good_len, file_len: lens[index] };
+            if !tail.is_truncation() && tail.is_padded_truncation(storage).map_err(FileError::io(path))? {
+                tail.damage.problem = Problem::Truncated;
+            }
             let is_base = parts.len() > 1 && path.as_os_str().as_encoded_bytes().ends_with(b".base.aof");
             let is_last = !is_base && lens[index + 1..].iter().all(|&len| len == 0);
             return if is_last { Ok(Some(tail)) } else { Err(tail.into_error()) };

@@ -1,13 +1,18 @@
 //! The real file system.
 
 use std::ffi::OsString;
-use std::fs::{self, OpenOptions, TryLockError};
-use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::fs::{self, DirBuilder, OpenOptions, Permissions};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::Path;
 use std::sync::Arc;
 
-use super::{Claim, File, Storage, claimed_by_another, sibling};
+use super::lock_file::LockFile;
+use super::{Claim, File, Stat, Storage};
+
+/// The most open that a new file or folder is. The umask narrows it.
+pub(super) const FILE_MODE: u32 = 0o644;
+const FOLDER_MODE: u32 = 0o755;
 
 pub struct Disk;
 
@@ -19,16 +24,36 @@ fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 impl Storage for Disk {
-    fn read(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
-        Ok(Box::new(fs::File::open(path)?))
+    fn read_from(&self, path: &Path, offset: u64) -> io::Result<Box<dyn Read + Send>> {
+        let mut file = fs::File::open(path)?;
+        // A pipe can be read from its start, but cannot seek.
+        if offset > 0 {
+            file.seek(SeekFrom::Start(offset))?;
+        }
+        Ok(Box::new(file))
     }
 
-    fn len(&self, path: &Path) -> io::Result<Option<u64>> {
-        Ok(if_found(fs::metadata(path))?.map(|metadata| metadata.len()))
+    fn stat(&self, path: &Path) -> io::Result<Option<Stat>> {
+        Ok(if_found(fs::metadata(path))?.map(|metadata| Stat {
+            inode: metadata.ino(),
+            len: metadata.len(),
+            modified_ns: i128::from(metadata.mtime()) * 1_000_000_000 + i128::from(metadata.mtime_nsec()),
+            is_folder: metadata.is_dir(),
+        }))
     }
 
-    fn create(&self, path: &Path) -> io::Result<Arc<dyn File>> {
-        Ok(Arc::new(fs::File::create(path)?))
+    fn create_like(&self, path: &Path, models: &[&Path]) -> io::Result<Arc<dyn File>> {
+        let models: Vec<_> = models.iter().filter_map(|model| fs::metadata(model).ok()).collect();
+        let mode = models.iter().fold(FILE_MODE, |mode, model| mode & model.mode()) | 0o600;
+        // Emptying a leftover would keep its owner and mode, and would empty its other names too.
+        if_found(fs::remove_file(path))?;
+        let file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
+        models.first().map_or(Ok(()), |model| join_group(&file, model))?;
+        Ok(Arc::new(file))
+    }
+
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::hard_link(from, to)
     }
 
     fn open(&self, path: &Path) -> io::Result<Arc<dyn File>> {
@@ -44,7 +69,17 @@ impl Storage for Disk {
     }
 
     fn create_folder(&self, path: &Path) -> io::Result<()> {
-        fs::create_dir_all(path)
+        DirBuilder::new().recursive(true).mode(FOLDER_MODE).create(path)
+    }
+
+    fn create_folder_like(&self, path: &Path, model: &Path) -> io::Result<()> {
+        let model = fs::metadata(model)?;
+        DirBuilder::new().mode(FOLDER_MODE & model.mode() | 0o700).create(path)?;
+        join_group(&fs::File::open(path)?, &model)
+    }
+
+    fn remove_folder(&self, path: &Path) -> io::Result<()> {
+        fs::remove_dir_all(path)
     }
 
     fn sync_folder(&self, path: &Path) -> io::Result<()> {
@@ -59,40 +94,19 @@ impl Storage for Disk {
         if_found(fs::read_dir(path))?.into_iter().flatten().map(|entry| Ok(entry?.file_name())).collect()
     }
 
-    /// The lock is on a file of its own, because `path` itself gets replaced. The system releases it after a crash.
     fn claim(&self, path: &Path) -> io::Result<Claim> {
-        let path = sibling(path, ".", ".lock");
-        loop {
-            let file = OpenOptions::new().write(true).create(true).truncate(false).open(&path)?;
-            file.try_lock().map_err(|error| match error {
-                TryLockError::WouldBlock => claimed_by_another(),
-                TryLockError::Error(error) => error,
-            })?;
-            // The last holder may have removed the file between our opening and locking it.
-            if is_at(&file, &path)? {
-                return Ok(Box::new(LockFile { file, path }));
-            }
-        }
+        Ok(Box::new(LockFile::claim(path)?))
     }
 }
 
-fn is_at(file: &fs::File, path: &Path) -> io::Result<bool> {
-    let inode = file.metadata()?.ino();
-    Ok(if_found(fs::metadata(path))?.is_some_and(|named| named.ino() == inode))
-}
-
-struct LockFile {
-    file: fs::File,
-    path: PathBuf,
-}
-
-impl Drop for LockFile {
-    fn drop(&mut self) {
-        if is_at(&self.file, &self.path).unwrap_or(false) {
-            // A lock file that stays behind is harmless.
-            _ = fs::remove_file(&self.path);
-        }
+/// Gives a new file or folder the group of `model`. Failing that, its own group gets no more than everybody.
+fn join_group(file: &fs::File, model: &fs::Metadata) -> io::Result<()> {
+    let own = file.metadata()?;
+    let group_only = own.mode() & 0o070 & !(own.mode() << 3);
+    if group_only != 0 && own.gid() != model.gid() && fchown(file, None, Some(model.gid())).is_err() {
+        file.set_permissions(Permissions::from_mode(own.mode() & !group_only))?;
     }
+    Ok(())
 }
 
 impl File for fs::File {

@@ -8,6 +8,7 @@
 //! - After a failed sync the bytes may be lost for good, even though the next sync succeeds.
 
 mod disk;
+mod lock_file;
 mod simulated;
 
 use std::ffi::OsString;
@@ -20,13 +21,30 @@ pub use disk::Disk;
 pub use simulated::{Fault, Simulated};
 
 pub trait Storage: Send + Sync {
-    fn read(&self, path: &Path) -> io::Result<Box<dyn Read + Send>>;
+    fn read(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
+        self.read_from(path, 0)
+    }
+
+    fn read_from(&self, path: &Path, offset: u64) -> io::Result<Box<dyn Read + Send>>;
+
+    /// What is at `path`, if anything.
+    fn stat(&self, path: &Path) -> io::Result<Option<Stat>>;
 
     /// The length of a file, or `None` if there is none.
-    fn len(&self, path: &Path) -> io::Result<Option<u64>>;
+    fn len(&self, path: &Path) -> io::Result<Option<u64>> {
+        Ok(self.stat(path)?.map(|stat| stat.len))
+    }
 
-    /// Makes an empty file, or empties the one that is there.
-    fn create(&self, path: &Path) -> io::Result<Arc<dyn File>>;
+    /// Makes an empty file, in place of any that is there.
+    fn create(&self, path: &Path) -> io::Result<Arc<dyn File>> {
+        self.create_like(path, &[])
+    }
+
+    /// As [`Self::create`]. The file is open to no more users than any of the `models` that exist.
+    fn create_like(&self, path: &Path, models: &[&Path]) -> io::Result<Arc<dyn File>>;
+
+    /// Gives a file a second name, which must be free.
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()>;
 
     /// Opens an existing file for writing.
     fn open(&self, path: &Path) -> io::Result<Arc<dyn File>>;
@@ -38,6 +56,21 @@ pub trait Storage: Send + Sync {
     /// Makes a folder unless it exists.
     fn create_folder(&self, path: &Path) -> io::Result<()>;
 
+    /// Makes a folder again if someone has removed it, and sees to it that a crash keeps it.
+    fn restore_folder(&self, path: &Path) -> io::Result<()> {
+        if self.stat(path)?.is_some() {
+            return Ok(());
+        }
+        self.create_folder(path)?;
+        self.sync_folder(folder_of(path))
+    }
+
+    /// Makes a new folder that is open to no more users than `model`.
+    fn create_folder_like(&self, path: &Path, model: &Path) -> io::Result<()>;
+
+    /// Removes a folder with all that is in it.
+    fn remove_folder(&self, path: &Path) -> io::Result<()>;
+
     fn sync_folder(&self, path: &Path) -> io::Result<()>;
 
     /// The names in a folder. One that does not exist has none.
@@ -47,7 +80,21 @@ pub trait Storage: Send + Sync {
     fn claim(&self, path: &Path) -> io::Result<Claim>;
 }
 
-pub type Claim = Box<dyn Send + Sync>;
+/// Enough to tell one file from another, and from an earlier state of itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stat {
+    pub inode: u64,
+    pub len: u64,
+    pub modified_ns: i128,
+    pub is_folder: bool,
+}
+
+pub type Claim = Box<dyn Lock>;
+
+pub trait Lock: Send + Sync {
+    /// Takes the claim again if it went with its folder. Fails with `WouldBlock` if someone else has it by now.
+    fn renew(&self) -> io::Result<()>;
+}
 
 pub trait File: Send + Sync {
     /// Writes all of `bytes`. After an error, some of them may have been written.
@@ -72,7 +119,26 @@ pub(crate) fn sibling(path: &Path, prefix: &str, suffix: &str) -> PathBuf {
     path.with_file_name(name)
 }
 
-/// A file that takes the place of another in one step, or is removed if it is dropped before.
+/// Copies `from`, starting at `offset`, to a new file and syncs that. After an error there is none.
+pub(crate) fn copy(storage: &dyn Storage, from: &Path, offset: u64, to: &Path) -> io::Result<()> {
+    let target = storage.create_like(to, &[from])?;
+    let fill = || {
+        let (mut source, mut buffer, mut len) = (storage.read_from(from, offset)?, vec![0; 256 << 10], 0);
+        loop {
+            match source.read(&mut buffer)? {
+                0 => return target.sync(),
+                count => {
+                    target.write_at(len, &buffer[..count])?;
+                    len += count as u64;
+                }
+            }
+        }
+    };
+    fill().inspect_err(|_| _ = storage.remove(to))
+}
+
+/// A file that takes the place of another in one step, or is removed if it is dropped before. It is open to no more
+/// users than the other.
 pub struct Replacement<'a> {
     storage: &'a dyn Storage,
     file: Arc<dyn File>,
@@ -85,7 +151,7 @@ impl<'a> Replacement<'a> {
     /// behind does not pile up.
     pub fn begin(storage: &'a dyn Storage, path: &'a Path) -> io::Result<Self> {
         let temporary = sibling(path, "temp-", "");
-        Ok(Self { storage, file: storage.create(&temporary)?, temporary: Some(temporary), path })
+        Ok(Self { storage, file: storage.create_like(&temporary, &[path])?, temporary: Some(temporary), path })
     }
 
     pub fn file(&self) -> &dyn File {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{Claim, File, Storage, claimed_by_another, folder_of};
+use super::{Claim, File, Lock, Stat, Storage, claimed_by_another, folder_of};
 
 /// How an operation goes wrong. A write that fails stores half of its bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +31,7 @@ struct State {
     claims: BTreeSet<PathBuf>,
     operations: u64,
     fault: Option<(u64, Fault)>,
+    is_full: bool,
 }
 
 type Names = BTreeMap<PathBuf, Node>;
@@ -64,13 +65,17 @@ impl NameChange {
     }
 }
 
+fn no_space() -> io::Error {
+    io::Error::new(ErrorKind::StorageFull, "No space left on device")
+}
+
 impl State {
     /// Counts an operation that changes something, and fails if it is to.
     fn operate(&mut self) -> io::Result<()> {
         self.operations += 1;
         match self.fault {
             Some((at, fault)) if self.operations == at || self.operations > at && fault == Fault::Lasting => {
-                Err(io::Error::new(ErrorKind::StorageFull, "No space left on device"))
+                Err(no_space())
             }
             _ => Ok(()),
         }
@@ -103,6 +108,11 @@ impl Simulated {
     pub fn fail_after(&self, count: u64, fault: Fault) {
         let mut state = self.0.lock();
         state.fault = Some((state.operations + count + 1, fault));
+    }
+
+    /// While the disk is full no file can grow, and all else works.
+    pub fn set_full(&self, is_full: bool) {
+        self.0.lock().is_full = is_full;
     }
 
     pub fn mend(&self) {
@@ -146,17 +156,26 @@ impl Simulated {
 }
 
 impl Storage for Simulated {
-    fn read(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
+    fn read_from(&self, path: &Path, offset: u64) -> io::Result<Box<dyn Read + Send>> {
         let state = self.0.lock();
-        Ok(Box::new(Cursor::new(state.files[state.file(path)?].bytes.clone())))
+        let bytes = &state.files[state.file(path)?].bytes;
+        Ok(Box::new(Cursor::new(bytes.get(offset as usize..).unwrap_or_default().to_vec())))
     }
 
-    fn len(&self, path: &Path) -> io::Result<Option<u64>> {
+    fn stat(&self, path: &Path) -> io::Result<Option<Stat>> {
         let state = self.0.lock();
-        Ok(state.file(path).ok().map(|index| state.files[index].bytes.len() as u64))
+        Ok(state.names.get(path).map(|node| match *node {
+            Node::Folder => Stat { inode: u64::MAX, len: 0, modified_ns: 0, is_folder: true },
+            Node::File(index) => Stat {
+                inode: index as u64,
+                len: state.files[index].bytes.len() as u64,
+                modified_ns: 0,
+                is_folder: false,
+            },
+        }))
     }
 
-    fn create(&self, path: &Path) -> io::Result<Arc<dyn File>> {
+    fn create_like(&self, path: &Path, _: &[&Path]) -> io::Result<Arc<dyn File>> {
         let mut state = self.operate()?;
         let index = state.files.len();
         state.files.push(Contents::default());
@@ -166,6 +185,16 @@ impl Storage for Simulated {
 
     fn open(&self, path: &Path) -> io::Result<Arc<dyn File>> {
         Ok(Arc::new(Handle { disk: self.clone(), index: self.0.lock().file(path)? }))
+    }
+
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let mut state = self.operate()?;
+        let node = Node::File(state.file(from)?);
+        if state.names.contains_key(to) {
+            return Err(ErrorKind::AlreadyExists.into());
+        }
+        state.change_name(None, Some((to, node)));
+        Ok(())
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -187,6 +216,17 @@ impl Storage for Simulated {
         if !state.names.contains_key(path) {
             state.change_name(None, Some((path, Node::Folder)));
         }
+        Ok(())
+    }
+
+    fn create_folder_like(&self, path: &Path, _: &Path) -> io::Result<()> {
+        self.create_folder(path)
+    }
+
+    fn remove_folder(&self, path: &Path) -> io::Result<()> {
+        let mut state = self.operate()?;
+        let inside: Vec<_> = state.names.keys().filter(|name| name.starts_with(path)).cloned().collect();
+        inside.iter().for_each(|name| state.change_name(Some(name), None));
         Ok(())
     }
 
@@ -215,6 +255,12 @@ struct Claimed {
     path: PathBuf,
 }
 
+impl Lock for Claimed {
+    fn renew(&self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 impl Drop for Claimed {
     fn drop(&mut self) {
         self.disk.0.lock().claims.remove(&self.path);
@@ -229,6 +275,9 @@ struct Handle {
 impl File for Handle {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let mut state = self.disk.0.lock();
+        if state.is_full && offset as usize + bytes.len() > state.files[self.index].bytes.len() {
+            return Err(no_space());
+        }
         let outcome = state.operate();
         let stored = if outcome.is_ok() { bytes } else { &bytes[..bytes.len() / 2] };
         let (contents, end) = (&mut state.files[self.index].bytes, offset as usize + stored.len());

@@ -2,6 +2,7 @@ mod aof;
 mod files;
 mod journal;
 mod primitives;
+mod side;
 mod streams;
 mod values;
 

@@ -263,6 +263,13 @@ impl Cluster {
         std::mem::take(&mut self.lost).without(&self.me().slots).without(&importing)
     }
 
+    /// Takes back slots whose keys could not be dropped yet. A replica's keys are its primary's business.
+    pub fn return_lost_slots(&mut self, slots: &SlotSet) {
+        if self.me().primary.is_none() {
+            self.lost.add_all(slots);
+        }
+    }
+
     pub fn has_lost_slots(&self) -> bool {
         !self.lost.is_empty()
     }
