@@ -298,3 +298,15 @@ fn a_server_behind_a_unix_socket_shows_no_data_on_a_port() {
     }
     assert_eq!(site.get("/healthz").status, 200);
 }
+
+#[test]
+fn a_proxy_on_this_machine_does_not_get_round_protected_mode() {
+    let mut site = Site::start(&[]);
+    let proxied = ["Forwarded: for=192.0.2.1", "X-Forwarded-For: 192.0.2.1", "X-Real-IP: 192.0.2.1", "Via: 1.1 proxy"];
+    for (protected_mode, status) in [("yes", 403), ("no", 200)] {
+        site.client.check(&format!("CONFIG SET protected-mode {protected_mode}"), "+OK");
+        for header in proxied {
+            assert_eq!(site.request("GET /api/keys", &format!("Host: localhost\r\n{header}\r\n")).status, status);
+        }
+    }
+}

@@ -22,6 +22,9 @@ const NEEDS_TLS: &str =
 const NEEDS_CERTIFICATE: &str = "DENIED This server takes clients only on its Unix socket, so it shows no data to \
     whoever can open a port. Set 'port', or 'tls-http yes' with 'tls-auth-clients yes'.";
 
+/// A proxy on this machine connects from it, and says with one of these that the request comes from elsewhere.
+const PROXY_HEADERS: [&str; 4] = ["forwarded", "x-forwarded-for", "x-real-ip", "via"];
+
 /// Whether somebody outside could have pointed this name at us. A web page from such a name would count as our own
 /// to the browser, and could read a server that trusts its machine or network. An address cannot be pointed anywhere.
 fn is_foreign(host: &str, settings: &Settings) -> bool {
@@ -36,7 +39,8 @@ fn is_foreign(host: &str, settings: &Settings) -> bool {
 /// The checks that hold for every route.
 pub fn admit(engine: &Engine, peer: &Peer, request: &Parts) -> Result<(), Refusal> {
     let settings = engine.settings.load();
-    if settings.protected_mode && !peer.is_local && !engine.accounts.default_needs_password() {
+    let is_local = peer.is_local && !PROXY_HEADERS.iter().any(|&name| request.headers.contains_key(name));
+    if settings.protected_mode && !is_local && !engine.accounts.default_needs_password() {
         engine.stats.local().rejected_connections.add(1);
         return Err(Refusal::new(StatusCode::FORBIDDEN, PROTECTED_MODE));
     }
