@@ -159,6 +159,17 @@ fn a_subscriber_that_never_reads_is_closed_at_its_limit() {
 }
 
 #[test]
+fn a_monitor_that_never_reads_is_closed_at_the_limit_of_subscribers() {
+    let server = start(&["--client-output-buffer-limit", "pubsub 1mb 0 0"]);
+    let (mut writer, mut deaf, value) = (server.client(), server.client(), "x".repeat(100_000));
+    deaf.check("MONITOR", "+OK");
+    assert!((0..1000).any(|_| {
+        writer.call(&["SET", "k", &value]);
+        writer.info("client_output_buffer_limit_disconnections").unwrap() == "1"
+    }));
+}
+
+#[test]
 fn the_largest_clients_are_evicted_first_unless_they_are_exempt() {
     let server = start(&[]);
     let mut admin = server.client();

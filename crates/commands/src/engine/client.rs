@@ -252,7 +252,8 @@ impl Client {
 
     #[inline]
     pub(super) fn output_limit<'a>(&self, limits: &'a OutputLimits) -> &'a OutputLimit {
-        if self.is_subscriber() { &limits.pubsub } else { &limits.normal }
+        // Like a subscriber, a monitor is sent what it did not ask for, so one that stalls would fill the memory.
+        if self.is_subscriber() || self.activity.is_monitor.load(Relaxed) { &limits.pubsub } else { &limits.normal }
     }
 
     #[inline]
