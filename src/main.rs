@@ -1,5 +1,6 @@
 //! The `ruddle` binary: the server, or one of its tools.
 
+mod secrets;
 mod shell;
 
 use std::ffi::{OsStr, OsString};
@@ -35,9 +36,12 @@ fn linked_tool(program: &OsStr) -> Option<&'static str> {
 fn main() -> ExitCode {
     let mut arguments = std::env::args_os();
     let tool = arguments.next().and_then(|program| linked_tool(&program));
-    let arguments: Vec<_> = tool.map(OsString::from).into_iter().chain(arguments).collect();
+    let given: Vec<_> = arguments.collect();
+    let arguments: Vec<_> = tool.map(OsString::from).into_iter().chain(given.iter().cloned()).collect();
     let rest = arguments.iter().skip(1).cloned();
     let words: Vec<_> = arguments.iter().map(|word| word.to_str().unwrap_or_default()).collect();
+    let is_client = matches!(words[..], ["cli" | "benchmark", ..]);
+    secrets::hide(&given, if is_client { secrets::of_tool } else { secrets::of_server });
     match words[..] {
         ["cli", ..] => ruddle_tools::cli(rest, ruddle_commands::encoded_docs),
         ["benchmark", ..] => ruddle_tools::benchmark(rest),

@@ -13,6 +13,7 @@ use std::time::Duration;
 use ruddle_commands::engine::{Condition, Engine, Stop};
 use ruddle_config::{Settings, ShutdownFlags};
 use ruddle_server::{Options, Server, StartError};
+use ruddle_text::UserDataSwitch;
 
 use super::{Error, settings};
 
@@ -79,7 +80,11 @@ fn open(wanted: &Settings) -> Result<(Server, SocketAddr), Error> {
         if wanted.port != 0 {
             address.set_port(wanted.port);
         }
-        let options = Options { on_change: Box::new(settings::check_change), ..Options::default() };
+        let user_data = UserDataSwitch::new(wanted.hide_user_data_from_log);
+        let on_change = Box::new(move |old: &Settings, new: &Settings| {
+            settings::check_change(old, new).inspect(|()| user_data.set(new.hide_user_data_from_log))
+        });
+        let options = Options { on_change, ..Options::default() };
         match Server::open(Settings { port: address.port(), ..wanted.clone() }, options) {
             Err(StartError::Listen(_, error)) if error.kind() == ErrorKind::AddrInUse && attempts_left > 0 => {}
             opened => {

@@ -12,11 +12,13 @@ use std::error::Error;
 use std::ffi::OsString;
 use std::io;
 use std::mem::ManuallyDrop;
+use std::panic::PanicHookInfo;
 use std::sync::Arc;
 
 use ruddle_commands::engine::Stop;
 use ruddle_config::{ConfigFile, Loaded, SetError, Settings};
 use ruddle_server::{Options, Server};
+use ruddle_text::{REDACTED, UserDataSwitch, is_user_data_hidden};
 
 use daemon::{Daemon, PidFile};
 use log::{Log, Role};
@@ -45,7 +47,7 @@ pub fn serve(arguments: &[OsString]) -> Outcome {
     let detaches = settings.daemonize && !settings.supervised.is_in_effect();
     // Kept until the process ends if the start fails, so that the error is printed before the parent exits.
     let daemon = detaches.then(Daemon::detach).transpose()?.map(ManuallyDrop::new);
-    std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
+    std::panic::set_hook(Box::new(log_panic));
 
     let (version, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
     tracing::info!("Ruddle {version} is starting. PID: {pid}, threads: {}, port: {}", settings.threads, settings.port);
@@ -56,6 +58,14 @@ pub fn serve(arguments: &[OsString]) -> Outcome {
             tracing::error!("Cannot start: {error}");
         }
     })
+}
+
+fn log_panic(panic: &PanicHookInfo) {
+    // A message that was put together at run time may quote a key or a value. A literal one cannot.
+    match panic.location().filter(|_| is_user_data_hidden() && !panic.payload().is::<&str>()) {
+        Some(location) => tracing::error!("panicked at {location}: {REDACTED}"),
+        None => tracing::error!("{panic}"),
+    }
 }
 
 fn run(
@@ -69,9 +79,10 @@ fn run(
     let systemd = Systemd::find(&settings);
     settings.maxclients = descriptors::fit_at_start(settings.maxclients)?;
     let pidfile = settings.pidfile.as_ref().map(|file| settings.dir.join(file));
+    let user_data = UserDataSwitch::new(settings.hide_user_data_from_log);
     let on_change = Box::new({
         let log = Arc::clone(&log);
-        move |old: &Settings, new: &Settings| reconfigure(&log, old, new)
+        move |old: &Settings, new: &Settings| reconfigure(&log, &user_data, old, new)
     });
     let mut server = Server::open(settings, Options { config_file, on_change, ..Options::default() })?;
     log.follow_role_of(server.engine());
@@ -92,10 +103,37 @@ fn run(
     Ok(stop)
 }
 
-fn reconfigure(log: &Log, old: &Settings, new: &Settings) -> Result<(), SetError> {
+fn reconfigure(log: &Log, user_data: &UserDataSwitch, old: &Settings, new: &Settings) -> Result<(), SetError> {
     if new.maxclients > old.maxclients {
         descriptors::require(new.maxclients).map_err(|reason| SetError::refused("maxclients", reason))?;
     }
     log.set_level(new.loglevel);
+    user_data.set(new.hide_user_data_from_log);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::{catch_unwind, set_hook, take_hook};
+
+    use ruddle_config::LogLevel;
+
+    use super::*;
+
+    #[test]
+    fn a_panic_quotes_no_user_data_while_that_is_hidden() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let log = Log::open(Some(file.path().into()), LogLevel::Notice, Role::Primary).unwrap();
+        let usual_hook = take_hook();
+        set_hook(Box::new(log_panic));
+        tracing::subscriber::with_default(log, || {
+            for (hides, key) in [(false, "shown"), (true, "private")] {
+                let _switch = UserDataSwitch::new(hides);
+                catch_unwind(|| panic!("bad key {key}")).unwrap_err();
+            }
+        });
+        set_hook(usual_hook);
+        let text = std::fs::read_to_string(file.path()).unwrap();
+        assert!(text.contains("bad key shown") && text.contains(REDACTED) && !text.contains("private"), "{text}");
+    }
 }

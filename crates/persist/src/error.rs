@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use ruddle_text::quote;
+use ruddle_text::quote_user_data;
 
 /// A key is shown up to this many bytes.
 const LONGEST_SHOWN_KEY: usize = 200;
@@ -51,7 +51,7 @@ impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "at byte {}", self.offset)?;
         if let Some(key) = &self.key {
-            write!(f, ", key {}", quote(&key[..key.len().min(LONGEST_SHOWN_KEY)]))?;
+            write!(f, ", key {}", quote_user_data(&key[..key.len().min(LONGEST_SHOWN_KEY)]))?;
         }
         write!(f, ": {}", self.problem)
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use ruddle_keyspace::NewDeadline;
 use ruddle_persist::rdb;
-use ruddle_text::{Glob, quote};
+use ruddle_text::{Glob, quote_user_data};
 use ruddle_types::Entry;
 
 use crate::args::Keyword;
@@ -104,7 +104,7 @@ fn debug(cx: &mut Context, args: Args) -> Result {
         (b"POPULATE", [count, rest @ ..]) if rest.len() <= 2 => populate(cx, count, rest)?,
         (b"CHANGE-REPL-ID", []) => cx.engine.rename_history(),
         (b"REPLICATE", command @ [_, ..]) => cx.db.replicate(command),
-        (b"LOG", [text]) => tracing::warn!("DEBUG LOG: {}", quote(text)),
+        (b"LOG", [text]) => tracing::warn!("DEBUG LOG: {}", quote_user_data(text)),
         (b"SET-ACTIVE-EXPIRE", [on]) => switches.sweep_is_off.store(on.integer()? == 0, Relaxed),
         (b"PAUSE-CRON", [paused]) => switches.upkeep_is_off.store(paused.integer()? != 0, Relaxed),
         // Test suites send these to tune parts of Redis that have no counterpart here and change no reply.

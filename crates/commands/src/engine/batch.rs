@@ -262,7 +262,8 @@ impl Context<'_> {
 
     #[cold]
     fn refuse_protocol(&mut self, error: RequestError) -> Next {
-        tracing::debug!("Protocol error from {}: {:?}", self.session.client.peer.address, error.to_string());
+        let shown = ruddle_text::quote_user_data(error.to_string().as_bytes());
+        tracing::debug!("Protocol error from {}: {shown}", self.session.client.peer.address);
         self.write_error(format!("ERR Protocol error: {error}").as_bytes());
         Next::Close
     }

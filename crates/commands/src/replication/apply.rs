@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ruddle_keyspace::{Expiry, Lookahead};
 use ruddle_resp::{Reply, Request, RequestLimits, RequestParser};
-use ruddle_text::quote;
+use ruddle_text::quote_user_data;
 use ruddle_types::table::KeyHash;
 
 use super::link::Attempt;
@@ -185,7 +185,7 @@ fn parse<'a>(
         Ok(Request::Array { len }) => Ok(Some(len)),
         Ok(Request::Inline { len, words }) if words.is_empty() => Ok(Some(len)),
         Ok(Request::Inline { .. }) => Err("the primary sent text that is no command".into()),
-        Err(error) => Err(format!("the primary broke the protocol: {}", quote(error.to_string().as_bytes()))),
+        Err(error) => Err(format!("the primary broke the protocol: {}", quote_user_data(error.to_string().as_bytes()))),
     }
 }
 
@@ -230,7 +230,7 @@ impl Context<'_> {
         self.call(spec, args);
         match self.reply.as_bytes() {
             [b'-', error @ ..] => {
-                Err(format!("the primary's {} failed here: {}", shown_name(args), quote(error.trim_ascii())))
+                Err(format!("the primary's {} failed here: {}", shown_name(args), quote_user_data(error.trim_ascii())))
             }
             _ => Ok(()),
         }

@@ -10,7 +10,7 @@ use std::task::Waker;
 
 use parking_lot::{Condvar, Mutex};
 use ruddle_resp::{Request, RequestLimits, RequestParser};
-use ruddle_text::{parse_u64, quote};
+use ruddle_text::{parse_u64, quote_user_data};
 use ruddle_topology::replication::{Flavor, Profile, Screen, Stage};
 
 use crate::engine::{Client, Engine};
@@ -191,7 +191,10 @@ impl Feed {
                     len
                 }
                 Err(error) => {
-                    self.give_up(format_args!("it broke the protocol: {}", quote(error.to_string().as_bytes())));
+                    self.give_up(format_args!(
+                        "it broke the protocol: {}",
+                        quote_user_data(error.to_string().as_bytes())
+                    ));
                     return input.len();
                 }
             };
@@ -223,7 +226,9 @@ impl Feed {
                 }
             }
             [name, ..] if name.is("REPLCONF") || name.is("PING") => {}
-            [name, ..] => self.give_up(format_args!("it sent {}, and a replica gets no replies", quote(name))),
+            [name, ..] => {
+                self.give_up(format_args!("it sent {}, and a replica gets no replies", quote_user_data(name)))
+            }
         }
     }
 

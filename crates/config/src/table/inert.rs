@@ -89,13 +89,12 @@ inert! {
         "bgsave-cpulist" | "bgsave_cpulist": Text, "", Immutable;
         "ignore-warnings": Text, "", Mutable;
     }
-    "Ruddle's log has no logo, crash report or user data" {
+    "Ruddle's log has no logo or crash report" {
         "always-show-logo": YesNo, "no", Immutable;
         "crash-log-enabled": YesNo, "yes", Mutable;
         "crash-memcheck-enabled": YesNo, "yes", Mutable;
-        "hide-user-data-from-log": YesNo, "no", Mutable;
     }
-    "Ruddle keeps its command line as its process title" {
+    "Ruddle keeps its command line, less its secrets, as its process title" {
         "set-proc-title": YesNo, "yes", Immutable;
         "proc-title-template": Text, "{title} {listen-addr} {server-mode}", Mutable;
     }

@@ -133,6 +133,8 @@ settings! {
     pidfile: Option<PathBuf> = "pidfile": Text, "", Immutable;
     /// The least severe kind of message that is logged.
     loglevel: LogLevel = "loglevel": OneOf(LogLevel::NAMES), "notice", Mutable;
+    /// Keep keys, values and other text from clients [out of the log](security.md#secrets-and-the-log).
+    hide_user_data_from_log: bool = "hide-user-data-from-log": YesNo, "no", Mutable;
     /// File to append the log to; empty for standard output.
     logfile: Option<PathBuf> = "logfile": Text, "", Immutable;
     /// Send the log to syslog too.

@@ -207,7 +207,10 @@ fn log(stack: &mut Stack<'_>) -> Outcome {
             stack.append(&mut line, word)?;
         }
     }
-    let line = String::from_utf8_lossy(line.as_bytes()).replace(char::is_control, " ");
+    let line = match ruddle_text::is_user_data_hidden() {
+        true => format!("A script logged: {}", ruddle_text::REDACTED),
+        false => String::from_utf8_lossy(line.as_bytes()).replace(char::is_control, " "),
+    };
     match level {
         0 => tracing::trace!("{line}"),
         1 => tracing::debug!("{line}"),
