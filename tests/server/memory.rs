@@ -1,6 +1,6 @@
 //! Eviction and defragmentation.
 
-use ruddle_testkit::{Client, poll};
+use ruddle_testkit::{Client, Server, poll};
 
 use crate::{in_parallel, start};
 
@@ -58,6 +58,55 @@ fn keys_in_use_outlast_the_others() {
         client.check(&format!("CONFIG SET maxmemory {limit}"), "+OK");
         poll(|| (data_bytes(&mut client) <= limit).then_some(())).unwrap();
         client.check("EVAL \"return #redis.call('keys', 'hot*')\" 0", "197..200");
+    }
+}
+
+/// A node that has all slots.
+fn lone_node() -> Server {
+    let server = start(&["--cluster-enabled", "yes"]);
+    server.client().check("CLUSTER ADDSLOTSRANGE 0 16383", "+OK");
+    server.client().check_eventually("CLUSTER INFO", r#"like "*cluster_state:ok*""#);
+    server
+}
+
+/// Stores 1,000 hot and 1,000 cold keys, each kind in a database and under a prefix, and has 600 keys evicted. Returns
+/// how many hot ones are left.
+fn hot_keys_left(server: &Server, policy: &str, hot: (u8, &str), cold: (u8, &str)) -> i64 {
+    let mut client = server.client();
+    client.check(&format!("CONFIG SET maxmemory 0 maxmemory-policy {policy}"), "+OK");
+    client.check("FLUSHALL", "+OK");
+    client.check(&format!("SET model {}", "v".repeat(1000)), "+OK");
+    let payload = client.run("DUMP model");
+    let usages = if policy.ends_with("lfu") { ["FREQ 50", "FREQ 1"] } else { ["IDLETIME 0", "IDLETIME 5000"] };
+    for ((db, prefix), ttl, usage) in [(cold, "1000000", usages[1]), (hot, "9000000", usages[0])] {
+        client.check(&format!("SELECT {db}"), "+OK");
+        for number in 0..1000 {
+            let key = format!("{prefix}{number}");
+            let words = [b"RESTORE", key.as_bytes(), ttl.as_bytes(), payload.as_bytes().unwrap()];
+            client.send(&words.into_iter().chain(usage.split(' ').map(str::as_bytes)).collect::<Vec<_>>()).unwrap();
+        }
+        (0..1000).for_each(|_| assert_eq!(client.receive().unwrap().as_str(), Some("OK")));
+    }
+    let limit = figure(&mut client, "used_memory_startup") + data_bytes(&mut client) - 600 * 1050;
+    client.check(&format!("CONFIG SET maxmemory {limit} maxmemory-eviction-tenacity 100"), "+OK");
+    poll(|| (figure(&mut client, "used_memory_startup") + data_bytes(&mut client) <= limit).then_some(())).unwrap();
+    client.run(&format!("KEYS {}*", hot.1)).as_items().unwrap().len() as i64
+}
+
+#[test]
+fn where_keys_lie_does_not_decide_which_go() {
+    let (node, server) = (lone_node(), start(&[]));
+    let layouts =
+        [(&node, (0, "hot"), (0, "{cold}")), (&node, (0, "{hot}"), (0, "cold")), (&server, (1, "hot"), (9, "cold"))];
+    for (server, hot, cold) in layouts {
+        for policy in ["allkeys-lru", "allkeys-lfu", "allkeys-lrm", "volatile-lru", "volatile-ttl"] {
+            let left = hot_keys_left(server, policy, hot, cold);
+            assert!(left >= 970, "{policy} left {left} of {hot:?}");
+        }
+        for policy in ["allkeys-random", "volatile-random"] {
+            let left = hot_keys_left(server, policy, hot, cold);
+            assert!((600..820).contains(&left), "{policy} left {left} of {hot:?}");
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::net::TcpListener;
 use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -184,4 +184,66 @@ fn an_error_in_the_settings_does_not_show_a_password() {
         let (code, output) = shell(dir.path(), &format!("\"$0\" --port 0 --{line}"));
         assert!(code == Some(1) && output.contains("(redacted)") && !output.contains("secret"), "{output}");
     }
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[test]
+fn secrets_leave_the_process_list_and_still_work() {
+    let shown = |pid: u32| fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap();
+    let server = start(&["--requirepass", "secret", "--masterauth secret", "--user", "ann", "on", ">secret", "+@all"]);
+    assert!(shown(server.pid()).contains("--requirepass") && !shown(server.pid()).contains("secret"));
+    let mut client = server.client();
+    client.check("AUTH ann secret", "+OK");
+
+    let (port, url) = (server.port().to_string(), format!("redis://:secret@127.0.0.1:{}", server.port()));
+    let logins =
+        [&["cli", "-p", &port, "-a", "secret"][..], &["cli", "-u", &url], &["benchmark", "-c", "1", "-u", &url]];
+    for login in logins {
+        let mut command = Command::new(RUDDLE);
+        let mut tool =
+            command.args(login).args(["BLPOP", "k", "0"]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        client.check_eventually("INFO clients", r#"like "*blocked_clients:1\r\n*""#);
+        let line = shown(tool.id());
+        tool.kill().and_then(|()| tool.wait()).unwrap();
+        assert!(line.contains("BLPOP") && !line.contains("secret"), "{line}");
+        client.check_eventually("INFO clients", r#"like "*blocked_clients:0\r\n*""#);
+    }
+}
+
+#[test]
+fn user_data_can_be_kept_out_of_the_log() {
+    let rdb = |records: &[u8]| [b"REDIS0009", records, b"\xff\0\0\0\0\0\0\0\0"].concat();
+    let aof = |command: &str| {
+        let mut bytes = Vec::new();
+        ruddle_resp::value::encode_request(&command.split(' ').collect::<Vec<_>>(), &mut bytes);
+        bytes
+    };
+    let files = [
+        // An empty set, a key that is there twice, and a value of no known type.
+        ("dump.rdb", rdb(b"\x02\x07private\x00")),
+        ("dump.rdb", rdb(b"\x00\x07private\x01v\x00\x07private\x01v")),
+        ("dump.rdb", rdb(b"\x63\x07private")),
+        ("appendonly.aof", aof("XCLAIM private g ann 0 1-1")),
+        ("appendonly.aof", aof("private k")),
+    ];
+    for (name, bytes) in files {
+        for hides in ["no", "yes"] {
+            let dir = TempDir::new().unwrap();
+            fs::write(dir.path().join(name), &bytes).unwrap();
+            let appends = if name == "dump.rdb" { "no" } else { "yes" };
+            let started =
+                Server::start_in(RUDDLE, dir.path(), &["--hide-user-data-from-log", hides, "--appendonly", appends]);
+            let log = started.map_or_else(|error| error.to_string(), |server| server.log());
+            assert_eq!(log.contains("private"), hides == "no", "{log}");
+        }
+    }
+
+    let server = start(&["--enable-debug-command", "yes"]);
+    let mut client = server.client();
+    for (hides, text) in [("yes", "private"), ("no", "public")] {
+        client.check(&format!("CONFIG SET hide-user-data-from-log {hides}"), "+OK");
+        client.check(&format!("EVAL \"redis.log(redis.LOG_WARNING, KEYS[1])\" 1 {text}"), "nil");
+        client.check(&format!("DEBUG LOG {text}"), "+OK");
+    }
+    assert_eq!(["private", "public"].map(|text| server.log().matches(text).count()), [0, 2]);
 }

@@ -44,6 +44,7 @@ fn ping(cx: &mut Context, args: Args) -> Result {
     match args[1..] {
         [_, _, ..] => return Err(Error::wrong_arity("ping")),
         _ if is_subscriber => cx.reply.bulks([b"pong", args.get(1).copied().unwrap_or_default()]),
+        [message] if cx.caller == crate::engine::Caller::Replay => crate::recipes::read_message(cx, message),
         [message] => cx.reply.bulk(message),
         [] => cx.reply.raw(b"+PONG\r\n"),
     }

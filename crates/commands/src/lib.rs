@@ -45,6 +45,7 @@ mod transaction;
 
 pub use admin::{encoded_docs, reference};
 pub use error::{Error, Result};
+pub use recipes::tend_clocks;
 
 /// The version of Redis whose behaviour Ruddle has, and which it reports to clients.
 pub const REDIS_VERSION: &str = "8.8.0";

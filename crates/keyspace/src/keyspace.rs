@@ -16,12 +16,13 @@ use crate::reclaim::Reclaimer;
 use crate::shard::Shard;
 use crate::snapshot::Handover;
 use crate::txn::Evictor;
-use crate::{Census, Counter, DbIndex, Log, Placement, ShardId, Totals, Wait, WideToken};
+use crate::{Census, Counter, DbIndex, LeaseClock, Log, Placement, ShardId, Totals, Wait, WideToken};
 
 /// Runs something that may keep the thread for long, after handing the thread's other work to another.
 pub type RunBlocking = fn(&mut dyn FnMut());
 
 pub struct Keyspace {
+    pub lease_clock: LeaseClock,
     pub(crate) shards: Shards<Shard>,
     pub(crate) handover: Handover,
     pub(crate) reclaimer: Reclaimer,
@@ -50,6 +51,7 @@ impl Keyspace {
         assert!((1..=1 << 16).contains(&databases));
         Self {
             shards: Shards::new(ShardId::all().map(|_| Shard::new(placement))),
+            lease_clock: LeaseClock::default(),
             handover: Handover::default(),
             reclaimer: Reclaimer::default(),
             evictors: ThreadLocal::new(),

@@ -9,6 +9,7 @@ use ruddle_types::UnixMs;
 /// A key keeps this many tokens. Older ones go, so that one key whose loaders all die cannot use up the server's.
 const MOST_PER_KEY: usize = 1024;
 
+/// Its times go by [`steady_now`](crate::steady_now).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lease {
     pub token: u64,

@@ -4,6 +4,7 @@
 //! the one record from which watchers, waiters, events, counters, snapshots and the log are served.
 
 mod access;
+mod clock;
 mod counters;
 mod event;
 mod keyspace;
@@ -19,6 +20,7 @@ mod snapshot;
 mod txn;
 
 pub use access::Tracking;
+pub use clock::{LeaseClock, boot_ns, steady_now};
 pub use counters::{Census, Counter, Totals};
 pub use event::{Change, Event};
 pub use keyspace::{Keyspace, RunBlocking};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ruddle_commands::engine::{Engine, Session, Sweeper};
-use ruddle_types::UnixMs;
+use ruddle_keyspace::steady_now;
 use tokio::time::{sleep, timeout};
 
 /// How long the sweep for expired keys runs before the thread's connections get a turn.
@@ -14,9 +14,13 @@ const SWEEP_SLICE: Duration = Duration::from_micros(500);
 /// Empty pages are returned to the system in steps of this size, which take well under a millisecond.
 const RELEASE_STEP: usize = 2 << 20;
 
+/// How soon stored locks follow a step of the system's clock.
+const CLOCK_PERIOD: Duration = Duration::from_millis(100);
+
 pub fn spawn(engine: &Arc<Engine>) {
     tokio::spawn(tick(Arc::clone(engine)));
     tokio::spawn(ring_alarms(Arc::clone(engine)));
+    tokio::spawn(tend_clocks(Arc::clone(engine)));
     tokio::spawn(tend_memory(Arc::clone(engine)));
     tokio::spawn(release_memory());
 }
@@ -43,13 +47,22 @@ async fn ring_alarms(engine: Arc<Engine>) {
     let mut session = Session::internal();
     loop {
         let next = engine.ring_alarms(&mut session);
-        // Alarms go by the wall clock, which may be set while this sleeps.
-        match (next.0 - UnixMs::now().0).min(1000) {
+        match (next.0 - steady_now().0).min(1000) {
             ..=0 => tokio::task::yield_now().await,
             ms => {
                 let sooner = poll_fn(|context| engine.poll_alarm_before(next, context.waker()));
                 let _ = timeout(Duration::from_millis(ms as u64), sooner).await;
             }
+        }
+    }
+}
+
+/// A task of its own, since it may wait for the disk or for a script.
+async fn tend_clocks(engine: Arc<Engine>) {
+    loop {
+        sleep(CLOCK_PERIOD).await;
+        if !engine.is_upkeep_off() {
+            ruddle_commands::tend_clocks(&engine);
         }
     }
 }

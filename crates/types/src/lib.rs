@@ -11,6 +11,7 @@ pub mod geo;
 pub mod hash;
 pub mod hyperloglog;
 pub mod list;
+pub mod lock;
 pub mod packed;
 pub mod set;
 pub mod sorted_set;

@@ -18,6 +18,9 @@ const EDITED: u8 = 1;
 /// The variant of the result of float arithmetic, which Redis never reports as `int`.
 const FLOAT: u8 = 2;
 
+/// The variant of a string that `ID.NEXT` wrote last, which is never evicted.
+const ID_COUNTER: u8 = 3;
+
 value_type! {
     /// A binary-safe string.
     Str, String
@@ -71,6 +74,18 @@ impl Str {
         self.0.set_variant(FLOAT);
     }
 
+    #[inline]
+    pub fn is_id_counter(&self) -> bool {
+        self.0.variant() == ID_COUNTER
+    }
+
+    /// The mark lasts until the value is next changed. Only a number takes it.
+    pub fn mark_as_id_counter(&mut self) {
+        if ruddle_text::parse_i64(self.bytes()).is_some() {
+            self.0.set_variant(ID_COUNTER);
+        }
+    }
+
     /// Replaces the value with bytes that were computed rather than given, which Redis reports as `raw`.
     pub fn set_raw(&mut self, value: &[u8]) {
         self.set(value);
@@ -115,7 +130,7 @@ impl Collection for Str {
 impl Inspect for Str {
     fn encoding(&self) -> &'static str {
         match self.0.variant() {
-            0 if ruddle_text::parse_i64(self.bytes()).is_some() => "int",
+            0 | ID_COUNTER if ruddle_text::parse_i64(self.bytes()).is_some() => "int",
             0 | FLOAT if self.0.key().len() + self.bytes().len() <= LONGEST_EMBEDDED => "embstr",
             _ => "raw",
         }

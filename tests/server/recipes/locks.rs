@@ -131,3 +131,14 @@ fn holders_survive_a_crash() {
     client.check("LOCK.ACQUIRE l bob 1000", "nil");
     client.check("LOCK.RELEASE l ann", "1");
 }
+
+#[test]
+fn a_connection_that_keeps_a_lease_is_not_idle() {
+    let server = start(&["--timeout", "1"]);
+    let mut keeper = server.client();
+    keeper.check("LOCK.ACQUIRE l ann 600000 KEEPALIVE", "1..");
+    for _ in 0..2 {
+        assert_eq!(server.client().receive().unwrap_err().kind(), ErrorKind::UnexpectedEof);
+    }
+    keeper.check("LOCK.RELEASE l ann", "0");
+}

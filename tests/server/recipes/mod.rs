@@ -2,6 +2,9 @@
 
 mod bloom;
 mod cache;
+#[cfg(target_os = "linux")]
+mod clocks;
+mod eviction;
 mod ids;
 mod locks;
 mod roles;

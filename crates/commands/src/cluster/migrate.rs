@@ -241,7 +241,7 @@ impl Migration<'_> {
         let mut requests = Vec::new();
         for key in &self.keys {
             let entry = cx.db.peek::<Entry>(key).ok().flatten().expect("the key was found under this lock");
-            let ttl = entry.deadline().map_or(0, |deadline| (deadline.0 - cx.db.now().0).max(1)).to_string();
+            let ttl = entry.deadline().map_or(0, |deadline| (deadline.0 - cx.db.now_for(entry).0).max(1)).to_string();
             let payload = rdb::dump(entry, write_options(&cx.settings));
             let request = [restore, key, ttl.as_bytes(), &payload, b"REPLACE"];
             encode_request(&request[..4 + usize::from(self.order.replace)], &mut requests);

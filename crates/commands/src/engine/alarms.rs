@@ -1,4 +1,6 @@
 //! Times at which a key needs a look although it has not changed: a lease ends, or one is to be renewed.
+//!
+//! They go by the steady clock, so that setting the system's does not hold them up.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -6,7 +8,7 @@ use std::task::{Poll, Waker};
 
 use atomic_waker::AtomicWaker;
 use parking_lot::Mutex;
-use ruddle_keyspace::DbIndex;
+use ruddle_keyspace::{DbIndex, steady_now};
 use ruddle_types::UnixMs;
 
 use super::{Context, Engine, Session};
@@ -55,7 +57,12 @@ pub(super) struct Alarms {
 impl Context<'_> {
     /// Has a key's waiters tried again, and its kept leases renewed, by that time. Whoever needs more must ask anew.
     pub(crate) fn set_alarm(&self, key: &[u8], time: UnixMs) {
-        let time = time.min(UnixMs(self.db.now().0 + LATEST_ALARM_MS));
+        self.set_steady_alarm(key, UnixMs(steady_now().0.saturating_add(time.0.saturating_sub(self.db.now().0))));
+    }
+
+    /// The same, for a time by the steady clock.
+    pub(crate) fn set_steady_alarm(&self, key: &[u8], time: UnixMs) {
+        let time = time.min(UnixMs(steady_now().0 + LATEST_ALARM_MS));
         let mut timetable = self.engine.alarms.timetable.lock();
         let is_first = time < timetable.earliest();
         timetable.set((self.db.db(), key.into()), time);
@@ -67,9 +74,9 @@ impl Context<'_> {
 }
 
 impl Engine {
-    /// Rings some alarms that are due, and returns the time of the next.
+    /// Rings some alarms that are due, and returns the steady time of the next.
     pub fn ring_alarms(&self, session: &mut Session) -> UnixMs {
-        let now = UnixMs::now();
+        let now = steady_now();
         for (db, key) in std::iter::from_fn(|| self.alarms.timetable.lock().take_due(now)).take(BATCH) {
             self.with_context(session, |cx| {
                 cx.db.select(db);

@@ -1,5 +1,6 @@
 //! Work that no request asks for. The server calls it on a timer.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -103,10 +104,12 @@ impl Engine {
     /// Disconnects clients that have been idle or behind for too long.
     pub fn check_clients(&self) {
         let (settings, now) = (self.settings.load(), UnixMs::now());
+        let keepers = LazyCell::new(|| self.recipes.kept_leases.keepers());
         for client in self.clients.all().into_iter().filter(|client| client.tie.get().is_none()) {
             let listens = client.is_subscriber() || client.activity.is_monitor.load(Relaxed);
             let may_time_out = settings.timeout > 0 && !listens && client.blocked().is_none();
-            if may_time_out && client.activity.idle_ms(now) > i64::from(settings.timeout) * 1000 {
+            let is_idle = may_time_out && client.activity.idle_ms(now) > i64::from(settings.timeout) * 1000;
+            if is_idle && !keepers.contains(&client.id) {
                 tracing::debug!("Closing the idle client {}", client.id);
                 client.kill();
             }

@@ -77,6 +77,7 @@ pub fn restore(cx: &mut Context, args: Args) -> Result {
     if let Some(deadline) = deadline.filter(|_| options.time_form == TimeForm::Milliseconds) {
         let mut digits = itoa::Buffer::new();
         cx.db.log_as(&[&[args[0], key, digits.format(deadline.0).as_bytes()], &args[3..], &[b"ABSTTL"]].concat());
+        crate::recipes::adopt_restored(cx, key, deadline);
     }
     Ok(())
 }

@@ -51,7 +51,7 @@ impl Context<'_> {
         let mut outcome = Ok(());
         let loaded = self.load(total_len, Duplicates::Replace, true, |loader, _| {
             outcome = loader.begin_commands().map_err(io::Error::other).and_then(|()| {
-                read(&mut |record| if matches!(record, Record::Key(_)) { loader.record(record) } else { Ok(()) })?;
+                read(&mut |record| if matches!(record, Record::Library(_)) { Ok(()) } else { loader.record(record) })?;
                 loader.add_batch().map_err(io::Error::other)
             });
             Ok(())

@@ -24,6 +24,7 @@ pub struct Image {
     pub libraries: Vec<Arc<[u8]>>,
     /// Where the replication stream stood, if there is one.
     pub bookmark: Option<Bookmark>,
+    clocks: crate::recipes::Stamp,
 }
 
 /// The means to walk the keyspace.
@@ -38,7 +39,8 @@ impl Image {
     /// Locks every shard. The caller holds the token and has seen to it that no other walk is under way.
     pub fn capture(cx: &mut Context) -> Self {
         let snapshot = Snapshot::begin(&cx.engine.keyspace, &mut cx.db).expect("snapshots take turns");
-        Self { snapshot, libraries: cx.engine.library_sources(), bookmark: cx.engine.bookmark() }
+        let clocks = crate::recipes::Stamp::take(cx.engine);
+        Self { snapshot, clocks, libraries: cx.engine.library_sources(), bookmark: cx.engine.bookmark() }
     }
 
     /// Ends the walk through `txn`. Dropping the image would wait for shards that `txn` may hold.
@@ -96,6 +98,7 @@ impl Walker<'_, '_> {
         if job == Job::Save && self.engine.persistence.provenance.has_own_writes() {
             file.property(super::provenance::OWN_WRITES, 1);
         }
+        image.clocks.write(file);
         file.property("aof-base", u8::from(job == Job::Rewrite));
         image.libraries.iter().for_each(|source| file.library(source));
     }

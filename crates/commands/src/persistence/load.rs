@@ -38,6 +38,7 @@ impl Engine {
             })
         })?;
         self.persistence.jobs.lock().saved_changes = self.keyspace.totals().changes;
+        self.recipes.clocks.open_file(Arc::clone(&self.persistence.files.storage), &self.settings.load().dir);
         // The first write must already wait for its sync.
         self.adjust();
         self.conditions.clear(Condition::Loading);

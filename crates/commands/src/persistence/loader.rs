@@ -10,7 +10,7 @@ use ruddle_persist::aof::Replay;
 use ruddle_persist::rdb::{Key, ReadOptions, Record};
 use ruddle_resp::Reply;
 use ruddle_script::{Collision, LoadError};
-use ruddle_text::quote;
+use ruddle_text::{quote, quote_user_data};
 use ruddle_types::Entry;
 
 use super::image::pause;
@@ -66,6 +66,7 @@ impl Context<'_> {
             let mut loader = Loader { cx, duplicates, keeps_expired, batch, loaded: Loaded::default() };
             (read(&mut loader, &options), loader.loaded)
         });
+        crate::recipes::finish_loading(self);
         self.db.mute_log(was_muted);
         self.db.set_expiry(Expiry::Enforced);
         self.reload_settings();
@@ -103,8 +104,8 @@ impl Loader<'_, '_> {
             self.cx.db.select(self.database(db)?);
         }
         if entry.is_exhausted() {
-            tracing::warn!("Skipping the key {}, which is an empty collection", quote(entry.key()));
-        } else if !self.keeps_expired && entry.deadline().is_some_and(|deadline| deadline.is_past(self.cx.db.now())) {
+            tracing::warn!("Skipping the key {}, which is an empty collection", quote_user_data(entry.key()));
+        } else if !self.keeps_expired && self.cx.db.has_expired(&entry) {
             self.loaded.expired += 1;
         } else {
             if let Some(usage) = usage {
@@ -122,7 +123,7 @@ impl Loader<'_, '_> {
             match self.cx.db.load(entry) {
                 Ok(()) => {}
                 Err(entry) if self.duplicates == Duplicates::Replace => self.cx.db.put(entry, Event::UNNAMED),
-                Err(entry) => return Err(format!("the key {} is there twice", quote(entry.key()))),
+                Err(entry) => return Err(format!("the key {} is there twice", quote_user_data(entry.key()))),
             }
         }
         self.loaded.keys += count as u64;
@@ -157,7 +158,11 @@ impl Replay for Loader<'_, '_> {
                     if self.duplicates == Duplicates::Replace { Collision::Replace } else { Collision::Refuse };
                 self.cx.engine.load_libraries(&[source], collision).map_err(refused_library)
             }
-            Record::Property { .. } | Record::DatabaseSize { .. } => Ok(()),
+            Record::Property { name, value } => {
+                crate::recipes::read_property(self.cx, &name, &value);
+                Ok(())
+            }
+            Record::DatabaseSize { .. } => Ok(()),
         }
     }
 
@@ -184,11 +189,11 @@ impl Replay for Loader<'_, '_> {
                 ));
             }
             if NOT_UNDERSTOOD.iter().any(|start| text.starts_with(start.as_bytes())) {
-                return Err(format!("Ruddle cannot replay this {}: {}", name(), quote(&text)));
+                return Err(format!("Ruddle cannot replay this {}: {}", name(), quote_user_data(&text)));
             }
             self.loaded.failures += 1;
             if self.loaded.failures <= MOST_LOGGED_FAILURES {
-                tracing::warn!("The command {} in the AOF failed: {}", name(), quote(&text));
+                tracing::warn!("The command {} in the AOF failed: {}", name(), quote_user_data(&text));
             }
         }
         self.cx.reply.truncate(0);
@@ -204,7 +209,7 @@ impl Replay for Loader<'_, '_> {
 
 pub(super) fn refused_library(error: LoadError) -> String {
     match error.into() {
-        Error::Reply(text) => format!("a function library was refused: {}", quote(&text)),
+        Error::Reply(text) => format!("a function library was refused: {}", quote_user_data(&text)),
         Error::Wait(_) => unreachable!("loading a library waits for nothing"),
     }
 }
@@ -217,5 +222,7 @@ pub(crate) fn belongs_in_log(spec: &Spec) -> bool {
 
 /// The name of a logged command, for a message.
 pub(crate) fn shown_name(args: &[&[u8]]) -> String {
-    quote(&args[0][..args[0].len().min(LONGEST_SHOWN_NAME)])
+    let name = &args[0][..args[0].len().min(LONGEST_SHOWN_NAME)];
+    // In a damaged log, anything may stand in the place of a name.
+    if table().command(name).is_some() { quote(name) } else { quote_user_data(name) }
 }

@@ -5,7 +5,7 @@
 
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
-use ruddle_keyspace::{Lease, NewDeadline, ShardId};
+use ruddle_keyspace::{Lease, NewDeadline, ShardId, steady_now};
 use ruddle_resp::Reply;
 use ruddle_types::Str;
 
@@ -56,7 +56,7 @@ fn nothing(reply: &mut Reply) {
 
 /// A new token, unless the server has too many.
 fn grant(cx: &mut Context, key: &[u8], lease_ms: i64) -> Option<String> {
-    let (tokens, ends) = (&cx.engine.recipes.cache_tokens, later(cx.db.now(), lease_ms));
+    let (tokens, ends) = (&cx.engine.recipes.cache_tokens, later(steady_now(), lease_ms));
     let lease =
         Lease { token: tokens.count.fetch_add(1, Relaxed), ends, dies: later(ends, cx.settings.cache_token_grace) };
     cx.db.grant_lease(key, lease, cx.settings.cache_max_leases).then(|| tokens.text(lease.token))
@@ -101,7 +101,7 @@ pub fn get(cx: &mut Context, args: Args) -> Result {
             answer(cx.reply, None, token);
         }
         (Some(lease), Some(timeout)) => {
-            cx.set_alarm(key, later(lease.ends, 1));
+            cx.set_steady_alarm(key, later(lease.ends, 1));
             cx.block_with(Block { keys: &[key], kind: None, timeout, retry: args }, nothing, nothing);
         }
         (Some(_), None) => nothing(cx.reply),

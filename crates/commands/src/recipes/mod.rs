@@ -3,15 +3,19 @@
 //! They keep their data in ordinary strings and hashes, and log ordinary commands.
 
 mod cache;
+mod carry;
+mod clocks;
 mod id;
 mod lock;
 mod throttle;
 
-use std::sync::atomic::AtomicI64;
+use std::sync::atomic::{AtomicBool, AtomicI64};
 
 use ruddle_types::UnixMs;
 
 use crate::prelude::*;
+pub use carry::{Stamp, finish_loading, read_message, read_property, tend_clocks};
+pub use lock::adopt_restored;
 
 /// The version of Ruddle that introduced these commands.
 const SINCE: &str = "0.1.0";
@@ -19,8 +23,12 @@ const SINCE: &str = "0.1.0";
 /// What the commands remember outside the keys.
 #[derive(Default)]
 pub struct Recipes {
-    highest_fencing_token: AtomicI64,
-    kept_leases: lock::KeptLeases,
+    pub clocks: clocks::Clocks,
+    origin: carry::Origin,
+    /// Of all keys.
+    last_id: AtomicI64,
+    has_stored_locks: AtomicBool,
+    pub kept_leases: lock::KeptLeases,
     cache_tokens: cache::Tokens,
 }
 
@@ -35,6 +43,11 @@ fn milliseconds(argument: &[u8], what: &str) -> Result<i64> {
 /// For what rests on this server seeing every write of a key, which not even a writable replica does.
 fn require_primary(cx: &Context) -> Result {
     if cx.engine.is_replica() { Err(Error::new("READONLY This command needs a primary.")) } else { Ok(()) }
+}
+
+/// Has a recent note of the clocks in the log, which reserves `time_ns` for tokens and ids.
+fn reserve(cx: &mut Context, time_ns: i64) {
+    cx.engine.recipes.clocks.reserve(time_ns, &mut cx.db, &cx.engine.keyspace.lease_clock, &cx.settings.dir);
 }
 
 fn later(time: UnixMs, ms: i64) -> UnixMs {

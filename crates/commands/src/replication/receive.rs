@@ -138,6 +138,7 @@ impl Read for Source<'_, '_> {
 struct Contents {
     libraries: Vec<Vec<u8>>,
     bookmark: BookmarkReader,
+    properties: Vec<Record>,
     keys: Vec<Vec<Key>>,
 }
 
@@ -155,6 +156,7 @@ impl Contents {
                     Some(block) if block.len() < BLOCK => block.push(key),
                     _ => contents.keys.push(vec![key]),
                 },
+                Record::Property { .. } if keeps_keys => contents.properties.push(record),
                 Record::Library(source) => contents.libraries.push(source),
                 _ => {}
             }
@@ -197,7 +199,7 @@ impl Wire<'_> {
         if engine.has_side_file_failed() {
             engine.with_token(|cx| source.keep_old_data(cx, position))?;
         }
-        let Contents { libraries, bookmark, keys } = Contents::read(&mut source)?;
+        let Contents { libraries, bookmark, properties, keys } = Contents::read(&mut source)?;
 
         engine.with_context(&mut Session::internal(), |cx| {
             cx.db.widen_blocking();
@@ -219,6 +221,7 @@ impl Wire<'_> {
                     // From here on it has no data of its primary's to be elected with.
                     state.machine.follower.iter_mut().for_each(|link| link.down_since_ms = None);
                 });
+                properties.into_iter().try_for_each(&mut *add).map_err(io::Error::other)?;
                 source.load(keys, add)
             });
             if loaded.is_err() && has_begun {

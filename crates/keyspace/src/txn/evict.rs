@@ -1,19 +1,37 @@
 //! Choosing and removing keys when memory is full.
 //!
-//! Each thread goes round the shards. For every key that it evicts it samples a few, and keeps the least worthy that
-//! it has seen as candidates, so that a choice is not confined to one shard or one sample. It holds one shard at a
-//! time, and passes over those that are in use.
+//! For every key that a thread evicts it samples a few, and keeps the least worthy that it has seen as candidates, so
+//! that a choice is not confined to one sample. It holds one shard at a time.
+//!
+//! Shards can differ in size by any factor, since all keys with one hash tag lie in the same. So a shard is drawn in
+//! proportion to its keys, which gives every key the same chance. Locks that are held and id counters never go.
+
+use std::time::{Duration, Instant};
 
 use ruddle_config::EvictionPolicy::{self, *};
 use ruddle_types::table::{Among, KeyHash};
-use ruddle_types::{Entry, UnixMs};
+use ruddle_types::{Entry, Str, UnixMs, Value};
 use smallvec::SmallVec;
 
 use super::Txn;
+use super::shard_sizes::ShardSizes;
 use crate::shard::Db;
-use crate::{DbIndex, Event, Placement, SHARDS, ShardId, Tracking};
+use crate::{DbIndex, Event, LeaseClock, Placement, SHARDS, ShardId, Tracking};
 
 const MOST_CANDIDATES: usize = 16;
+
+/// How often all candidates may turn out to be gone or used before an attempt is given up.
+const ROUNDS: usize = 4;
+
+/// How often a shard that is in use is tried in one attempt.
+const LOCK_TRIES: usize = 16;
+
+/// For this long eviction is put off for a shard that is in use. Then it makes do with the others for a while.
+const PATIENCE: Duration = Duration::from_millis(20);
+const IMPATIENCE: Duration = Duration::from_secs(1);
+
+/// A search that finds only keys which must stay, and more than this many, is not repeated at once.
+const LARGEST_QUICK_SEARCH: usize = 1000;
 
 /// What came of an attempt to evict a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +43,9 @@ pub enum Eviction {
     /// The policy allows no key to go.
     Impossible,
 }
+
+/// An error ends the attempt with that outcome.
+type Attempt<T> = Result<T, Eviction>;
 
 #[derive(Clone, Copy)]
 struct Candidate {
@@ -39,20 +60,32 @@ pub(crate) struct Evictor {
     policy: EvictionPolicy,
     /// The least worthy last.
     candidates: Vec<Candidate>,
+    sizes: ShardSizes,
     next_shard: u64,
-    /// A moving average of the eligible keys in a shard.
-    usual_keys: f64,
+    /// Since when shards in use have kept it from evicting.
+    held_up: Option<Instant>,
+    impatient_until: Option<Instant>,
+    rests_until: Option<Instant>,
 }
 
 #[derive(Clone, Copy)]
-struct Judge {
+struct Judge<'k> {
     policy: EvictionPolicy,
     placement: Placement,
     tracking: Tracking,
     now: UnixMs,
+    lease_clock: &'k LeaseClock,
 }
 
-impl Judge {
+fn is_random(policy: EvictionPolicy) -> bool {
+    matches!(policy, VolatileRandom | AllKeysRandom)
+}
+
+fn is_ahead(time: Option<Instant>) -> bool {
+    time.is_some_and(|time| Instant::now() < time)
+}
+
+impl Judge<'_> {
     fn among(self) -> Among {
         match self.policy {
             VolatileLru | VolatileLfu | VolatileRandom | VolatileTtl | VolatileLrm => Among::Timed,
@@ -64,27 +97,33 @@ impl Judge {
         (if self.among() == Among::Timed { census.with_deadline } else { census.keys }).max(0) as usize
     }
 
-    fn is_random(self) -> bool {
-        matches!(self.policy, VolatileRandom | AllKeysRandom)
+    fn eligible_in(self, dbs: &[Db]) -> usize {
+        dbs.iter().map(|db| self.eligible(db.census)).sum()
     }
 
     /// Lower for a key that should go sooner, and `None` for one that must stay.
     fn worth(self, entry: &Entry) -> Option<i64> {
         let deadline = if self.among() == Among::Timed { entry.deadline()? } else { UnixMs::MAX };
+        if Str::of(entry).is_some_and(Str::is_id_counter) || self.lease_clock.is_held(entry, self.now) {
+            return None;
+        }
         Some(match self.policy {
             VolatileTtl => deadline.0,
-            _ if self.is_random() => fastrand::i64(..),
+            policy if is_random(policy) => fastrand::i64(..),
             _ => self.tracking.worth(entry.access(), self.now),
         })
     }
 }
 
 impl Evictor {
+    fn shard_in_turn(&mut self) -> ShardId {
+        self.next_shard += 1;
+        ShardId::from_low_bits(self.next_shard)
+    }
+
     /// Samples a shard's tables, each in proportion to its size. Returns how many keys that was.
     fn sample(&mut self, dbs: &mut [Db], judge: Judge, samples: usize) -> usize {
-        let keys: usize = dbs.iter().map(|db| judge.eligible(db.census)).sum();
-        self.usual_keys += (keys as f64 - self.usual_keys) / 32.0;
-        let share = samples as f64 / self.usual_keys.max(keys as f64 / 2.0).max(1.0);
+        let share = samples as f64 / judge.eligible_in(dbs).max(1) as f64;
         let mut seen = 0;
         for (index, db) in dbs.iter_mut().enumerate() {
             let eligible = judge.eligible(db.census);
@@ -113,57 +152,155 @@ impl Evictor {
     }
 }
 
-impl Txn<'_> {
+impl<'k> Txn<'k> {
     /// Evicts one key, as the policy says. The transaction holds no shard.
     pub fn evict(&mut self, policy: EvictionPolicy, samples: usize) -> Eviction {
         if policy == NoEviction {
             return Eviction::Impossible;
         }
-        let keyspace = self.record.keyspace;
-        let evictor = &mut *keyspace.evictors.get_or_default().borrow_mut();
-        if std::mem::replace(&mut evictor.policy, policy) != policy {
+        let evictor = &mut *self.record.keyspace.evictors.get_or_default().borrow_mut();
+        if evictor.policy != policy {
+            *evictor = Evictor { policy, ..Evictor::default() };
+        }
+        if is_ahead(evictor.rests_until) {
+            return Eviction::Impossible;
+        }
+        let outcome = self.try_evicting(evictor, samples).err().unwrap_or(Eviction::Done);
+        if outcome != Eviction::Hindered {
+            evictor.held_up = None;
+        }
+        outcome
+    }
+
+    fn try_evicting(&mut self, evictor: &mut Evictor, samples: usize) -> Attempt<()> {
+        for _ in 0..ROUNDS {
+            if evictor.sizes.is_due(self.now()) {
+                self.count_shards(evictor)?;
+            }
+            self.gather(evictor, samples)?;
+            if evictor.candidates.is_empty() {
+                self.search_everywhere(evictor)?;
+            }
+            while let Some(&candidate) = evictor.candidates.last() {
+                let shard = candidate.hash.into();
+                let is_locked = self.lock_patiently(evictor, shard)?;
+                evictor.candidates.pop();
+                if is_locked && self.evict_candidate(candidate, evictor.policy) {
+                    // Keys with one hash tag tend to go out of use together.
+                    if evictor.sizes.is_large(shard) && !is_random(evictor.policy) {
+                        self.sample(evictor, shard, samples);
+                    }
+                    return Ok(());
+                }
+                self.commit();
+            }
+        }
+        Err(Eviction::Hindered)
+    }
+
+    fn count_shards(&mut self, evictor: &mut Evictor) -> Attempt<()> {
+        let (keyspace, judge, now) = (self.record.keyspace, self.judge(evictor.policy), self.now());
+        let total = keyspace.dbs().map(|db| judge.eligible(keyspace.census(db))).sum();
+        if total == 0 {
+            return Err(Eviction::Impossible);
+        }
+        evictor.sizes.recount(now, total, |shard| {
+            let keys = self.try_lock(shard).then(|| judge.eligible_in(&self.held.get(shard).dbs));
+            self.commit();
+            keys
+        });
+        Ok(())
+    }
+
+    /// Adds the samples for one eviction to the candidates.
+    fn gather(&mut self, evictor: &mut Evictor, samples: usize) -> Attempt<()> {
+        let is_random = is_random(evictor.policy);
+        if is_random {
             evictor.candidates.clear();
         }
-        let (mut seen, mut is_any_left) = (0, false);
-        for visit in 1..=2 * SHARDS {
-            let shard = ShardId::from_low_bits(evictor.next_shard);
-            evictor.next_shard += 1;
-            if self.try_lock(shard) {
-                let judge = self.judge(policy);
-                seen += evictor.sample(&mut self.held.get_mut(shard).dbs, judge, samples);
+        // The first choice has no earlier samples to go by.
+        let wanted = if evictor.candidates.is_empty() && !is_random { samples * MOST_CANDIDATES } else { samples };
+        let mut seen = 0;
+        for _ in 0..wanted {
+            let shard = evictor.sizes.draw();
+            if self.lock_patiently(evictor, shard)? {
+                seen += self.sample(evictor, shard, samples);
                 self.commit();
             }
-            if seen == 0 && !std::mem::replace(&mut is_any_left, true) {
-                let judge = self.judge(policy);
-                if keyspace.dbs().all(|db| judge.eligible(keyspace.census(db)) == 0) {
-                    return Eviction::Impossible;
-                }
-            }
-            while (seen >= samples || visit >= SHARDS)
-                && let Some(candidate) = evictor.candidates.pop()
-            {
-                if self.evict_candidate(candidate, policy) {
-                    return Eviction::Done;
-                }
-                self.commit();
+            if seen >= wanted || is_random && seen > 0 {
+                break;
             }
         }
-        Eviction::Hindered
+        // A draw shows fewer keys of a shard that has only a few, so those get a turn besides.
+        let shard = evictor.shard_in_turn();
+        if !is_random && evictor.sizes.is_small(shard) && self.try_lock(shard) {
+            self.sample(evictor, shard, samples);
+            self.commit();
+        }
+        Ok(())
+    }
+
+    /// For when the draws have found nothing that may go.
+    fn search_everywhere(&mut self, evictor: &mut Evictor) -> Attempt<()> {
+        let (started, mut passed, mut is_complete) = (Instant::now(), 0, true);
+        for _ in 0..SHARDS {
+            let shard = evictor.shard_in_turn();
+            if !self.lock_patiently(evictor, shard)? {
+                is_complete = false;
+                continue;
+            }
+            let keys = self.judge(evictor.policy).eligible_in(&self.held.get(shard).dbs);
+            let seen = self.sample(evictor, shard, keys);
+            self.commit();
+            if seen > 0 {
+                return Ok(());
+            }
+            passed += keys;
+        }
+        evictor.sizes.expire();
+        if !is_complete {
+            return Err(Eviction::Hindered);
+        }
+        evictor.rests_until = (passed > LARGEST_QUICK_SEARCH).then(|| Instant::now() + started.elapsed() * 10);
+        Err(Eviction::Impossible)
+    }
+
+    /// Returns false for a shard to pass over. Doing that at once would spare cold keys for lying in a busy shard.
+    fn lock_patiently(&mut self, evictor: &mut Evictor, shard: ShardId) -> Attempt<bool> {
+        for _ in 0..LOCK_TRIES {
+            if self.try_lock(shard) {
+                return Ok(true);
+            } else if is_ahead(evictor.impatient_until) {
+                return Ok(false);
+            }
+            std::thread::yield_now();
+        }
+        if evictor.held_up.get_or_insert_with(Instant::now).elapsed() < PATIENCE {
+            return Err(Eviction::Hindered);
+        }
+        evictor.impatient_until = Some(Instant::now() + IMPATIENCE);
+        Ok(false)
+    }
+
+    fn sample(&mut self, evictor: &mut Evictor, shard: ShardId, samples: usize) -> usize {
+        let judge = self.judge(evictor.policy);
+        evictor.sample(&mut self.held.get_mut(shard).dbs, judge, samples)
     }
 
     /// Ask under the shard's lock: before it, the time may lie before an entry's last use.
-    fn judge(&self, policy: EvictionPolicy) -> Judge {
-        Judge { policy, placement: self.placement(), tracking: self.record.tracking, now: self.now() }
+    fn judge(&self, policy: EvictionPolicy) -> Judge<'k> {
+        let (tracking, lease_clock) = (self.record.tracking, &self.record.keyspace.lease_clock);
+        Judge { policy, placement: self.placement(), tracking, now: self.now(), lease_clock }
     }
 
-    /// Returns false if the key is in use, gone, paused, or worth more than when it was sampled.
+    /// Returns false if the key is gone, paused, or worth more than when it was sampled. Its shard is locked.
     fn evict_candidate(&mut self, Candidate { worth, db, hash }: Candidate, policy: EvictionPolicy) -> bool {
-        if !self.try_lock(hash.into()) || self.record.keyspace.are_removals_paused() {
+        if self.record.keyspace.are_removals_paused() {
             return false;
         }
         let judge = self.judge(policy);
         let entry = self.held.get_mut(hash.into()).db_mut(db).table.find_hash(hash);
-        let is_unchanged = |entry: &Entry| judge.worth(entry).is_some_and(|now| now <= worth || judge.is_random());
+        let is_unchanged = |entry: &Entry| judge.worth(entry).is_some_and(|now| now <= worth || is_random(policy));
         let Some(entry) = entry.filter(|entry| is_unchanged(entry)) else { return false };
         let key = SmallVec::<[u8; 64]>::from_slice(entry.key());
         let selected = std::mem::replace(&mut self.record.db, db);

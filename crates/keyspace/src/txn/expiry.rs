@@ -21,6 +21,7 @@ impl Books<'_, '_> {
         entry.pointer().flag()
             && self.record.expiry == Expiry::Enforced
             && entry.due().is_some_and(|due| due.is_past(self.record.now))
+            && !self.record.keyspace.lease_clock.spares(entry, self.record.now)
     }
 
     #[cold]
@@ -82,7 +83,14 @@ impl Txn<'_> {
 
     /// Whether an entry that was reached without a lookup still counts as existing.
     pub(super) fn is_alive(&self, entry: &Entry) -> bool {
-        self.record.expiry == Expiry::Suspended || !entry.deadline().is_some_and(|at| at.is_past(self.record.now))
+        self.record.expiry == Expiry::Suspended || !self.has_expired(entry)
+    }
+
+    /// Whether an entry's own deadline has passed, even while expiry is suspended.
+    #[inline]
+    pub fn has_expired(&self, entry: &Entry) -> bool {
+        let (now, lease_clock) = (self.record.now, &self.record.keyspace.lease_clock);
+        entry.deadline().is_some_and(|at| at.is_past(now)) && !lease_clock.spares(entry, now)
     }
 
     /// Expires up to about `limit` due keys or hash fields of a locked shard. Returns whether more may be due.
@@ -110,6 +118,9 @@ impl Txn<'_> {
         totals.swept_keys.add(totals.expired_keys.get() - keys_before);
         totals.swept_fields.add(totals.expired_fields.get() - fields_before);
         self.select(selected);
-        true
+        // Locks that the lease clock spares would be reported again and again.
+        totals.expired_keys.get() > keys_before
+            || totals.expired_fields.get() > fields_before
+            || self.lease_now() >= now
     }
 }

@@ -2,12 +2,12 @@
 
 use super::Txn;
 use crate::leases::Share;
-use crate::{DbIndex, Lease, ShardId};
+use crate::{DbIndex, Lease, ShardId, steady_now};
 
 impl Txn<'_> {
     /// The lease of a locked key that has not run out.
     pub fn running_lease(&self, key: &[u8]) -> Option<Lease> {
-        self.listeners(self.db(), key)?.leases.running(self.now())
+        self.listeners(self.db(), key)?.leases.running(steady_now())
     }
 
     /// Adds a lease to a key that has no running one. Returns false if the server would have more than `most`.
@@ -24,7 +24,7 @@ impl Txn<'_> {
         if redeemed.is_some() {
             self.wake_waiters(key);
         }
-        redeemed.is_some_and(|lease| !lease.dies.is_past(self.now()))
+        redeemed.is_some_and(|lease| !lease.dies.is_past(steady_now()))
     }
 
     /// Voids all tokens of a key, and has its waiters tried, the first of whom can now get a new one.
@@ -54,7 +54,7 @@ impl Txn<'_> {
 
     /// Forgets the tokens of a locked shard that are too old.
     pub fn remove_dead_leases(&mut self, shard: ShardId) {
-        let (now, all) = (self.now(), &mut self.held.get_mut(shard).listeners);
+        let (now, all) = (steady_now(), &mut self.held.get_mut(shard).listeners);
         all.iter_mut().for_each(|all| all.change_all(|_, _, listeners| listeners.leases.remove_dead(now)));
         all.take_if(|all| all.is_empty());
     }

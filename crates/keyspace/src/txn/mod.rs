@@ -9,9 +9,11 @@ mod expiry;
 mod keys;
 mod lease;
 mod listen;
+mod locks;
 mod many;
 mod paused;
 mod record;
+mod shard_sizes;
 mod slots;
 mod whole;
 

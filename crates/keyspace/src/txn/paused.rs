@@ -11,7 +11,9 @@ pub(super) type Remains = HashMap<Box<[u8]>, Option<Entry>>;
 
 impl Txn<'_> {
     pub(super) fn is_due(&self, entry: &Entry) -> bool {
-        self.record.expiry == Expiry::Enforced && entry.due().is_some_and(|due| due.is_past(self.record.now))
+        self.record.expiry == Expiry::Enforced
+            && entry.due().is_some_and(|due| due.is_past(self.record.now))
+            && !self.record.keyspace.lease_clock.spares(entry, self.record.now)
     }
 
     /// If removals are paused, hides what is due at a key. Returns whether anything is hidden.

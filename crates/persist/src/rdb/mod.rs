@@ -20,6 +20,7 @@ mod save;
 mod set;
 mod sorted_set;
 mod stream;
+mod string;
 mod value;
 mod version;
 mod writer;

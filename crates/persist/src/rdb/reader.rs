@@ -70,7 +70,14 @@ impl<'r, 'a> Reader<'r, 'a> {
     /// A string, which is borrowed until the next read.
     #[inline]
     pub fn string(&mut self) -> Result<&[u8], Problem> {
-        match self.byte()? {
+        let first = self.byte()?;
+        self.rest_of_string(first)
+    }
+
+    /// A string whose first byte has been read.
+    #[inline]
+    pub fn rest_of_string(&mut self, first: u8) -> Result<&[u8], Problem> {
+        match first {
             first @ 0xc0..=0xc2 => {
                 let number = signed_le(self.input.take(1 << (first & 3))?);
                 Ok(self.digits.format(number).as_bytes())

@@ -38,7 +38,7 @@ impl Default for Limits {
 pub(super) fn read(reader: &mut Reader<'_, '_>, value_type: u8, key: &[u8], limits: &Limits) -> Result<Entry, Problem> {
     let is_redis = reader.version().dialect() == Dialect::Redis;
     Ok(match value_type {
-        STRING => Str::with_value(key, reader.string()?).into(),
+        STRING => super::string::read(reader, key)?.into(),
         LIST | LIST_ZIPLIST | LIST_ZIPLISTS | LIST_LISTPACKS => {
             list::read(reader, value_type, key, limits.list)?.into()
         }
@@ -73,7 +73,7 @@ pub(super) fn write(writer: &mut Writer<'_>, entry: &Entry, key: Option<&[u8]>) 
     };
     if let Some(string) = Str::of(entry) {
         begin(writer, STRING);
-        writer.string(string.bytes());
+        super::string::write(writer, string);
     } else if let Some(value) = Stream::of(entry) {
         stream::write(writer, value, begin);
     } else if let Some(value) = Hash::of(entry) {

@@ -13,9 +13,9 @@ pub enum Among {
 impl<T: Item> Table<T> {
     /// Offers items from a random place on, each once at most, until `accept` has said yes to at least `count`.
     ///
-    /// Neighbours in the table have nothing in common, so they are as good a sample as any, and cheaper to reach.
+    /// Neighbours in the table have at most their group in common, so they are a fair sample, and cheap to reach.
     pub fn sample(&mut self, among: Among, mut count: usize, mut accept: impl FnMut(&T) -> bool) {
-        let first = fastrand::usize(..self.segments.len().max(1));
+        let first = self.draw_segment();
         for index in (first..self.segments.len()).chain(0..first) {
             if count == 0 {
                 return;
@@ -23,6 +23,19 @@ impl<T: Item> Table<T> {
             match among {
                 Among::All => self.segments[index].sample(&mut count, &mut accept),
                 Among::Timed => self.segments[index].sample_timed(&mut count, &mut accept),
+            }
+        }
+    }
+
+    /// Chooses in proportion to the items, since groups can leave some segments far emptier than others.
+    fn draw_segment(&self) -> usize {
+        if self.segments.len() < 2 || self.is_empty() {
+            return 0;
+        }
+        loop {
+            let index = fastrand::usize(..self.segments.len());
+            if fastrand::usize(..self.widest as usize) < self.segments[index].len() {
+                return index;
             }
         }
     }

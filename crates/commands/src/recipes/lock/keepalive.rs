@@ -3,12 +3,12 @@
 //! A key's entries change only under the lock of its shard. One that has lost its reason goes at its next alarm. If its
 //! connection still counts on it, that is closed, which is the one way to tell a client that is not asking.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use ruddle_keyspace::DbIndex;
+use ruddle_keyspace::{DbIndex, steady_now};
 use ruddle_types::UnixMs;
 
 use super::ACQUIRE;
@@ -28,6 +28,7 @@ struct Kept {
     client: Weak<Client>,
     /// The client's count of `RESET`s when it asked.
     resets: u64,
+    /// By the steady clock.
     due: UnixMs,
 }
 
@@ -47,14 +48,22 @@ impl Kept {
 }
 
 /// A third of the lease, which leaves room for two renewals to be late.
-fn next_renewal(now: UnixMs, lease_ms: i64) -> UnixMs {
-    later(now, (lease_ms / 3).max(1))
+fn next_renewal(lease_ms: i64) -> UnixMs {
+    later(steady_now(), (lease_ms / 3).max(1))
 }
 
 type Key = (DbIndex, Box<[u8]>);
 
 #[derive(Default)]
 pub struct KeptLeases(Mutex<HashMap<Key, Vec<Kept>>>);
+
+impl KeptLeases {
+    /// The ids of the clients whose leases are being renewed.
+    pub fn keepers(&self) -> HashSet<u64> {
+        let all = self.0.lock().values().flatten().filter_map(Kept::keeper).collect::<Vec<_>>();
+        all.iter().map(|client| client.id).collect()
+    }
+}
 
 impl Context<'_> {
     /// Changes the entries of a locked key, and sets its alarm for the first that is due.
@@ -63,13 +72,13 @@ impl Context<'_> {
         let mut leases = all.lock().remove(&place).unwrap_or_default();
         change(self, &mut leases);
         if let Some(due) = leases.iter().map(|kept| kept.due).min() {
-            self.set_alarm(key, due);
+            self.set_steady_alarm(key, due);
             all.lock().insert(place, leases);
         }
     }
 
     pub(super) fn keep_lease(&mut self, key: &[u8], owner: &[u8], token: i64, lease_ms: i64) {
-        let (client, due) = (Arc::downgrade(self.requester()), next_renewal(self.db.now(), lease_ms));
+        let (client, due) = (Arc::downgrade(self.requester()), next_renewal(lease_ms));
         let resets = self.requester().activity.resets.load(Relaxed);
         self.change_kept_leases(key, |_, leases| {
             // A client that holds the lock anew knows that its earlier hold is gone, and need not be closed for that.
@@ -90,7 +99,7 @@ impl Context<'_> {
 
     /// The lease has just been set to `lease_ms`, and may now end before the renewal that was planned.
     pub(super) fn hasten_kept_lease(&mut self, key: &[u8], token: i64, lease_ms: i64) {
-        let due = next_renewal(self.db.now(), lease_ms);
+        let due = next_renewal(lease_ms);
         self.change_kept_leases(key, |_, leases| {
             leases.iter_mut().filter(|kept| kept.token == token).for_each(|kept| kept.due = kept.due.min(due));
         });
@@ -99,7 +108,7 @@ impl Context<'_> {
     /// Renews the leases of a locked key, if one is due.
     pub(crate) fn renew_kept_leases(&mut self, key: &[u8]) {
         self.change_kept_leases(key, |cx, leases| {
-            let now = cx.db.now();
+            let now = steady_now();
             if leases.iter().all(|kept| kept.due > now) {
                 return;
             }
@@ -115,7 +124,7 @@ impl Context<'_> {
 
     /// Those that are not yet due go along, so that many readers cost one reading of the lock and not one each.
     fn renew_together(&mut self, key: &[u8], leases: &mut Vec<Kept>) {
-        let (now, mut renewed) = (self.db.now(), Vec::new());
+        let (now, mut renewed) = (self.db.lease_now(), Vec::new());
         let mut lock =
             if self.engine.is_replica() { Lock::default() } else { Lock::find(self, key).unwrap_or_default() };
         leases.retain_mut(|kept| {
@@ -131,7 +140,7 @@ impl Context<'_> {
                 holder.ends = ends;
                 renewed.push(position);
             }
-            kept.due = next_renewal(now, kept.lease_ms);
+            kept.due = next_renewal(kept.lease_ms);
             true
         });
         if !renewed.is_empty() {

@@ -6,22 +6,26 @@
 mod keepalive;
 mod state;
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use ruddle_keyspace::steady_now;
 use ruddle_resp::Reply;
-use ruddle_types::{UnixMs, since_epoch};
+use ruddle_types::lock::{Holder, Mode, latest};
+use ruddle_types::{Entry, Hash, UnixMs, Value};
 
 use super::{later, milliseconds, require_primary};
-use crate::engine::Block;
+use crate::engine::{Block, Caller};
 use crate::prelude::*;
 pub use keepalive::KeptLeases;
-use state::{Holder, Lock, Mode};
+use state::Lock;
 
 const ACQUIRE: &str = "lock.acquire";
 
 /// Every command on a lock reads all its holders.
 const MOST_HOLDERS: usize = 1000;
+
+/// Clocks that differ by no more than this count as the same.
+pub const LARGEST_IGNORED_SHIFT_MS: i64 = 50;
 
 struct Wish {
     mode: Mode,
@@ -57,10 +61,29 @@ impl Wish {
     }
 }
 
-/// Stored tokens are not looked at: anybody who may write one hash could otherwise spoil the tokens of all locks.
-fn new_token(cx: &Context) -> i64 {
-    let (highest, now) = (&cx.engine.recipes.highest_fencing_token, since_epoch().as_micros() as i64);
-    now.max(highest.update(Relaxed, Relaxed, |highest| now.max(highest + 1)) + 1)
+/// Moves the end of each running lease.
+pub fn shift_leases(cx: &mut Context, key: &[u8], ms: i64) {
+    if let Ok(lock) = Lock::find(cx, key) {
+        lock.shift(cx, key, ms);
+    }
+}
+
+/// Follows a `RESTORE` with a time to live. A lock then comes from a server whose clock may differ from this one's.
+pub fn adopt_restored(cx: &mut Context, key: &[u8], deadline: UnixMs) {
+    let Ok(Some(entry)) = cx.db.peek::<Entry>(key) else { return };
+    let Some((token, ends)) = latest(entry).filter(|_| cx.caller != Caller::Replay) else { return };
+    let (clocks, token_ns) = (&cx.engine.recipes.clocks, token.saturating_mul(1000));
+    if clocks.trusts(token_ns) {
+        clocks.raise_floor(token_ns);
+    }
+    let shift_ms = later(cx.db.lease_now(), deadline.0 - cx.db.now().0).0 - ends.0;
+    if let Ok(lock) = Lock::of(Hash::of(entry), UnixMs(0)) {
+        lock.shift(cx, key, if shift_ms.abs() > LARGEST_IGNORED_SHIFT_MS { shift_ms } else { 0 });
+    }
+}
+
+fn new_token(cx: &mut Context) -> i64 {
+    cx.engine.recipes.clocks.new_token(&mut cx.db, &cx.engine.keyspace.lease_clock, &cx.settings.dir)
 }
 
 pub fn acquire(cx: &mut Context, args: Args) -> Result {
@@ -68,7 +91,7 @@ pub fn acquire(cx: &mut Context, args: Args) -> Result {
     if wish.keeps_alive {
         require_primary(cx)?;
     }
-    let (lock, ends) = (Lock::find(cx, key)?, later(cx.db.now(), wish.lease_ms));
+    let (lock, ends) = (Lock::find(cx, key)?, later(cx.db.lease_now(), wish.lease_ms));
     let fits = lock.all().all(|holder| (holder.mode, wish.mode) == (Mode::Shared, Mode::Shared));
     let holder = match lock.holder(owner) {
         Some(holder) => wish.repeated(holder, ends)?,
@@ -92,7 +115,7 @@ pub fn acquire(cx: &mut Context, args: Args) -> Result {
 fn wait(cx: &mut Context, args: Args, wish: &Wish, lock: Lock) {
     let Some(timeout) = wish.wait else { return cx.reply.null() };
     if let Some(free_at) = lock.all().map(|holder| holder.ends).max() {
-        cx.set_alarm(args[1], later(free_at, 1));
+        cx.set_steady_alarm(args[1], later(steady_now(), free_at.0 - cx.db.lease_now().0 + 1));
     }
     // Of those behind this one, only a holder who asks again can be answered.
     cx.pass_over_waiters(move |request| request.spec.name == ACQUIRE && lock.holder(request.args()[2]).is_none());
@@ -117,7 +140,7 @@ pub fn release(cx: &mut Context, args: Args) -> Result {
 pub fn renew(cx: &mut Context, args: Args) -> Result {
     let (key, owner, lease_ms) = (args[1], args[2], milliseconds(args[3], "the lease")?);
     let lock = Lock::find(cx, key)?;
-    let holder = lock.holder(owner).map(|holder| Holder { ends: later(cx.db.now(), lease_ms), ..holder });
+    let holder = lock.holder(owner).map(|holder| Holder { ends: later(cx.db.lease_now(), lease_ms), ..holder });
     if let Some(holder) = holder {
         lock.set(cx, key, owner, Some(holder))?;
         cx.hasten_kept_lease(key, holder.token, lease_ms);
@@ -127,7 +150,7 @@ pub fn renew(cx: &mut Context, args: Args) -> Result {
 }
 
 pub fn info(cx: &mut Context, args: Args) -> Result {
-    let now = cx.db.now();
+    let now = cx.db.lease_now();
     let mut lock = Lock::of(cx.db.read(args[1])?, now)?;
     let waiters = cx.waiters_ahead(args[1], ACQUIRE).count();
     lock.holders.sort_unstable_by_key(|(_, holder)| holder.token);

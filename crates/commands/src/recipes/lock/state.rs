@@ -1,59 +1,17 @@
-//! A lock as it is stored: a hash with one field for each holder, which expires with the last lease.
+//! Reading and changing a [stored lock](ruddle_types::lock). Its times go by the keyspace's lease clock.
 //!
-//! ```text
-//! owner => "<exclusive|shared> <token> <holds> <end of the lease in Unix ms>"
-//! ```
-//!
-//! Leases are not the deadlines of their fields, since those would need a file format that Valkey or Redis refuses. A
-//! field whose lease is over counts for nothing, and goes with the next change.
+//! A field whose lease is over counts for nothing, and goes with the next change.
 
-use ruddle_text::parse_i64;
+use std::sync::atomic::Ordering::Relaxed;
+
 use ruddle_types::hash::Lifetime;
+use ruddle_types::lock::Holder;
 use ruddle_types::{Hash, UnixMs};
 use smallvec::SmallVec;
 
 use crate::prelude::*;
 
 const NOT_A_LOCK: Error = Error::new("WRONGTYPE Key holds a hash that is not a lock");
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    Exclusive,
-    Shared,
-}
-
-impl Mode {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Exclusive => "exclusive",
-            Self::Shared => "shared",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Holder {
-    pub mode: Mode,
-    pub token: i64,
-    pub holds: i64,
-    pub ends: UnixMs,
-}
-
-impl Holder {
-    fn parse(text: &[u8]) -> Option<Self> {
-        let mut words = text.split(|&byte| byte == b' ');
-        let name = words.next()?;
-        let mode = [Mode::Exclusive, Mode::Shared].into_iter().find(|mode| mode.name().as_bytes() == name)?;
-        // Counting on from these cannot overflow, and Lua and JavaScript read them exactly.
-        let mut number = || parse_i64(words.next()?).filter(|number| (1..1 << 53).contains(number));
-        let holder = Self { mode, token: number()?, holds: number()?, ends: UnixMs(number()?) };
-        words.next().is_none().then_some(holder)
-    }
-
-    fn text(&self) -> String {
-        format!("{} {} {} {}", self.mode.name(), self.token, self.holds, self.ends.0)
-    }
-}
 
 type Owner = SmallVec<[u8; 48]>;
 
@@ -77,7 +35,7 @@ impl Lock {
     }
 
     pub fn find(cx: &mut Context, key: &[u8]) -> Result<Self> {
-        let now = cx.db.now();
+        let now = cx.db.lease_now();
         Self::of(cx.db.find(key)?, now)
     }
 
@@ -99,6 +57,15 @@ impl Lock {
         };
         self.holders.push((owner.into(), holder));
         self.store(cx, key, &[self.holders.len() - 1])
+    }
+
+    /// Stores and logs all leases, with their ends moved.
+    pub fn shift(mut self, cx: &mut Context, key: &[u8], ms: i64) {
+        for (_, holder) in &mut self.holders {
+            *holder = holder.shifted(ms);
+        }
+        let all: Vec<_> = (0..self.holders.len()).collect();
+        self.store(cx, key, &all).expect("the key was just read as a lock");
     }
 
     /// Stores and logs the holders at the `changed` positions, and removes those who have gone.
@@ -126,6 +93,10 @@ impl Lock {
         fields.iter().for_each(|(owner, text)| cx.db.log_as(&[b"HSET", key, owner, text.as_bytes()]));
         self.lapsed.iter().for_each(|owner| cx.db.log_as(&[b"HDEL", key, owner]));
         cx.db.log_as(&[b"PEXPIREAT", key, itoa::Buffer::new().format(last_end.0).as_bytes()]);
+        if !cx.engine.recipes.has_stored_locks.load(Relaxed) {
+            cx.engine.recipes.has_stored_locks.store(true, Relaxed);
+        }
+        crate::recipes::reserve(cx, 0);
         Ok(())
     }
 }

@@ -1,0 +1,165 @@
+//! Where fencing tokens and ids come from, and how replicas and restarted servers go on from there.
+//!
+//! Both are readings of the *rising clock*. It follows the system's clock forward, and when that is set back it runs on
+//! from where it was. A replica's runs along with its primary's, and so has passed even the tokens that a failover lost.
+//!
+//! Before a token or id is given out, its time is *reserved*, a little ahead, in a [`Note`]. Whoever reads a note gives
+//! out nothing below that. The note also has the time of the [lease clock](ruddle_keyspace::LeaseClock). It goes into
+//! every snapshot, into a [file] of its own, and into the log as the message of a `PING`, which means nothing to Redis.
+
+mod file;
+mod note;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicI64};
+
+use parking_lot::Mutex;
+use ruddle_keyspace::{LeaseClock, Txn, boot_ns};
+use ruddle_persist::storage::Storage;
+use ruddle_types::since_epoch;
+
+use file::ClockFile;
+pub use note::Note;
+
+pub const SECOND: i64 = 1_000_000_000;
+
+/// While locks or ids are in use, there is a note this often. Each reserves twice as far ahead.
+const NOTE_PERIOD: i64 = SECOND;
+
+/// A stored token or id moves the others only if it is at most this far ahead. Anybody who may write one key could
+/// otherwise use them all up.
+const MOST_TRUSTED_LEAD: i64 = 24 * 60 * 60 * SECOND;
+
+/// Starts the message of a `PING` that holds a note.
+pub const NOTE_PREFIX: &str = "ruddle-clocks ";
+
+/// The field of an RDB file that holds a note.
+pub const NOTE_PROPERTY: &str = "ruddle-clocks";
+
+fn wall_ns() -> i64 {
+    since_epoch().as_nanos() as i64
+}
+
+#[derive(Default)]
+pub struct Clocks {
+    /// The rising clock less the time since boot. It stays 0 until tokens or ids are used.
+    rising_offset: AtomicI64,
+    /// What others have reserved, or this server before its restart.
+    floor: AtomicI64,
+    reserved: AtomicI64,
+    /// The time since boot after which the next use writes a note.
+    note_due: AtomicI64,
+    last_token: AtomicI64,
+    /// Present once the files are loaded. Its lock is held while a note is written.
+    file: Mutex<Option<ClockFile>>,
+    has_started: AtomicBool,
+}
+
+impl Clocks {
+    /// Follows the loading of the data at start-up.
+    pub fn open_file(&self, storage: Arc<dyn Storage>, dir: &Path) {
+        let file = ClockFile::new(storage);
+        if let Some(note) = file.read(dir) {
+            self.rise_to(&note, note.exact_age_ns().unwrap_or(0));
+        }
+        *self.file.lock() = Some(file);
+        self.has_started.store(true, Relaxed);
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.has_started.load(Relaxed)
+    }
+
+    /// Syncs the latest note, through `run_blocking`, unless that is done.
+    pub fn sync_file(&self, run_blocking: impl FnOnce(Box<dyn FnOnce()>)) {
+        if let Some(unsynced) = self.file.try_lock().and_then(|mut file| file.as_mut()?.take_unsynced()) {
+            run_blocking(Box::new(|| unsynced.sync()));
+        }
+    }
+
+    fn rising_ns(&self) -> i64 {
+        // In this order, a delay between the readings cannot put the clock ahead.
+        let (wall, boot) = (wall_ns(), boot_ns());
+        let offset = self.rising_offset.load(Relaxed);
+        if wall - boot > offset {
+            self.rising_offset.fetch_max(wall - boot, Relaxed);
+        }
+        wall.max(boot.saturating_add(offset))
+    }
+
+    /// The time for a new token or id.
+    pub fn issue_ns(&self) -> i64 {
+        self.rising_ns().max(self.floor.load(Relaxed) + 1)
+    }
+
+    /// Whether a stored token or id for this time may raise the others.
+    pub fn trusts(&self, time_ns: i64) -> bool {
+        time_ns.saturating_sub(self.rising_ns()) <= MOST_TRUSTED_LEAD
+    }
+
+    pub fn raise_floor(&self, time_ns: i64) {
+        self.floor.fetch_max(time_ns, Relaxed);
+    }
+
+    pub fn new_token(&self, db: &mut Txn, lease_clock: &LeaseClock, dir: &Path) -> i64 {
+        let now = self.issue_ns() / 1000 + 1;
+        let token = now.max(self.last_token.update(Relaxed, Relaxed, |last| now.max(last + 1)) + 1);
+        self.reserve(token.saturating_mul(1000), db, lease_clock, dir);
+        token
+    }
+
+    /// Sees to it that a recent note reserves `time_ns`.
+    pub fn reserve(&self, time_ns: i64, db: &mut Txn, lease_clock: &LeaseClock, dir: &Path) {
+        let is_covered =
+            || time_ns < self.reserved.load(Acquire) - NOTE_PERIOD && boot_ns() < self.note_due.load(Relaxed);
+        if is_covered() {
+            return;
+        }
+        let mut file = self.file.lock();
+        if is_covered() {
+            return;
+        }
+        let mut note = self.note(lease_clock);
+        note.reserved_ns = note.reserved_ns.max(time_ns.saturating_add(2 * NOTE_PERIOD));
+        if let Some(file) = &mut *file {
+            file.write(dir, &note);
+        }
+        db.log_as(&["PING", &format!("{NOTE_PREFIX}{note}")]);
+        self.note_due.store(note.boot_ns + NOTE_PERIOD, Relaxed);
+        self.reserved.store(note.reserved_ns, Release);
+    }
+
+    /// Has the next call of [`Self::reserve`] write a note.
+    pub fn outdate_note(&self) {
+        self.note_due.store(0, Relaxed);
+    }
+
+    pub fn note(&self, lease_clock: &LeaseClock) -> Note {
+        // In this order, a delay between the readings can only make a reader's lease clock slow, which is safe.
+        let (lease_ns, earlier_boot_ns) = (lease_clock.now_ns(), boot_ns());
+        Note {
+            lease_ns,
+            rising_ns: earlier_boot_ns.saturating_add(self.rising_offset.load(Relaxed)),
+            reserved_ns: self.reserved.load(Acquire).max(self.floor.load(Relaxed)),
+            wall_ns: wall_ns(),
+            boot_ns: boot_ns(),
+            boot_id: note::BOOT_ID.clone(),
+        }
+    }
+
+    /// Takes on a note that came with the data. One from a primary counts as new, since leases may end late but never
+    /// early. One from a file of an earlier boot can only be aged by the system's clock.
+    pub fn adopt(&self, note: &Note, is_from_primary: bool, lease_clock: &LeaseClock) {
+        let exact_age = if is_from_primary { Some(0) } else { note.exact_age_ns() };
+        lease_clock.set(note.lease_ns.saturating_add(exact_age.unwrap_or((wall_ns() - note.wall_ns).max(0))));
+        self.rise_to(note, exact_age.unwrap_or(0));
+        self.outdate_note();
+    }
+
+    fn rise_to(&self, note: &Note, age_ns: i64) {
+        self.rising_offset.fetch_max(note.rising_ns + age_ns - boot_ns(), Relaxed);
+        self.raise_floor(note.reserved_ns);
+    }
+}

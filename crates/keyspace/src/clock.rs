@@ -1,0 +1,93 @@
+//! Clocks that setting the system's time does not move.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::time::Duration;
+
+use nix::time::{ClockId, clock_gettime};
+use ruddle_types::{Entry, UnixMs, lock, since_epoch};
+
+/// It goes on while the machine sleeps, as the time of a lock's holder does.
+#[cfg(target_os = "linux")]
+const SINCE_BOOT: ClockId = ClockId::CLOCK_BOOTTIME;
+#[cfg(not(target_os = "linux"))]
+const SINCE_BOOT: ClockId = ClockId::CLOCK_MONOTONIC;
+
+const MILLISECOND: i64 = 1_000_000;
+
+/// A transaction's time stands for the lease clock's if it is this close.
+const SAME_TIME_MS: u64 = 10;
+
+/// Nanoseconds since the machine started. All its processes read the same.
+pub fn boot_ns() -> i64 {
+    Duration::from(clock_gettime(SINCE_BOOT).expect("the system has this clock")).as_nanos() as i64
+}
+
+/// When the machine started, in Unix nanoseconds by the system's clock. It changes only when that clock is set.
+fn boot_time_ns() -> i64 {
+    loop {
+        let (before, wall, after) = (boot_ns(), since_epoch(), boot_ns());
+        // A thread that lost its core between the readings would take that for a step.
+        if after - before < MILLISECOND {
+            return (wall.as_nanos() as i64).saturating_sub(after);
+        }
+    }
+}
+
+/// What the time would be if nobody had set the clock since the process started. For times that stay in memory.
+pub fn steady_now() -> UnixMs {
+    static BOOT_TIME_NS: LazyLock<i64> = LazyLock::new(boot_time_ns);
+    UnixMs((*BOOT_TIME_NS + boot_ns()) / MILLISECOND)
+}
+
+/// The clock by which the times in stored locks are meant.
+///
+/// It runs on steadily when the system's clock is set, until a primary moves it and all locks by the same amount. A
+/// replica's follows its primary's.
+pub struct LeaseClock {
+    boot_time_ns: AtomicI64,
+}
+
+impl Default for LeaseClock {
+    fn default() -> Self {
+        Self { boot_time_ns: boot_time_ns().into() }
+    }
+}
+
+impl LeaseClock {
+    pub fn now_ns(&self) -> i64 {
+        self.boot_time_ns.load(Relaxed).saturating_add(boot_ns())
+    }
+
+    /// The time for a transaction that runs at `now`. Usually that is `now`, so leases agree with `PTTL`.
+    pub fn at(&self, now: UnixMs) -> UnixMs {
+        let own = UnixMs(self.now_ns() / MILLISECOND);
+        if own.0.abs_diff(now.0) <= SAME_TIME_MS { now } else { own }
+    }
+
+    pub fn set(&self, now_ns: i64) {
+        self.boot_time_ns.store(now_ns.saturating_sub(boot_ns()), Relaxed);
+    }
+
+    /// By how much the system's clock is ahead of this one.
+    pub fn lag_ms(&self) -> i64 {
+        boot_time_ns().saturating_sub(self.boot_time_ns.load(Relaxed)) / MILLISECOND
+    }
+
+    pub fn shift(&self, ms: i64) {
+        self.boot_time_ns.fetch_add(ms.saturating_mul(MILLISECOND), Relaxed);
+    }
+
+    /// Whether the entry is a lock whose deadline has passed only by the system's clock, which reads `now`.
+    #[cold]
+    pub fn spares(&self, entry: &Entry, now: UnixMs) -> bool {
+        entry.deadline().is_some_and(|deadline| {
+            deadline.is_past(now) && lock::latest(entry).is_some() && !deadline.is_past(self.at(now))
+        })
+    }
+
+    /// Whether the entry is a lock with a lease that still runs.
+    pub(crate) fn is_held(&self, entry: &Entry, now: UnixMs) -> bool {
+        lock::latest(entry).is_some_and(|(_, ends)| !ends.is_past(self.at(now)))
+    }
+}
