@@ -5,7 +5,7 @@ use libfuzzer_sys::fuzz_target;
 use ruddle_resp::Reply;
 use ruddle_resp::value::Value;
 use ruddle_text::parse_i64;
-use ruddle_topology::sentinel::{Action, HELLO_CHANNEL, Line, Local, Sentinel};
+use ruddle_topology::sentinel::{Action, HELLO_CHANNEL, Line, Local, Origin, Sentinel};
 
 fn load(lines: &[Line]) -> Option<Sentinel> {
     let is_executable = Box::new(|_: &[u8]| true);
@@ -55,8 +55,10 @@ fuzz_target!(|input: &[u8]| {
     let Some(mut sentinel) = load(&lines.collect::<Vec<_>>()) else { return };
     let mut dialled = Vec::new();
     for (message, clock_ms) in parts.zip((0..).step_by(700)) {
-        _ = sentinel.command(&words(message), &mut Reply::default(), clock_ms);
-        _ = sentinel.publish(HELLO_CHANNEL.as_bytes(), message, &mut Reply::default(), clock_ms);
+        for origin in [Origin::Stranger, Origin::Trusted] {
+            _ = sentinel.command(&words(message), origin, &mut Reply::default(), clock_ms);
+            _ = sentinel.publish(HELLO_CHANNEL.as_bytes(), message, origin, &mut Reply::default(), clock_ms);
+        }
         sentinel.tick(clock_ms);
         // What the sentinel sends in turn waits for the next message.
         for action in std::iter::from_fn(|| sentinel.next_action()).collect::<Vec<_>>() {

@@ -59,6 +59,46 @@ fn a_killed_primary_is_replaced_and_returns_as_a_replica() {
 }
 
 #[test]
+fn a_primary_that_returns_empty_is_replaced_before_it_counts_as_down() {
+    let ruddle = Path::new(RUDDLE);
+    let mut deployment = Deployment::start(&[ruddle; 3], &[ruddle; 3]).unwrap();
+    let mut writer = deployment.servers[0].client();
+    (0..1000).for_each(|number| writer.check(&format!("SET {number} v"), "+OK"));
+    writer.check("WAIT 2 0", "2");
+    deployment.empty_primary(false).unwrap();
+    deployment.servers.iter().for_each(|server| server.client().check("DBSIZE", "1000"));
+    assert!(deployment.sentinels.iter().any(|sentinel| sentinel.log().contains("+lost-data master main")));
+}
+
+#[test]
+fn a_forced_failover_takes_only_a_replica_that_has_synced_and_loses_no_write() {
+    let ruddle = Path::new(RUDDLE);
+    let mut deployment = Deployment::start(&[ruddle; 2], &[ruddle]).unwrap();
+    let (mut writer, mut sentinel) = (deployment.servers[0].client(), deployment.sentinels[0].client());
+    writer.check("CONFIG SET repl-diskless-sync-delay 1000", "+OK");
+    deployment.servers[1].restart();
+    await_log(&deployment.sentinels[0], "+reboot slave");
+    sentinel.check("SENTINEL FAILOVER main", "like -NOGOODSLAVE*");
+
+    writer.check("CONFIG SET repl-diskless-sync-delay 0", "+OK");
+    let last = std::thread::scope(|scope| {
+        let counts = std::iter::from_fn(|| writer.try_call(&["INCR", "n"]).ok()?.as_integer());
+        let last = scope.spawn(|| counts.last());
+        // On a loaded machine an attempt may be given up.
+        poll(|| {
+            let log = deployment.sentinels[0].log();
+            if log.matches("+try-failover").count() == log.matches("-failover-abort").count() {
+                sentinel.run("SENTINEL FAILOVER main");
+            }
+            last.is_finished().then_some(())
+        });
+        deployment.servers[0].kill();
+        last.join().unwrap().unwrap_or(0)
+    });
+    assert!(deployment.servers[1].client().run("INCRBY n 0").as_integer() >= Some(last));
+}
+
+#[test]
 fn a_file_that_cannot_work_is_refused_with_the_cause() {
     let dir = TempDir::new().unwrap();
     symlink(RUDDLE, dir.path().join("redis-sentinel")).unwrap();
@@ -135,7 +175,7 @@ fn a_sentinel_does_not_vote_while_it_cannot_save() {
 #[test]
 fn sentinels_log_in_to_servers_and_to_each_other() {
     let rules = "on >secret &__sentinel__:hello +multi +slaveof +ping +exec +subscribe +config|rewrite +role +publish \
-        +info +client|setname +client|kill +script|kill";
+        +info +client|setname +client|kill +client|pause +client|unpause +script|kill";
     let primary = start(&[]);
     let mut admin = primary.client();
     admin.check(&format!("ACL SETUSER watcher {rules}"), "+OK");

@@ -136,7 +136,7 @@ pub fn load_pairs<'a>(
 pub(crate) fn file_defaults(is_sentinel: bool) -> Settings {
     let bind = [("*", false), ("::*", true)].map(|(host, optional)| BindAddress { host: host.into(), optional });
     let settings = Settings { bind: bind.into(), ..Settings::default() };
-    if is_sentinel { Settings { port: 26379, protected_mode: false, ..settings } } else { settings }
+    if is_sentinel { Settings { port: 26379, ..settings } } else { settings }
 }
 
 pub(crate) struct Loader {

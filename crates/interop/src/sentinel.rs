@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use ruddle_testkit::sentinel::{Deployment, NAME};
-use ruddle_testkit::{Server, Value};
+use ruddle_testkit::{Server, Value, poll};
 
 use crate::{command_table, programs};
 
@@ -24,7 +24,56 @@ pub fn run(ruddle: &Path, redis: &Path, valkey: &Path) -> Result<()> {
     }
     fail_over(&[ruddle, redis, ruddle], &[ruddle, redis, ruddle], false).context("an open election")?;
     println!("any sentinel leads, from Ruddle to Redis");
+    for (name, servers, sentinel) in [
+        ("Redis's sentinel replaces an emptied Ruddle", [ruddle; 2], redis),
+        ("Ruddle's sentinel replaces an emptied Redis", [redis; 2], ruddle),
+        ("Ruddle's sentinel replaces an emptied Valkey with Ruddle", [valkey, ruddle], ruddle),
+        ("Ruddle's sentinel replaces an emptied Ruddle with Valkey", [ruddle, valkey], ruddle),
+    ] {
+        empty_primary(&servers, sentinel, sentinel != ruddle).context(name)?;
+        println!("{name}");
+    }
+    for (server, sentinel) in [(redis, ruddle), (valkey, ruddle), (ruddle, redis)] {
+        pass_over_unsynced(server, sentinel).with_context(|| format!("a new replica of {}", server.display()))?;
+    }
+    println!("no sentinel promotes a replica that has never synced");
     Ok(())
+}
+
+fn empty_primary(servers: &[&Path], sentinel: &Path, must_time_out: bool) -> Result<()> {
+    let mut deployment = Deployment::start(servers, &[sentinel])?;
+    let mut writer = deployment.servers[0].client();
+    // A replica that cannot hold is safe only while its snapshot is delayed, as it is by default.
+    let file = deployment.servers[0].dir().join("server.conf");
+    fs::write(&file, fs::read_to_string(&file)? + "repl-diskless-sync yes\nrepl-diskless-sync-delay 5\n")?;
+    writer.check("MSET a 1 b 2", "+OK");
+    writer.check("WAIT 1 0", "1");
+    deployment.empty_primary(must_time_out)?;
+    deployment.servers.iter().for_each(|server| server.client().check("DBSIZE", "2"));
+    Ok(())
+}
+
+/// The replica restarts empty, and is kept waiting for its snapshot.
+fn pass_over_unsynced(server: &Path, sentinel: &Path) -> Result<()> {
+    let mut deployment = Deployment::start(&[server; 2], &[sentinel])?;
+    let mut writer = deployment.servers[0].client();
+    writer.check("SET a 1", "+OK");
+    writer.check("CONFIG SET repl-diskless-sync yes repl-diskless-sync-delay 1000", "+OK");
+    deployment.servers[1].kill();
+    // Redis keeps the snapshot that it has synced from.
+    let file = deployment.servers[1].dir().join("dump.rdb");
+    if file.exists() {
+        fs::remove_file(file)?;
+    }
+    deployment.servers[1].restart();
+    let has_logged =
+        |deployment: &Deployment, text| poll(|| deployment.sentinels[0].log().contains(text).then_some(()));
+    has_logged(&deployment, "+reboot slave").context("the restart was not noticed")?;
+    let mut client = deployment.sentinels[0].client();
+    client.check(&format!("SENTINEL FAILOVER {NAME}"), "like -NOGOODSLAVE*");
+    deployment.servers[0].kill();
+    client.check(&format!("SENTINEL SET {NAME} down-after-milliseconds 1000"), "+OK");
+    has_logged(&deployment, "-failover-abort-no-good-slave").context("the failover was not given up")
 }
 
 /// Kills the primary under redis-py, and brings it back. If `first_leads`, only the first sentinel will stand, so it

@@ -27,7 +27,9 @@ static TLS_REFUSALS: Semaphore = Semaphore::const_new(8);
 
 fn register(engine: &Engine, peer: Peer) -> Result<Session, &'static str> {
     let settings = engine.settings.load();
-    if settings.protected_mode && !peer.is_local && !engine.accounts.default_needs_password() {
+    // A sentinel lets other machines in, and refuses them single commands.
+    let is_protected = settings.protected_mode && engine.sentinel.is_none();
+    if is_protected && !peer.is_local && !engine.accounts.default_needs_password() {
         engine.stats.local().rejected_connections.add(1);
         return Err(PROTECTED_MODE);
     }

@@ -48,6 +48,13 @@ impl Deployment {
             it.sentinels.push(sentinel);
         }
         it.settle(&[])?;
+        // A sentinel promotes only a replica that it knows to have synced.
+        for sentinel in &it.sentinels {
+            let is_linked = |replica: &Value| field(replica, "master-link-status") == Some("ok");
+            let replicas = || sentinel.client().run(&format!("SENTINEL REPLICAS {NAME}"));
+            poll(|| replicas().as_items()?.iter().all(is_linked).then_some(()))
+                .ok_or_else(|| io::Error::other(format!("a replica is not seen in step:\n{}", sentinel.log())))?;
+        }
         Ok(it)
     }
 
@@ -64,6 +71,16 @@ impl Deployment {
         self.settle(&[0])?;
         self.set_down_after(CALM_MS);
         Ok(())
+    }
+
+    /// Restarts the first server without its data, and waits until another has replaced it. If `must_time_out`, the
+    /// sentinels are not all Ruddle's, and need `down-after-milliseconds` for that.
+    pub fn empty_primary(&mut self, must_time_out: bool) -> io::Result<()> {
+        self.servers[0].restart();
+        self.set_down_after(if must_time_out { ALERT_MS } else { CALM_MS });
+        self.settle(&[0])?;
+        self.set_down_after(CALM_MS);
+        self.settle(&[])
     }
 
     fn set_down_after(&self, ms: u32) {

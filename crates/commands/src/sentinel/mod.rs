@@ -1,5 +1,6 @@
 //! The engine as a sentinel. It holds the state machine, keeps its file and publishes its events.
 
+mod guard;
 mod rows;
 
 use std::ffi::OsStr;

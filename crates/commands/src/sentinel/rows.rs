@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use ruddle_resp::Reply;
 use ruddle_topology::sentinel::{Answer, Refusal, Sentinel};
 
-use super::resolve;
+use super::{guard, resolve};
 use crate::prelude::*;
 use crate::table::{Group, table};
 
@@ -37,6 +37,7 @@ pub(crate) fn offered(mut families: Vec<(Group, Vec<Spec>)>) -> Vec<(Group, Vec<
         }
     }
     families.push((Group::Sentinel, vec![container()]));
+    guard::close_rows(&mut families);
     families
 }
 
@@ -94,7 +95,8 @@ fn answer(cx: &mut Context, command: impl FnOnce(&mut Sentinel, &mut Reply, u64)
 }
 
 fn run(cx: &mut Context, args: Args) -> Result {
-    answer(cx, |machine, reply, clock_ms| machine.command(&args[1..], reply, clock_ms))
+    let origin = guard::origin(cx);
+    answer(cx, |machine, reply, clock_ms| machine.command(&args[1..], origin, reply, clock_ms))
 }
 
 /// A name that does not resolve is refused, so it is looked up first, while the sentinel goes on.
@@ -108,7 +110,8 @@ fn monitor(cx: &mut Context, args: Args) -> Result {
 }
 
 fn publish(cx: &mut Context, args: Args) -> Result {
-    answer(cx, |machine, reply, clock_ms| machine.publish(args[1], args[2], reply, clock_ms))
+    let origin = guard::origin(cx);
+    answer(cx, |machine, reply, clock_ms| machine.publish(args[1], args[2], origin, reply, clock_ms))
 }
 
 fn role(cx: &mut Context, _: Args) -> Result {

@@ -90,6 +90,12 @@ impl Context {
         name.answered_at.map(|_| Address { host: host.into(), ip: name.ip, port })
     }
 
+    /// Whether a stranger may have a host located. Half of the room for names is kept for the sentinel's own needs.
+    pub fn can_spare_lookup(&self, host: &str) -> bool {
+        let is_known = host.parse::<IpAddr>().is_ok() || self.names.0.contains_key(&host.to_ascii_lowercase());
+        is_known || self.names.0.len() < MOST_NAMES / 2
+    }
+
     /// Has the name of an address looked up again, since a server that cannot be reached may have moved.
     pub fn recheck(&mut self, address: &Address) {
         if address.host.parse::<IpAddr>().is_err() {

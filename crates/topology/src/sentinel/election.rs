@@ -9,6 +9,7 @@ use ruddle_resp::value::Value;
 
 use super::context::Context;
 use super::failover::Stage;
+use super::forced::Rivalry;
 use super::group::{Group, GroupId};
 use super::link::Expect;
 use super::peers::Peers;
@@ -48,6 +49,12 @@ pub struct Voter {
     answered_at: Ms,
     /// The last election in which it has answered this sentinel's request.
     answered_in: Option<u64>,
+    /// It wants to be asked again, once it has made sure that the request is this sentinel's.
+    is_checking: bool,
+    pub rivalry: Rivalry,
+    /// When a stranger last had it asked.
+    pub candidacy_checked_at: Ms,
+    pub configuration_checked_at: Ms,
 }
 
 impl Voter {
@@ -61,6 +68,10 @@ impl Voter {
             asked: None,
             answered_at: NEVER,
             answered_in: None,
+            is_checking: false,
+            rivalry: Rivalry::No,
+            candidacy_checked_at: NEVER,
+            configuration_checked_at: NEVER,
         }
     }
 }
@@ -126,7 +137,9 @@ impl Group {
         if !primary.is_down {
             return;
         }
-        let election = self.failover.as_ref().filter(|it| it.stage == Stage::Electing).map(|failover| failover.epoch);
+        let election = self.failover.filter(|it| it.stage == Stage::Electing && !it.is_forced);
+        let check_pause = election.map_or(0, |it| cx.since(it.began_at) / 4).max(LEAST_ASK_PAUSE).min(cx.periods.ask);
+        let election = election.map(|failover| failover.epoch);
         let question = Question { group: self.id, round: self.round, election };
         let (epoch, candidate) = election.map_or((cx.epoch, "*"), |epoch| (epoch, &cx.id));
         let (host, port) = (primary.address.shown(cx), primary.address.port.to_string());
@@ -139,16 +152,20 @@ impl Group {
             };
             let is_due = voter.asked.is_none_or(|(before, at)| {
                 let is_eager = self.agreed_down_at.is_none() && !voter.says_down && voter.answered_at >= at;
-                before != question || cx.has_come(at + if is_eager { eager_pause } else { cx.periods.ask })
+                let pause = if is_eager { eager_pause } else { cx.periods.ask };
+                before != question || cx.has_come(at + if voter.is_checking { check_pause } else { pause })
             });
             if is_due {
-                voter.asked = Some((question, cx.now));
+                (voter.asked, voter.is_checking) = (Some((question, cx.now)), false);
                 peer.link.connection.send(cx, (self.options.renamed(request.clone()), Expect::Answer(question)));
             }
         }
     }
 
     pub(super) fn note_answer(&mut self, cx: &mut Context, id: &str, question: Question, reply: &Value) {
+        if let Some(voter) = self.voters.get_mut(id) {
+            voter.is_checking = reply.as_error().is_some_and(|error| error.starts_with(b"TRYAGAIN"));
+        }
         let Some([Value::Integer(is_down), leader, Value::Integer(epoch)]) = reply.as_items() else { return };
         let (Some(voter), Some(leader)) = (self.voters.get_mut(id), leader.as_str()) else { return };
         if question.round == self.round {

@@ -1,9 +1,8 @@
 //! A failover that this sentinel leads: election, choice of a replica, its promotion, and re-pointing the rest.
 
-use std::cmp::Reverse;
-
 use super::context::Context;
 use super::election::Tally;
+use super::forced::Rivalry;
 use super::group::{Group, PRIMARY};
 use super::info::Role;
 use super::server::{Repointing, Server};
@@ -14,6 +13,8 @@ use super::{Action, Level, Ms};
 pub enum Stage {
     Electing,
     Choosing,
+    /// A primary that still serves is paused, until the chosen replica has all its writes.
+    CatchingUp(usize),
     /// Waiting for a connection to the chosen replica.
     Reaching(usize),
     Promoting(usize),
@@ -25,7 +26,7 @@ impl Stage {
         match self {
             Stage::Electing => "wait_start",
             Stage::Choosing => "select_slave",
-            Stage::Reaching(_) => "send_slaveof_noone",
+            Stage::CatchingUp(_) | Stage::Reaching(_) => "send_slaveof_noone",
             Stage::Promoting(_) => "wait_promotion",
             Stage::Repointing(_) => "reconf_slaves",
         }
@@ -34,7 +35,7 @@ impl Stage {
     pub fn chosen(self) -> Option<usize> {
         match self {
             Stage::Electing | Stage::Choosing => None,
-            Stage::Reaching(at) | Stage::Promoting(at) | Stage::Repointing(at) => Some(at),
+            Stage::CatchingUp(at) | Stage::Reaching(at) | Stage::Promoting(at) | Stage::Repointing(at) => Some(at),
         }
     }
 }
@@ -45,8 +46,8 @@ pub struct Failover {
     /// Asked for by an operator, and so in need of no votes.
     pub is_forced: bool,
     pub stage: Stage,
-    began_at: Ms,
-    stage_at: Ms,
+    pub began_at: Ms,
+    pub stage_at: Ms,
 }
 
 impl Group {
@@ -63,6 +64,9 @@ impl Group {
         self.raise_epoch(cx, epoch);
         self.tell(cx, Level::Warning, "+try-failover", self.title(cx));
         self.consider(cx, &cx.id.clone(), epoch);
+        if is_forced {
+            self.voters.values_mut().for_each(|voter| voter.rivalry = Rivalry::Unasked);
+        }
         // The choice needs the offsets of now. They arrive while the votes do.
         self.servers[1..].iter_mut().for_each(|replica| replica.ask_info(cx, &self.options));
     }
@@ -74,6 +78,7 @@ impl Group {
         let next = match failover.stage {
             Stage::Electing => self.await_votes(cx, failover),
             Stage::Choosing => self.choose(cx, failover),
+            Stage::CatchingUp(at) => self.await_catch_up(cx, at, failover),
             Stage::Reaching(at) if self.servers[at].is_connected() => {
                 self.servers[at].repoint(cx, &self.options, None);
                 self.tell(cx, Level::Notice, "+failover-state-wait-promotion", self.about(cx, at));
@@ -98,14 +103,15 @@ impl Group {
         next.is_some()
     }
 
-    fn abort(&mut self, cx: &mut Context, kind: &'static str) -> Option<Stage> {
+    pub(super) fn abort(&mut self, cx: &mut Context, kind: &'static str) -> Option<Stage> {
+        self.unpause(cx);
         self.failover = None;
         self.tell(cx, Level::Warning, kind, self.title(cx));
         None
     }
 
     fn await_votes(&mut self, cx: &mut Context, failover: Failover) -> Option<Stage> {
-        let tally = if failover.is_forced { Tally::Won } else { self.tally(cx, failover.epoch) };
+        let tally = if failover.is_forced { self.tally_rivals(cx, failover) } else { self.tally(cx, failover.epoch) };
         let is_late = cx.since(failover.began_at) > cx.periods.election_timeout.min(self.options.failover_timeout);
         // Having voted in a later epoch, this sentinel leaves the work to that one's leader.
         if is_late || self.vote.epoch > failover.epoch {
@@ -134,34 +140,11 @@ impl Group {
         if self.replicas().any(|(_, replica)| is_awaited(replica)) && !cx.has_come(failover.began_at + patience) {
             return None;
         }
-        let Some(at) = self.best_replica(cx) else { return self.abort(cx, "-failover-abort-no-good-slave") };
+        let chosen = self.best_replica(cx).or(self.can_reinstate_primary().then_some(PRIMARY));
+        let Some(at) = chosen else { return self.abort(cx, "-failover-abort-no-good-slave") };
         self.tell(cx, Level::Warning, "+selected-slave", self.about(cx, at));
         self.tell(cx, Level::Notice, "+failover-state-send-slaveof-noone", self.about(cx, at));
-        Some(Stage::Reaching(at))
-    }
-
-    /// Of the replicas that are fit: the lowest priority, then the most data, then the lowest run id.
-    pub(super) fn best_replica(&self, cx: &Context) -> Option<usize> {
-        let (primary, periods) = (self.primary(), &cx.periods);
-        let most_info_age = if primary.is_down { periods.ping * 5 } else { periods.info * 3 };
-        // The silence may be much older than the verdict, which waits for the end of a TILT.
-        let failed_at = primary.link.silent_since.map_or(primary.down_at, |since| since.min(primary.down_at));
-        let most_link_down = match primary.role {
-            Role::Primary => self.options.down_after * 10 + if primary.is_down { cx.since(failed_at) } else { 0 },
-            // Servers that follow each other in a ring have no link up, and only a promotion ends that.
-            Role::Replica => Ms::MAX,
-        };
-        let fit = self.replicas().filter(|(_, replica)| {
-            let is_reachable =
-                !replica.is_down && replica.is_connected() && cx.since(replica.link.served_at) <= periods.ping * 5;
-            let is_current =
-                cx.since(replica.info_at) <= most_info_age && replica.following.link_down_for <= most_link_down;
-            is_reachable && is_current && replica.following.priority > 0
-        });
-        let best = fit.min_by_key(|(_, Server { following, run_id, .. })| {
-            (following.priority, Reverse(following.offset), run_id.is_none(), run_id)
-        });
-        best.map(|(at, _)| at)
+        Some(if failover.is_forced && self.pause(cx) { Stage::CatchingUp(at) } else { Stage::Reaching(at) })
     }
 
     /// The chosen replica has become a primary. From here on the failover cannot be taken back.
@@ -176,10 +159,12 @@ impl Group {
         self.reconfigure_clients(cx, "leader", &self.primary().address, &promoted);
         self.announce_now();
         // Whatever the old primary still accepts will be lost, so it is the first to be told.
-        if self.primary().is_connected() && !self.primary().is_down {
+        let is_serving = !self.primary().is_down || self.has_primary_lost_data(cx);
+        if at != PRIMARY && self.primary().is_connected() && is_serving {
             self.servers[PRIMARY].repoint(cx, &self.options, Some(&promoted));
             self.tell(cx, Level::Notice, "+convert-to-slave", self.about_replica(cx, PRIMARY, at));
         }
+        self.unpause(cx);
     }
 
     /// Has the other replicas follow the promoted one, `parallel-syncs` at a time, and then ends the failover.

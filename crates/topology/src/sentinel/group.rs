@@ -1,8 +1,9 @@
 //! One watched primary, with its replicas and the sentinels that watch it too.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::address::Address;
+use super::candidates::Restart;
 use super::context::Context;
 use super::election::{Vote, Voter};
 use super::failover::Failover;
@@ -42,6 +43,12 @@ pub struct Group {
     /// Elections in a row that nobody has won.
     pub ties: u32,
     pub failover: Option<Failover>,
+    /// Whether a forced failover has paused the primary's writes, and where they end once it has said so.
+    pub is_paused: bool,
+    pub final_offset: Option<u64>,
+    /// The names under which replicas have synced, the latest first.
+    pub histories: VecDeque<String>,
+    pub restart: Option<Restart>,
 }
 
 impl Group {
@@ -60,6 +67,10 @@ impl Group {
             hold_off_until: NEVER,
             ties: 0,
             failover: None,
+            is_paused: false,
+            final_offset: None,
+            histories: VecDeque::new(),
+            restart: None,
         }
     }
 
@@ -70,6 +81,7 @@ impl Group {
             self.judge_voters(cx, peers);
             self.count_agreement(cx);
             self.stand_if_due(cx, peers);
+            self.ask_for_rivals(cx, peers);
             while self.step_failover(cx) {}
             self.ask_voters(cx, peers);
         }
@@ -115,6 +127,7 @@ impl Group {
         } else if self.failover.as_ref().is_some_and(|failover| failover.epoch <= config_epoch) {
             // Its result would be outdated from the start.
             self.failover = None;
+            self.unpause(cx);
         }
     }
 
@@ -122,12 +135,13 @@ impl Group {
     pub fn switch_to(&mut self, cx: &mut Context, primary: Address) {
         let text = format!("{} {} {}", self.name, self.primary().address.spaced(cx), primary.spaced(cx));
         self.tell(cx, Level::Warning, "+switch-master", text);
+        self.unpause(cx);
         let new = match self.servers.iter().position(|server| server.address.is(&primary)) {
             Some(at) => self.servers.remove(at),
             None => Server::new(primary, Role::Primary, cx.now),
         };
         self.servers.insert(PRIMARY, new);
-        self.servers[PRIMARY].role = Role::Primary;
+        (self.servers[PRIMARY].role, self.servers[PRIMARY].is_fenced) = (Role::Primary, false);
         for server in &mut self.servers {
             // Each is judged anew in its new role, and gets time to be told of the change by the leader.
             (server.is_down, server.rebooted_at, server.repointing) = (false, None, Repointing::No);
@@ -154,6 +168,7 @@ impl Group {
 
     fn start_afresh(&mut self, cx: &mut Context) {
         (self.failover, self.agreed_down_at, self.hold_off_until, self.ties) = (None, None, NEVER, 0);
+        (self.is_paused, self.restart) = (false, None);
         self.forget_answers();
         self.announce_now();
         cx.is_dirty = true;

@@ -10,6 +10,7 @@ use super::context::Context;
 use super::election::Question;
 use super::group::GroupId;
 use super::options::Credentials;
+use super::strangers::Check;
 use super::{Action, Level, Ms, NEVER, TICK, words};
 
 /// Periodic requests stop while this many are unanswered.
@@ -32,6 +33,9 @@ pub enum Expect {
         sent_at: Ms,
     },
     Answer(Question),
+    Check(GroupId, Check),
+    /// The `INFO` of a primary whose writes are paused.
+    FinalOffset,
     /// Only an error matters, which is logged under this name.
     Success(&'static str),
     Anything,

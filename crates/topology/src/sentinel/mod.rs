@@ -7,11 +7,13 @@
 //! Each step of a failover is taken when the reply that allows it arrives. Ticks only serve periods and timeouts.
 
 mod address;
+mod candidates;
 mod commands;
 mod context;
 mod election;
 mod failover;
 mod file;
+mod forced;
 mod group;
 mod hello;
 mod info;
@@ -20,6 +22,7 @@ mod options;
 mod peers;
 mod scripts;
 mod server;
+mod strangers;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -29,13 +32,16 @@ use ruddle_resp::value::Value;
 
 pub use commands::{Answer, Refusal};
 use context::Context;
+use election::Question;
 pub use file::{Line, LoadError};
 use group::{Group, GroupId};
 pub use hello::{HELLO_CHANNEL, Hello};
-pub use info::{Info, Role};
+pub use info::{Data, Info, Role};
 pub use link::ConnectionId;
+use link::Expect;
 use peers::Peers;
 pub use scripts::{Exit, ScriptId};
+pub use strangers::Origin;
 
 /// A time or a duration in milliseconds.
 type Ms = i64;
@@ -126,10 +132,15 @@ impl Sentinel {
             if let Some(hello) = group.received(cx, &mut self.peers, connection, &reply) {
                 self.hear(hello);
             }
-        } else if let Some((voter, question)) = self.peers.received(cx, connection, &reply)
-            && let Some(group) = self.groups.get_mut(&question.group)
+        } else if let Some((voter, expect)) = self.peers.received(cx, connection, &reply)
+            && let Expect::Answer(Question { group, .. }) | Expect::Check(group, _) = expect
+            && let Some(group) = self.groups.get_mut(&group)
         {
-            group.note_answer(cx, &voter, question, &reply);
+            match expect {
+                Expect::Answer(question) => group.note_answer(cx, &voter, question, &reply),
+                Expect::Check(_, check) => group.note_check(cx, &self.peers, &voter, check, &reply),
+                _ => {}
+            }
             group.advance(cx, &mut self.peers);
         }
     }

@@ -7,7 +7,6 @@ use ruddle_resp::value::Value;
 
 use super::address::Address;
 use super::context::Context;
-use super::election::Question;
 use super::group::{Group, GroupId};
 use super::link::{ConnectionId, Expect, Link};
 use super::options::Credentials;
@@ -93,16 +92,11 @@ impl Peers {
         cx.tick_by(cx.now);
     }
 
-    /// If the reply answers a group's question, returns who sent it and the question.
-    pub fn received(
-        &mut self,
-        cx: &mut Context,
-        connection: ConnectionId,
-        reply: &Value,
-    ) -> Option<(String, Question)> {
+    /// If the reply answers a group's question, returns who sent it and what it answers.
+    pub fn received(&mut self, cx: &mut Context, connection: ConnectionId, reply: &Value) -> Option<(String, Expect)> {
         let (id, peer) = self.owner(connection)?;
         match peer.link.connection.receive(cx, &peer.address, reply) {
-            Expect::Answer(question) => return Some((id.clone(), question)),
+            expect @ (Expect::Answer(_) | Expect::Check(..)) => return Some((id.clone(), expect)),
             Expect::Ping { sent_at } => _ = peer.link.pong(cx.now, sent_at, reply),
             _ => {}
         }

@@ -2,7 +2,7 @@
 
 use super::address::Address;
 use super::context::Context;
-use super::info::{Info, Role};
+use super::info::{Data, Info, Role};
 use super::link::{Connection, Expect, Link, Request};
 use super::options::GroupOptions;
 use super::{Ms, NEVER, words};
@@ -54,6 +54,15 @@ pub struct Server {
     pub role: Role,
     pub role_since: Ms,
     pub following: Following,
+    pub data: Data,
+    /// Whether the last `INFO` came through the present connection.
+    pub is_info_current: bool,
+    /// Whether that named it a primary. `role` may be what it is only taken to be.
+    pub said_primary: bool,
+    /// Whether it was seen with the group's data, and not without since.
+    pub was_in_step: bool,
+    /// It answers that it has restarted without writes that a replica has.
+    pub is_fenced: bool,
 }
 
 impl Server {
@@ -87,6 +96,11 @@ impl Server {
                 offset: 0,
                 is_announced: true,
             },
+            data: Data::default(),
+            is_info_current: false,
+            said_primary: false,
+            was_in_step: false,
+            is_fenced: false,
         }
     }
 

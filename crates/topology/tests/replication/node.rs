@@ -61,6 +61,8 @@ pub struct Node {
     clients: BTreeMap<Socket, (Vec<u8>, Profile)>,
     /// The data as it was when a `FAILOVER` made this node the primary, and who asked.
     pub taken_over: Option<(NodeId, Data)>,
+    /// The history in which it asked another to take over, when it has given that up and takes writes again.
+    pub taken_back: Option<Id>,
 }
 
 pub fn address(node: NodeId) -> Address {
@@ -98,7 +100,7 @@ impl Node {
         position.inspect(|&position| machine.restore(position, net.now_ms()));
         net.wake(id, 0, 0);
         let db = disk.primary.map(|_| db);
-        Self { id, machine, data, disk, db, uplink: None, clients: BTreeMap::new(), taken_over: None }
+        Self { id, machine, data, disk, db, uplink: None, clients: BTreeMap::new(), taken_over: None, taken_back: None }
     }
 
     pub fn is_primary(&self) -> bool {
@@ -147,6 +149,25 @@ impl Node {
         self.settle(net);
     }
 
+    /// As `FAILOVER ABORT`.
+    pub fn ask_to_abort(&mut self, net: &mut Net) {
+        self.abort_failover(net.now_ms());
+        self.settle(net);
+    }
+
+    fn abort_failover(&mut self, now_ms: u64) {
+        let asked_in = self.machine.handover().map(|_| self.machine.history().id);
+        if self.machine.abort_failover(now_ms) {
+            self.taken_back = asked_in;
+        }
+    }
+
+    /// Breaks the link to the primary at this end.
+    pub fn cut_link(&mut self, net: &mut Net) {
+        self.machine.link_failed("cut".into(), net.now_ms());
+        self.settle(net);
+    }
+
     pub fn handle(&mut self, event: Event<Vec<u8>>, net: &mut Net) {
         let (now_ms, uplink) = (net.now_ms(), self.uplink.as_ref().map(|uplink| uplink.socket));
         match event {
@@ -184,8 +205,8 @@ impl Node {
         }
         match self.machine.failover_step(now_ms) {
             Some(FailoverStep::HandOver(target)) => self.machine.hand_over(target),
-            Some(FailoverStep::GiveUp) => _ = self.machine.abort_failover(now_ms),
-            None if self.machine.has_failover_failed() => _ = self.machine.abort_failover(now_ms),
+            Some(FailoverStep::GiveUp) => self.abort_failover(now_ms),
+            None if self.machine.has_failover_failed() => self.abort_failover(now_ms),
             None => {}
         }
         if self.machine.follower.as_ref().is_some_and(|link| link.has_timed_out(now_ms, timeout_ms)) {

@@ -1,14 +1,14 @@
 //! Servers are written to, re-pointed, failed over, cut off, frozen and crashed at random.
 //!
 //! At every step, servers at the same position hold the same data, and a `FAILOVER` that is not forced hands over all
-//! of it. Once everything is mended and points at one primary, all reach that primary's data.
+//! of it. No `FAILOVER` ends with two primaries. Once everything is mended and points at one primary, all reach that primary's data.
 //!
 //! `SEEDS=0..10000` runs other seeds.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
-use ruddle_topology::replication::{FailoverRequest, Limits};
+use ruddle_topology::replication::{FailoverRequest, Id, Limits};
 use ruddle_topology::simulation::{NodeId, seeds};
 
 use crate::node::{Disk, Net, Node, address};
@@ -24,6 +24,7 @@ struct Coverage {
     partial_syncs: u64,
     refused_partial_syncs: u64,
     failovers: u64,
+    lost_answers: u64,
 }
 
 struct World<'c> {
@@ -35,6 +36,9 @@ struct World<'c> {
     hasher: RandomState,
     last_checked: [Option<([u8; 40], u64, usize)>; NODES],
     was_forced: [bool; NODES],
+    /// For each server, the history that a `FAILOVER` last gave it, and those in which any server gave one up.
+    taken_over: [Option<Id>; NODES],
+    taken_back: Vec<Id>,
     written: u64,
     coverage: &'c mut Coverage,
 }
@@ -56,8 +60,20 @@ impl<'c> World<'c> {
         };
         let mut nodes: Vec<_> = net.nodes().map(|id| Node::start(id, limits, Disk::default(), &mut net)).collect();
         nodes[1..].iter_mut().for_each(|node| node.follow(Some(0), &mut net));
-        let (seen, hasher, last_checked, was_forced) = Default::default();
-        Self { net, limits, nodes, seen, hasher, last_checked, was_forced, written: 0, coverage }
+        let (seen, hasher, last_checked, was_forced, taken_over, taken_back) = Default::default();
+        Self {
+            net,
+            limits,
+            nodes,
+            seen,
+            hasher,
+            last_checked,
+            was_forced,
+            taken_over,
+            taken_back,
+            written: 0,
+            coverage,
+        }
     }
 
     fn run_for(&mut self, duration_ms: u64) {
@@ -69,14 +85,28 @@ impl<'c> World<'c> {
     }
 
     fn check(&mut self, id: NodeId) {
+        if let Some(history) = self.nodes[id].taken_back.take() {
+            self.taken_back.push(history);
+            let has_taken_over = |other: NodeId| {
+                let fork = self.nodes[other].machine.history().fork.map(|fork| fork.id);
+                self.nodes[other].is_primary() && [self.taken_over[other], fork] == [Some(history); 2]
+            };
+            assert!(!(0..NODES).any(has_taken_over), "{id} is a primary again although its target has taken over");
+        }
         if let Some((old, data)) = self.nodes[id].taken_over.take() {
             self.coverage.failovers += 1;
-            // The request may have been under way for so long that its sender has given up, or crashed.
+            let history = self.nodes[id].machine.history().fork.expect("it has branched").id;
+            assert!(!self.taken_back.contains(&history), "{id} has taken over although {old} has given up");
+            self.taken_over[id] = Some(history);
+            // The request may have been under way for so long that its sender has crashed, or been re-pointed.
             let sender = &self.nodes[old].machine;
-            let is_awaited = sender.handover().is_some()
-                && sender.history().id == self.nodes[id].machine.history().fork.expect("it has branched").id;
+            let is_awaited = sender.handover().is_some() && sender.history().id == history;
             if is_awaited && !self.was_forced[old] {
                 assert_eq!(data, self.nodes[old].data, "the failover from {old} to {id} lost writes");
+            }
+            if is_awaited && self.net.is_up(old) && self.net.rng.bool() {
+                self.coverage.lost_answers += 1;
+                self.nodes[old].cut_link(&mut self.net);
             }
         }
         let node = &self.nodes[id];
@@ -139,6 +169,10 @@ impl<'c> World<'c> {
                 }
             }
             26 => self.write(id, 100),
+            27 => {
+                self.nodes[id].ask_to_abort(net);
+                self.check(id);
+            }
             _ => self.write(id, 2),
         }
     }
@@ -187,6 +221,9 @@ fn servers_agree_through_faults_and_converge_afterwards() {
         assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(run)).is_ok(), "seed {seed} failed");
     }
     println!("{coverage:?}");
-    let Coverage { full_syncs, partial_syncs, refused_partial_syncs, failovers } = coverage;
-    assert!(seeds.count() < 100 || full_syncs.min(partial_syncs).min(refused_partial_syncs).min(failovers) > 20);
+    let Coverage { full_syncs, partial_syncs, refused_partial_syncs, failovers, lost_answers } = coverage;
+    assert!(
+        seeds.count() < 100
+            || full_syncs.min(partial_syncs).min(refused_partial_syncs).min(failovers).min(lost_answers) > 20
+    );
 }

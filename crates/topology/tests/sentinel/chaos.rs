@@ -2,6 +2,7 @@
 
 use std::panic::catch_unwind;
 
+use ruddle_topology::sentinel::Origin;
 use ruddle_topology::simulation::{NodeId, seeds};
 
 use crate::world::World;
@@ -40,7 +41,7 @@ fn play(seed: u64) -> World {
         strike(&mut world);
         for _ in 0..world.net.rng.u32(1..12) {
             // Every server that takes itself for a primary gets writes, so that histories diverge.
-            (0..world.servers.len()).for_each(|node| world.write(node));
+            (0..world.servers.len()).for_each(|node| _ = world.write(node));
             let pause_ms = world.net.rng.u64(0..500);
             world.run(pause_ms);
         }
@@ -76,7 +77,12 @@ fn random_world(seed: u64) -> World {
          parallel-syncs m {}; resolve-hostnames {names}; announce-hostnames {names}",
         rng.u8(1..=2)
     );
-    World::new(seed, &priorities, sentinels, &file)
+    let redis = if rng.bool() { rng.u8(..) } else { 0 };
+    let mut world = World::mixed(seed, &priorities, sentinels, &file, |node| redis >> node & 1 == 1);
+    if rng.bool() {
+        world.sentinels.values_mut().for_each(|sentinel| sentinel.peers = Origin::Trusted);
+    }
+    world
 }
 
 fn strike(world: &mut World) {
@@ -92,7 +98,11 @@ fn strike(world: &mut World) {
     };
     let victim = victim.unwrap_or_else(|| rng.usize(nodes.clone()));
     let sentinel = rng.usize(servers..nodes.end);
-    match rng.u8(..20) {
+    match rng.u8(..22) {
+        20 | 21 => {
+            world.net.crash(victim);
+            world.restart(victim);
+        }
         0 | 1 => world.net.crash(victim),
         2 => world.net.power_off(victim),
         3 => world.net.pause(victim),

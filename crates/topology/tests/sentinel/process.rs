@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ruddle_resp::Reply;
 use ruddle_resp::value::{Decoder, Value};
-use ruddle_topology::sentinel::{Action, Answer, ConnectionId, Exit, Line, Local, Refusal, Sentinel};
+use ruddle_topology::sentinel::{Action, Answer, ConnectionId, Exit, Line, Local, Origin, Refusal, Sentinel};
 use ruddle_topology::simulation::{Event, NodeId, Socket};
 
 use crate::referee::Referee;
@@ -15,6 +15,8 @@ pub struct Process {
     pub machine: Sentinel,
     pub file: Vec<Line>,
     pub disk_is_broken: bool,
+    /// What it takes other sentinels for. Without a password they are strangers.
+    pub peers: Origin,
     /// How its scripts end. Without this they run until they are killed.
     pub script_exit: Option<Exit>,
     dialled: BTreeMap<Socket, ConnectionId>,
@@ -34,8 +36,17 @@ impl Process {
         };
         let machine = Sentinel::load(&file, local, net.clock_ms(node)).expect("a sentinel reads its own file");
         let (dialled, sockets) = Default::default();
-        let mut process =
-            Process { node, machine, file, disk_is_broken: false, script_exit: None, dialled, sockets, timer: 0 };
+        let mut process = Process {
+            node,
+            machine,
+            file,
+            disk_is_broken: false,
+            peers: Origin::Stranger,
+            script_exit: None,
+            dialled,
+            sockets,
+            timer: 0,
+        };
         referee.started(node);
         process.save();
         process.act(net, referee);
@@ -58,7 +69,8 @@ impl Process {
                 self.machine.received(self.dialled[&socket], reply, clock_ms);
             }
             Event::Message(socket, Message::Request(request)) => {
-                let reply = self.answer(referee, &request.iter().map(Vec::as_slice).collect::<Vec<_>>(), clock_ms);
+                let request: Vec<_> = request.iter().map(Vec::as_slice).collect();
+                let reply = self.answer(referee, &request, self.peers, clock_ms);
                 net.send(socket, Message::Reply(reply));
             }
             Event::Message(..) => unreachable!("nothing replicates a sentinel"),
@@ -67,16 +79,16 @@ impl Process {
         self.act(net, referee);
     }
 
-    pub fn answer(&mut self, referee: &mut Referee, request: &[&[u8]], clock_ms: u64) -> Value {
+    pub fn answer(&mut self, referee: &mut Referee, request: &[&[u8]], origin: Origin, clock_ms: u64) -> Value {
         let mut reply = Reply::default();
         let outcome = match request {
             [b"PING"] => return Value::simple("PONG"),
             [b"CLIENT", ..] => return Value::simple("OK"),
             [b"PUBLISH", channel, message] => {
-                self.machine.publish(channel, message, &mut reply, clock_ms).expect("a hello is taken");
+                self.machine.publish(channel, message, origin, &mut reply, clock_ms).expect("a hello is taken");
                 return Value::Integer(1);
             }
-            [b"SENTINEL", args @ ..] => self.machine.command(args, &mut reply, clock_ms),
+            [b"SENTINEL", args @ ..] => self.machine.command(args, origin, &mut reply, clock_ms),
             _ => panic!("a sentinel was sent {request:?}"),
         };
         match (outcome, self.save()) {

@@ -6,17 +6,21 @@ use ruddle_topology::simulation::NodeId;
 
 use crate::world::{World, address_of};
 
-const DOWN_AFTER_MS: u64 = 2000;
+pub const DOWN_AFTER_MS: u64 = 2000;
 const TIMEOUT_MS: u64 = 10_000;
 /// The sentinels beside three servers.
-const SENTINELS: [NodeId; 3] = [3, 4, 5];
+pub const SENTINELS: [NodeId; 3] = [3, 4, 5];
 
-fn world(seed: u64, priorities: &[u64], options: &str) -> World {
-    let times = format!("down-after-milliseconds m {DOWN_AFTER_MS}; failover-timeout m {TIMEOUT_MS}");
-    World::new(seed, priorities, 3, &format!("monitor m 10.0.0.0 6379 2; {times}{options}"))
+pub fn world(seed: u64, priorities: &[u64], options: &str) -> World {
+    mixed(seed, priorities, options, |_| false)
 }
 
-fn count(world: &World, kind: &str) -> usize {
+pub fn mixed(seed: u64, priorities: &[u64], options: &str, is_redis: impl Fn(NodeId) -> bool) -> World {
+    let times = format!("down-after-milliseconds m {DOWN_AFTER_MS}; failover-timeout m {TIMEOUT_MS}");
+    World::mixed(seed, priorities, 3, &format!("monitor m 10.0.0.0 6379 2; {times}{options}"), is_redis)
+}
+
+pub fn count(world: &World, kind: &str) -> usize {
     world.referee.entries(kind).len()
 }
 
@@ -178,6 +182,7 @@ fn a_forced_failover_needs_no_votes_and_demotes_the_primary_at_once() {
 fn a_loading_primary_is_up_unless_it_has_rebooted_and_takes_too_long() {
     for (period, primary) in [(0, 0), (3000, 1)] {
         let mut world = world(0, &[1, 1, 2], &format!("; master-reboot-down-after-period m {period}"));
+        world.servers[0].save();
         world.net.crash(0);
         world.restart(0);
         world.servers[0].excuse = Some("LOADING");

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use ruddle_resp::value::Value;
-use ruddle_topology::replication::{Address, Answer, Id, Limits, Machine, Position, Profile};
+use ruddle_topology::replication::{Address, Answer, Id, Limits, LinkError, Machine, Oversight, Position, Profile};
 use ruddle_topology::simulation::{Event, NodeId, Socket};
 
 use crate::world::{Message, Net, PORT, ip_of, node_at};
@@ -20,6 +20,8 @@ pub struct Disk {
     pub primary: Option<Address>,
     pub priority: u64,
     pub snapshot: Option<(Position, Vec<u64>)>,
+    /// It neither makes nor answers claims, and reports its priority even if it has never synced.
+    pub is_redis: bool,
 }
 
 pub struct Server {
@@ -29,6 +31,10 @@ pub struct Server {
     pub data: Vec<u64>,
     /// The error that it answers everything with, as while it loads or runs a script.
     pub excuse: Option<&'static str>,
+    /// It has started as a replica without a file, and has not synced since.
+    pub is_blank: bool,
+    paused_until_ms: u64,
+    watched_until_ms: u64,
     machine: Machine<Socket>,
     upstream: Option<Socket>,
     clients: BTreeSet<Socket>,
@@ -39,6 +45,8 @@ pub struct Server {
 impl Server {
     pub fn start(net: &mut Net, node: NodeId, disk: Disk) -> Self {
         let limits = Limits { backlog_size: 1024, timeout_ms: TIMEOUT_MS, ping_period_ms: 2000, ..Limits::default() };
+        // As by default, a snapshot waits for more replicas.
+        let limits = Limits { diskless: true, diskless_delay_ms: 3000, ..limits };
         let mut machine = Machine::new(limits, net.rng.fork());
         if let Some(primary) = &disk.primary {
             machine.follow(primary.clone());
@@ -48,9 +56,13 @@ impl Server {
             machine.restore(*position, net.now_ms());
             data.clone_from(saved);
         }
+        machine.start(net.now_ms());
         net.wake(node, 0, 0);
         Server {
             node,
+            is_blank: disk.primary.is_some() && disk.snapshot.is_none(),
+            paused_until_ms: 0,
+            watched_until_ms: 0,
             disk,
             run_id: Id::random(&mut net.rng),
             data,
@@ -75,15 +87,18 @@ impl Server {
         self.disk.snapshot = self.machine.position().map(|position| (position, self.data.clone()));
     }
 
-    /// A client's write, which only a primary takes.
-    pub fn write(&mut self, net: &mut Net, value: u64) {
-        if self.primary().is_none() {
+    /// A client's write, which only a primary takes. Returns whether it has.
+    pub fn write(&mut self, net: &mut Net, value: u64) -> bool {
+        let now_ms = net.now_ms();
+        let is_taken = self.primary().is_none() && !self.machine.is_fenced(now_ms) && now_ms >= self.paused_until_ms;
+        if is_taken {
             self.data.push(value);
             if self.machine.records_writes() {
                 self.machine.append(&value.to_le_bytes(), net.now_ms());
             }
             self.serve_replicas(net);
         }
+        is_taken
     }
 
     pub fn follow(&mut self, net: &mut Net, primary: Option<Address>) {
@@ -101,7 +116,22 @@ impl Server {
         match event {
             Event::Timer(_) => self.tick(net),
             Event::Accepted(_) => {}
-            Event::Connected(socket) => net.send(socket, Message::Psync(self.machine.position())),
+            Event::Connected(socket) => {
+                let claim = self.machine.claim(now_ms);
+                net.send(socket, claim.map_or(Message::Psync(self.machine.position()), Message::Claim));
+            }
+            Event::Message(socket, Message::Claim(claim)) => {
+                let is_lost = !self.disk.is_redis && self.machine.hear_claim(claim, false, now_ms);
+                net.send(socket, Message::Verdict { is_lost });
+            }
+            Event::Message(_, Message::Verdict { is_lost: true }) => {
+                self.machine.handshake_failed(&LinkError::DataLost { is_confirmed: true }, now_ms);
+                self.lose_primary(net);
+            }
+            Event::Message(socket, Message::Verdict { .. }) => {
+                net.send(socket, Message::Psync(self.machine.position()))
+            }
+            Event::Message(socket, Message::Psync(_)) if self.machine.is_fenced(now_ms) => net.close(socket),
             Event::Closed(socket) if Some(socket) == self.upstream => self.lose_primary(net),
             Event::Closed(socket) => {
                 self.machine.replicas.retain(|replica| replica.link != socket);
@@ -113,7 +143,12 @@ impl Server {
                 net.send(socket, Message::Reply(reply));
             }
             Event::Message(socket, Message::Psync(position)) => {
-                let profile = Profile { host: ip_of(net.peer(socket)).to_string(), port: PORT, ..Profile::default() };
+                let profile = Profile {
+                    host: ip_of(net.peer(socket)).to_string(),
+                    port: PORT,
+                    takes_mark: true,
+                    ..Profile::default()
+                };
                 match self.machine.add_replica(socket, profile, position, now_ms) {
                     Ok(Answer::Continue(id)) => net.send(socket, Message::Continue(id)),
                     Ok(Answer::Full) => {}
@@ -125,6 +160,14 @@ impl Server {
             }
             Event::Message(_, message) => self.apply(message, now_ms),
         }
+        if !self.subscribers.is_empty() && !self.disk.is_redis {
+            self.watched_until_ms = now_ms + 30_000;
+        }
+        self.machine.oversight = match now_ms < self.watched_until_ms {
+            true if self.disk.priority > 0 => Oversight::Candidate,
+            true => Oversight::Bystander,
+            false => Oversight::None,
+        };
         if self.machine.poll_dial(now_ms) {
             self.upstream = self.primary().map(|primary| net.connect(self.node, primary));
         }
@@ -156,12 +199,18 @@ impl Server {
         match message {
             Message::Continue(id) => self.machine.resume(Some(id), now_ms),
             Message::Snapshot(position, data) => {
-                self.data = data;
+                (self.data, self.is_blank) = (data, false);
                 self.machine.adopt(position, now_ms);
             }
             Message::Stream(bytes) => {
                 let values = bytes.as_chunks().0.iter().map(|&value| u64::from_le_bytes(value));
-                self.data.extend(values.filter(|&value| value != NO_WRITE));
+                for (end, value) in (1..).map(|count| self.machine.offset() + 8 * count).zip(values).collect::<Vec<_>>()
+                {
+                    if value != NO_WRITE {
+                        self.data.push(value);
+                        self.machine.follower.iter_mut().for_each(|follower| follower.last_write = end);
+                    }
+                }
                 self.machine.append(&bytes, now_ms);
             }
             _ => unreachable!("a primary sends nothing else"),
@@ -214,6 +263,7 @@ impl Server {
     fn run(&mut self, net: &mut Net, socket: Socket, request: &[Vec<u8>]) -> Value {
         let words: Vec<_> = request.iter().map(|word| str::from_utf8(word).unwrap()).collect();
         match words[..] {
+            ["PING"] if self.machine.is_fenced(net.now_ms()) => return Value::Error("DATALOST for now".into()),
             ["PING"] => return Value::simple("PONG"),
             ["INFO"] => return Value::bulk(self.info(net.now_ms())),
             ["SUBSCRIBE", channel] => {
@@ -235,6 +285,8 @@ impl Server {
                     self.forget(other);
                 }
             }
+            ["CLIENT", "PAUSE", ms, "WRITE"] => self.paused_until_ms = net.now_ms() + ms.parse::<u64>().unwrap(),
+            ["CLIENT", "UNPAUSE"] => self.paused_until_ms = 0,
             ["CLIENT", "SETNAME", _] | ["SCRIPT", "KILL"] => {}
             _ => panic!("a sentinel sent {words:?}"),
         }
@@ -242,22 +294,17 @@ impl Server {
     }
 
     fn info(&self, now_ms: u64) -> String {
-        let role = if self.primary().is_some() { "slave" } else { "master" };
-        let mut text = format!("run_id:{}\r\nrole:{role}\r\n", self.run_id);
-        let mut field = |name: &str, value: &dyn std::fmt::Display| write!(text, "{name}:{value}\r\n").unwrap();
-        if let Some(follower) = &self.machine.follower {
-            field("master_host", &follower.primary.host);
-            field("master_port", &follower.primary.port);
-            field("master_link_status", &if follower.is_up() { "up" } else { "down" });
-            field("slave_repl_offset", &self.machine.offset());
-            field("slave_priority", &self.disk.priority);
-            if !follower.is_up() {
-                let seconds = follower.down_since_ms.map_or(-1, |since_ms| (now_ms - since_ms) as i64 / 1000);
-                field("master_link_down_since_seconds", &seconds);
+        let mut text = format!("run_id:{}\r\nloading:{}\r\n", self.run_id, u8::from(self.excuse == Some("LOADING")));
+        let mut field = |name: &str, value: &dyn std::fmt::Display| {
+            if !(self.disk.is_redis && ["repl_start_offset", "master_lost_data"].contains(&name)) {
+                write!(text, "{name}:{value}\r\n").unwrap();
             }
-        }
-        for (number, replica) in self.machine.replicas.all().iter().enumerate() {
-            field(&format!("slave{number}"), &format_args!("ip={},port={PORT},state=online", replica.profile.host));
+        };
+        self.machine.describe_role(now_ms, &mut field);
+        self.machine.describe_stream(now_ms, &mut field);
+        field("slave_priority", &if self.disk.is_redis || self.machine.has_synced() { self.disk.priority } else { 0 });
+        if !self.data.is_empty() {
+            field("db0", &format_args!("keys={},expires=0", self.data.len()));
         }
         text
     }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use ruddle_resp::value::Value;
-use ruddle_topology::replication::{Address, Id, Position};
+use ruddle_topology::replication::{Address, Claim, Id, Position};
+use ruddle_topology::sentinel::Origin;
 use ruddle_topology::simulation::{Network, NodeId};
 
 use crate::process::Process;
@@ -17,6 +18,8 @@ pub const PORT: u16 = 6379;
 pub enum Message {
     Request(Vec<Vec<u8>>),
     Reply(Value),
+    Claim(Claim),
+    Verdict { is_lost: bool },
     Psync(Option<Position>),
     Continue(Id),
     Snapshot(Position, Vec<u64>),
@@ -51,10 +54,22 @@ impl World {
     /// Returns once everyone knows everyone. `priorities` has one for each server, and `file` is each sentinel's,
     /// without the word `sentinel` and with `;` between its lines.
     pub fn new(seed: u64, priorities: &[u64], sentinels: usize, file: &str) -> Self {
+        Self::mixed(seed, priorities, sentinels, file, |_| false)
+    }
+
+    /// As [`Self::new`], where some servers behave as Redis does.
+    pub fn mixed(
+        seed: u64,
+        priorities: &[u64],
+        sentinels: usize,
+        file: &str,
+        is_redis: impl Fn(NodeId) -> bool,
+    ) -> Self {
         let (mut net, mut referee) = (Network::new(seed, priorities.len() + sentinels), Referee::new());
         let servers = priorities.iter().enumerate().map(|(node, &priority)| {
             referee.unfit.extend((priority == 0).then_some(node));
-            Server::start(&mut net, node, Disk { primary: (node > 0).then(|| address_of(0)), priority, snapshot: None })
+            let primary = (node > 0).then(|| address_of(0));
+            Server::start(&mut net, node, Disk { primary, priority, snapshot: None, is_redis: is_redis(node) })
         });
         let servers: Vec<_> = servers.collect();
         let file: Vec<_> = file.split(';').map(|line| line.split_whitespace().map(Vec::from).collect()).collect();
@@ -62,6 +77,8 @@ impl World {
         let sentinels = nodes.map(|node| (node, Process::start(&mut net, &mut referee, node, file.clone()))).collect();
         let mut world = World { net, referee, servers, sentinels, writes: 0 };
         world.settle(30_000);
+        // The stream flows once the replicas have acknowledged their snapshots.
+        world.run(1000);
         world
     }
 
@@ -70,17 +87,20 @@ impl World {
         while let Some((node, event)) = self.net.next(until_ms) {
             match self.sentinels.get_mut(&node) {
                 Some(sentinel) => sentinel.handle(&mut self.net, &mut self.referee, event),
-                None => self.servers[node].handle(&mut self.net, event),
+                None => {
+                    let server = &mut self.servers[node];
+                    let was_blank = server.primary().is_some() && server.is_blank;
+                    server.handle(&mut self.net, event);
+                    assert!(!was_blank || server.primary().is_some(), "{node} has never synced and was promoted");
+                }
             }
         }
     }
 
-    /// Gives a new write to a server, if it is there and takes it.
-    pub fn write(&mut self, node: NodeId) {
+    /// Gives a new write to a server, if it is there and takes it. Returns whether it has.
+    pub fn write(&mut self, node: NodeId) -> bool {
         self.writes += 1;
-        if self.net.is_up(node) {
-            self.servers[node].write(&mut self.net, self.writes);
-        }
+        self.net.is_up(node) && self.servers[node].write(&mut self.net, self.writes)
     }
 
     pub fn sentinel(&mut self, node: NodeId) -> &mut Process {
@@ -89,9 +109,13 @@ impl World {
 
     /// Sends a sentinel a subcommand of `SENTINEL`.
     pub fn ask(&mut self, node: NodeId, command: &str) -> Value {
-        let request: Vec<_> = ["SENTINEL"].into_iter().chain(command.split(' ')).map(str::as_bytes).collect();
+        self.send(node, &format!("SENTINEL {command}"), Origin::Trusted)
+    }
+
+    pub fn send(&mut self, node: NodeId, command: &str, origin: Origin) -> Value {
+        let request: Vec<_> = command.split(' ').map(str::as_bytes).collect();
         let sentinel = self.sentinels.get_mut(&node).unwrap();
-        let reply = sentinel.answer(&mut self.referee, &request, self.net.clock_ms(node));
+        let reply = sentinel.answer(&mut self.referee, &request, origin, self.net.clock_ms(node));
         sentinel.act(&mut self.net, &mut self.referee);
         reply
     }
@@ -103,7 +127,10 @@ impl World {
         }
         self.net.restart(node);
         match self.sentinels.get_mut(&node) {
-            Some(old) => *old = Process::start(&mut self.net, &mut self.referee, node, old.file.clone()),
+            Some(old) => {
+                let new = Process::start(&mut self.net, &mut self.referee, node, old.file.clone());
+                old.peers = std::mem::replace(old, new).peers;
+            }
             None => self.servers[node] = Server::start(&mut self.net, node, self.servers[node].disk.clone()),
         }
     }

@@ -10,7 +10,7 @@ use super::address::host;
 use super::context::{Context, Crashes};
 use super::group::{Group, GroupId, PRIMARY};
 use super::options::port;
-use super::{Action, HELLO_CHANNEL, Level, Sentinel};
+use super::{Action, HELLO_CHANNEL, Level, Origin, Sentinel};
 
 type Args<'a> = &'a [&'a [u8]];
 
@@ -35,14 +35,14 @@ impl Refusal {
 type Outcome = Result<Answer, Refusal>;
 
 impl Sentinel {
-    /// Runs a subcommand. `args` begin with its name.
-    pub fn command(&mut self, args: Args, reply: &mut Reply, clock_ms: u64) -> Outcome {
+    /// Runs a subcommand. `args` begin with its name. Which ones a stranger may send is for the caller to say.
+    pub fn command(&mut self, args: Args, origin: Origin, reply: &mut Reply, clock_ms: u64) -> Outcome {
         self.cx.read_clock(clock_ms);
         let Some((name, args)) = args.split_first() else { return Err(Refusal::new("syntax error")) };
         let name = name.to_ascii_lowercase();
         match (&name[..], args) {
             (b"is-master-down-by-addr", &[host, port, epoch, candidate]) => {
-                return self.answer_peer(host, port, epoch, candidate, reply);
+                return self.answer_peer([host, port, epoch, candidate], origin, reply);
             }
             (b"config", [verb, patterns @ ..]) if verb.eq_ignore_ascii_case(b"get") => self.config_get(patterns, reply),
             (b"config" | b"flushconfig" | b"monitor" | b"remove" | b"set", _) => {
@@ -76,12 +76,22 @@ impl Sentinel {
         Ok(Answer::Now)
     }
 
-    pub fn publish(&mut self, channel: &[u8], message: &[u8], reply: &mut Reply, clock_ms: u64) -> Outcome {
+    pub fn publish(
+        &mut self,
+        channel: &[u8],
+        message: &[u8],
+        origin: Origin,
+        reply: &mut Reply,
+        clock_ms: u64,
+    ) -> Outcome {
         if channel != HELLO_CHANNEL.as_bytes() {
             return Err(Refusal::new("Only HELLO messages are accepted by Sentinel instances."));
         }
         self.cx.read_clock(clock_ms);
-        self.hear(message);
+        match origin {
+            Origin::Trusted => self.hear(message),
+            Origin::Stranger => self.hear_stranger(message),
+        }
         reply.integer(1);
         Ok(Answer::Now)
     }
@@ -102,10 +112,8 @@ impl Sentinel {
     /// Says whether a primary is down, and unless the candidate is `*`, whom this sentinel votes for.
     fn answer_peer(
         &mut self,
-        name: &[u8],
-        number: &[u8],
-        epoch: &[u8],
-        candidate: &[u8],
+        [name, number, epoch, candidate]: [&[u8]; 4],
+        origin: Origin,
         reply: &mut Reply,
     ) -> Outcome {
         let epoch = parse_i64(number).and(parse_i64(epoch)).and_then(|epoch| u64::try_from(epoch).ok());
@@ -114,8 +122,15 @@ impl Sentinel {
         let candidate =
             str::from_utf8(candidate).ok().filter(|_| is_plain).ok_or_else(|| Refusal::new("Invalid run id"))?;
         let cx = &mut self.cx;
-        let address = host(name).zip(port(number)).and_then(|(host, port)| cx.locate(host, port));
-        let group = address.and_then(|address| self.groups.values_mut().find(|it| it.primary().address.is(&address)));
+        let address = host(name).filter(|host| origin == Origin::Trusted || cx.can_spare_lookup(host));
+        let address = address.zip(port(number)).and_then(|(host, port)| cx.locate(host, port));
+        let mut group =
+            address.and_then(|address| self.groups.values_mut().find(|it| it.primary().address.is(&address)));
+        if let Some(group) = group.as_mut().filter(|_| origin == Origin::Stranger)
+            && group.check_candidate(cx, &mut self.peers, candidate, epoch)
+        {
+            return Err(Refusal("TRYAGAIN The candidate is being asked whether it stands".into()));
+        }
         reply.array(3);
         reply.flag(!cx.is_tilted() && group.as_ref().is_some_and(|group| group.primary().is_down));
         let Some(group) = group.filter(|_| candidate != "*") else {
@@ -123,7 +138,9 @@ impl Sentinel {
             reply.integer(0);
             return Ok(Answer::Now);
         };
-        group.consider(cx, candidate, epoch);
+        if origin == Origin::Trusted {
+            group.consider(cx, candidate, epoch);
+        }
         reply.bulk(group.vote.leader.as_deref().unwrap_or("*"));
         reply.integer(group.vote.epoch as i64);
         Ok(if group.vote_is_saved { Answer::Now } else { Answer::OnceSaved })
