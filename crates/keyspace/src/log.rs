@@ -121,6 +121,13 @@ impl Log {
         }
     }
 
+    /// Adds a line that begins with `#` to the AOF, which reads the log.
+    pub fn comment(&self, line: &str) {
+        let mut tail = self.tail.lock();
+        [line, "\r\n"].iter().for_each(|part| tail.aof.bytes.raw(part.as_bytes()));
+        self.end.fetch_add(line.len() as u64 + 2, Ordering::Release);
+    }
+
     fn append_mark(&self, tail: &mut Tail, offset: u64) {
         let (bytes, mut digits) = (&mut tail.aof.bytes, itoa::Buffer::new());
         let before = bytes.len();

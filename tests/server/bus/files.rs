@@ -40,6 +40,16 @@ fn a_change_is_saved_before_it_is_answered_and_loaded_keys_get_their_slots() {
 }
 
 #[test]
+fn a_file_that_is_removed_is_written_again() {
+    let mut node = node(&[]);
+    let (id, path) = (node.id.clone(), node.dir().join("nodes.conf"));
+    fs::remove_file(&path).unwrap();
+    ruddle_testkit::poll(|| path.exists().then_some(())).unwrap();
+    node.restart().unwrap();
+    assert_eq!(node.id, id);
+}
+
+#[test]
 fn a_node_that_cannot_save_stays_off_the_bus_until_it_can() {
     let cluster = cluster(2, 0);
     let (obstacle, mut client) = (cluster[1].dir().join("temp-nodes.conf"), cluster[1].client());

@@ -93,6 +93,19 @@ fn a_torn_aof_on_a_full_disk_is_served_and_is_cut_once_there_is_room() {
 }
 
 #[test]
+fn shutdown_does_not_pass_over_a_last_sync_that_fails() {
+    let disk = Simulated::default();
+    let server = Running::on(&disk, AppendFsync::No);
+    server.client().check("SET k v", "+OK");
+    disk.fail_after(0, Fault::Lasting);
+    server.client().check("SHUTDOWN", "-ERR Errors trying to SHUTDOWN. Check logs.");
+    disk.mend();
+    assert!(server.client().try_call(&["SHUTDOWN"]).is_err());
+    drop(server);
+    Running::on(&disk.after_power_loss(0), AppendFsync::No).client().check("GET k", r#""v""#);
+}
+
+#[test]
 fn waitaof_means_that_the_power_may_fail() {
     let disk = Simulated::default();
     let server = Running::on(&disk, AppendFsync::EverySecond);

@@ -69,17 +69,36 @@ fn the_replica_of_a_reborn_primary_keeps_its_data() {
 
 #[test]
 fn a_replica_that_is_merely_behind_makes_no_side_file() {
-    for arguments in [RULES, AOF] {
+    for (arguments, later_writes) in [(RULES, 1), (AOF, 0), (AOF, 2)] {
         let (home, primary) = (Home::new(), primary());
         let replica = home.start(&following(&primary, arguments));
         await_link(&replica);
-        shut_down(replica, "SHUTDOWN");
+        await_info(&mut replica.client(), "aof_rewrite_in_progress", "0");
+        (0..later_writes).for_each(|_| run(&primary, "APPEND theirs v ; WAIT 1 0"));
+        if arguments == RULES {
+            replica.client().check_eventually("SAVE", "+OK");
+        }
+        replica.client().check("DBSIZE", "1");
+        drop(replica);
         outrun(&primary);
         let replica = home.start(&following(&primary, arguments));
         replica.client().check_eventually("DBSIZE", "2");
         assert_eq!(primary.client().info("sync_full").unwrap(), "2");
-        assert_eq!(side_files(replica.dir()).len(), 0, "{arguments}");
+        assert_eq!(side_files(replica.dir()).len(), 0, "{arguments}, {later_writes}");
     }
+}
+
+#[test]
+fn a_replica_that_took_writes_as_a_primary_keeps_them_after_a_crash() {
+    let (home, primary) = (Home::new(), primary());
+    let replica = home.start(&following(&primary, AOF));
+    await_link(&replica);
+    run(&replica, "REPLICAOF NO ONE ; SET own v ; WAITAOF 1 0 0");
+    drop(replica);
+    outrun(&primary);
+    let replica = home.start(&following(&primary, AOF));
+    replica.client().check_eventually("EXISTS large", "1");
+    open_side_file(replica.dir(), "resync").0.client().check("GET own", r#""v""#);
 }
 
 #[test]
@@ -89,6 +108,7 @@ fn the_own_keys_of_a_writable_replica_are_kept_even_after_a_restart() {
         let replica = home.start(&following(&primary, arguments));
         await_link(&replica);
         run(&replica, "CONFIG SET replica-read-only no ; SET own v");
+        run(&primary, "SET later v ; WAIT 1 0");
         shut_down(replica, "SHUTDOWN");
         outrun(&primary);
         let replica = home.start(&following(&primary, arguments));

@@ -3,14 +3,19 @@
 use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use ruddle_persist::storage::{Claim, Replacement, Storage};
+
+/// How often to look whether someone has removed the file.
+const LOOK_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct ConfFile {
     pub path: PathBuf,
     storage: Arc<dyn Storage>,
     /// The version of the cluster's state that is safe on disk.
     pub version: Option<u64>,
+    last_look: Instant,
     is_failing: bool,
     /// Two nodes with one file would have one id.
     claim: Claim,
@@ -18,7 +23,8 @@ pub struct ConfFile {
 
 impl ConfFile {
     pub fn claim(storage: Arc<dyn Storage>, path: PathBuf) -> io::Result<Self> {
-        Ok(Self { claim: storage.claim(&path)?, path, storage, version: None, is_failing: false })
+        let claim = storage.claim(&path)?;
+        Ok(Self { claim, path, storage, version: None, last_look: Instant::now(), is_failing: false })
     }
 
     /// A file that does not exist is empty.
@@ -28,6 +34,18 @@ impl ConfFile {
             self.storage.read(&self.path)?.read_to_end(&mut text)?;
         }
         Ok(text)
+    }
+
+    /// Forgets the saved version if the file has gone, with which the node would lose its id at the next start.
+    pub fn notice_removal(&mut self) {
+        if self.last_look.elapsed() > LOOK_PERIOD {
+            self.last_look = Instant::now();
+            if self.storage.len(&self.path).is_ok_and(|len| len.is_none()) {
+                self.version = None;
+                // If this fails, the next write says why.
+                self.path.parent().inspect(|folder| _ = self.storage.restore_folder(folder));
+            }
+        }
     }
 
     pub fn write(&mut self, text: &str, version: u64) -> io::Result<()> {

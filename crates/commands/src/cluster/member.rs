@@ -133,6 +133,7 @@ impl Engine {
     pub(super) fn save_cluster(&self, in_any_case: bool) -> io::Result<()> {
         let Some(membership) = self.membership.get() else { return Ok(()) };
         let mut file = membership.file.lock();
+        file.notice_removal();
         let cluster = membership.lock(self);
         let version = cluster.saved_version();
         if file.version == Some(version) && !in_any_case {

@@ -34,9 +34,9 @@ pub fn rdb_path(settings: &Settings) -> PathBuf {
     settings.dir.join(&settings.dbfilename)
 }
 
-/// A small hidden file beside the AOF's parts.
-pub fn note_path(settings: &Settings, topic: &str) -> PathBuf {
-    let name = [".".as_ref(), settings.appendfilename.as_os_str(), ".".as_ref(), topic.as_ref(), "-note".as_ref()];
+/// The hidden file beside the AOF's parts that says which RDB file the server has saved.
+pub fn note_path(settings: &Settings) -> PathBuf {
+    let name = [".".as_ref(), settings.appendfilename.as_os_str(), ".rdb-note".as_ref()];
     settings.dir.join(&settings.appenddirname).join(OsString::from_iter(name))
 }
 

@@ -9,6 +9,7 @@ use ruddle_persist::aof::Phase;
 use ruddle_types::UnixMs;
 
 use super::jobs::{History, Job, Jobs};
+use super::provenance::HistoryReader;
 use crate::engine::{Condition, Engine};
 
 #[derive(Clone, Copy, Default)]
@@ -20,6 +21,7 @@ pub struct Loaded {
     pub commands: u64,
     /// The last replication offset that an AOF named.
     pub offset: Option<u64>,
+    pub history: HistoryReader,
 }
 
 #[derive(Default)]

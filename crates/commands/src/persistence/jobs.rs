@@ -191,7 +191,7 @@ impl Engine {
     /// Returns whether the RDB file has gone and must be saved again.
     fn look_after_files(&self) -> bool {
         let (persistence, settings) = (&self.persistence, self.settings.load_full());
-        persistence.side.tend(&*persistence.files.storage, &settings);
+        persistence.side.tend(&*persistence.files.storage, &settings, persistence.has_own_rdb());
         let is_gone = !settings.save.is_empty() && persistence.take_rdb_loss(&settings);
         if is_gone {
             tracing::warn!("{:?} was removed. Saving it anew", super::files::rdb_path(&settings));
@@ -308,10 +308,16 @@ impl Context<'_> {
         persistence.keep_earlier_aof(&settings, folder).map_err(FileError::io(folder.path()))?;
 
         let pause = persistence.journal.pause();
-        let image = Image::capture(self);
-        let changes = image.snapshot.changes;
+        // The log is on before the capture, whose comments on replication belong in the new increment.
+        self.db.lock_all();
         if pause.needs_log() {
             engine.keyspace.log().set_enabled(true);
+        }
+        let image = Image::capture(self);
+        let changes = image.snapshot.changes;
+        persistence.provenance.note_new_increment();
+        if let Some(position) = engine.data_position().filter(|_| engine.is_replica()) {
+            persistence.provenance.mark_history(engine.keyspace.log(), position.id);
         }
         if in_background {
             self.release_all();

@@ -8,8 +8,10 @@ use ruddle_persist::aof::{self, BadTail, Folder, Replay};
 use ruddle_persist::rdb::{self, Record};
 use ruddle_persist::storage::Counted;
 use ruddle_persist::{FileError, Input};
+use ruddle_topology::replication::Position;
 
 use super::files::rdb_path;
+use super::info::Loaded;
 use super::loader::Duplicates;
 use super::provenance::OWN_WRITES;
 use super::side::side_files;
@@ -52,7 +54,7 @@ impl Context<'_> {
         persistence.files.reserve_rdb(&self.settings)?;
         let storage = &*persistence.files.storage;
         side_files(storage, &self.settings).remove_drafts();
-        persistence.side.tend(storage, &self.settings);
+        persistence.side.tend(storage, &self.settings, false);
         if !self.settings.appendonly {
             let folder = self.settings.dir.join(&self.settings.appenddirname);
             if storage.list(&folder).is_ok_and(|names| !names.is_empty()) {
@@ -81,14 +83,15 @@ impl Context<'_> {
             let mut increment = folder.resume().map_err(FileError::io(folder.path()))?;
             uncut.into_iter().for_each(|tail| increment.cut_later(tail));
             let parts = folder.parts();
-            let size = self.total_len(&parts)?;
-            persistence.journal.resume(increment, size, self.total_len(&parts[..1])?);
+            persistence.journal.resume(increment, self.total_len(&parts)?, self.total_len(&parts[..1])?);
             persistence.note_own_aof(&self.settings, &folder, 0);
-            if persistence.progress.last_load.lock().failures > 0 {
+            let Loaded { commands, failures, offset, history, .. } = *persistence.progress.last_load.lock();
+            if failures > 0 {
                 persistence.disown_aof();
             }
             persistence.recognize_rdb(&self.settings);
-            engine.read_history_note(&folder, size);
+            let position = history.finish(commands).zip(offset).map(|(id, offset)| Position { id, offset });
+            persistence.provenance.note_loaded(position, engine.keyspace.totals().changes);
             engine.keyspace.log().set_enabled(true);
         }
         *persistence.files.aof.lock() = Some(Arc::clone(&shared));

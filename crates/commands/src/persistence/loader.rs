@@ -202,6 +202,7 @@ impl Replay for Loader<'_, '_> {
     }
 
     fn comment(&mut self, line: &[u8]) {
+        self.loaded.history.note(line, self.loaded.commands);
         let offset = line.strip_prefix(ruddle_keyspace::OFFSET_MARK.as_bytes()).and_then(ruddle_text::parse_i64);
         self.loaded.offset = offset.and_then(|offset| offset.try_into().ok()).or(self.loaded.offset);
     }

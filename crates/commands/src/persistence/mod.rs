@@ -172,8 +172,6 @@ impl Engine {
     /// Syncs the AOF, and lets other servers have the files.
     pub(crate) fn close_files(&self) {
         self.sync_aof();
-        let aof = self.persistence.files.aof.lock().clone();
-        aof.inspect(|folder| self.leave_history_note(&folder.lock()));
         self.persistence.files.release();
     }
 

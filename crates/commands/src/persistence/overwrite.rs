@@ -71,7 +71,7 @@ impl Persistence {
         if state.rdb.flushed_at.replace(changes).is_none() && state.rdb.identity.is_some() {
             drop(state);
             // After a crash, only the missing note says that the RDB file has keys which the AOF has flushed.
-            _ = self.files.storage.remove(&note_path(settings, "rdb"));
+            _ = self.files.storage.remove(&note_path(settings));
         }
     }
 
@@ -100,7 +100,7 @@ impl Persistence {
     fn leave_rdb_note(&self, settings: &Settings) {
         let own = || Some(self.lineage.0.lock().rdb).filter(|rdb| rdb.flushed_at.is_none())?.identity;
         let Some(stat) = own().filter(|_| settings.appendonly) else { return };
-        let (storage, path) = (&self.files.storage, note_path(settings, "rdb"));
+        let (storage, path) = (&self.files.storage, note_path(settings));
         let written = storage.create(&path).and_then(|note| note.write_at(0, rdb_note(stat).as_bytes()));
         // A flush may have come meanwhile, and found no note to remove.
         if written.is_err() || own().is_none() {
@@ -112,7 +112,7 @@ impl Persistence {
     pub(super) fn recognize_rdb(&self, settings: &Settings) {
         let (storage, path, mut note) = (&*self.files.storage, rdb_path(settings), String::new());
         let Ok(Some(stat)) = storage.stat(&path) else { return };
-        _ = storage.read(&note_path(settings, "rdb")).and_then(|file| file.take(100).read_to_string(&mut note));
+        _ = storage.read(&note_path(settings)).and_then(|file| file.take(100).read_to_string(&mut note));
         if note == rdb_note(stat) {
             let mut state = self.lineage.0.lock();
             (state.rdb_path, state.rdb) = (path, Ancestor { identity: Some(stat), flushed_at: None });
@@ -123,6 +123,11 @@ impl Persistence {
                 settings.dir.join(&settings.appenddirname)
             );
         }
+    }
+
+    /// Whether the server has loaded or saved an RDB file.
+    pub(super) fn has_own_rdb(&self) -> bool {
+        self.lineage.0.lock().rdb.identity.is_some()
     }
 
     /// Whether the RDB file that the data was last saved to has gone. It says so once.

@@ -1,84 +1,94 @@
 //! Whether a replica's data is all to be found in a history, so that a full sync within it loses nothing.
 //!
-//! An AOF does not name its history. A replica that stops in good order leaves a note of it in the AOF's folder, which
-//! holds for as long as the AOF stays as it is.
-
-use std::io::Read;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+//! An RDB file names its history, and has a property if clients have written to the replica. An AOF gets a comment after
+//! each piece of the primary's stream: `#H:` and the history's id, or `#H` alone for the same id again. Any other write
+//! has no such comment behind it, so an AOF holds only its primary's writes if it ends in one.
 
 use parking_lot::Mutex;
-use ruddle_persist::aof::{Folder, Phase};
+use ruddle_keyspace::Log;
 use ruddle_topology::replication::{Id, Position};
-
-use super::files::note_path;
-use crate::engine::Engine;
 
 /// The property of an RDB file that stands for [`Provenance::has_own_writes`].
 pub const OWN_WRITES: &str = "ruddle-own-writes";
 
+const SAME_HISTORY: &str = "#H";
+const HISTORY: &str = "#H:";
+
 #[derive(Default)]
-pub struct Provenance {
-    has_own_writes: AtomicBool,
-    /// What the note said of the loaded AOF, and the count of changes up to which that is true.
-    loaded: Mutex<Option<(Position, i64)>>,
+pub struct Provenance(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    has_own_writes: bool,
+    /// Where the loaded AOF ends, and the count of changes up to which that describes the data.
+    loaded: Option<(Position, i64)>,
+    /// The id that the AOF's current increment has named last.
+    named: Option<Id>,
 }
 
 impl Provenance {
-    /// A client has written to this replica.
+    /// A client has written to this replica, and has not committed yet.
     pub fn note_own_write(&self) {
-        self.has_own_writes.store(true, Relaxed);
+        self.0.lock().has_own_writes = true;
     }
 
     /// Whether a client has done so since the last full sync.
     pub fn has_own_writes(&self) -> bool {
-        self.has_own_writes.load(Relaxed)
+        self.0.lock().has_own_writes
     }
 
     pub fn note_full_sync(&self) {
-        self.has_own_writes.store(false, Relaxed);
-        *self.loaded.lock() = None;
+        *self.0.lock() = State::default();
+    }
+
+    pub fn note_loaded(&self, position: Option<Position>, changes: i64) {
+        self.0.lock().loaded = position.map(|position| (position, changes));
     }
 
     /// Where in a history the loaded AOF ends, unless the data has changed since.
     pub fn loaded_position(&self, changes: i64) -> Option<Position> {
-        self.loaded.lock().filter(|&(_, loaded)| loaded == changes).map(|(position, _)| position)
+        self.0.lock().loaded.filter(|&(_, loaded)| loaded == changes).map(|(position, _)| position)
+    }
+
+    pub fn note_new_increment(&self) {
+        self.0.lock().named = None;
+    }
+
+    /// Has the AOF say that all its writes so far are in the history `id`. The caller holds the token.
+    pub fn mark_history(&self, log: &Log, id: Id) {
+        // The lock keeps a client's write from coming between the check and the comment.
+        let mut state = self.0.lock();
+        if state.has_own_writes || !log.is_enabled() {
+            return;
+        }
+        if state.named == Some(id) {
+            log.comment(SAME_HISTORY);
+        } else {
+            log.comment(&format!("{HISTORY}{id}"));
+            state.named = Some(id);
+        }
     }
 }
 
-/// Tells one state of one AOF from any other.
-fn fingerprint(folder: &Folder, size: u64) -> Option<String> {
-    folder.identity().map(|manifest| format!("{} {} {size} ", manifest.inode, manifest.modified_ns))
+/// Follows the comments of an AOF that is being loaded.
+#[derive(Clone, Copy, Default)]
+pub struct HistoryReader {
+    named: Option<Id>,
+    /// How many commands came before the last such comment.
+    marked_commands: u64,
 }
 
-impl Engine {
-    /// The server has stopped, and its AOF is synced. Without the note, its next full sync makes a side file.
-    pub(super) fn leave_history_note(&self, folder: &Folder) {
-        let (persistence, aof) = (&self.persistence, self.persistence.journal.status());
-        let is_whole = aof.phase == Phase::On && aof.synced == self.keyspace.log().end();
-        if is_whole
-            && self.is_replica()
-            && let Some(Position { id, offset }) = self.data_position()
-            && let Some(fingerprint) = fingerprint(folder, aof.size)
-        {
-            let text = format!("{fingerprint}{id} {offset}\n");
-            let note = persistence.files.storage.create(&note_path(&self.settings.load(), "history"));
-            _ = note.and_then(|note| note.write_at(0, text.as_bytes()));
+impl HistoryReader {
+    pub fn note(&mut self, comment: &[u8], commands: u64) {
+        if let Some(id) = comment.strip_prefix(HISTORY.as_bytes()) {
+            (self.named, self.marked_commands) = (Id::parse(id), commands);
+        } else if comment == SAME_HISTORY.as_bytes() {
+            self.marked_commands = commands;
         }
     }
 
-    /// The AOF, of `size` bytes, has just been loaded.
-    pub(super) fn read_history_note(&self, folder: &Folder, size: u64) {
-        let read = || {
-            let mut text = String::new();
-            let note = self.persistence.files.storage.read(&note_path(&self.settings.load(), "history")).ok()?;
-            note.take(200).read_to_string(&mut text).ok()?;
-            let (id, offset) = text.strip_prefix(&fingerprint(folder, size)?)?.strip_suffix('\n')?.split_once(' ')?;
-            Some((
-                Position { id: Id::parse(id.as_bytes())?, offset: offset.parse().ok()? },
-                self.keyspace.totals().changes,
-            ))
-        };
-        *self.persistence.provenance.loaded.lock() = read();
+    /// The history of an AOF that has so many `commands`.
+    pub fn finish(self, commands: u64) -> Option<Id> {
+        self.named.filter(|_| self.marked_commands == commands)
     }
 }

@@ -119,7 +119,11 @@ impl Context<'_> {
     pub(crate) fn save_for_shutdown(&mut self, flags: ShutdownFlags) -> Result {
         let persistence = &self.engine.persistence;
         let wants_save = flags.save.unwrap_or(!self.settings.save.is_empty());
-        self.engine.keyspace.run_blocking(|| persistence.journal.verify());
+        // A last sync that fails, or files that are gone, can be mended only while the server is still up.
+        self.engine.keyspace.run_blocking(|| {
+            self.engine.sync_aof();
+            persistence.journal.verify();
+        });
         let is_nosave = flags.save == Some(false);
         let lacks_aof = || {
             let aof = persistence.journal.status();

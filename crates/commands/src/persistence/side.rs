@@ -86,9 +86,10 @@ impl Side {
     }
 
     /// Applies the bounds, if they have changed or it is time to.
-    pub fn tend(&self, storage: &dyn Storage, settings: &Settings) {
-        // A server that keeps no data may be sharing the folder of one that does.
-        let bounds = keeps_data(settings).then(|| bounds(settings));
+    pub fn tend(&self, storage: &dyn Storage, settings: &Settings, has_own_rdb: bool) {
+        // A server that has no files may be sharing the folder of one that does.
+        let is_owner = keeps_data(settings) || has_own_rdb && settings.side_files_max_count > 0;
+        let bounds = is_owner.then(|| bounds(settings));
         let last = *self.listed.lock();
         if last.is_none_or(|(time, applied)| applied != bounds || time.elapsed() > LISTING_PERIOD) {
             self.list(storage, settings, bounds);

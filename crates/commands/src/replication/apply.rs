@@ -101,6 +101,8 @@ impl Applier {
             }
             if let Err(reason) = &outcome {
                 state.stop_link(reason, now_ms);
+            } else if let Some(position) = state.machine.position().filter(|_| last_write.is_some()) {
+                engine.persistence.provenance.mark_history(engine.keyspace.log(), position.id);
             }
         });
         outcome.map(|()| applied).map_err(io::Error::other)
