@@ -80,7 +80,7 @@ fn files_are_saved_at_the_stop() {
 fn a_failed_save_is_reported() {
     let folder = TempDir::new().unwrap();
     let server = Server::builder().set("dir", folder.path()).set("save", "3600 1").start().unwrap();
-    folder.close().unwrap();
+    std::fs::create_dir(folder.path().join("dump.rdb")).unwrap();
     assert_eq!(server.stop().unwrap_err().to_string(), "the data could not be saved");
 }
 
