@@ -144,3 +144,15 @@ fn a_replica_reports_priority_0_until_it_has_synced() {
     follow(&replica, primary.port());
     assert_eq!(info(&replica, "slave_priority"), "0");
 }
+
+#[test]
+fn a_cluster_replica_holds_against_a_primary_that_returns_empty_at_another_address() {
+    let mut cluster = ruddle_testkit::cluster::Cluster::start(crate::RUDDLE, 1, 1, &[]).unwrap();
+    cluster[0].client().check("SET a 1", "+OK");
+    cluster.await_replicas();
+    cluster.nodes[0].kill();
+    let _moved = Server::start_in(crate::RUDDLE, cluster[0].dir(), &["--cluster-enabled", "yes"]).unwrap();
+    let replica = cluster[1].server();
+    poll(|| replica.log().contains("restarted without").then_some(())).unwrap_or_else(|| panic!("{}", replica.log()));
+    replica.client().check("DBSIZE", "1");
+}

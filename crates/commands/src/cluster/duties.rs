@@ -65,12 +65,14 @@ impl Context<'_> {
             (routes(&cluster, &cluster.state.settings), cluster.wanted_primary(), cluster.pause());
         cluster.state.done.version = Some(cluster.duties_version());
         let is_new_role = cluster.state.done.primary != primary;
+        let old_primary = cluster.state.done.primary.as_ref().map(|(id, _)| *id);
         let was_paused = std::mem::replace(&mut cluster.state.done.is_paused, pause);
         drop(cluster);
 
         // The routes come first, so that clients who wait for a key are redirected rather than just unblocked.
         self.set_routes(routes);
         match &primary {
+            Some((id, address)) if is_new_role && old_primary == Some(*id) => self.follow_moved(address.clone()),
             Some((_, address)) if is_new_role => _ = self.follow(address.clone()),
             None if is_new_role => self.become_primary(),
             _ => {}

@@ -129,6 +129,11 @@ impl Context<'_> {
         self.change_role(|state, _| state.machine.follow(primary))
     }
 
+    /// As [`Self::follow`], for the same primary at another address.
+    pub(crate) fn follow_moved(&mut self, primary: Address) {
+        self.change_role(|state, _| state.machine.follow_moved(primary));
+    }
+
     /// Makes a replica a primary, with the data that it has. The transaction holds the token.
     pub fn become_primary(&mut self) {
         self.change_role(|state, now_ms| state.machine.promote(now_ms));

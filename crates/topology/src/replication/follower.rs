@@ -6,6 +6,10 @@ use super::rebirth::Hold;
 /// After a failed attempt. A link that was up is dialled again at once.
 const RETRY_MS: u64 = 500;
 
+/// After a failed dial, by a replica that would replace a primary that returns without its data. Until the replica has
+/// said so, that primary takes writes.
+const EAGER_RETRY_MS: u64 = 50;
+
 const ACK_PERIOD_MS: u64 = 1000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -117,8 +121,9 @@ impl Follower {
         (self.standing, self.last_write) = (Standing::Synced, offset);
     }
 
-    pub(super) fn go_down(&mut self, error: String, now_ms: u64) {
-        self.retry_ms = now_ms + RETRY_MS;
+    pub(super) fn go_down(&mut self, error: String, is_candidate: bool, now_ms: u64) {
+        let is_eager = is_candidate && self.standing == Standing::Synced && self.phase == Phase::Dialling;
+        self.retry_ms = now_ms + if is_eager { EAGER_RETRY_MS } else { RETRY_MS };
         if let Some(up_since_ms) = self.up_since_ms.take() {
             (self.down_since_ms, self.retry_ms) = (Some(now_ms), up_since_ms + RETRY_MS);
         }

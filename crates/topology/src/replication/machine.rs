@@ -221,6 +221,16 @@ impl<L: PartialEq> Machine<L> {
         true
     }
 
+    /// The primary is at another address, where it may have restarted without its data.
+    pub fn follow_moved(&mut self, primary: Address) {
+        let known = self.follower.as_ref().map(|old| (old.standing, old.last_write, old.hold));
+        if self.follow(primary)
+            && let (Some(known), Some(new)) = (known, &mut self.follower)
+        {
+            (new.standing, new.last_write, new.hold) = known;
+        }
+    }
+
     /// Returns false if this is a primary already.
     pub fn promote(&mut self, now_ms: u64) -> bool {
         let was_replica = self.follower.take().is_some();
@@ -294,7 +304,7 @@ impl<L: PartialEq> Machine<L> {
 
     pub fn link_failed(&mut self, error: String, now_ms: u64) {
         if let Some(follower) = self.follower.as_mut().filter(|follower| follower.phase != Phase::Stopped) {
-            follower.go_down(error, now_ms);
+            follower.go_down(error, self.oversight == Oversight::Candidate, now_ms);
             self.doubt_handover();
         }
     }
