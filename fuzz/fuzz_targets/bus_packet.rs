@@ -4,7 +4,9 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
+use ruddle_resp::Slot;
 use ruddle_topology::cluster::packet::{Body, Extensions, Gossip, Kind, Packet};
+use ruddle_topology::cluster::report::{Move, Report, Stage, Status};
 use ruddle_topology::cluster::{Action, Cluster, Id, Replication, Settings};
 
 /// The node's view of four nodes, whose ids are forty times the letters from `a` on.
@@ -36,12 +38,15 @@ fn packet(sender: u8, kind: u8, subject: u8) -> Vec<u8> {
     let (kind, id) = (Kind::ALL[usize::from(kind) % Kind::ALL.len()].0, id(subject));
     let body = match kind {
         Kind::Ping | Kind::Pong | Kind::Meet => {
-            let gossip =
-                Gossip { id, ping_at_s: 0, pong_at_s: 0, address: cluster.me().address.clone(), flags: header.flags };
+            let (address, flags) = (cluster.me().address.clone(), header.flags);
+            let gossip = Gossip { id, ping_at_s: 0, pong_at_s: 0, address, flags, is_sealed: subject & 1 != 0 };
+            let (stage, slot) = (Stage::ALL[usize::from(sender) % Stage::ALL.len()].0, Slot::of(&[subject]));
+            let moves = vec![Move { first: slot, last: slot, stage, peer: id }];
+            let report = Some(Report { status: Status::all(), version: 1, copied_version: 0, moves });
             let forgotten = Vec::from_iter((subject > 200).then_some((id, 1)));
             Body::Heartbeat(
                 vec![gossip],
-                Extensions { hostname: "a".into(), name: "b".into(), forgotten, shard: Some(id), report: None },
+                Extensions { hostname: "a".into(), name: "b".into(), forgotten, shard: Some(id), report },
             )
         }
         Kind::Fail => Body::Fail(id),

@@ -111,6 +111,13 @@ impl Bus {
         self.engine.cluster().expect("the bus starts after the node has joined")
     }
 
+    /// The same, once it knows the passwords as they are.
+    fn guarded_cluster(&self) -> Member<'_> {
+        let mut cluster = self.cluster();
+        cluster.update_access(&self.engine);
+        cluster
+    }
+
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
         let engine = Arc::clone(&self.engine);
         let guarded = async move {
@@ -134,7 +141,7 @@ impl Bus {
             tokio::select! {
                 biased;
                 _ = ticks.tick() => if self.is_loaded.load(Relaxed) && !self.engine.is_upkeep_off() {
-                    self.cluster().tick();
+                    self.guarded_cluster().tick();
                 },
                 () = poll_fn(|context| self.cluster().poll_news(seen, context.waker())) => {}
                 () = sleep(CATCH_UP_PERIOD), if is_catching_up => self.cluster().settle(),
@@ -149,7 +156,7 @@ impl Bus {
                 self.open(id, async move {
                     let limit = Duration::from_millis(settings.cluster_node_timeout.max(1000));
                     let link = Link::dial(&settings, &host, port, settings.tls_cluster, limit).await?;
-                    bus.cluster().connected(id);
+                    bus.guarded_cluster().connected(id);
                     Ok(link)
                 });
             }
@@ -163,7 +170,8 @@ impl Bus {
         let host = |address: SocketAddr| address.ip().to_canonical().to_string();
         while let Some((socket, peer)) = accept::next(&self.engine, &listener, TcpListener::poll_accept, "").await {
             let Ok(local) = socket.local_addr() else { continue };
-            let (id, settings) = (self.cluster().accepted(host(local), host(peer)), self.engine.settings.load_full());
+            let id = self.guarded_cluster().accepted(host(local), host(peer));
+            let settings = self.engine.settings.load_full();
             self.open(id, async move { Link::accept(&settings, socket, settings.tls_cluster).await });
         }
     }

@@ -5,6 +5,7 @@ mod files;
 mod links;
 mod moves;
 mod slots;
+mod strangers;
 
 use ruddle_testkit::cluster::{Cluster, Node};
 

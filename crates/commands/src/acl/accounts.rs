@@ -87,6 +87,19 @@ impl Accounts {
         user.is_enabled() && !user.needs_password()
     }
 
+    /// The hashes of the passwords that let a node into the cluster: those of the users who could let it in by
+    /// `CLUSTER MEET`, or if there are none, the default user's.
+    pub(crate) fn cluster_passwords(&self) -> Vec<[u8; 32]> {
+        let request: [&[u8]; 4] = [b"cluster", b"meet", b"", b""];
+        let meet = crate::table::table().resolve(&request).expect("the command exists");
+        let by_name = self.by_name.read();
+        let others = by_name.values().filter(|account| account.name != DEFAULT);
+        let users = [&self.default].into_iter().chain(others).map(|account| account.user());
+        let operators = users.filter(|user| user.is_enabled() && user.check(meet, &request).is_ok());
+        let hashes: Vec<_> = operators.flat_map(|user| user.hashes().to_vec()).collect();
+        if hashes.is_empty() { self.default.user().hashes().to_vec() } else { hashes }
+    }
+
     pub(crate) fn get(&self, name: &[u8]) -> Option<Arc<Account>> {
         self.by_name.read().get(name).cloned()
     }

@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use ruddle_config::{SaveBehavior, Settings};
-use ruddle_topology::cluster::{self, Action, Address, Cluster, LinkId, Published, packet};
+use ruddle_topology::cluster::{self, Access, Action, Address, Cluster, LinkId, Password, Published, packet};
 use ruddle_types::UnixMs;
 
 use super::conf_file::ConfFile;
@@ -74,6 +74,19 @@ impl Drop for Member<'_> {
 }
 
 impl Member<'_> {
+    /// Tells the machine the passwords. They have no version to compare, so the bus does it at each tick and new link.
+    pub fn update_access(&mut self, engine: &Engine) {
+        let (settings, is_closed) = (&self.state.settings, !engine.accounts.is_open());
+        let passwords = if is_closed { engine.accounts.cluster_passwords() } else { Vec::new() };
+        let access = Access {
+            is_closed,
+            passwords: passwords.into_iter().map(Password).collect(),
+            primary_password: (!settings.masterauth.is_empty()).then(|| Password::of(&settings.masterauth)),
+            is_local_only: settings.protected_mode && !engine.accounts.default_needs_password(),
+        };
+        self.set_access(access);
+    }
+
     /// Ready once there are actions, or changes beyond version `seen` to save.
     pub fn poll_news(&mut self, seen: u64, waker: &Waker) -> Poll<()> {
         if self.has_actions() || self.saved_version() != seen {

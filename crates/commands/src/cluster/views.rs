@@ -68,6 +68,12 @@ fn info(cx: &mut Context, _: Args) -> Result {
         field(&format!("cluster_stats_messages_{verb}"), &counts.iter().sum::<u64>());
     }
     field("total_cluster_links_buffer_limit_exceeded", &traffic.links_over_limit);
+    if traffic.links_refused > 0 {
+        field("total_cluster_links_refused", &traffic.links_refused);
+    }
+    if let Some(count) = cluster.unsealed_members() {
+        field("cluster_nodes_without_proof", &count);
+    }
     cx.reply.verbatim(b"txt", text);
     Ok(())
 }

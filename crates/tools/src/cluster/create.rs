@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use anyhow::{Result, bail, ensure};
 use ruddle_resp::Slot;
 
+use super::members::introduce;
 use super::nodes::ranges;
 use super::survey::{Cluster, Node};
 use super::{Options, check};
@@ -87,8 +88,8 @@ pub fn create(places: &[&str], profile: &Profile, options: &Options) -> Result<(
         // A node that was reset keeps its epoch and refuses this. The nodes then settle any tie themselves.
         node.client.pipeline(&[vec!["CLUSTER", "SET-CONFIG-EPOCH", &format!("{epoch}")]])?;
     }
-    let invitation = cluster.nodes[0].invitation()?;
-    cluster.nodes[1..].iter_mut().try_for_each(|node| node.call_all(std::slice::from_ref(&invitation)).map(drop))?;
+    let (first, others) = cluster.nodes.split_first_mut().expect("there are several nodes");
+    others.iter_mut().try_for_each(|node| introduce(node, first))?;
     cluster.wait_until("all nodes know each other", |cluster| Ok(cluster.agrees()))?;
     for (replica, primary) in roles.iter().enumerate().filter_map(|(node, role)| Some((node, (*role)?))) {
         let id = cluster.nodes[primary].me.id.clone();

@@ -14,6 +14,13 @@ fn neediest_primary(cluster: &Cluster) -> Result<usize> {
     serving.min_by_key(|&place| cluster.replica_count(place)).context("no primary has slots")
 }
 
+/// A node with a password lets in a server that cannot prove it, such as Redis, only on an operator's word. So both are
+/// told.
+pub(super) fn introduce(one: &mut Node, other: &mut Node) -> Result<()> {
+    one.call_all(&[other.invitation()?])?;
+    other.call_all(&[one.invitation()?]).map(drop)
+}
+
 pub fn add(cluster: &mut Cluster, address: Address) -> Result<()> {
     require_sound(cluster)?;
     let options = cluster.options;
@@ -24,7 +31,7 @@ pub fn add(cluster: &mut Cluster, address: Address) -> Result<()> {
     if !options.as_replica {
         copy_functions(&mut cluster.nodes[chosen], &mut node)?;
     }
-    node.call_all(&[cluster.nodes[0].invitation()?])?;
+    introduce(&mut node, &mut cluster.nodes[0])?;
     let new = cluster.nodes.len();
     cluster.nodes.push(node);
     cluster.wait_until("all nodes know the new one", |cluster| Ok(cluster.agrees()))?;

@@ -1,6 +1,6 @@
 //! Heartbeats, and how nodes come to know and to forget each other.
 //!
-//! Only a meet makes a stranger a member. From then on gossip introduces it to the others: each heartbeat describes a
+//! Only a meet that is admitted makes a stranger a member. From then on gossip introduces it to the others: each heartbeat describes a
 //! tenth of the nodes, and all that the sender suspects.
 
 use super::packet::{Body, Extensions, Gossip, Header, Kind, Marks};
@@ -60,6 +60,10 @@ impl Cluster {
         if let Some(node) = receiver.filter(|_| kind != Kind::Pong && !link.is_inbound()) {
             self.nodes[&node].ping_at.get_or_insert(self.now);
         }
+        // Whoever is at the other end has yet to show that it may hear of the other nodes.
+        if !link.is_open {
+            return self.send(&[id], kind, Body::Heartbeat(Vec::new(), Extensions::default()));
+        }
         // Before 7.0, Redis drops a packet that has extensions.
         let is_understood = link.takes_extensions || receiver.is_some_and(|id| self.nodes[&id].is(Flags::EXTENSIONS));
         let extensions = if is_understood { self.extensions(receiver) } else { Extensions::default() };
@@ -96,6 +100,7 @@ impl Cluster {
             pong_at_s: (node.pong_at / 1000) as u32,
             address: node.address.clone(),
             flags: node.flags,
+            is_sealed: node.is_sealed,
         };
         chosen.into_iter().map(describe).collect()
     }
@@ -183,14 +188,8 @@ impl Cluster {
 
     /// A dialled link is answered under another id than expected. Returns whether that has made a new member.
     pub(super) fn on_unexpected_answer(&mut self, link: LinkId, dialled: Id, header: &Header) -> bool {
-        let node = &mut self.nodes[&dialled];
-        if !node.is(Flags::HANDSHAKE) {
-            tracing::info!("Node {} answers at the address of {node}, which now has none", header.sender);
-            node.address = Address::default();
-            node.flags.insert(Flags::NO_ADDRESS);
-            node.ping_at.get_or_insert(self.now);
-            self.close(link);
-            self.changed();
+        if !self.nodes[&dialled].is(Flags::HANDSHAKE) {
+            self.lose_address(link, dialled, header.sender);
             return false;
         }
         let is_new = !self.nodes.contains_key(&header.sender);
@@ -209,13 +208,24 @@ impl Cluster {
         is_new
     }
 
+    pub(super) fn lose_address(&mut self, link: LinkId, dialled: Id, answerer: Id) {
+        let node = &mut self.nodes[&dialled];
+        tracing::info!("Node {answerer} answers at the address of {node}, which now has none");
+        node.address = Address::default();
+        node.flags.insert(Flags::NO_ADDRESS);
+        node.ping_at.get_or_insert(self.now);
+        self.close(link);
+        self.changed();
+    }
+
     /// `reporter` is the sender, unless that is still a stranger.
-    fn on_gossip(&mut self, reporter: Option<Id>, Gossip { id, pong_at_s, address, flags, .. }: Gossip) {
+    fn on_gossip(&mut self, reporter: Option<Id>, Gossip { id, pong_at_s, address, flags, is_sealed, .. }: Gossip) {
         let has_address = !flags.intersects(Flags::NO_ADDRESS | Flags::HANDSHAKE) && !address.host.is_empty();
         let Some(node) = self.nodes.get(&id) else {
             if reporter.is_some() && has_address && !self.banned.contains_key(&id) {
                 let role = if flags.contains(Flags::REPLICA) { Flags::REPLICA } else { Flags::PRIMARY };
                 self.add_node(id, role | flags & (Flags::NO_FAILOVER | Flags::EXTENSIONS | Flags::FAILED), address);
+                self.nodes.entry(id).and_modify(|node| node.is_sealed = is_sealed);
                 self.changed();
             }
             return;

@@ -5,7 +5,9 @@
 
 use std::sync::Arc;
 
+use super::admission::Trust;
 use super::packet::{Body, Header, Kind, MAX_PUBLISHED_LEN, Malformed, Marks, Packet};
+use super::seal::{self, Frame};
 use super::{Action, Address, Cluster, Flags, Id, Node};
 
 /// The least time that a new node or a silent stranger is given.
@@ -23,12 +25,14 @@ pub struct Link {
     /// Of an accepted link, unknown until a known node has sent something.
     pub node: Option<Id>,
     pub created_at: u64,
+    /// Of a dialled link, once it is connected and any proofs have been given.
     pub is_open: bool,
     /// Sent, but not yet written.
     pub queued_bytes: usize,
     /// Of an accepted link.
     pub(super) hosts: Option<Hosts>,
     pub(super) takes_extensions: bool,
+    pub(super) trust: Trust,
     heard_at: u64,
 }
 
@@ -60,6 +64,8 @@ pub struct Traffic {
     pub sent: [u64; Kind::ALL.len()],
     pub received: [u64; Kind::ALL.len()],
     pub links_over_limit: u64,
+    /// For want of the password, or by protected mode.
+    pub links_refused: u64,
 }
 
 /// A message from another node for this one's subscribers.
@@ -77,12 +83,14 @@ impl Cluster {
         if let Some((&oldest, _)) = strangers.nth(MAX_STRANGERS - 1) {
             self.close(oldest);
         }
-        self.add_link(None, Some(Hosts { local, peer }))
+        let id = self.add_link(None, Some(Hosts { local, peer: peer.clone() }));
+        self.refuse_if_protected(id, &peer);
+        id
     }
 
     /// Whether a member is at the other end, which may send packets longer than [`MAX_LEN`](super::packet::MAX_LEN).
     pub fn is_trusted(&self, id: LinkId) -> bool {
-        self.links.get(&id).is_some_and(|link| link.node.is_some())
+        self.links.get(&id).is_some_and(|link| link.node.is_some() && link.is_open)
     }
 
     /// Closes the links that `wanted` chooses. Those that this node needs are dialled again at the next tick.
@@ -97,9 +105,9 @@ impl Cluster {
     }
 
     pub fn connected(&mut self, id: LinkId) {
-        let Some(link) = self.links.get_mut(&id) else { return };
-        link.is_open = true;
-        self.ping(id);
+        if let Some(dialled) = self.links.get(&id).and_then(|link| link.node) {
+            self.greet(id, dialled);
+        }
     }
 
     pub fn closed(&mut self, id: LinkId) {
@@ -117,6 +125,9 @@ impl Cluster {
 
     /// Takes one whole packet. A malformed one changes nothing, and closes its link.
     pub fn receive<'a>(&mut self, id: LinkId, bytes: &'a [u8]) -> Result<Option<Published<'a>>, Malformed> {
+        if !self.unseal(id, bytes).inspect_err(|_| self.close(id))? {
+            return Ok(None);
+        }
         let packet = Packet::decode(bytes, self.settings.tls).inspect_err(|_| self.close(id))?;
         let (Some(Packet { kind, header, body }), Some(link)) = (packet, self.links.get_mut(&id)) else {
             return Ok(None);
@@ -129,10 +140,14 @@ impl Cluster {
         }
         link.heard_at = self.now;
         link.takes_extensions |= header.marks.contains(Marks::EXTENSIONS);
+        if !self.admit(id, kind, &header) {
+            return Ok(None);
+        }
         self.traffic.received[kind as usize] += 1;
 
         let is_member = self.identify(id, kind, &header);
         if is_member {
+            self.note_proof(id, header.sender);
             self.note_sender(&header);
         }
         match body {
@@ -218,7 +233,7 @@ impl Cluster {
                 tracing::warn!("Closing a cluster link on which {} bytes wait, over the limit", link.queued_bytes);
                 self.traffic.links_over_limit += 1;
                 stuck.push(id);
-            } else if link.node.is_none() && self.age(link.heard_at) / 2 > patience {
+            } else if (link.node.is_none() || !link.is_open) && self.age(link.heard_at) / 2 > patience {
                 stuck.push(id);
             }
         }
@@ -259,8 +274,9 @@ impl Cluster {
     fn add_link(&mut self, node: Option<Id>, hosts: Option<Hosts>) -> LinkId {
         self.last_link += 1;
         let (id, now, is_open) = (LinkId(self.last_link), self.now, hosts.is_some());
+        let (trust, takes_extensions) = (Trust::Unknown, false);
         let link =
-            Link { node, created_at: now, is_open, queued_bytes: 0, hosts, takes_extensions: false, heard_at: now };
+            Link { node, created_at: now, is_open, queued_bytes: 0, hosts, takes_extensions, trust, heard_at: now };
         self.links.insert(id, link);
         id
     }
@@ -298,13 +314,25 @@ impl Cluster {
             return;
         }
         let bytes = Arc::new(Packet { kind, header: self.header(kind), body }.encode(self.settings.tls));
-        for id in links {
-            if let Some(link) = self.links.get_mut(id) {
-                link.queued_bytes += bytes.len();
-                self.traffic.sent[kind as usize] += 1;
-                self.actions.push(Action::Send(*id, Arc::clone(&bytes)));
+        let mut hash = None;
+        for &id in links {
+            let Some(link) = self.links.get_mut(&id) else { continue };
+            if let Trust::Sealed(session) = &mut link.trust {
+                let frame = session.seal(hash.get_or_insert_with(|| seal::hash(&bytes)));
+                self.send_frame(id, &frame);
             }
+            self.traffic.sent[kind as usize] += 1;
+            self.queue(id, Arc::clone(&bytes));
         }
+    }
+
+    pub(super) fn send_frame(&mut self, id: LinkId, frame: &Frame) {
+        self.queue(id, Arc::new(frame.encode()));
+    }
+
+    fn queue(&mut self, id: LinkId, bytes: Arc<Vec<u8>>) {
+        self.links.entry(id).and_modify(|link| link.queued_bytes += bytes.len());
+        self.actions.push(Action::Send(id, bytes));
     }
 
     fn header(&self, kind: Kind) -> Header {

@@ -9,6 +9,7 @@
 //! The third step may lag. Nothing that is sent relies on it, except for the pause, which the host confirms.
 
 mod admin;
+mod admission;
 mod election;
 mod failure;
 mod gossip;
@@ -21,6 +22,7 @@ mod nodes_conf;
 mod ownership;
 pub mod packet;
 pub mod report;
+mod seal;
 mod slot_set;
 
 use std::collections::BTreeMap;
@@ -31,9 +33,11 @@ use indexmap::IndexMap;
 use ruddle_resp::Slot;
 
 pub use admin::{Failover, Refusal, SlotChange};
+pub use admission::Access;
 pub use links::{Direction, Link, LinkId, Published, Traffic};
 pub use node::{Address, Flags, Id, Node};
 pub use nodes_conf::Corrupt;
+pub use seal::Password;
 pub use slot_set::SlotSet;
 
 /// How often [`Cluster::tick`] is to be called.
@@ -128,6 +132,9 @@ pub struct Cluster {
 
     links: BTreeMap<LinkId, Link>,
     last_link: u64,
+    access: Access,
+    /// When the refusal of a link was last logged.
+    refused_at: Option<u64>,
     /// The number of a kind of packet that a test has this node ignore.
     ignored_kind: Option<u16>,
     traffic: Traffic,
@@ -162,6 +169,8 @@ impl Cluster {
             handover: None,
             links: BTreeMap::new(),
             last_link: 0,
+            access: Access::default(),
+            refused_at: None,
             ignored_kind: None,
             traffic: Traffic::default(),
             actions: Vec::new(),

@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 
 use fastrand::Rng;
 
-use super::{LinkId, SlotSet};
+use super::{LinkId, Password, SlotSet};
 
 /// The name of a node or a shard: 40 digits and lower-case letters.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -132,6 +132,10 @@ pub struct Node {
     pub offset: u64,
     /// Whether its last packet said that it understands reports.
     pub(super) is_ruddle: bool,
+    /// Whether it has proved the password, and so is never believed without a proof.
+    pub(super) is_sealed: bool,
+    /// The one that it last proved.
+    pub(super) password: Option<Password>,
     /// The version of its moves, and when that was first heard.
     pub(super) version: (u64, u64),
     /// Of a replica of this node, the version of this node's moves that it has saved.
@@ -167,6 +171,8 @@ impl Node {
             slots: SlotSet::default(),
             offset: 0,
             is_ruddle: false,
+            is_sealed: false,
+            password: None,
             version: (0, 0),
             copied_version: 0,
             created_at: now,

@@ -9,6 +9,7 @@
 //!
 //! ```text
 //! vars migrating|importing|given|taken first-last@id
+//! vars sealed id,id...
 //! ```
 
 use std::fmt::Write;
@@ -64,6 +65,10 @@ impl Cluster {
             if self.me().is(Flags::REPLICA) || matches!(stage, Stage::Given | Stage::Taken) {
                 _ = writeln!(text, "vars {} {first}-{last}@{peer}", Stage::ALL[stage as usize].1);
             }
+        }
+        let sealed: Vec<_> = self.nodes().filter(|node| node.is_sealed).map(|node| node.id.to_string()).collect();
+        if !sealed.is_empty() {
+            _ = writeln!(text, "vars sealed {}", sealed.join(","));
         }
         text + &format!("vars currentEpoch {} lastVoteEpoch {}\n", self.current_epoch, self.last_vote_epoch)
     }
@@ -122,6 +127,11 @@ impl Cluster {
             match name {
                 "currentEpoch" => self.current_epoch = value.parse().map_err(|_| "invalid epoch")?,
                 "lastVoteEpoch" => self.last_vote_epoch = value.parse().map_err(|_| "invalid epoch")?,
+                "sealed" => {
+                    for id in value.split(',') {
+                        self.nodes.entry(parse_id(id)?).and_modify(|node| node.is_sealed = true);
+                    }
+                }
                 _ => {
                     if let Some(&(stage, _)) = Stage::ALL.iter().find(|(_, known)| *known == name) {
                         self.add_move(parse_move(stage, value)?);

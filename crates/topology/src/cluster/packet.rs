@@ -7,7 +7,7 @@
 //! 2214  extension count u16, reserved [30], other port u16, bus port u16, flags u16, state u8, marks [3]
 //! 2256  the body
 //!
-//! gossip     id [40], ping u32, pong u32, host [46], port u16, bus port u16, flags u16, other port u16, reserved [2]
+//! gossip     id [40], ping u32, pong u32, host [46], port u16, bus port u16, flags u16, other port u16, sealed u16
 //! extension  length u32, kind u16, reserved [2], data padded to a multiple of 8
 //! report     version u64, copied version u64, status u16, reserved [6], and for each run of moving slots:
 //!            first u16, last u16, stage u16, reserved [2], peer [40]
@@ -21,9 +21,9 @@ use super::node::parse_name;
 use super::report::{Move, Report, Stage, Status};
 use super::{Address, Flags, Id, SlotSet};
 
-const SIGNATURE: &[u8; 4] = b"RCmb";
+pub(super) const SIGNATURE: &[u8; 4] = b"RCmb";
 const VERSION: u16 = 1;
-const HEADER_LEN: usize = 2256;
+pub(super) const HEADER_LEN: usize = 2256;
 const HOST_LEN: usize = Address::MAX_HOST + 1;
 
 /// The bytes that tell a packet's length.
@@ -42,7 +42,7 @@ const REPORT: u16 = 0x5244;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct Malformed(&'static str);
+pub struct Malformed(pub(super) &'static str);
 
 /// In the order of their numbers on the bus.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,6 +119,8 @@ pub struct Gossip {
     pub pong_at_s: u32,
     pub address: Address,
     pub flags: Flags,
+    /// Whether it proves the password. Other servers leave this field 0, and ignore it.
+    pub is_sealed: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -302,8 +304,8 @@ impl<'a> Input<'a> {
     fn gossip(&mut self, tls: bool) -> Result<Gossip, Malformed> {
         let (id, ping_at_s, pong_at_s, host) = (self.id()?, self.u32()?, self.u32()?, self.host()?);
         let (port, bus_port, flags) = (self.u16()?, self.u16()?, self.flags()?);
-        let (other_port, _reserved) = (self.u16()?, self.u16()?);
-        Ok(Gossip { id, ping_at_s, pong_at_s, address: Address::new(host, [port, other_port], bus_port, tls), flags })
+        let (address, is_sealed) = (Address::new(host, [port, self.u16()?], bus_port, tls), self.u16()? == 1);
+        Ok(Gossip { id, ping_at_s, pong_at_s, address, flags, is_sealed })
     }
 
     fn extensions(&mut self, count: u16) -> Result<Extensions, Malformed> {
@@ -374,10 +376,10 @@ impl Output {
         self.bytes(&number.to_be_bytes())
     }
 
-    fn gossip(&mut self, Gossip { id, ping_at_s, pong_at_s, address, flags }: &Gossip, tls: bool) {
+    fn gossip(&mut self, Gossip { id, ping_at_s, pong_at_s, address, flags, is_sealed }: &Gossip, tls: bool) {
         self.bytes(id.as_bytes()).u32(*ping_at_s).u32(*pong_at_s).padded(address.host.as_bytes(), HOST_LEN);
         self.u16(address.client_port(tls)).u16(address.bus_port).u16(flags.bits());
-        self.u16(address.client_port(!tls)).u16(0);
+        self.u16(address.client_port(!tls)).u16((*is_sealed).into());
     }
 
     /// Returns their number.

@@ -103,6 +103,9 @@ fn survive(seed: u64, (primaries, replicas): (usize, usize), node_timeout_ms: u6
         moving: None,
         moved: SlotSet::default(),
     };
+    if seed % 4 == 3 {
+        chaos.world.net.nodes().for_each(|node| chaos.world.set_password(node, "secret"));
+    }
     // Failures among many nodes come in bursts, or most would go by without one.
     let burst = 1 + (primaries + replicas) / 20;
     for _ in 0..strikes {

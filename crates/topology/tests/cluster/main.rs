@@ -4,5 +4,6 @@ mod chaos;
 mod formats;
 mod moves;
 mod scenarios;
+mod strangers;
 mod traffic;
 mod world;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use ruddle_resp::Slot;
 use ruddle_topology::cluster::packet::{Kind, Packet};
 use ruddle_topology::cluster::{
-    Action, Address, Cluster, Flags, Id, LinkId, Node, Replication, Settings, SlotSet, TICK_MS,
+    Access, Action, Address, Cluster, Flags, Id, LinkId, Node, Password, Replication, Settings, SlotSet, TICK_MS,
 };
 use ruddle_topology::simulation::{Event, Network, NodeId, Socket};
 
@@ -40,6 +40,9 @@ pub struct Server {
     pub offset: u64,
     /// Its offset when it last stopped or began to follow.
     pub offset_at_role_change: u64,
+    pub access: Access,
+    /// All that it has sent, while this is set.
+    pub recording: Option<Vec<(LinkId, Arc<Vec<u8>>)>>,
     pub bytes_sent: u64,
     /// The slots whose keys it has deleted.
     pub dropped: SlotSet,
@@ -138,6 +141,13 @@ impl World {
         self.tell(node, |cluster| cluster.configure(settings));
     }
 
+    /// An empty one is none.
+    pub fn set_password(&mut self, node: NodeId, password: &str) {
+        let passwords = Vec::from_iter((!password.is_empty()).then(|| Password::of(password.as_bytes())));
+        self.servers[node].access = Access { is_closed: !passwords.is_empty(), passwords, ..Access::default() };
+        self.tell(node, |_| ());
+    }
+
     /// Gives a node an input, and does what follows from it.
     pub fn tell<T>(&mut self, node: NodeId, input: impl FnOnce(&mut Cluster) -> T) -> T {
         let (server, now) = (&mut self.servers[node], self.net.now_ms());
@@ -148,6 +158,7 @@ impl World {
             is_linked: synced_at.is_some(),
         };
         server.cluster.observe(self.net.clock_ms(node), replication);
+        server.cluster.set_access(server.access.clone());
         let outcome = input(&mut server.cluster);
         if server.saved.0 != server.cluster.saved_version() && self.net.nodes().len() <= MOST_THAT_SAVE {
             server.saved = (server.cluster.saved_version(), server.cluster.nodes_conf());
@@ -168,6 +179,7 @@ impl World {
                     let epoch = Packet::decode(&bytes, false).unwrap().unwrap().header.current_epoch;
                     assert!(self.votes.insert((epoch, node)), "seed {}: {node} votes twice in {epoch}", self.seed);
                 }
+                server.recording.iter_mut().for_each(|recording| recording.push((link, Arc::clone(&bytes))));
                 server.bytes_sent += bytes.len() as u64;
                 server.cluster.written(link, bytes.len());
                 self.net.send(server.sockets[&link], bytes);
@@ -251,7 +263,7 @@ impl World {
         let (settings, seed) = (old.cluster.settings().clone(), self.net.rng.u64(..));
         let restored = Cluster::restore(text.as_bytes(), settings, seed, self.net.clock_ms(node));
         let cluster = restored.unwrap_or_else(|error| panic!("seed {}: {error}\n{text}", self.seed));
-        self.servers[node] = Server { offset: old.offset, ..Server::new(cluster) };
+        self.servers[node] = Server { offset: old.offset, access: old.access.clone(), ..Server::new(cluster) };
         self.net.restart(node);
         self.net.wake(node, 0, 0);
         self.tell(node, |_| ());
@@ -326,6 +338,8 @@ impl Server {
             cluster,
             offset: 0,
             offset_at_role_change: 0,
+            access: Access::default(),
+            recording: None,
             bytes_sent: 0,
             dropped: SlotSet::default(),
             following: None,

@@ -152,11 +152,15 @@ impl User {
         flags
     }
 
-    pub fn password_hashes(&self) -> Vec<String> {
+    pub fn hashes(&self) -> &[Hash] {
         match &self.passwords {
-            Passwords::Any => Vec::new(),
-            Passwords::OneOf(hashes) => hashes.iter().map(hex::encode).collect(),
+            Passwords::Any => &[],
+            Passwords::OneOf(hashes) => hashes,
         }
+    }
+
+    pub fn password_hashes(&self) -> Vec<String> {
+        self.hashes().iter().map(hex::encode).collect()
     }
 
     /// The root selector, and those given in parentheses.
