@@ -42,7 +42,7 @@ fn packet(sender: u8, kind: u8, subject: u8) -> Vec<u8> {
             let gossip = Gossip { id, ping_at_s: 0, pong_at_s: 0, address, flags, is_sealed: subject & 1 != 0 };
             let (stage, slot) = (Stage::ALL[usize::from(sender) % Stage::ALL.len()].0, Slot::of(&[subject]));
             let moves = vec![Move { first: slot, last: slot, stage, peer: id }];
-            let report = Some(Report { status: Status::all(), version: 1, copied_version: 0, moves });
+            let report = Some(Report { status: Status::all(), version: 1, copied_version: 0, last_write: 2, moves });
             let forgotten = Vec::from_iter((subject > 200).then_some((id, 1)));
             Body::Heartbeat(
                 vec![gossip],
@@ -64,7 +64,9 @@ fuzz_target!(|input: &[u8]| {
     let Some((&index, steps)) = input.split_first() else { return };
     let (mut cluster, mut links) = (node(index % 4), Vec::new());
     for (step, &[sender, kind, subject, link, high, low, value]) in steps.as_chunks().0.iter().enumerate().take(32) {
-        cluster.observe(step as u64 * 200, Replication { offset: 1, data_age_ms: Some(0), is_linked: true });
+        let (data_age_ms, data_offset) = (Some(0), Some(1));
+        let replication = Replication { offset: 1, data_age_ms, is_linked: true, data_offset, ..Default::default() };
+        cluster.observe(step as u64 * 200, replication);
         cluster.tick();
         for action in cluster.take_actions() {
             if let Action::Connect(link, ..) = action {

@@ -215,7 +215,9 @@ impl Context<'_> {
             return Err(Refusal::CrossSlot);
         }
         let owner = routes.owners[slot.index()].ok_or(Refusal::Unassigned)?;
-        if !routes.is_up {
+        if routes.withholds_data && !demand.is_for_channels() {
+            return Err(Refusal::Down);
+        } else if !routes.is_up {
             self.judge_while_down(demand)?;
         }
         let replica_will_do = (demand.reads_replicas || demand.is_for_channels()) && !demand.writes;

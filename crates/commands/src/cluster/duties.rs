@@ -42,9 +42,10 @@ impl Member<'_> {
     pub(super) fn replication(&self, engine: &Engine) -> Replication {
         // Until the new primary is followed, the link's state is about the old one's data.
         let is_followed = self.state.done.primary.as_ref().is_some_and(|(id, _)| Some(*id) == self.me().primary);
-        let link = is_followed.then(|| engine.primary_link()).flatten();
-        let (is_linked, data_age_ms) = link.map_or((false, None), |link| (link.is_up, link.silence_ms));
-        Replication { offset: engine.replication_offset(), data_age_ms, is_linked }
+        let mut replication = engine.replication_for_cluster(is_followed);
+        replication.disk_wait_ms = engine.aof_stalled_for().as_millis() as u64;
+        replication.is_disk_failing = engine.persistence.journal.has_failed();
+        replication
     }
 
     fn wanted_primary(&self) -> Option<(Id, Address)> {
@@ -168,6 +169,7 @@ pub(super) fn endpoint<'a>(node: &'a Node, settings: &Settings) -> &'a str {
 /// They name only the nodes that they need, so that other nodes come and go without a change to them.
 fn routes(cluster: &Cluster, settings: &Settings) -> Routes {
     let mut routes = Routes { is_up: cluster.is_up(), nodes: Vec::new(), ..Routes::default() };
+    routes.withholds_data = cluster.withholds_data();
     let mut named = indexmap::IndexSet::<Id>::new();
     let mut index = |id| NodeIndex(named.insert_full(id).0 as u16);
     (routes.me, routes.my_primary) = (index(cluster.me().id), cluster.me().primary.map(&mut index));

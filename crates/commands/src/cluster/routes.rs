@@ -29,6 +29,8 @@ pub struct NodeIndex(pub u16);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Routes {
     pub is_up: bool,
+    /// This node may have lost writes in a restart, so it serves no reads even if it would while the cluster is down.
+    pub withholds_data: bool,
     pub nodes: Vec<Endpoint>,
     /// One for each slot.
     pub owners: Vec<Option<NodeIndex>>,
@@ -44,6 +46,7 @@ impl Default for Routes {
     fn default() -> Self {
         Self {
             is_up: false,
+            withholds_data: false,
             nodes: vec![Endpoint::default()],
             owners: vec![None; Slot::COUNT],
             me: NodeIndex(0),

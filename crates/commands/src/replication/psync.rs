@@ -91,6 +91,9 @@ fn enrol(cx: &mut Context, wanted: Option<Position>, is_mute: bool) -> Result {
     if is_monitor || client.is_subscriber() || client.tracker.load().is_some() {
         return Err(Error::new("ERR SYNC and PSYNC are invalid on a connection that receives messages"));
     }
+    if cx.engine.routing.routes().withholds_data {
+        return Err(Error::new("NOMASTERLINK Can't SYNC while a replica may have writes that I lost in a restart"));
+    }
     let mut profile = Profile { is_mute, ..cx.session.suitor.get_or_insert_default().profile.clone() };
     if profile.omits_keys && !profile.snapshot_only {
         return Err(Error::new("ERR Filtered replica requires rdb-only"));

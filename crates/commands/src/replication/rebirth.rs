@@ -1,7 +1,7 @@
 //! What a server does about a primary that has restarted with less than its replica has. `ruddle_topology` decides.
 
-use ruddle_topology::cluster::Node;
-use ruddle_topology::replication::{Claim, Oversight};
+use ruddle_topology::cluster;
+use ruddle_topology::replication::{Claim, Oversight, Standing};
 use ruddle_topology::sentinel::HELLO_CHANNEL;
 
 use crate::engine::{Condition, Engine};
@@ -42,10 +42,28 @@ impl Engine {
         });
     }
 
+    /// The state of the data as a cluster needs to know it, with that of the link only if it `is_current`.
+    pub(crate) fn replication_for_cluster(&self, is_current: bool) -> cluster::Replication {
+        self.replicate(|state, now_ms| {
+            let (machine, offset) = (&state.machine, state.machine.offset());
+            let link = machine.follower.as_ref().filter(|_| is_current);
+            let last_write = link.filter(|link| link.standing == Standing::Synced).map(|link| link.last_write);
+            cluster::Replication {
+                offset,
+                data_age_ms: link.and_then(|link| link.silence_ms(now_ms)),
+                is_linked: link.is_some_and(|link| link.is_up()),
+                data_offset: machine.has_synced().then_some(last_write.unwrap_or(offset)),
+                primary_lost_data: is_current && machine.primary_lost_data(),
+                is_fenced: machine.is_fenced(now_ms),
+                ..Default::default()
+            }
+        })
+    }
+
     /// Tells the state machine whether anything would replace the primary. Every sentinel subscribes to the hellos.
     pub(super) fn note_oversight(&self) {
         let settings = self.settings.load();
-        let has_slots = self.cluster().map(|cluster| cluster.primary().is_some_and(Node::serves));
+        let has_slots = self.cluster().map(|cluster| cluster.guards_data());
         let has_sentinel = self.pubsub.subscriber_count(Topic::Channel, HELLO_CHANNEL.as_bytes()) > 0;
         self.replicate(|state, now_ms| {
             let watch = &mut state.watch;

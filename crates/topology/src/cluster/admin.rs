@@ -210,6 +210,7 @@ impl Cluster {
     /// Makes the slots agree with the keys that a primary has loaded. It takes those that nobody has, and imports those
     /// of other nodes, where `redis-cli --cluster fix` will find the keys.
     pub fn adopt_keys(&mut self, occupied: &SlotSet) {
+        self.note_loaded(occupied);
         let foreign = occupied.without(&self.me().slots);
         if self.me().is(Flags::REPLICA) || foreign.is_empty() {
             return;
@@ -246,6 +247,8 @@ impl Cluster {
         let primary = self.primary().ok_or(Other("I'm a replica but my master is unknown to me"))?;
         if how == Failover::Coordinated && (primary.is(Flags::FAILED) || self.open_link(primary).is_none()) {
             return Err(Other("Master is down or failed, please use CLUSTER FAILOVER FORCE"));
+        } else if how == Failover::Force && !self.has_synced() {
+            return Err(Other("This replica has never had its master's data. CLUSTER FAILOVER TAKEOVER gives it up"));
         }
         let primary = primary.id;
         tracing::info!("Manual failover user request accepted: {how:?}.");
@@ -302,6 +305,7 @@ impl Cluster {
         (self.election, self.handover, self.disowned, self.lost) = Default::default();
         self.clear_moves();
         self.banned.clear();
+        self.fitness = Default::default();
         self.announce_settings();
         self.settle();
         Ok(())

@@ -38,11 +38,13 @@ impl Cluster {
     /// Takes the next step towards replacing the primary, if there is cause to.
     pub(super) fn campaign(&mut self) {
         let is_manual = self.may_take_over();
-        let is_wanted = |primary: &&Node| is_manual || primary.is(Flags::FAILED) && self.may_stand();
+        let is_wanted =
+            |primary: &&Node| is_manual || primary.is(Flags::FAILED) && self.may_stand() || self.must_succeed();
         let Some(primary) = self.primary().filter(is_wanted).filter(|_| self.has_work()) else { return };
         let primary = primary.id;
         let duration = self.timeouts(2).max(MIN_DURATION_MS);
-        let is_ahead = |node: &&Node| node.is(Flags::FAILED) && node.serves() && node.id < primary;
+        let is_leaving = |node: &Node| node.is(Flags::FAILED) || !self.resignation_of(node).is_empty();
+        let is_ahead = |node: &&Node| is_leaving(node) && node.serves() && node.id < primary;
         let (rank, place_in_queue) =
             if is_manual { (0, 0) } else { (self.rank(primary), self.nodes().filter(is_ahead).count() as u64) };
 
@@ -94,7 +96,7 @@ impl Cluster {
         // It takes the node timeout to notice any failure, which is not held against the replica.
         let age = self.replication.data_age_ms.map(|age| age.saturating_sub(self.settings.node_timeout_ms));
         let is_fresh = self.settings.max_data_age_ms.is_none_or(|max| age.is_some_and(|age| age <= max));
-        is_fresh && !self.settings.no_failover
+        is_fresh && self.has_synced() && !self.settings.no_failover
     }
 
     fn rank(&self, primary: Id) -> u64 {
@@ -106,6 +108,8 @@ impl Cluster {
         self.make_primary(self.myself);
         self.assign(&self.nodes[&primary].slots.clone(), Some(self.myself));
         self.drop_finished_transfers();
+        self.fitness.change_role();
+        self.fitness.has_foreign_data = false;
         (self.election, self.handover) = (None, None);
         self.announce(|_| true);
     }
@@ -149,12 +153,17 @@ impl Cluster {
         let is_manual = request.marks.contains(Marks::MANUAL);
         let primary = self.nodes[&request.sender].primary.filter(|&primary| request.primary == Some(primary));
         let primary = &self.nodes[&primary.ok_or("I don't know its master")?];
+        let is_down = primary.is(Flags::FAILED) || primary.id == self.myself && self.has_resigned();
+        // Ruddle's own replicas know whether they have synced. Redis's stand without if their validity factor is 0.
+        let has_nothing = !self.nodes[&request.sender].is_ruddle && request.offset == 0 && primary.offset > 0;
         if request.current_epoch < self.current_epoch {
             Err("a later epoch has begun")
         } else if self.last_vote_epoch >= self.current_epoch {
             Err("already voted for that epoch")
-        } else if !is_manual && !primary.is(Flags::FAILED) {
+        } else if !is_manual && !is_down {
             Err("its master is up")
+        } else if !is_manual && has_nothing {
+            Err("it has never had its master's data")
         } else if !is_manual && primary.voted_at.is_some_and(|then| self.age(then) < self.timeouts(2)) {
             Err("voted about its master a moment ago")
         } else if !self.held_from(request.epoch.saturating_add(1)).shared_with(&request.slots).is_empty() {

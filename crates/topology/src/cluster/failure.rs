@@ -109,7 +109,9 @@ impl Cluster {
         let node = &mut self.nodes[&id];
         node.flags = (node.flags - Flags::SUSPECTED) | Flags::FAILED;
         node.failed_at = self.now;
-        if self.me().primary == Some(id) && !self.may_stand() {
+        if self.me().primary == Some(id) && !self.has_synced() {
+            tracing::warn!("Not standing for election: I have never had my master's data");
+        } else if self.me().primary == Some(id) && !self.may_stand() {
             tracing::warn!(
                 "Not standing for election: my data is too old for cluster-replica-validity-factor, or \
                  cluster-replica-no-failover is set. CLUSTER FAILOVER FORCE overrides both"
@@ -144,7 +146,7 @@ impl Cluster {
         if !self.health.has_majority && self.health.voters > 0 {
             self.health.in_minority_at = Some(self.now);
         }
-        let is_up = self.health.has_majority && self.health.is_covered;
+        let is_up = self.health.has_majority && self.health.is_covered && !self.has_resigned();
         if is_up == self.health.is_up || is_up && self.must_listen_first() {
             return;
         }
@@ -166,6 +168,6 @@ impl Cluster {
         let rejoin_delay = self.settings.node_timeout_ms.clamp(*REJOIN_DELAY_MS.start(), *REJOIN_DELAY_MS.end());
         let has_just_rejoined = self.health.in_minority_at.is_some_and(|then| self.age(then) < rejoin_delay);
         let has_just_started = self.restarted_at.is_some_and(|then| self.ticks == 0 || self.age(then) < START_DELAY_MS);
-        self.me().is(Flags::PRIMARY) && (has_just_started || has_just_rejoined)
+        self.me().is(Flags::PRIMARY) && (has_just_started || has_just_rejoined || self.withholds_data())
     }
 }

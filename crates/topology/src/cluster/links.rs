@@ -194,6 +194,7 @@ impl Cluster {
         let node = &mut self.nodes[&header.sender];
         (node.heard_at, node.offset) = (self.now, header.offset);
         node.is_ruddle = header.marks.contains(Marks::RUDDLE);
+        node.status = node.status.filter(|_| node.is_ruddle);
         if header.marks.contains(Marks::EXTENSIONS) {
             node.flags.insert(Flags::EXTENSIONS);
         }
@@ -339,7 +340,7 @@ impl Cluster {
         let (me, head) = (self.me(), self.head_of(self.me()));
         let mut marks = Marks::EXTENSIONS | Marks::RUDDLE;
         marks.set(Marks::PAUSED, self.announces_pause());
-        marks.set(Marks::MANUAL, kind == Kind::VoteRequest && self.may_take_over());
+        marks.set(Marks::MANUAL, kind == Kind::VoteRequest && (self.may_take_over() || self.must_succeed()));
         Header {
             sender: me.id,
             current_epoch: self.current_epoch,

@@ -22,6 +22,7 @@ mod nodes_conf;
 mod ownership;
 pub mod packet;
 pub mod report;
+mod resignation;
 mod seal;
 mod slot_set;
 
@@ -76,6 +77,15 @@ pub struct Replication {
     pub data_age_ms: Option<u64>,
     /// Whether a replica is receiving its primary's writes.
     pub is_linked: bool,
+    /// The offset after which the data has not changed. `None` if it was never shared with a primary or a replica.
+    pub data_offset: Option<u64>,
+    /// A replica has found that its primary has restarted with less, and keeps its data.
+    pub primary_lost_data: bool,
+    /// A primary has been told so by a replica.
+    pub is_fenced: bool,
+    /// How long the AOF's write or sync that is under way has taken.
+    pub disk_wait_ms: u64,
+    pub is_disk_failing: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -127,6 +137,7 @@ pub struct Cluster {
     lost: SlotSet,
 
     health: failure::Health,
+    fitness: resignation::Fitness,
     election: Option<election::Election>,
     handover: Option<handover::Handover>,
 
@@ -165,6 +176,7 @@ impl Cluster {
             disowned: SlotSet::default(),
             lost: SlotSet::default(),
             health: failure::Health::default(),
+            fitness: resignation::Fitness::default(),
             election: None,
             handover: None,
             links: BTreeMap::new(),
@@ -185,7 +197,9 @@ impl Cluster {
     pub fn observe(&mut self, now: u64, replication: Replication) {
         self.now = self.now.max(now);
         self.replication = replication;
-        self.me_mut().offset = replication.offset;
+        self.fitness.has_foreign_data &= replication.data_age_ms.is_none();
+        // Other replicas rank themselves by it.
+        self.me_mut().offset = if self.fitness.has_foreign_data { 0 } else { replication.offset };
     }
 
     pub fn configure(&mut self, settings: Settings) {
@@ -225,6 +239,7 @@ impl Cluster {
         self.suspect_silent_nodes();
         self.tend_handover();
         self.tend_endings();
+        self.tend_fitness();
         if self.ticks.is_multiple_of(1000 / TICK_MS) {
             self.migrate_to_orphan();
         }

@@ -6,6 +6,7 @@ use std::hash::{Hash, Hasher};
 
 use fastrand::Rng;
 
+use super::report::Status;
 use super::{LinkId, Password, SlotSet};
 
 /// The name of a node or a shard: 40 digits and lower-case letters.
@@ -136,6 +137,9 @@ pub struct Node {
     pub(super) is_sealed: bool,
     /// The one that it last proved.
     pub(super) password: Option<Password>,
+    /// From its last report.
+    pub(super) status: Option<Status>,
+    pub(super) last_write: u64,
     /// The version of its moves, and when that was first heard.
     pub(super) version: (u64, u64),
     /// Of a replica of this node, the version of this node's moves that it has saved.
@@ -173,6 +177,8 @@ impl Node {
             is_ruddle: false,
             is_sealed: false,
             password: None,
+            status: None,
+            last_write: 0,
             version: (0, 0),
             copied_version: 0,
             created_at: now,

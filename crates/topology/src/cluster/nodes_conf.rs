@@ -19,6 +19,7 @@ use ruddle_resp::Slot;
 use super::gossip::MAX_NODES;
 use super::node::parse_name;
 use super::report::{Move, Stage};
+use super::resignation::Fitness;
 use super::{Address, Cluster, Flags, Id, Node, Settings, SlotSet, Transfer};
 
 const FLAG_NAMES: [(Flags, &str); 8] = [
@@ -116,6 +117,9 @@ impl Cluster {
         }
         cluster.connect_nodes().map_err(|reason| Corrupt { line, reason })?;
         cluster.restarted_at = (cluster.nodes.len() > 1).then_some(now);
+        if cluster.me().is(Flags::PRIMARY) {
+            cluster.fitness = Fitness::after_restart();
+        }
         cluster.announce_settings();
         cluster.settle();
         Ok(cluster)

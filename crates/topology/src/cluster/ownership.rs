@@ -215,10 +215,13 @@ impl Cluster {
         if node.shard != self.me().shard || !node.is_ruddle {
             self.clear_moves();
         }
+        self.fitness.has_foreign_data |= self.nodes[&primary].shard != self.me().shard;
+        self.fitness.change_role();
         self.moves.copied_version = 0;
         self.make_replica(self.myself, Some(primary));
         self.lost = SlotSet::default();
-        (self.election, self.handover, self.replication.data_age_ms) = (None, None, None);
+        (self.election, self.handover) = (None, None);
+        (self.replication.data_age_ms, self.replication.primary_lost_data) = (None, false);
         self.announce(|_| true);
     }
 

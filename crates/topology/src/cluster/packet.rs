@@ -9,7 +9,7 @@
 //!
 //! gossip     id [40], ping u32, pong u32, host [46], port u16, bus port u16, flags u16, other port u16, sealed u16
 //! extension  length u32, kind u16, reserved [2], data padded to a multiple of 8
-//! report     version u64, copied version u64, status u16, reserved [6], and for each run of moving slots:
+//! report     version u64, copied version u64, last write u64, status u16, reserved [6], and for each run of moving slots:
 //!            first u16, last u16, stage u16, reserved [2], peer [40]
 //! ```
 //!
@@ -329,7 +329,7 @@ impl<'a> Input<'a> {
     }
 
     fn report(&mut self) -> Result<Report, Malformed> {
-        let (version, copied_version) = (self.u64()?, self.u64()?);
+        let (version, copied_version, last_write) = (self.u64()?, self.u64()?, self.u64()?);
         let (status, _reserved) = (Status::from_bits_truncate(self.u16()?), self.bytes(6)?);
         let (mut moves, mut slots) = (Vec::new(), 0);
         while !self.0.is_empty() {
@@ -345,7 +345,7 @@ impl<'a> Input<'a> {
             }
             moves.push(Move { first, last, stage, peer });
         }
-        Ok(Report { status, version, copied_version, moves })
+        Ok(Report { status, version, copied_version, last_write, moves })
     }
 }
 
@@ -401,9 +401,9 @@ impl Output {
         if let Some(shard) = extensions.shard {
             add(SHARD, shard.as_bytes());
         }
-        if let Some(Report { status, version, copied_version, moves }) = &extensions.report {
+        if let Some(Report { status, version, copied_version, last_write, moves }) = &extensions.report {
             let mut data = Self::default();
-            data.u64(*version).u64(*copied_version).u16(status.bits()).padded(&[], 6);
+            data.u64(*version).u64(*copied_version).u64(*last_write).u16(status.bits()).padded(&[], 6);
             for Move { first, last, stage, peer } in moves {
                 data.u16(first.index() as u16).u16(last.index() as u16).u16(*stage as u16).u16(0);
                 data.bytes(peer.as_bytes());

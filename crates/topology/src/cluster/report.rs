@@ -44,6 +44,16 @@ bitflags::bitflags! {
     pub struct Status: u16 {
         /// The receiver is the sender's replica, and is told all its moves. Others hear only of what they are given.
         const ALL_MOVES = 1;
+        /// The sender is still loading its files, so the rest says nothing yet.
+        const STARTING = 1 << 1;
+        /// A replica that has had its shard's data.
+        const SYNCED = 1 << 2;
+        /// A replica that would stand for election, and whose disk works.
+        const READY = 1 << 3;
+        /// A primary that asks to be replaced, since it has restarted with less than a replica has.
+        const LOST_DATA = 1 << 4;
+        /// A primary that asks to be replaced, since its disk takes no writes.
+        const STALLED = 1 << 5;
     }
 }
 
@@ -54,6 +64,8 @@ pub struct Report {
     pub version: u64,
     /// From a replica, the version of its primary's moves that it has saved.
     pub copied_version: u64,
+    /// From a replica, the offset after which its data has not changed.
+    pub last_write: u64,
     pub moves: Vec<Move>,
 }
 
@@ -61,12 +73,13 @@ impl Cluster {
     pub(super) fn report_for(&self, receiver: Id) -> Report {
         let is_my_replica = self.nodes[&receiver].primary == Some(self.myself);
         let is_told = |run: &&Move| is_my_replica || run.stage == Stage::Given && run.peer == receiver;
-        let (mut status, mut moves) = (Status::empty(), Vec::new());
+        let (mut status, mut moves) = (self.status(), Vec::new());
         if self.me().is(Flags::PRIMARY) {
             status.set(Status::ALL_MOVES, is_my_replica);
             moves.extend(self.moves.told.iter().filter(is_told));
         }
-        Report { status, version: self.moves.version, copied_version: self.moves.copied_version, moves }
+        let (version, copied_version) = (self.moves.version, self.moves.copied_version);
+        Report { status, version, copied_version, last_write: self.replication.data_offset.unwrap_or(0), moves }
     }
 
     /// Whether a later heartbeat has come on the other link. After a while, a lower version is that of a new process.
@@ -81,7 +94,9 @@ impl Cluster {
 
     pub(super) fn on_report(&mut self, header: &Header, report: &Report) {
         let (sender, is_my_replica) = (header.sender, header.primary == Some(self.myself));
-        self.nodes[&sender].copied_version = if is_my_replica { report.copied_version } else { 0 };
+        let node = &mut self.nodes[&sender];
+        node.copied_version = if is_my_replica { report.copied_version } else { 0 };
+        (node.status, node.last_write) = (Some(report.status), report.last_write);
         if header.primary.is_some() {
             return;
         }

@@ -1,4 +1,4 @@
-//! Random partitions, crashes, freezes, failovers and moving slots, and then healing.
+//! Random partitions, crashes, freezes, old files, hanging disks, failovers and moving slots, and then healing.
 //!
 //! All the while, the world checks that no node votes twice in an epoch and that no epoch has two winners. After
 //! healing, each slot must have an owner without anybody's help.
@@ -34,7 +34,7 @@ impl Chaos {
     fn strike(&mut self) {
         let (node, other) = (self.any_node(), self.any_node());
         let world = &mut self.world;
-        match (world.net.rng.u8(..16), world.net.is_up(node)) {
+        match (world.net.rng.u8(..18), world.net.is_up(node)) {
             (_, false) => world.restart(node),
             (0 | 1, _) => world.net.crash(node),
             (2, _) => world.net.power_off(node),
@@ -51,6 +51,11 @@ impl Chaos {
                 (world.net.delay_ms, world.net.loss) = (0..=world.net.rng.u64(2..400), world.net.rng.f64() / 50.0)
             }
             (10..=12, _) => self.heal(),
+            (13, _) => {
+                let offset = world.net.rng.u64(..=world.servers[node].offset);
+                world.restart_from(node, offset);
+            }
+            (14, _) => world.servers[node].stalled_at = Some(world.net.now_ms()),
             _ => self.move_slot(),
         }
     }
@@ -90,6 +95,7 @@ impl Chaos {
         let world = &mut self.world;
         (world.net.delay_ms, world.net.loss) = (0..=2, 0.0);
         world.net.heal();
+        world.servers.iter_mut().for_each(|server| server.stalled_at = None);
         for node in world.net.nodes() {
             if world.net.is_up(node) { world.net.resume(node) } else { world.restart(node) }
         }

@@ -3,6 +3,7 @@
 mod chaos;
 mod formats;
 mod moves;
+mod resignation;
 mod scenarios;
 mod strangers;
 mod traffic;

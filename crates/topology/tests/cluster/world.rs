@@ -40,6 +40,11 @@ pub struct Server {
     pub offset: u64,
     /// Its offset when it last stopped or began to follow.
     pub offset_at_role_change: u64,
+    /// Whether the data has come from a primary, or gone to a replica.
+    pub is_shared: bool,
+    /// Since when its disk has been hanging.
+    pub stalled_at: Option<u64>,
+    pub is_disk_failing: bool,
     pub access: Access,
     /// All that it has sent, while this is set.
     pub recording: Option<Vec<(LinkId, Arc<Vec<u8>>)>>,
@@ -156,6 +161,10 @@ impl World {
             offset: server.offset,
             data_age_ms: synced_at.map(|then| now - then),
             is_linked: synced_at.is_some(),
+            data_offset: server.is_shared.then_some(server.offset),
+            disk_wait_ms: server.stalled_at.map_or(0, |then| now - then),
+            is_disk_failing: server.is_disk_failing,
+            ..Replication::default()
         };
         server.cluster.observe(self.net.clock_ms(node), replication);
         server.cluster.set_access(server.access.clone());
@@ -243,14 +252,15 @@ impl World {
         server.dropped.add_all(&server.cluster.take_lost_slots());
         if server.cluster.pause() {
             self.tell(node, Cluster::paused);
-        } else if server.cluster.is_up() && server.cluster.me().serves() {
+        } else if server.cluster.is_up() && server.cluster.me().serves() && server.stalled_at.is_none() {
             server.offset += 1;
         }
         let is_reached = |&source: &NodeId| self.net.is_up(source) && !self.net.is_blocked(source, node);
         if let Some(source) = primary.and_then(|id| self.node_with(id)).filter(is_reached) {
             let Server { following, offset, .. } = self.servers[source];
             // Replication is asynchronous, so a replica is behind more often than not.
-            if following.is_none() && self.net.rng.u8(..3) == 0 {
+            if following.is_none() && !self[source].withholds_data() && self.net.rng.u8(..3) == 0 {
+                [source, node].into_iter().for_each(|node| self.servers[node].is_shared = true);
                 (self.servers[node].offset, self.servers[node].synced_at) = (offset, Some(self.net.now_ms()));
             }
         }
@@ -263,10 +273,19 @@ impl World {
         let (settings, seed) = (old.cluster.settings().clone(), self.net.rng.u64(..));
         let restored = Cluster::restore(text.as_bytes(), settings, seed, self.net.clock_ms(node));
         let cluster = restored.unwrap_or_else(|error| panic!("seed {}: {error}\n{text}", self.seed));
-        self.servers[node] = Server { offset: old.offset, access: old.access.clone(), ..Server::new(cluster) };
+        let (offset, is_shared, access) = (old.offset, old.is_shared, old.access.clone());
+        let occupied = if offset > 0 { cluster.head_of(cluster.me()).slots.clone() } else { SlotSet::default() };
+        self.servers[node] = Server { offset, is_shared, access, ..Server::new(cluster) };
         self.net.restart(node);
         self.net.wake(node, 0, 0);
-        self.tell(node, |_| ());
+        self.tell(node, |cluster| cluster.adopt_keys(&occupied));
+    }
+
+    /// Kills a node and starts it at once, with the data that it had at an earlier offset. At 0 it has none.
+    pub fn restart_from(&mut self, node: NodeId, offset: u64) {
+        self.net.crash(node);
+        (self.servers[node].offset, self.servers[node].is_shared) = (offset, offset > 0);
+        self.restart(node);
     }
 
     /// Runs until a condition holds, and returns how long that took.
@@ -338,6 +357,9 @@ impl Server {
             cluster,
             offset: 0,
             offset_at_role_change: 0,
+            is_shared: false,
+            stalled_at: None,
+            is_disk_failing: false,
             access: Access::default(),
             recording: None,
             bytes_sent: 0,
