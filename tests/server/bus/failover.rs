@@ -84,7 +84,13 @@ fn a_replica_can_be_promoted_without_a_vote_or_reset() {
 #[test]
 fn a_replica_of_an_older_history_does_not_take_over_by_hand() {
     let mut cluster = cluster(1, 1);
+    cluster[0].client().check("SET saved v", "+OK");
+    cluster[0].client().check("SAVE", "+OK");
     cluster[0].client().check(&format!("SET {KEY} {}", "old".repeat(1000)), "+OK");
+    cluster[1].client().check("CONFIG SET cluster-replica-no-failover yes", "+OK");
+    cluster.wait_until("that is saved", || {
+        std::fs::read_to_string(cluster[0].dir().join("nodes.conf")).unwrap().contains("nofailover")
+    });
     cluster.await_replicas();
     // The password keeps it from syncing again.
     cluster[1].client().check("CONFIG SET masterauth wrong cluster-manual-failover-timeout 1000", "+OK");

@@ -1,9 +1,11 @@
 //! Clusters of real processes: what their nodes tell each other over the bus, and what they keep in `nodes.conf`.
 
+mod disk;
 mod failover;
 mod files;
 mod links;
 mod moves;
+mod rebirth;
 mod slots;
 mod strangers;
 
