@@ -64,7 +64,9 @@ fn the_files_of_every_version_load() {
     if env::var_os("RUDDLE_WRITE_FIXTURES").is_some() {
         write_fixtures();
     }
-    let fixtures = names_in(Path::new(FIXTURES));
+    let mut fixtures = names_in(Path::new(FIXTURES));
+    // The state machine's tests read those.
+    fixtures.retain(|name| name != "cluster");
     assert!(fixtures.len() >= 3);
     for name in fixtures {
         let home = Home::new();

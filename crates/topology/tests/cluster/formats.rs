@@ -97,3 +97,23 @@ fn a_sender_cannot_have_both_roles() {
     packet.header.flags |= Flags::PRIMARY | Flags::REPLICA;
     assert!(Packet::decode(&packet.encode(false), false).is_err());
 }
+
+#[test]
+fn the_nodes_conf_of_every_version_opens_whole() {
+    // Times and the state of links are not kept.
+    let kept = |text: &str| -> Vec<String> {
+        let of_node = |words: Vec<&str>| [&words[..4], &words[6..7], &words[8..]].concat().join(" ");
+        let of_line =
+            |line: &str| if line.starts_with("vars") { line.into() } else { of_node(line.split(' ').collect()) };
+        text.lines().map(of_line).collect()
+    };
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/cluster");
+    let files: Vec<_> = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(files.len() >= 2);
+    for path in files {
+        let text = std::fs::read_to_string(&path).unwrap();
+        // All were written by the node on port 11101.
+        let cluster = Cluster::restore(text.as_bytes(), settings(4101, 2000), 1, 0).unwrap();
+        assert_eq!(kept(&cluster.nodes_conf()), kept(&text), "{path:?}");
+    }
+}
