@@ -43,7 +43,7 @@ fuzz_target!(|input: &[u8]| {
     let payload = Payload::without_checksum(&bytes).unwrap();
     _ = payload.libraries();
     let Ok(entry) = payload.entry(b"k", &Limits::default()) else { return };
-    let dumped = rdb::dump(&entry, WriteOptions { dialect, compress: true });
+    let dumped = rdb::dump(&entry, WriteOptions { dialect, compress: true, ..WriteOptions::default() });
     assert_eq!(Payload::verify(&dumped).unwrap().entry(b"k", &Limits::default()).unwrap().kind(), entry.kind());
 
     let engine = engine::start(engine::settings(choices & 2 == 2), Arc::default());

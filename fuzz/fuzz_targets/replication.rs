@@ -3,7 +3,7 @@
 
 use libfuzzer_sys::fuzz_target;
 use ruddle_resp::Reply;
-use ruddle_topology::replication::{Agreement, Flavor, Handshake, Introduction, Screen};
+use ruddle_topology::replication::{Agreement, Handshake, Introduction, Screen, Verdict};
 
 fn agree(wire: &[u8], step: usize) -> Option<(Agreement, &[u8])> {
     let mut output = Reply::default();
@@ -30,5 +30,8 @@ fuzz_target!(|data: &[u8]| {
         }
         assert!(all.starts_with(&file));
     }
-    assert!(Screen::new(Flavor::Valkey).pass(wire).unwrap_or(0) <= wire.len());
+    let (mut output, judge) = (Vec::new(), |args: &[&[u8]]| Verdict::SendWithout(1..args.len()));
+    if let Ok(len) = Screen::default().pass(wire, &mut output, judge) {
+        assert_eq!(output.len(), len);
+    }
 });

@@ -87,3 +87,29 @@ fn a_silent_or_foreign_target_loses_nothing_and_holds_up_only_its_keys() {
     here.check("MIGRATE 127.0.0.1 no-port k 0 50", "-IOERR error or timeout connecting to the client");
     here.check("GET k", r#""v""#);
 }
+
+#[test]
+fn a_target_that_cannot_read_a_payload_is_offered_older_ones() {
+    let (source, listener) = (start(&[]), TcpListener::bind("127.0.0.1:0").unwrap());
+    let port = listener.local_addr().unwrap().port().to_string();
+    let mut here = source.client();
+    ruddle_testkit::dataset::fill(&mut here, "XGROUP CREATE s g 0 MKSTREAM\nXGROUP CREATECONSUMER s g idle");
+    here.send(&["MIGRATE", "127.0.0.1", &port, "s", "0", "20000"]).unwrap();
+    let (mut link, mut decoder) = (listener.accept().unwrap().0, ruddle_resp::value::Decoder::default());
+    let refusal = "-ERR DUMP payload version or checksum are wrong\r\n";
+    for (version, answer) in [(11, refusal), (10, refusal), (9, "+OK\r\n")] {
+        let request = loop {
+            if let Some(request) = decoder.decode().unwrap() {
+                break request;
+            }
+            let mut byte = [0];
+            link.read_exact(&mut byte).unwrap();
+            decoder.feed(&byte);
+        };
+        let payload = request.as_items().unwrap()[3].as_bytes().unwrap();
+        assert_eq!(payload[payload.len() - 10], version);
+        link.write_all(answer.as_bytes()).unwrap();
+    }
+    assert_eq!(here.receive().unwrap(), Value::simple("OK"));
+    here.check("EXISTS s", "0");
+}

@@ -68,7 +68,7 @@ impl<'a> Operand<'a> {
         Ok(Self { source: source.ok_or(Error::WRONG_TYPE)?, weight: 1.0 })
     }
 
-    fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         match self.source {
             Source::Missing => 0,
             Source::Set(set) => set.len(),

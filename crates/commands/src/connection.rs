@@ -14,10 +14,13 @@ pub fn commands() -> Vec<Spec> {
     let opening = anytime | NOSCRIPT | NO_AUTH | ALLOW_BUSY;
     vec![
         Spec::new("ping", -1, FAST | SUBSCRIBER, ping)
+            .peers(Peers::ALL)
             .tips("request_policy:all_shards response_policy:all_succeeded")
             .doc("1.0.0", "[message]", "Answers PONG, or the message."),
         Spec::new("echo", 2, anytime, echo).doc("1.0.0", "message", "Answers the message."),
-        Spec::new("select", 2, anytime, select).doc("1.0.0", "index", "Chooses the database for later commands."),
+        Spec::new("select", 2, anytime, select)
+            .peers_by(Peers::ALL, |args, replica| crate::database::for_peer(&args[1..], replica))
+            .doc("1.0.0", "index", "Chooses the database for later commands."),
         Spec::new("auth", -2, opening, auth).doc("1.0.0", "[username] password", "Authenticates the connection."),
         Spec::new("hello", -1, opening, hello).doc(
             "6.0.0",

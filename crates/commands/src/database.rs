@@ -7,6 +7,7 @@ use crate::prelude::*;
 pub fn commands() -> Vec<Spec> {
     let flush = |name, handler| {
         Spec::new(name, -1, WRITE | WIDE, handler)
+            .peers(Peers::ALL)
             .acl(Acl::KEYSPACE | Acl::DANGEROUS)
             .tips("request_policy:all_shards response_policy:all_succeeded")
     };
@@ -17,11 +18,10 @@ pub fn commands() -> Vec<Spec> {
             .doc("1.0.0", "", "Counts the keys of the selected database."),
         flush("flushdb", flushdb).doc("1.0.0", "[<ASYNC|SYNC>]", "Deletes all keys of the selected database."),
         flush("flushall", flushall).doc("1.0.0", "[<ASYNC|SYNC>]", "Deletes all keys of all databases."),
-        Spec::new("swapdb", 3, WRITE | FAST | WIDE, swapdb).acl(Acl::KEYSPACE | Acl::DANGEROUS).doc(
-            "4.0.0",
-            "index1 index2",
-            "Exchanges the contents of two databases.",
-        ),
+        Spec::new("swapdb", 3, WRITE | FAST | WIDE, swapdb)
+            .peers_by(Peers::ALL, |args, replica| for_peer(&args[1..], replica))
+            .acl(Acl::KEYSPACE | Acl::DANGEROUS)
+            .doc("4.0.0", "index1 index2", "Exchanges the contents of two databases."),
     ]
 }
 
@@ -31,6 +31,12 @@ fn db_number(argument: &[u8]) -> Result<i64> {
 
 pub fn db_argument(cx: &Context, argument: &[u8]) -> Result<DbIndex> {
     cx.engine.keyspace.db(db_number(argument)?).ok_or(Error::NO_SUCH_DB)
+}
+
+/// A replica can apply a command that names these databases only if it has them.
+pub fn for_peer(indexes: Args, replica: Identity) -> Verdict {
+    let mut indexes = indexes.iter().map(|index| ruddle_text::parse_u64(index));
+    Verdict::send_if(indexes.all(|index| index.is_some_and(|index| replica.has_database(index))))
 }
 
 fn dbsize(cx: &mut Context, _: Args) -> Result {

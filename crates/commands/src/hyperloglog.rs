@@ -20,22 +20,22 @@ impl From<Invalid> for Error {
 pub fn commands() -> Vec<Spec> {
     let grow = WRITE | DENYOOM;
     vec![
-        Spec::new("pfadd", -2, grow | FAST, pfadd).key(1, RW | INSERT).doc(
+        Spec::new("pfadd", -2, grow | FAST, pfadd).peers(Peers::ALL).key(1, RW | INSERT).doc(
             "2.8.9",
             "key [element ...]",
             "Adds elements to a HyperLogLog.",
         ),
-        Spec::new("pfcount", -2, READONLY, pfcount).keys(1, -1, 1, RW | ACCESS).doc(
+        Spec::new("pfcount", -2, READONLY, pfcount).peers(Peers::ALL).keys(1, -1, 1, RW | ACCESS).doc(
             "2.8.9",
             "key ...",
             "Estimates how many distinct elements some HyperLogLogs have seen between them.",
         ),
-        Spec::new("pfmerge", -2, grow, pfmerge).key(1, RW | ACCESS | INSERT).keys(2, -1, 1, RO | ACCESS).doc(
-            "2.8.9",
-            "destkey [sourcekey ...]",
-            "Adds to one HyperLogLog all that others have seen.",
-        ),
-        Spec::new("pfdebug", 3, grow | ADMIN, pfdebug).key(2, RW | ACCESS).doc(
+        Spec::new("pfmerge", -2, grow, pfmerge)
+            .peers(Peers::ALL)
+            .key(1, RW | ACCESS | INSERT)
+            .keys(2, -1, 1, RO | ACCESS)
+            .doc("2.8.9", "destkey [sourcekey ...]", "Adds to one HyperLogLog all that others have seen."),
+        Spec::new("pfdebug", 3, grow | ADMIN, pfdebug).peers(Peers::ALL).key(2, RW | ACCESS).doc(
             "2.8.9",
             "subcommand key",
             "Shows the inside of a HyperLogLog: ENCODING, DECODE, GETREG or TODENSE.",

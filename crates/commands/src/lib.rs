@@ -53,6 +53,7 @@ pub const REDIS_VERSION: &str = "8.8.0";
 /// What a family of commands needs.
 mod prelude {
     pub use ruddle_keyspace::Event;
+    pub use ruddle_topology::replication::{Identity, Peers, Verdict};
 
     pub use crate::args::{Arg, Args, Options};
     pub use crate::engine::Context;

@@ -14,6 +14,9 @@ use crate::prelude::*;
 use crate::sorted_set::Order;
 use crate::table::keys::{Begin, Find};
 
+/// The most elements in one logged `RPUSH`.
+const LOGGED_BATCH: usize = 512;
+
 pub fn commands() -> Vec<Spec> {
     let one = Find::Range { last: 0, step: 1, limit: 0 };
     let row = |name, flags, handler| {
@@ -26,6 +29,7 @@ pub fn commands() -> Vec<Spec> {
     vec![
         row("sort", WRITE | DENYOOM, |cx, args| sort(cx, args[1], &Request::permitted(cx, args, WRITE)?))
             .key_spec(Begin::Unknown, one, OW | UPDATE)
+            .peers(Peers::redis(8, 8))
             .find_keys(source_and_destination)
             .doc(
                 "1.0.0",
@@ -217,7 +221,7 @@ impl<'a> Request<'a> {
             if order == Order::Ascending { members.collect() } else { members.rev().collect() }
         } else {
             let members = Set::of(source).ok_or(Error::WRONG_TYPE)?.iter();
-            // A set has no order of its own, and what is stored or scripted must come out the same on a replica.
+            // A set has no order of its own, and Redis sorts one that is stored or scripted.
             if unsorted && (self.store.is_some() || cx.caller == Caller::Script) {
                 return Ok(self.arrange(members.map(|member| ((), member)).collect()));
             }
@@ -244,6 +248,19 @@ fn sort(cx: &mut Context, key: &[u8], request: &Request) -> Result {
     // The destination may be the source, which is then freed by the keyspace, off this thread.
     drop(source);
     cx.reply.count(list.len());
+    let (logged, writes) = (cx.db.is_logging().then(|| list.clone()), cx.db.writes());
     cx.db.put(list, Event::list("sortstore"));
+    if let Some(list) = logged.filter(|_| cx.db.writes() != writes) {
+        log_contents(&mut cx.db, destination, &list);
+    }
     Ok(())
+}
+
+/// Peers break ties in other ways and read other numbers, so the result is logged.
+fn log_contents(db: &mut Txn, key: &[u8], list: &List) {
+    db.log_as(&[b"DEL", key]);
+    let mut elements = list.iter();
+    for _ in 0..list.len().div_ceil(LOGGED_BATCH) {
+        db.log_as(&[b"RPUSH", key].into_iter().chain(elements.by_ref().take(LOGGED_BATCH)).collect::<Vec<_>>());
+    }
 }

@@ -12,8 +12,12 @@ use crate::prelude::*;
 pub fn commands() -> Vec<Spec> {
     let control = NOSCRIPT | LOADING | STALE | FAST | ALLOW_BUSY;
     vec![
-        Spec::new("multi", 1, control | UNQUEUED, multi).doc("1.2.0", "", "Starts queueing commands for EXEC."),
-        Spec::new("exec", 1, NOSCRIPT | LOADING | STALE | SKIP_SLOWLOG | UNQUEUED, exec).doc(
+        Spec::new("multi", 1, control | UNQUEUED, multi).peers(Peers::ALL).doc(
+            "1.2.0",
+            "",
+            "Starts queueing commands for EXEC.",
+        ),
+        Spec::new("exec", 1, NOSCRIPT | LOADING | STALE | SKIP_SLOWLOG | UNQUEUED, exec).peers(Peers::ALL).doc(
             "1.2.0",
             "",
             "Runs the queued commands as one step, unless a watched key has changed.",

@@ -30,8 +30,8 @@ pub use slot_metrics::SlotMetrics;
 pub use table::{Dormant, Settings};
 pub use values::{
     AppendFsync, BindAddress, ByteShare, ChannelDefault, ClientAuth, DisklessLoad, EndpointType, EvictionPolicy,
-    LogLevel, OutputLimit, OutputLimits, Permission, Primary, RdbDialect, Repeated, SaveBehavior, SaveRule,
-    ShutdownFlags, Supervised, SyslogFacility, parse_host,
+    LogLevel, OutputLimit, OutputLimits, Permission, Primary, RdbDialect, RedisRelease, Repeated, SaveBehavior,
+    SaveRule, ShutdownFlags, Supervised, SyslogFacility, parse_host,
 };
 
 /// One argument of a directive, with its quotes and escapes resolved.

@@ -254,7 +254,20 @@ choice! {
 }
 
 choice! {
-    RdbDialect { Redis = "redis", Valkey = "valkey" }
+    RdbDialect {
+        Redis = "redis",
+        Valkey = "valkey",
+        Redis62 = "redis-6.2",
+        Redis70 = "redis-7.0",
+        Redis72 = "redis-7.2",
+        Redis74 = "redis-7.4",
+        Redis86 = "redis-8.6"
+    }
+}
+
+choice! {
+    /// The releases of Redis that differ in what Ruddle may send them.
+    RedisRelease { V62 = "6.2", V70 = "7.0", V72 = "7.2", V74 = "7.4", V82 = "8.2", V86 = "8.6", V88 = "8.8" }
 }
 
 /// The options of `SHUTDOWN`.

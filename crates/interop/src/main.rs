@@ -6,6 +6,7 @@ mod cluster;
 mod command_table;
 mod dashboard;
 mod differential;
+mod followers;
 mod java;
 mod persistence;
 mod programs;
@@ -24,7 +25,7 @@ use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};
 use ruddle_testkit::transcript::{self, Report, Target};
 
-use programs::{Programs, REDIS, VALKEY};
+use programs::{ALL_PEERS, Programs, REDIS, VALKEY};
 
 #[derive(Parser)]
 #[command(about)]
@@ -53,6 +54,8 @@ enum Check {
     Persistence(persistence::Options),
     /// Have Ruddle follow Redis and Valkey, and them follow Ruddle
     Replication(replication::Options),
+    /// Have every release of Redis from 6.2 on, and Valkey, follow Ruddle and take its files and keys
+    Followers(followers::Options),
     /// Compare the arity, flags, keys and categories of every command with those of Redis
     CommandTable,
     /// Run redis-cli, redis-benchmark and redis-py against Ruddle
@@ -94,6 +97,7 @@ fn run_all(programs: &Programs) -> Result<()> {
         ("differential", Check::Differential(differential::Options::default())),
         ("persistence", Check::Persistence(persistence::Options::default())),
         ("replication", Check::Replication(replication::Options::default())),
+        ("followers", Check::Followers(followers::Options::default())),
         ("command table", Check::CommandTable),
         ("clients", Check::Clients),
         ("recipes", Check::Recipes),
@@ -125,8 +129,7 @@ fn run(check: &Check, programs: &Programs) -> Result<()> {
     let files = |names: &[String]| transcript::files(&programs::repository().join("tests/transcripts"), names);
     match check {
         Check::Peers => {
-            REDIS.server()?;
-            VALKEY.server()?;
+            ALL_PEERS.iter().try_for_each(|peer| peer.server().map(drop))?;
             println!("{}", programs::peers_folder().display());
             Ok(())
         }
@@ -137,6 +140,7 @@ fn run(check: &Check, programs: &Programs) -> Result<()> {
             persistence::run(options, programs.ruddle()?, &REDIS.server()?, &VALKEY.server()?)
         }
         Check::Replication(options) => replication::run(options, programs.ruddle()?),
+        Check::Followers(options) => followers::run(options, programs.ruddle()?),
         Check::CommandTable => command_table::run(programs.ruddle()?, &REDIS.server()?),
         Check::Cluster => cluster::run(programs.ruddle()?),
         Check::Recipes => recipes::run(programs.ruddle()?),

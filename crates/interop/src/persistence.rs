@@ -8,7 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Parser;
-use ruddle_testkit::dataset::{self, COMMON, Contents, EXPIRING_FIELDS, NEW_STREAMS};
+use ruddle_testkit::dataset::{self, COMMON, Contents, DISPUTED_SIZE, EXPIRING_FIELDS, NEW_STREAMS};
 use ruddle_testkit::{Client, Server, Value, poll};
 use tempfile::TempDir;
 
@@ -65,10 +65,10 @@ pub fn run(options: &Options, ruddle: &Path, redis: &Path, valkey: &Path) -> Res
 
     for (scripts, writer, readers, media) in [
         (&[COMMON][..], ruddle, &[ruddle, redis, valkey][..], ALL),
-        (&[COMMON, EXPIRING_FIELDS, NEW_STREAMS], ruddle, &[ruddle, redis], ALL),
-        (&[COMMON, EXPIRING_FIELDS], for_valkey, &[ruddle, valkey], SNAPSHOTS),
-        (&[COMMON, EXPIRING_FIELDS, NEW_STREAMS], redis, &[ruddle], ALL),
-        (&[COMMON, EXPIRING_FIELDS], valkey, &[ruddle], ALL),
+        (&[COMMON, EXPIRING_FIELDS, NEW_STREAMS, DISPUTED_SIZE], ruddle, &[ruddle, redis], ALL),
+        (&[COMMON, EXPIRING_FIELDS, DISPUTED_SIZE], for_valkey, &[ruddle, valkey], SNAPSHOTS),
+        (&[COMMON, EXPIRING_FIELDS, NEW_STREAMS, DISPUTED_SIZE], redis, &[ruddle], ALL),
+        (&[COMMON, EXPIRING_FIELDS, DISPUTED_SIZE], valkey, &[ruddle], ALL),
     ] {
         let fill = |client: &mut Client| scripts.iter().for_each(|script| dataset::fill(client, script));
         hand_over(writer, "", &fill, readers, media).context("with the fixed data")?;

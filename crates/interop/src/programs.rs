@@ -7,8 +7,13 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-pub const REDIS: Peer = Peer { name: "redis", version: "8.8.0" };
-pub const VALKEY: Peer = Peer { name: "valkey", version: "9.1.0" };
+pub const REDIS: Peer = Peer { name: "redis", version: "8.8.0", folder: "redis" };
+pub const VALKEY: Peer = Peer { name: "valkey", version: "9.1.0", folder: "valkey" };
+pub const REDIS_6_2: Peer = Peer { name: "redis", version: "6.2.6", folder: "redis-6.2" };
+pub const REDIS_7_0: Peer = Peer { name: "redis", version: "7.0.12", folder: "redis-7.0" };
+pub const REDIS_7_2: Peer = Peer { name: "redis", version: "7.2.11", folder: "redis-7.2" };
+pub const REDIS_7_4: Peer = Peer { name: "redis", version: "7.4.7", folder: "redis-7.4" };
+pub const ALL_PEERS: [Peer; 6] = [REDIS_6_2, REDIS_7_0, REDIS_7_2, REDIS_7_4, REDIS, VALKEY];
 const REDIS_PY_VERSION: &str = "8.2.1";
 
 pub fn repository() -> &'static Path {
@@ -44,20 +49,28 @@ impl Programs {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Peer {
     name: &'static str,
     version: &'static str,
+    folder: &'static str,
 }
 
 impl Peer {
+    /// As Ruddle's `INFO` names it: `Redis 7.2`.
+    pub fn title(&self) -> String {
+        let release = self.version.rsplit_once('.').map_or(self.version, |(release, _)| release);
+        format!("{}{} {release}", self.name[..1].to_uppercase(), &self.name[1..])
+    }
+
     pub fn server(&self) -> Result<PathBuf> {
         self.program("server")
     }
 
     /// The path of `redis-cli` for `cli`, and so on.
     pub fn program(&self, tool: &str) -> Result<PathBuf> {
-        let Self { name, version } = self;
-        let prefix = peers_folder().join(name);
+        let Self { name, version, folder } = self;
+        let prefix = peers_folder().join(folder);
         let server = prefix.join(format!("bin/{name}-server"));
         if !server.exists() {
             eprintln!("installing {name} {version} into {}", prefix.display());

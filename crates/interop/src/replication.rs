@@ -12,6 +12,7 @@ use ruddle_testkit::dataset::{self, COMMON, Contents, EXPIRING_FIELDS, NEW_STREA
 use ruddle_testkit::{Server, poll};
 
 use crate::differential::random_rounds;
+use crate::followers::is_only_for_redis_8;
 use crate::programs::{REDIS, VALKEY, output};
 
 const SETTINGS: &str = "--repl-diskless-sync-delay 0 --repl-backlog-size 16mb --appendonly yes --appendfsync everysec";
@@ -77,11 +78,11 @@ fn pair(options: &Options, first: Program<'_>, second: Program<'_>) -> Result<()
         client.check("FLUSHALL", "+OK");
         // Redis and Ruddle cap this count at the entries that were added, and Valkey does not.
         let is_comparable = |words: &&Vec<Vec<u8>>| first.0 != "Valkey" || !words.iter().any(|it| it == b"ENTRIESREAD");
-        requests.iter().filter(is_comparable).for_each(|words| _ = client.call(words));
+        let is_known = |words: &&Vec<Vec<u8>>| second.0 != "Valkey" || !is_only_for_redis_8(words);
+        requests.iter().filter(is_comparable).filter(is_known).for_each(|words| _ = client.call(words));
         match (compare(&primary, &replica), &witness) {
             (Err(_), Some(witness)) => match_witness(&primary, &replica, witness, &follow),
-            // Only a command that Valkey lacks may cost a full sync.
-            (Ok(()), _) if second.0 != "Valkey" && count(&primary, "sync_full")? != full_syncs => {
+            (Ok(()), _) if count(&primary, "sync_full")? != full_syncs => {
                 Err(anyhow!("the link broke:\n{}\n{}", primary.log(), replica.log()))
             }
             (outcome, _) => outcome,
@@ -117,11 +118,11 @@ fn match_witness(primary: &Server, replica: &Server, witness: &Server, follow: &
     await_step(primary, replica)
 }
 
-fn count(server: &Server, field: &str) -> Result<u64> {
+pub fn count(server: &Server, field: &str) -> Result<u64> {
     Ok(server.client().info(field).with_context(|| format!("INFO has no {field}"))?.parse()?)
 }
 
-fn await_step(primary: &Server, replica: &Server) -> Result<()> {
+pub fn await_step(primary: &Server, replica: &Server) -> Result<()> {
     let (mut ahead, mut behind) = (primary.client(), replica.client());
     let is_in_step = || {
         let is_up = behind.info("master_link_status").is_some_and(|status| status == "up");

@@ -27,6 +27,8 @@ pub struct Census {
     pub keys: i64,
     pub with_deadline: i64,
     pub with_field_deadline: i64,
+    /// Those of a type that no other server can load.
+    pub of_own_type: i64,
     /// In whole seconds, each capped, so that a billion deadlines fit.
     deadline_sum: i64,
 }
@@ -39,6 +41,7 @@ impl Census {
             keys: 1,
             with_deadline: deadline.is_some().into(),
             with_field_deadline: entry.field_deadline().is_some().into(),
+            of_own_type: (entry.kind() == ruddle_types::Kind::Bloom).into(),
             deadline_sum: deadline.map_or(0, |deadline| (deadline.0.clamp(0, 1 << 43) + 500) / 1000),
         }
     }
@@ -50,13 +53,13 @@ impl Census {
     }
 
     #[inline]
-    fn fields(self) -> [i64; 4] {
-        [self.keys, self.with_deadline, self.with_field_deadline, self.deadline_sum]
+    fn fields(self) -> [i64; 5] {
+        [self.keys, self.with_deadline, self.with_field_deadline, self.of_own_type, self.deadline_sum]
     }
 
     #[inline]
-    fn from_fields([keys, with_deadline, with_field_deadline, deadline_sum]: [i64; 4]) -> Self {
-        Self { keys, with_deadline, with_field_deadline, deadline_sum }
+    fn from_fields([keys, with_deadline, with_field_deadline, of_own_type, deadline_sum]: [i64; 5]) -> Self {
+        Self { keys, with_deadline, with_field_deadline, of_own_type, deadline_sum }
     }
 }
 
@@ -112,7 +115,7 @@ pub(crate) struct ThreadCounters {
 
 #[derive(Default)]
 #[repr(align(64))]
-struct CensusCounters([Counter; 4]);
+struct CensusCounters([Counter; 5]);
 
 impl ThreadCounters {
     pub fn new(databases: usize) -> Self {

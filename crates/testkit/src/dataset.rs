@@ -32,7 +32,7 @@ HSET large-hash ${1..600: f$i v$i} long ${100*v}
 PEXPIREAT large-hash 4102444800001
 XADD stream 1-1 a 1 b 2
 XADD stream 1-2 a 3 b 4
-XADD stream 5-0 other ${16378*s}
+XADD stream 5-0 other ${16377*s}
 XADD stream 6-0 a 5 b 6
 XGROUP CREATE stream readers 0
 XGROUP CREATE stream late $
@@ -56,6 +56,9 @@ HSET large-expiring ${1..600: f$i v$i}
 HPEXPIREAT large-expiring 4102444800003 FIELDS 300 ${1..300: f$i}
 HPEXPIREAT large-expiring 5102444800000 FIELDS 1 f7
 ";
+
+/// A length that Redis 8.8 and Valkey 9.1 pack in another way than the releases before them.
+pub const DISPUTED_SIZE: &str = "XADD disputed 1-1 long ${16378*s} next field";
 
 /// What only Redis 8.8 has.
 pub const NEW_STREAMS: &str = "
@@ -127,6 +130,14 @@ impl Contents {
         let libraries = only(client.run("FUNCTION LIST WITHCODE"), "library_code");
         contents.insert("the libraries".into(), sorted(libraries));
         Self(contents)
+    }
+
+    /// Leaves out what Redis 6.2 does not note about a stream.
+    pub fn without_stream_counts(self) -> Self {
+        let kept = "length last-generated-id entries groups name last-delivered-id pending consumers";
+        // Of all values, only that of a stream is a map.
+        let reduce = |value| if matches!(value, Value::Map(_)) { only(value, kept) } else { value };
+        Self(self.0.into_iter().map(|(name, value)| (name, reduce(value))).collect())
     }
 
     /// Describes the first thing in which `other` differs.

@@ -24,10 +24,17 @@ fn the_version_is_the_oldest_that_holds_the_data() {
     let server = home.start("");
     let mut client = server.client();
     for (command, header) in [
-        ("HSET h f v", "REDIS0011"),
+        ("HSET h f v", "REDIS0009"),
         ("HEXPIRE h 1000 FIELDS 1 f", "REDIS0012"),
         ("CONFIG SET rdb-dialect valkey", "VALKEY080"),
-        ("HPERSIST h FIELDS 1 f", "REDIS0011"),
+        ("HPERSIST h FIELDS 1 f", "REDIS0009"),
+        ("XADD s 1-1 f v", "REDIS0009"),
+        ("XADD s MAXLEN 1 1-2 f v", "REDIS0010"),
+        ("XGROUP CREATE s g 0", "REDIS0010"),
+        ("XGROUP CREATECONSUMER s g idle", "REDIS0011"),
+        ("CONFIG SET rdb-dialect redis-7.0", "REDIS0010"),
+        ("CONFIG SET rdb-dialect redis-6.2", "REDIS0009"),
+        ("HEXPIRE h 1000 FIELDS 1 f", "REDIS0012"),
     ] {
         client.run(command);
         client.check("DEBUG RELOAD", "+OK");

@@ -4,6 +4,7 @@ mod failover;
 mod identical;
 mod link;
 mod mock;
+mod peers;
 mod rebirth;
 mod replica;
 mod resync;

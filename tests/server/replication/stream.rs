@@ -8,7 +8,7 @@ const QUIET: &str = "--repl-ping-replica-period 1000";
 #[test]
 fn the_stream_has_effects_and_messages_and_the_aof_only_effects() {
     let primary = start(&format!("{QUIET} --appendonly yes"));
-    let mut wire = Wire::replica_of(&primary, "capa psync2");
+    let mut wire = Wire::replica_of(&primary, "capa psync2 capa ruddle");
     run(&primary, "GET a ; SET a 1 EXAT 4102444800 ; PUBLISH news one ; MULTI ; SPUBLISH news two ; INCR n ; EXEC");
     wire.expect("SELECT 0 ; SET a 1 PXAT 4102444800000 ; PUBLISH news one ; MULTI ; SPUBLISH news two ; INCR n ; EXEC");
     let script = "for _, to in ipairs{'AOF', 'REPLICA', 'NONE', 'ALL'} do \
@@ -20,25 +20,6 @@ fn the_stream_has_effects_and_messages_and_the_aof_only_effects() {
     primary.client().check("MGET AOF REPLICA NONE ALL n", r#"["1", nil, nil, "1", "1"]"#);
     let aof = std::fs::read_to_string(primary.dir().join("appendonlydir/appendonly.aof.1.incr.aof")).unwrap();
     assert!(!aof.contains("PUBLISH"), "{aof}");
-}
-
-#[test]
-fn a_peer_is_dropped_before_a_command_that_it_does_not_know() {
-    let primary = start(QUIET);
-    let (mut valkey, mut redis) =
-        (Wire::replica_of(&primary, "version 9.1.0"), Wire::replica_of(&primary, "capa psync2"));
-    run(&primary, "XADD s 1-1 f v");
-    valkey.expect("SELECT 0 ; XADD s 1-1 f v");
-    let (id, offset) = (info(&primary, "master_replid"), info(&primary, "master_repl_offset").parse::<u64>().unwrap());
-    run(&primary, "XDELEX s IDS 1 1-1");
-    redis.expect("SELECT 0 ; XADD s 1-1 f v ; XDELEX s IDS 1 1-1");
-    assert_eq!(valkey.rest(), b"");
-    assert!(primary.log().contains("Valkey does not know this \"XDELEX\""), "{}", primary.log());
-
-    let mut valkey = Wire::to(&primary);
-    valkey.send(&format!("REPLCONF version 9.1.0 ; PSYNC {id} {}", offset + 1));
-    assert_eq!(valkey.line(), "+OK");
-    assert!(valkey.line().starts_with("+FULLRESYNC"));
 }
 
 #[test]

@@ -81,11 +81,19 @@ pub fn bitop(cx: &mut Context, args: Args) -> Result {
     let mut string = Str::new(destination);
     string.set_raw(&result);
     cx.db.put(string, Event::string("set"));
-    // Valkey could not replay the newer operators.
-    if !matches!(operator, Operator::And | Operator::Or | Operator::Xor | Operator::Not) {
+    if !is_known_to_all(operator) {
         cx.db.log_as(&[b"SET", destination, &result]);
     }
     Ok(())
+}
+
+fn is_known_to_all(operator: Operator) -> bool {
+    matches!(operator, Operator::And | Operator::Or | Operator::Xor | Operator::Not)
+}
+
+pub fn bitop_for_peer(args: Args, replica: Identity) -> Verdict {
+    let is_old = parse_operator(args[1], args.len() - 3).is_ok_and(is_known_to_all);
+    Verdict::send_if(is_old || replica.is_among(Peers::redis(8, 2)))
 }
 
 fn parse_operator(word: &[u8], sources: usize) -> Result<Operator> {

@@ -22,7 +22,7 @@ fn parse_offset(steps: &[u8], step: u64, limit: u64) -> Result<u64> {
 pub fn commands() -> Vec<Spec> {
     let grow = WRITE | DENYOOM;
     vec![
-        Spec::new("setbit", 4, grow, bits::setbit).key(1, RW | ACCESS | UPDATE).doc(
+        Spec::new("setbit", 4, grow, bits::setbit).peers(Peers::ALL).key(1, RW | ACCESS | UPDATE).doc(
             "2.2.0",
             "key offset value",
             "Sets or clears one bit of a string, and returns what it was.",
@@ -42,12 +42,17 @@ pub fn commands() -> Vec<Spec> {
             "key bit [start [end [<BYTE|BIT>]]]",
             "Finds the first set or clear bit in a string or in a part of it.",
         ),
-        Spec::new("bitop", -4, grow, bits::bitop).key(2, OW | UPDATE).keys(3, -1, 1, RO | ACCESS).doc(
-            "2.6.0",
-            "<AND|OR|XOR|NOT|DIFF|DIFF1|ANDOR|ONE> destkey key ...",
-            "Combines strings bit by bit, and stores the result.",
-        ),
+        Spec::new("bitop", -4, grow, bits::bitop)
+            .peers_by(Peers::ALL, bits::bitop_for_peer)
+            .key(2, OW | UPDATE)
+            .keys(3, -1, 1, RO | ACCESS)
+            .doc(
+                "2.6.0",
+                "<AND|OR|XOR|NOT|DIFF|DIFF1|ANDOR|ONE> destkey key ...",
+                "Combines strings bit by bit, and stores the result.",
+            ),
         Spec::new("bitfield", -2, grow, field::bitfield)
+            .peers(Peers::ALL)
             .key(1, RW | ACCESS | UPDATE | VARIABLE_FLAGS)
             .find_keys(field::find_key)
             .doc(

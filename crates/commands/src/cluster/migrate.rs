@@ -2,14 +2,16 @@
 //!
 //! The keys' shards stay locked until the target has answered, so that no client finds a key in both places or in
 //! neither. Commands on the other shards go on meanwhile.
+//!
+//! A value goes in the oldest format that holds all of it. A target that cannot read that is offered the others in turn.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use ruddle_persist::rdb;
+use ruddle_persist::rdb::{self, Dialect, Payload, Version, WriteOptions};
 use ruddle_resp::value::encode_request;
-use ruddle_types::Entry;
+use ruddle_types::{Entry, UnixMs};
 
 use crate::engine::BlockingLink;
 use crate::persistence::write_options;
@@ -18,6 +20,9 @@ use crate::table::keys::{Begin, Find};
 
 const KEY: KeyFlags = RW.union(ACCESS).union(DELETE);
 const DEFAULT_TIMEOUT_MS: u64 = 1000;
+
+/// The target adds its own time. Where that overflows, Redis 6.2 answers `OK` and keeps nothing.
+const LONGEST_TTL_MS: i64 = i64::MAX - (1 << 43);
 
 /// Requests are sent whenever this many bytes have gathered.
 const SEND_BATCH: usize = 64 << 10;
@@ -237,29 +242,73 @@ impl Migration<'_> {
     }
 
     fn transfer(&mut self, cx: &Context, link: &mut Link) -> Outcome {
+        let mut left: Vec<_> =
+            self.keys.iter().map(|&key| Offer { key, versions: Vec::new(), refusal: None }).collect();
+        for options in formats(write_options(&cx.settings)) {
+            for index in self.offer(cx, link, &mut left, options)? {
+                left[index].refusal = match link.expect_ok() {
+                    Ok(()) => None,
+                    Err(Failure::Refused(error)) => Some(error),
+                    broken => return broken,
+                };
+                self.arrived.extend(left[index].refusal.is_none().then_some(left[index].key));
+            }
+            left.retain(|offer| offer.refusal.is_some());
+        }
+        left.into_iter().find_map(|offer| offer.refusal).map_or(Ok(()), |error| Err(Failure::Refused(error)))
+    }
+
+    /// Sends the keys for which this format is worth a try, and returns their indexes.
+    fn offer(&self, cx: &Context, link: &mut Link, offers: &mut [Offer], options: WriteOptions) -> Outcome<Vec<usize>> {
         let restore: &[u8] = if cx.is_clustered { b"RESTORE-ASKING" } else { b"RESTORE" };
-        let mut requests = Vec::new();
-        for key in &self.keys {
-            let entry = cx.db.peek::<Entry>(key).ok().flatten().expect("the key was found under this lock");
-            let ttl = entry.deadline().map_or(0, |deadline| (deadline.0 - cx.db.now_for(entry).0).max(1)).to_string();
-            let payload = rdb::dump(entry, write_options(&cx.settings));
-            let request = [restore, key, ttl.as_bytes(), &payload, b"REPLACE"];
+        let (mut requests, mut sent) = (Vec::new(), Vec::new());
+        for (index, offer) in offers.iter_mut().enumerate().filter(|(_, offer)| offer.may_suit_otherwise()) {
+            let entry = cx.db.peek::<Entry>(offer.key).ok().flatten().expect("the key was found under this lock");
+            let payload = rdb::dump(entry, options);
+            let version = Payload::without_checksum(&payload).expect("Ruddle reads what it writes").version();
+            // A common version in Valkey's dialect may leave out what a later Redis would still take.
+            let is_premature = offer.refusal.is_some() && version.dialect() != options.dialect;
+            if is_premature || offer.versions.contains(&version) {
+                continue;
+            }
+            offer.versions.push(version);
+            let left = |deadline: UnixMs| (deadline.0 - cx.db.now_for(entry).0).clamp(1, LONGEST_TTL_MS);
+            let ttl = entry.deadline().map_or(0, left).to_string();
+            let request = [restore, offer.key, ttl.as_bytes(), &payload, b"REPLACE"];
             encode_request(&request[..4 + usize::from(self.order.replace)], &mut requests);
+            sent.push(index);
             if requests.len() >= SEND_BATCH {
                 link.send(&mut requests)?;
             }
         }
-        link.send(&mut requests)?;
-        let mut outcome = Ok(());
-        for key in &self.keys {
-            match link.expect_ok() {
-                Ok(()) => self.arrived.push(key),
-                refused @ Err(Failure::Refused(_)) => outcome = outcome.and(refused),
-                broken => return broken,
-            }
+        if !requests.is_empty() {
+            link.send(&mut requests)?;
         }
-        outcome
+        Ok(sent)
     }
+}
+
+/// A key on its way to the target.
+struct Offer<'a> {
+    key: &'a [u8],
+    /// Those in which it has been sent.
+    versions: Vec<Version>,
+    refusal: Option<Vec<u8>>,
+}
+
+impl Offer<'_> {
+    fn may_suit_otherwise(&self) -> bool {
+        let is_about_format = |error: &Vec<u8>| error.starts_with(b"ERR DUMP payload version");
+        self.refusal.as_ref().is_none_or(is_about_format) && !self.versions.contains(&Version::REDIS_6_2)
+    }
+}
+
+/// The configured format, and then all from the one that leaves out least.
+fn formats(configured: WriteOptions) -> impl Iterator<Item = WriteOptions> {
+    let latest = WriteOptions { compress: configured.compress, ..WriteOptions::default() };
+    let older = [Version::REDIS_8_6, Version::COMMON, Version::REDIS_7_0, Version::REDIS_6_2];
+    let newer = [configured, latest, WriteOptions { dialect: Dialect::Valkey, ..latest }];
+    newer.into_iter().chain(older.map(|newest| latest.for_older_redis(newest)))
 }
 
 fn migrate(cx: &mut Context, args: Args) -> Result {

@@ -43,6 +43,15 @@ impl Conditions {
     }
 }
 
+/// Ruddle logs no conditions, but a Redis further up a chain does. They have been met, or it would not have.
+pub fn for_peer(args: Args, replica: Identity) -> Verdict {
+    if args.len() == 3 || replica.is_among(Peers::redis(7, 0)) {
+        Verdict::Send
+    } else {
+        Verdict::SendWithout(3..args.len())
+    }
+}
+
 pub fn expire(cx: &mut Context, args: Args, form: TimeForm) -> Result {
     let conditions = Conditions::parse(&args[3..])?;
     let deadline = form.deadline(args[2].integer()?, cx.db.now()).ok_or_else(|| invalid_expire_time(args[0]))?;

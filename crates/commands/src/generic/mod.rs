@@ -14,7 +14,8 @@ const VARIES: &str = "nondeterministic_output";
 
 pub fn commands() -> Vec<Spec> {
     let (read, write) = (READONLY | FAST, WRITE | FAST);
-    let setter = |name, handler| Spec::new(name, -3, write, handler).key(1, RW | UPDATE);
+    let setter =
+        |name, handler| Spec::new(name, -3, write, handler).peers_by(Peers::ALL, expire::for_peer).key(1, RW | UPDATE);
     let getter = |name, handler| Spec::new(name, 2, read, handler).key(1, RO | ACCESS);
     let object = |name, handler| Spec::new(name, 3, READONLY, handler).key(2, RO).tips(VARIES);
     let objects = vec![
@@ -25,36 +26,35 @@ pub fn commands() -> Vec<Spec> {
         Spec::help("object|help", "6.2.0"),
     ];
     vec![
-        Spec::new("del", -2, WRITE, relocate::del).keys(1, -1, 1, RM | DELETE).tips(SUMMED).doc(
+        Spec::new("del", -2, WRITE, relocate::del).peers(Peers::ALL).keys(1, -1, 1, RM | DELETE).tips(SUMMED).doc(
             "1.0.0",
             "key ...",
             "Deletes keys. Large values are freed in the background.",
         ),
-        Spec::new("unlink", -2, write, relocate::del).keys(1, -1, 1, RM | DELETE).tips(SUMMED).doc(
+        Spec::new("unlink", -2, write, relocate::del).peers(Peers::ALL).keys(1, -1, 1, RM | DELETE).tips(SUMMED).doc(
             "4.0.0",
             "key ...",
             "The same as DEL.",
         ),
-        Spec::new("rename", 3, WRITE, relocate::rename).key(1, RW | ACCESS | DELETE).key(2, OW | UPDATE).doc(
-            "1.0.0",
-            "key newkey",
-            "Renames a key, replacing any of the new name.",
-        ),
-        Spec::new("renamenx", 3, write, relocate::renamenx).key(1, RW | ACCESS | DELETE).key(2, OW | INSERT).doc(
-            "1.0.0",
-            "key newkey",
-            "Renames a key if the new name is free.",
-        ),
-        Spec::new("move", 3, write, relocate::move_key).key(1, RW | ACCESS | UPDATE).doc(
-            "1.0.0",
-            "key db",
-            "Moves a key to another database.",
-        ),
-        Spec::new("copy", -3, WRITE | DENYOOM, relocate::copy).key(1, RO | ACCESS).key(2, OW | UPDATE).doc(
-            "6.2.0",
-            "source destination [DB destination-db] [REPLACE]",
-            "Copies a value to another key.",
-        ),
+        Spec::new("rename", 3, WRITE, relocate::rename)
+            .peers(Peers::ALL)
+            .key(1, RW | ACCESS | DELETE)
+            .key(2, OW | UPDATE)
+            .doc("1.0.0", "key newkey", "Renames a key, replacing any of the new name."),
+        Spec::new("renamenx", 3, write, relocate::renamenx)
+            .peers(Peers::ALL)
+            .key(1, RW | ACCESS | DELETE)
+            .key(2, OW | INSERT)
+            .doc("1.0.0", "key newkey", "Renames a key if the new name is free."),
+        Spec::new("move", 3, write, relocate::move_key)
+            .peers_by(Peers::ALL, |args, replica| crate::database::for_peer(&args[2..], replica))
+            .key(1, RW | ACCESS | UPDATE)
+            .doc("1.0.0", "key db", "Moves a key to another database."),
+        Spec::new("copy", -3, WRITE | DENYOOM, relocate::copy)
+            .peers_by(Peers::ALL, relocate::copy_for_peer)
+            .key(1, RO | ACCESS)
+            .key(2, OW | UPDATE)
+            .doc("6.2.0", "source destination [DB destination-db] [REPLACE]", "Copies a value to another key."),
         Spec::new("exists", -2, read, inspect::exists).keys(1, -1, 1, RO).tips(SUMMED).doc(
             "1.0.0",
             "key ...",
@@ -87,7 +87,11 @@ pub fn commands() -> Vec<Spec> {
             "key unix-time-milliseconds [<NX|XX|GT|LT>]",
             "Makes a key expire at a time in milliseconds.",
         ),
-        Spec::new("persist", 2, write, expire::persist).key(1, RW | UPDATE).doc("2.2.0", "key", "Removes an expiry."),
+        Spec::new("persist", 2, write, expire::persist).peers(Peers::ALL).key(1, RW | UPDATE).doc(
+            "2.2.0",
+            "key",
+            "Removes an expiry.",
+        ),
         getter("ttl", |cx, args| expire::ttl(cx, args, Seconds)).tips(VARIES).doc(
             "1.0.0",
             "key",

@@ -69,6 +69,11 @@ pub fn move_key(cx: &mut Context, args: Args) -> Result {
     Ok(())
 }
 
+pub fn copy_for_peer(args: Args, replica: Identity) -> Verdict {
+    let indexes: Vec<_> = args[3..].windows(2).filter(|pair| pair[0].is("DB")).map(|pair| pair[1]).collect();
+    crate::database::for_peer(&indexes, replica)
+}
+
 /// The copy shares no memory with its source, so `maxmemory` counts what it takes after a restart or on a replica.
 pub fn copy(cx: &mut Context, args: Args) -> Result {
     let (from, to, mut target, mut replace) = (args[1], args[2], cx.db.db(), false);

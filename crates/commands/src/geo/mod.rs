@@ -101,6 +101,7 @@ pub fn commands() -> Vec<Spec> {
             "Returns the members within a circle or a box.",
         ),
         Spec::new("geosearchstore", -8, grow, |cx, args| search::run(cx, args, Form::SearchStore))
+            .peers(Peers::redis(8, 8))
             .key(1, OW | UPDATE)
             .key(2, RO | ACCESS)
             .doc(
@@ -109,6 +110,7 @@ pub fn commands() -> Vec<Spec> {
                 "Stores the members within a circle or a box.",
             ),
         storer("georadius", 6, |cx, args| search::run(cx, args, Form::Radius))
+            .peers(Peers::redis(8, 8))
             .find_keys(|args, visit| query::find_radius_keys(args, 6, visit))
             .doc(
                 "3.2.0",
@@ -121,6 +123,7 @@ pub fn commands() -> Vec<Spec> {
             "Returns the members within a distance of a position.",
         ),
         storer("georadiusbymember", 5, |cx, args| search::run(cx, args, Form::ByMember))
+            .peers(Peers::redis(8, 8))
             .find_keys(|args, visit| query::find_radius_keys(args, 5, visit))
             .doc(
                 "3.2.0",

@@ -33,10 +33,10 @@ pub fn run(cx: &mut Context, args: Args, form: Form) -> Result {
         Stored::Distances => (found.member, found.distance),
     });
     let result = build(destination, scored.collect(), &cx.settings);
-    // A peer might keep other members among those that tie for the last place, so a counted result is logged as it is.
-    let logged = (query.count.is_some() && !result.is_empty() && cx.db.is_logging()).then(|| result.clone());
+    // Peers round distances differently and break ties differently, so the result is logged.
+    let (logged, writes) = (cx.db.is_logging().then(|| result.clone()), cx.db.writes());
     cx.db.put(result, Event::sorted_set(if form == Form::SearchStore { "geosearchstore" } else { "georadiusstore" }));
-    if let Some(result) = logged {
+    if let Some(result) = logged.filter(|_| cx.db.writes() != writes) {
         log_contents(&mut cx.db, destination, &result);
     }
     Ok(())

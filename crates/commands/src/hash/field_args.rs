@@ -8,7 +8,7 @@ use crate::engine::Caller;
 use crate::prelude::*;
 
 /// Redis's limit, in the year 4199.
-const LATEST_DEADLINE: UnixMs = UnixMs((1 << 46) - 1);
+pub const LATEST_DEADLINE: UnixMs = UnixMs((1 << 46) - 1);
 
 const REPEATED_FIELDS: Error = Error::new("ERR FIELDS keyword specified multiple times");
 const MISSING_FIELDS: Error = Error::new("ERR missing FIELDS argument");

@@ -61,10 +61,18 @@ fn writing() -> Vec<Spec> {
         |name, arity, access, handler| Spec::new(name, arity, WRITE | DENYOOM | FAST, handler).key(1, RW | access);
     let shrink = |name, arity, access, handler| Spec::new(name, arity, WRITE | FAST, handler).key(1, RW | access);
     vec![
-        grow("hset", -4, UPDATE, write::hset).doc("2.0.0", "key <field value> ...", "Sets fields."),
-        grow("hmset", -4, UPDATE, write::hmset).doc("2.0.0", "key <field value> ...", "Sets fields, and replies OK."),
-        grow("hsetnx", 4, INSERT, write::hsetnx).doc("2.0.0", "key field value", "Sets a field that does not exist."),
-        grow("hincrby", 4, ACCESS | UPDATE, write::hincrby).doc(
+        grow("hset", -4, UPDATE, write::hset).peers(Peers::ALL).doc("2.0.0", "key <field value> ...", "Sets fields."),
+        grow("hmset", -4, UPDATE, write::hmset).peers(Peers::ALL).doc(
+            "2.0.0",
+            "key <field value> ...",
+            "Sets fields, and replies OK.",
+        ),
+        grow("hsetnx", 4, INSERT, write::hsetnx).peers(Peers::ALL).doc(
+            "2.0.0",
+            "key field value",
+            "Sets a field that does not exist.",
+        ),
+        grow("hincrby", 4, ACCESS | UPDATE, write::hincrby).peers(Peers::ALL).doc(
             "2.0.0",
             "key field increment",
             "Adds to an integer in a field.",
@@ -74,13 +82,13 @@ fn writing() -> Vec<Spec> {
             "key field increment",
             "Adds to a number in a field.",
         ),
-        grow("hsetex", -6, UPDATE, expiry::hsetex).doc(
+        grow("hsetex", -6, UPDATE, expiry::hsetex).peers(Peers::redis(8, 0).and_valkey(9, 0)).doc(
             "8.0.0",
             "key [<FNX|FXX>] [<EX seconds|PX milliseconds|EXAT unix-time-seconds|PXAT unix-time-milliseconds|KEEPTTL>] \
              FIELDS numfields <field value> ...",
             "Sets fields and their deadline, perhaps on a condition.",
         ),
-        shrink("hdel", -3, DELETE, write::hdel).doc("2.0.0", "key field ...", "Deletes fields."),
+        shrink("hdel", -3, DELETE, write::hdel).peers(Peers::ALL).doc("2.0.0", "key field ...", "Deletes fields."),
         shrink("hgetdel", -5, ACCESS | DELETE, write::hgetdel).doc(
             "8.0.0",
             "key FIELDS numfields field ...",
@@ -108,12 +116,12 @@ fn setting_deadlines() -> Vec<Spec> {
             "key unix-time-seconds [<NX|XX|GT|LT>] FIELDS numfields field ...",
             "Makes fields expire at a Unix time in seconds.",
         ),
-        expire("hpexpireat", |cx, args| expiry::hexpire(cx, args, UnixMilliseconds)).doc(
+        expire("hpexpireat", |cx, args| expiry::hexpire(cx, args, UnixMilliseconds)).peers(Peers::EXPIRING_FIELDS).doc(
             "7.4.0",
             "key unix-time-milliseconds [<NX|XX|GT|LT>] FIELDS numfields field ...",
             "Makes fields expire at a Unix time in milliseconds.",
         ),
-        row("hpersist", -5, expiry::hpersist).key(1, RW | UPDATE).doc(
+        row("hpersist", -5, expiry::hpersist).peers(Peers::EXPIRING_FIELDS).key(1, RW | UPDATE).doc(
             "7.4.0",
             "key FIELDS numfields field ...",
             "Removes the deadlines of fields.",

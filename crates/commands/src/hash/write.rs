@@ -8,7 +8,7 @@ use ruddle_types::packed::PackLimits;
 use smallvec::SmallVec;
 
 use super::expiry::log_fields;
-use super::field_args::only_fields;
+use super::field_args::{LATEST_DEADLINE, only_fields};
 use super::read::value_of;
 use super::{HDEL, HSET, limits};
 use crate::prelude::*;
@@ -26,15 +26,20 @@ pub fn set_pairs(hash: &mut Edit<Hash>, pairs: Args, lifetime: Lifetime, limits:
     added
 }
 
+/// Logs fields that have been set as `HSET`, and then their deadlines. More peers know those than know `HSETEX`.
 pub fn log_set(db: &mut Txn, key: &[u8], pairs: Args, lifetime: Lifetime) {
-    match lifetime {
-        _ if !db.is_logging() => {}
-        Lifetime::Unlimited => db.log_as(&[&[b"HSET", key], pairs].concat()),
-        Lifetime::Unchanged => log_fields(db, &[b"HSETEX", key, b"KEEPTTL"], pairs.len() / 2, pairs),
-        Lifetime::Until(deadline) => {
-            let mut time = itoa::Buffer::new();
-            log_fields(db, &[b"HSETEX", key, b"PXAT", time.format(deadline.0).as_bytes()], pairs.len() / 2, pairs);
-        }
+    if !db.is_logging() {
+        return;
+    }
+    db.log_as(&[&[b"HSET", key], pairs].concat());
+    let hash = db.peek::<Hash>(key).ok().flatten().filter(|_| lifetime != Lifetime::Unlimited);
+    let names = pairs.iter().copied().step_by(2);
+    let timed: Vec<_> = names.filter_map(|name| Some((hash?.get(name)?.deadline?, name))).collect();
+    for run in timed.chunk_by(|a, b| a.0 == b.0) {
+        // A file from Valkey can bring a later deadline than commands take.
+        let (mut time, deadline) = (itoa::Buffer::new(), run[0].0.min(LATEST_DEADLINE));
+        let names: Names = run.iter().map(|&(_, name)| name).collect();
+        log_fields(db, &[b"HPEXPIREAT", key, time.format(deadline.0).as_bytes()], names.len(), &names);
     }
 }
 

@@ -35,7 +35,11 @@ pub fn commands() -> Vec<Spec> {
 
 fn pushing() -> Vec<Spec> {
     let row = |name, since, summary, handler| {
-        Spec::new(name, -3, WRITE | DENYOOM | FAST, handler).key(1, RW | INSERT).doc(since, "key element ...", summary)
+        Spec::new(name, -3, WRITE | DENYOOM | FAST, handler).peers(Peers::ALL).key(1, RW | INSERT).doc(
+            since,
+            "key element ...",
+            summary,
+        )
     };
     vec![
         row("lpush", "1.0.0", "Adds elements at the head of a list.", |cx, args| push::push(cx, args, Left)),
@@ -52,7 +56,7 @@ fn pushing() -> Vec<Spec> {
 fn popping() -> Vec<Spec> {
     let taken = RW | ACCESS | DELETE;
     let plain = |name, summary, handler| {
-        Spec::new(name, -2, WRITE | FAST, handler).key(1, taken).doc("1.0.0", "key [count]", summary)
+        Spec::new(name, -2, WRITE | FAST, handler).peers(Peers::ALL).key(1, taken).doc("1.0.0", "key [count]", summary)
     };
     let blocking = |name, summary, handler| {
         Spec::new(name, -3, WRITE | BLOCKING, handler).keys(1, -2, 1, taken).doc("2.0.0", "key ... timeout", summary)
@@ -85,7 +89,7 @@ fn moving() -> Vec<Spec> {
         Spec::new(name, arity, flags, handler).key(1, RW | ACCESS | DELETE).key(2, RW | INSERT)
     };
     vec![
-        row("lmove", 5, grow, push::lmove).doc(
+        row("lmove", 5, grow, push::lmove).peers(Peers::ALL).doc(
             "6.2.0",
             "source destination <LEFT|RIGHT> <LEFT|RIGHT>",
             "Moves an element from an end of one list to an end of another.",
@@ -95,7 +99,7 @@ fn moving() -> Vec<Spec> {
             "source destination <LEFT|RIGHT> <LEFT|RIGHT> timeout",
             "Moves an element between lists, or waits for one.",
         ),
-        row("rpoplpush", 3, grow, push::rpoplpush).doc(
+        row("rpoplpush", 3, grow, push::rpoplpush).peers(Peers::ALL).doc(
             "1.2.0",
             "source destination",
             "Moves the tail of one list to the head of another.",
@@ -110,22 +114,22 @@ fn moving() -> Vec<Spec> {
 
 fn editing() -> Vec<Spec> {
     vec![
-        Spec::new("lset", 4, WRITE | DENYOOM, edit::lset).key(1, RW | UPDATE).doc(
+        Spec::new("lset", 4, WRITE | DENYOOM, edit::lset).peers(Peers::ALL).key(1, RW | UPDATE).doc(
             "1.0.0",
             "key index element",
             "Replaces the element at an index.",
         ),
-        Spec::new("linsert", 5, WRITE | DENYOOM, edit::linsert).key(1, RW | INSERT).doc(
+        Spec::new("linsert", 5, WRITE | DENYOOM, edit::linsert).peers(Peers::ALL).key(1, RW | INSERT).doc(
             "2.2.0",
             "key <BEFORE|AFTER> pivot element",
             "Adds an element beside another.",
         ),
-        Spec::new("lrem", 4, WRITE, edit::lrem).key(1, RW | DELETE).doc(
+        Spec::new("lrem", 4, WRITE, edit::lrem).peers(Peers::ALL).key(1, RW | DELETE).doc(
             "1.0.0",
             "key count element",
             "Removes occurrences of an element.",
         ),
-        Spec::new("ltrim", 4, WRITE, edit::ltrim).key(1, RW | DELETE).doc(
+        Spec::new("ltrim", 4, WRITE, edit::ltrim).peers(Peers::ALL).key(1, RW | DELETE).doc(
             "1.0.0",
             "key start stop",
             "Removes the elements outside a range.",

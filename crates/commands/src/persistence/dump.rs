@@ -1,8 +1,9 @@
 //! `DUMP` and `RESTORE`.
 
-use ruddle_persist::rdb::{self, Payload, Usage};
-use ruddle_types::Entry;
+use ruddle_persist::rdb::{self, Limits, Payload, Usage, Version, WriteOptions, value_type};
+use ruddle_types::{Entry, Kind};
 
+use super::formats;
 use crate::args::{TimeForm, invalid_expire_time};
 use crate::prelude::*;
 
@@ -69,15 +70,45 @@ pub fn restore(cx: &mut Context, args: Args) -> Result {
         }
         return Ok(());
     }
+    // A peer refuses a payload from a later release than its own, whatever is in it, and may misread an older stream.
+    let is_portable = payload.version() <= Version::REDIS_6_2 && entry.kind() != Kind::Stream;
+    let lossless = WriteOptions { compress: cx.settings.rdbcompression, ..WriteOptions::default() };
+    let rewritten = (!is_portable && cx.db.is_logging()).then(|| rdb::dump(&entry, lossless));
     entry.set_deadline(deadline);
     cx.db.put(entry, RESTORED);
     if let Some(usage) = options.usage {
         cx.db.set_access(key, super::usage::access_bits(usage, &cx.db));
     }
-    if let Some(deadline) = deadline.filter(|_| options.time_form == TimeForm::Milliseconds) {
-        let mut digits = itoa::Buffer::new();
-        cx.db.log_as(&[&[args[0], key, digits.format(deadline.0).as_bytes()], &args[3..], &[b"ABSTTL"]].concat());
+    let from_ttl = deadline.filter(|_| options.time_form == TimeForm::Milliseconds);
+    if cx.db.is_logging() {
+        let (mut digits, payload) = (itoa::Buffer::new(), rewritten.as_deref().unwrap_or(args[3]));
+        let mut command = [&[args[0], key, args[2], payload], &args[4..]].concat();
+        if let Some(deadline) = from_ttl {
+            command[2] = digits.format(deadline.0).as_bytes();
+            command.push(b"ABSTTL");
+        }
+        cx.db.log_as(&command);
+    }
+    if let Some(deadline) = from_ttl {
         crate::recipes::adopt_restored(cx, key, deadline);
     }
     Ok(())
+}
+
+/// A replica that cannot read the payload gets the value as its snapshot would have had it.
+pub fn for_peer(args: Args, replica: Identity) -> Verdict {
+    let payload = Payload::without_checksum(args[3]).filter(|it| it.value_type() != Some(value_type::MODULE));
+    let Some(payload) = payload else { return Verdict::Refuse };
+    if formats::reads(replica, payload.version()) {
+        return Verdict::Send;
+    }
+    let Ok(entry) = payload.entry(args[1], &Limits::default()) else { return Verdict::Refuse };
+    // Unpadded, a disputed size claims the latest version, and so is refused below.
+    let mut options = formats::options_for(replica, true);
+    options.pads_listpacks &= formats::knows_padding(replica);
+    let older = rdb::dump(&entry, options);
+    match Payload::without_checksum(&older) {
+        Some(payload) if formats::reads(replica, payload.version()) => Verdict::SendWith(3, older),
+        _ => Verdict::Refuse,
+    }
 }

@@ -5,29 +5,41 @@ use std::io::{self, Write};
 use ruddle_keyspace::Free;
 use ruddle_persist::FileError;
 use ruddle_persist::aof::Replay;
-use ruddle_persist::rdb::{self, Dialect, Record, Version, WriteOptions};
+use ruddle_persist::rdb::{self, Record, Version, WriteOptions};
 use ruddle_script::Collision;
-use ruddle_topology::replication::{Flavor, Format};
+use ruddle_topology::replication::{Flavor, Format, Identity};
 
+use super::formats;
 use super::image::{Image, Walker};
 use super::jobs::Job;
 use super::loader::{Duplicates, refused_library};
 use crate::engine::{Context, Engine};
 use crate::replication::Transfer;
 
+/// Only the walk finds this, so the snapshot is broken off, and the replica does not load it.
+#[derive(Debug, thiserror::Error)]
+#[error("a stream has a string of a length that releases pack differently; its own release must be known for that")]
+struct Unreadable;
+
 impl Context<'_> {
     pub(super) fn sync_in_background(&mut self) -> Result<(), FileError> {
         self.take_turn();
         self.reload_settings();
         let mut image = Image::capture(self);
-        let transfer = Transfer::begin(self.engine, &self.engine.persistence.cancelled);
+        let obstacle = |replica: Identity| formats::obstacle(replica, &image.snapshot.sizes, &image.libraries);
+        let transfer = Transfer::begin(self.engine, &self.engine.persistence.cancelled, obstacle);
         self.release_all();
         let cancelled = Some(&self.engine.persistence.cancelled);
         let mut walker = Walker { engine: self.engine, txn: &mut self.db, cancelled };
         let outcome = transfer.map_or(Ok(()), |mut transfer| {
             image.bookmark = Some(transfer.bookmark);
-            walker.send(&mut image, transfer.format, &mut transfer)?;
-            transfer.finish()
+            match walker.send(&mut image, transfer.format, &mut transfer) {
+                Err(error) if error.get_ref().is_some_and(|cause| cause.is::<Unreadable>()) => {
+                    transfer.refuse(&error.to_string());
+                    Ok(())
+                }
+                sent => sent.and_then(|()| transfer.finish()),
+            }
         });
         walker.finish(image);
         outcome.map_err(FileError::io(&self.settings.dir))
@@ -64,22 +76,29 @@ impl Context<'_> {
 
 impl Walker<'_, '_> {
     fn send(&mut self, image: &mut Image, format: Format, sink: &mut dyn Write) -> io::Result<()> {
-        // Readers go by the type of each value, so a header only has to name the dialect, and not turn them away.
-        let has_expiring_fields = image.snapshot.sizes.iter().any(|(_, size)| size.with_field_deadline > 0);
-        let (dialect, version) = match (format.flavor, has_expiring_fields) {
-            (Flavor::Ruddle, _) => (Dialect::Redis, Version::REDIS_8_8),
-            (Flavor::Redis, true) => (Dialect::Redis, Version::REDIS_7_4),
-            (Flavor::Redis, false) => (Dialect::Redis, Version::COMMON),
-            (Flavor::Valkey, true) => (Dialect::Valkey, Version::VALKEY_9),
-            (Flavor::Valkey, false) => (Dialect::Valkey, Version::COMMON),
-        };
         if format.omits_functions {
             image.libraries.clear();
         }
-        let options = WriteOptions { dialect, compress: self.engine.settings.load().rdbcompression };
+        let (replica, compress) = (format.identity, self.engine.settings.load().rdbcompression);
+        let has_expiring_fields = image.snapshot.sizes.iter().any(|(_, size)| size.with_field_deadline > 0);
+        // The header goes first. Readers go by the type of each value, so it only must not turn them away.
+        let (version, options) = if format.is_screened || replica.flavor == Flavor::Ruddle {
+            let latest = if has_expiring_fields { Version::VALKEY_9 } else { Version::COMMON };
+            (formats::newest(replica).min(latest), formats::options_for(replica, compress))
+        } else {
+            let least = if image.libraries.is_empty() { Version::REDIS_6_2 } else { Version::REDIS_7_0 };
+            let version = if has_expiring_fields { Version::REDIS_7_4 } else { least };
+            (version, WriteOptions { compress, ..WriteOptions::default() })
+        };
         rdb::write_stream(sink, version, options, |file| {
             self.write_head(image, file, Job::Sync);
-            if format.omits_keys { Ok(()) } else { self.write_keys(&mut image.snapshot, file) }
+            if !format.omits_keys {
+                self.write_keys(&mut image.snapshot, file)?;
+            }
+            if format.is_screened && file.has_disputed_size() && !formats::knows_padding(replica) {
+                return Err(io::Error::other(Unreadable));
+            }
+            Ok(())
         })
     }
 }

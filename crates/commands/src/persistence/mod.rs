@@ -6,6 +6,7 @@
 mod debug;
 mod dump;
 mod files;
+mod formats;
 mod full_sync;
 mod gate;
 mod image;
@@ -26,15 +27,16 @@ use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 
 use parking_lot::{Condvar, Mutex};
-use ruddle_config::{AppendFsync, RdbDialect, SetError, Settings};
+use ruddle_config::{AppendFsync, SetError, Settings};
 use ruddle_keyspace::Keyspace;
 use ruddle_persist::aof::Journal;
-use ruddle_persist::rdb::{Dialect, Limits, ReadOptions, WriteOptions};
+use ruddle_persist::rdb::{Limits, ReadOptions};
 use ruddle_persist::storage::Storage;
 
 use crate::engine::{Condition, Engine};
 use crate::prelude::*;
 pub(crate) use debug::{load_aof, reload};
+pub(crate) use formats::{obstacle, reads, write_options};
 pub(crate) use loader::{belongs_in_log, shown_name};
 
 const SAVE_FAILED: Error = Error::new(
@@ -52,6 +54,7 @@ pub fn generic_commands() -> Vec<Spec> {
             "Returns a value in the form that RESTORE takes.",
         ),
         Spec::new("restore", -4, WRITE | DENYOOM, dump::restore)
+            .peers_by(Peers::ALL, dump::for_peer)
             .key(1, OW | UPDATE)
             .acl(Acl::KEYSPACE | Acl::DANGEROUS)
             .doc(
@@ -60,6 +63,7 @@ pub fn generic_commands() -> Vec<Spec> {
                 "Makes a key from what DUMP returned.",
             ),
         Spec::new("restore-asking", -4, WRITE | DENYOOM | ASKING, dump::restore)
+            .peers_by(Peers::ALL, dump::for_peer)
             .key(1, OW | UPDATE)
             .acl(Acl::KEYSPACE | Acl::DANGEROUS)
             .doc(
@@ -211,12 +215,4 @@ fn limits(settings: &Settings) -> Limits {
 
 pub(crate) fn read_options(settings: &Settings) -> ReadOptions {
     ReadOptions { limits: limits(settings), verify_checksum: settings.rdbchecksum }
-}
-
-pub(crate) fn write_options(settings: &Settings) -> WriteOptions {
-    let dialect = match settings.rdb_dialect {
-        RdbDialect::Redis => Dialect::Redis,
-        RdbDialect::Valkey => Dialect::Valkey,
-    };
-    WriteOptions { dialect, compress: settings.rdbcompression }
 }

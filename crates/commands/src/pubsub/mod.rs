@@ -74,16 +74,15 @@ pub fn commands() -> Vec<Spec> {
         Spec::new("sunsubscribe", -1, leave, |cx, args| unsubscribe(cx, args, ShardChannel))
             .keys(1, -1, 1, NOT_KEY)
             .doc("7.0.0", "[shardchannel ...]", "Leaves some shard channels, or all."),
-        Spec::new("publish", 3, open | FAST, |cx, args| publish(cx, args, Channel)).doc(
+        Spec::new("publish", 3, open | FAST, |cx, args| publish(cx, args, Channel)).peers(Peers::ALL).doc(
             "2.0.0",
             "channel message",
             "Sends a message to the subscribers of a channel.",
         ),
-        Spec::new("spublish", 3, open | FAST, |cx, args| publish(cx, args, ShardChannel)).key(1, NOT_KEY).doc(
-            "7.0.0",
-            "shardchannel message",
-            "Sends a message to the subscribers of a shard channel.",
-        ),
+        Spec::new("spublish", 3, open | FAST, |cx, args| publish(cx, args, ShardChannel))
+            .peers_by(Peers::ALL, |_, replica| replica.skips_unless_among(Peers::redis(7, 0)))
+            .key(1, NOT_KEY)
+            .doc("7.0.0", "shardchannel message", "Sends a message to the subscribers of a shard channel."),
         Spec::container("pubsub", subcommands).doc("2.8.0", "", "Inspects channels and their subscribers."),
     ]
 }

@@ -11,7 +11,7 @@ use std::task::Waker;
 use parking_lot::{Condvar, Mutex};
 use ruddle_resp::{Request, RequestLimits, RequestParser};
 use ruddle_text::{parse_u64, quote_user_data};
-use ruddle_topology::replication::{Flavor, Profile, Screen, Stage};
+use ruddle_topology::replication::{Position, Profile, Screen, Stage};
 
 use crate::engine::{Client, Engine};
 use crate::prelude::*;
@@ -101,7 +101,7 @@ pub struct Feed {
 
 impl Feed {
     pub(super) fn new(outlet: Arc<Outlet>, profile: Profile) -> Self {
-        let (screen, parser) = (Screen::new(profile.flavor), RequestParser::default());
+        let (screen, parser) = (Screen::default(), RequestParser::default());
         Self { outlet, profile, screen, unscreened: Vec::new(), parser, is_done: false }
     }
 
@@ -145,7 +145,7 @@ impl Feed {
     }
 
     fn fill_from_stream(&mut self, engine: &Engine, output: &mut Vec<u8>, waker: &Waker) {
-        let is_screened = self.profile.flavor != Flavor::Ruddle;
+        let is_screened = self.profile.is_screened();
         let end = engine.replicate(|state, _| {
             let into = if is_screened { &mut self.unscreened } else { &mut *output };
             let end = state.machine.read_for(&self.outlet, PORTION, into)?;
@@ -158,18 +158,23 @@ impl Feed {
             Some(end)
         });
         let Some(end) = end.filter(|_| is_screened) else { return };
-        match self.screen.pass(&self.unscreened) {
+        let identity = self.profile.identity();
+        let judge = |args: &[&[u8]]| table().find(args).map_or(Verdict::Refuse, |spec| spec.verdict(args, identity));
+        match self.screen.pass(&self.unscreened, output, judge) {
             Ok(len) => {
-                output.extend_from_slice(&self.unscreened[..len]);
                 self.unscreened.drain(..len);
                 if self.unscreened.is_empty() {
                     self.unscreened.shrink_to(2 * PORTION);
                 }
             }
             Err(command) => {
-                engine.replicate(|state, _| state.machine.bar(self.profile.flavor, end));
-                let flavor = self.profile.flavor;
-                self.give_up(format_args!("{flavor:?} does not know this {command}, so it needs a full sync"));
+                output.clear();
+                let cause = format!("it cannot apply this {command}");
+                engine.replicate(|state, now_ms| {
+                    let barrier = Position { id: state.machine.history().id, offset: end };
+                    state.refusals.note_dropped(&self.profile, cause.clone(), Some(barrier), now_ms);
+                });
+                self.give_up(format_args!("it is {identity}, and {cause}, so it needs a full sync"));
             }
         }
     }

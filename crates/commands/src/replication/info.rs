@@ -29,6 +29,7 @@ pub fn info_section(page: &mut Page, engine: &Engine) {
             page.field("min_slaves_good_slaves", machine.replicas.count_good(settings.min_replicas_max_lag, now_ms));
         }
         machine.describe_stream(now_ms, &mut |name, value| page.field(name, value));
+        super::admission::describe(state, now_ms, page);
     });
 }
 

@@ -9,6 +9,7 @@
 //!
 //! The state's lock comes after the shards and before the log's. Nothing is waited for under it.
 
+mod admission;
 mod apply;
 mod bookmark;
 mod feed;
@@ -32,7 +33,7 @@ use std::thread::Thread;
 use parking_lot::Mutex;
 use ruddle_config::Settings;
 use ruddle_keyspace::{DbIndex, Log, Readers};
-use ruddle_topology::replication::{Counts, Dropped, Limits, Machine};
+use ruddle_topology::replication::{Counts, Dropped, Limits, Machine, Refusals};
 
 use crate::engine::{Client, Condition, Engine, PauseOwner};
 use crate::prelude::*;
@@ -85,11 +86,9 @@ pub(crate) fn server_commands() -> Vec<Spec> {
             "",
             "Returns the server's part in replication.",
         ),
-        Spec::new("replconf", -1, ADMIN | NOSCRIPT | LOADING | STALE | ALLOW_BUSY, psync::replconf).doc(
-            "3.0.0",
-            "",
-            "Describes a replica to its primary.",
-        ),
+        Spec::new("replconf", -1, ADMIN | NOSCRIPT | LOADING | STALE | ALLOW_BUSY, psync::replconf)
+            .peers(Peers::ALL)
+            .doc("3.0.0", "", "Describes a replica to its primary."),
         Spec::new("psync", -3, sync, psync::psync).doc(
             "2.8.0",
             "replicationid offset",
@@ -111,6 +110,7 @@ pub(crate) struct Replication {
 
 struct State {
     machine: Machine<Arc<Outlet>>,
+    refusals: Refusals,
     /// What is on its way from the log to the backlog.
     buffer: Vec<u8>,
     /// The database that a primary's stream has selected where this replica stands.
@@ -147,6 +147,7 @@ impl Replication {
         }
         let state = State {
             machine,
+            refusals: Refusals::default(),
             buffer: Vec::new(),
             stream_db: DbIndex(0),
             primary: None,

@@ -12,7 +12,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use ruddle_topology::replication::{Format, Id, Position};
+use ruddle_topology::replication::{Format, Id, Identity, Position, Stage};
 
 use super::Bookmark;
 use super::feed::{Outlet, Piece};
@@ -43,9 +43,23 @@ pub struct Transfer<'e> {
 
 impl<'e> Transfer<'e> {
     /// Promises a snapshot of the present to the replicas whose turn it is. The caller holds the token and all shards.
-    pub fn begin(engine: &'e Engine, cancelled: &'e AtomicBool) -> Option<Self> {
+    ///
+    /// `obstacle` says why a replica cannot load it. Such a one is dropped, and is told why when it asks again.
+    pub fn begin(
+        engine: &'e Engine,
+        cancelled: &'e AtomicBool,
+        obstacle: impl Fn(Identity) -> Option<String>,
+    ) -> Option<Self> {
         let mark = Id::random(&mut fastrand::Rng::new());
         let (format, bookmark, takers) = engine.replicate(|state, now_ms| {
+            state.machine.replicas.retain(|replica| {
+                let is_waiting = replica.stage == Stage::AwaitingSnapshot && replica.profile.is_screened();
+                let is_refused = is_waiting && obstacle(replica.profile.identity()).is_some();
+                if is_refused {
+                    replica.link.client.kill();
+                }
+                !is_refused
+            });
             let format = state.machine.replicas.due_snapshot(&state.machine.limits, now_ms)?;
             let bookmark = state.bookmark(engine.keyspace.log(), now_ms)?;
             let Position { id, offset } = bookmark.position;
@@ -78,6 +92,16 @@ impl<'e> Transfer<'e> {
         self.send(Piece::EndOfSnapshot { is_diskless: self.format.is_diskless });
         self.takers.clear();
         Ok(())
+    }
+
+    /// Breaks the snapshot off, since it holds something that its replicas cannot load.
+    pub fn refuse(self, cause: &str) {
+        self.engine.replicate(|state, now_ms| {
+            for replica in state.machine.replicas.all().iter().filter(|replica| self.takers.contains(&replica.link)) {
+                tracing::warn!("Disconnecting the replica {} ({}): {cause}", replica.address(), self.format.identity);
+                state.refusals.note_dropped(&replica.profile, cause.into(), None, now_ms);
+            }
+        });
     }
 
     fn send(&self, piece: Piece) {

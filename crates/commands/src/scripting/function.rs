@@ -101,8 +101,27 @@ pub fn restore(cx: &mut Context, args: Args) -> Result {
     let payload = Payload::verify(args[2]).ok_or(Error::new("ERR DUMP payload version or checksum are wrong"))?;
     let sources = payload.libraries().map_err(|problem| Error::text(format!("ERR {problem}")))?;
     add(cx, |libraries, limits| libraries.load_all(&sources, collision, limits))?;
+    // A peer refuses a payload from a later release than its own, whatever is in it.
+    let oldest = rdb::dump_libraries(&sources, rdb::WriteOptions::default());
+    cx.db.log_as(&[&args[..2], &[&oldest[..]], &args[3..]].concat());
     cx.reply.ok();
     Ok(())
+}
+
+/// The servers that can load a library. Redis lacks the name `server` for its API.
+pub fn library_peers(source: &[u8]) -> Peers {
+    let call = b"server.register_function";
+    if source.windows(call.len()).any(|text| text == call) { Peers::NONE.and_valkey(8, 0) } else { Peers::FUNCTIONS }
+}
+
+pub fn load_for_peer(args: Args, replica: Identity) -> Verdict {
+    Verdict::send_if(replica.is_among(library_peers(args[args.len() - 1])))
+}
+
+pub fn restore_for_peer(args: Args, replica: Identity) -> Verdict {
+    let payload = Payload::without_checksum(args[2]).filter(|it| crate::persistence::reads(replica, it.version()));
+    let sources = payload.and_then(|payload| payload.libraries().ok());
+    Verdict::send_if(sources.is_some_and(|all| all.iter().all(|source| replica.is_among(library_peers(source)))))
 }
 
 pub fn list(cx: &mut Context, args: Args) -> Result {

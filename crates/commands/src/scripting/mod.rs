@@ -18,6 +18,7 @@ use ruddle_script::{Collision, Libraries, LoadError, LoadLimits, ScriptCache, Sh
 
 use crate::engine::Engine;
 use crate::prelude::*;
+pub(crate) use function::library_peers;
 use running::{Kind, Running};
 
 pub fn commands() -> Vec<Spec> {
@@ -67,7 +68,7 @@ fn script_subcommands() -> Vec<Spec> {
         Spec::new("script|exists", -3, NOSCRIPT | WIDE, eval::exists)
             .tips("request_policy:all_shards response_policy:agg_logical_and")
             .doc("2.6.0", "sha1 ...", "Tells which of the scripts are cached."),
-        Spec::new("script|flush", -2, NOSCRIPT | WIDE, eval::flush).tips(ON_ALL_NODES).doc(
+        Spec::new("script|flush", -2, NOSCRIPT | WIDE, eval::flush).peers(Peers::ALL).tips(ON_ALL_NODES).doc(
             "2.6.0",
             "[<ASYNC|SYNC>]",
             "Empties the script cache.",
@@ -75,7 +76,7 @@ fn script_subcommands() -> Vec<Spec> {
         Spec::new("script|kill", 2, NOSCRIPT | ALLOW_BUSY, |cx, _| running::kill(cx, Kind::Script))
             .tips(ON_ONE_SHARD)
             .doc("2.6.0", "", "Stops the running script, unless it has written."),
-        Spec::new("script|load", 3, NOSCRIPT | STALE | WIDE, eval::load).tips(ON_ALL_NODES).doc(
+        Spec::new("script|load", 3, NOSCRIPT | STALE | WIDE, eval::load).peers(Peers::ALL).tips(ON_ALL_NODES).doc(
             "2.6.0",
             "script",
             "Caches a script and returns its SHA-1.",
@@ -87,7 +88,7 @@ fn script_subcommands() -> Vec<Spec> {
 fn function_subcommands() -> Vec<Spec> {
     let write = WRITE | NOSCRIPT | WIDE;
     vec![
-        Spec::new("function|delete", 3, write, function::delete).tips(ON_ALL_SHARDS).doc(
+        Spec::new("function|delete", 3, write, function::delete).peers(Peers::FUNCTIONS).tips(ON_ALL_SHARDS).doc(
             "7.0.0",
             "library-name",
             "Removes a library.",
@@ -97,11 +98,10 @@ fn function_subcommands() -> Vec<Spec> {
             "",
             "Returns all libraries as a payload for FUNCTION RESTORE.",
         ),
-        Spec::new("function|flush", -2, write, function::flush).tips(ON_ALL_SHARDS).doc(
-            "7.0.0",
-            "[<ASYNC|SYNC>]",
-            "Removes all libraries.",
-        ),
+        Spec::new("function|flush", -2, write, function::flush)
+            .peers_by(Peers::ALL, |_, replica| replica.skips_unless_among(Peers::FUNCTIONS))
+            .tips(ON_ALL_SHARDS)
+            .doc("7.0.0", "[<ASYNC|SYNC>]", "Removes all libraries."),
         Spec::new("function|kill", 2, NOSCRIPT | ALLOW_BUSY, |cx, _| running::kill(cx, Kind::Function))
             .tips(ON_ONE_SHARD)
             .doc("7.0.0", "", "Stops the running function, unless it has written."),
@@ -110,16 +110,14 @@ fn function_subcommands() -> Vec<Spec> {
             "[LIBRARYNAME library-name-pattern] [WITHCODE]",
             "Describes libraries and their functions.",
         ),
-        Spec::new("function|load", -3, write | DENYOOM, function::load).tips(ON_ALL_SHARDS).doc(
-            "7.0.0",
-            "[REPLACE] function-code",
-            "Adds a library.",
-        ),
-        Spec::new("function|restore", -3, write | DENYOOM, function::restore).tips(ON_ALL_SHARDS).doc(
-            "7.0.0",
-            "serialized-value [<FLUSH|APPEND|REPLACE>]",
-            "Adds the libraries of a FUNCTION DUMP.",
-        ),
+        Spec::new("function|load", -3, write | DENYOOM, function::load)
+            .peers_by(Peers::FUNCTIONS, function::load_for_peer)
+            .tips(ON_ALL_SHARDS)
+            .doc("7.0.0", "[REPLACE] function-code", "Adds a library."),
+        Spec::new("function|restore", -3, write | DENYOOM, function::restore)
+            .peers_by(Peers::FUNCTIONS, function::restore_for_peer)
+            .tips(ON_ALL_SHARDS)
+            .doc("7.0.0", "serialized-value [<FLUSH|APPEND|REPLACE>]", "Adds the libraries of a FUNCTION DUMP."),
         Spec::new("function|stats", 2, NOSCRIPT | ALLOW_BUSY, running::stats)
             .tips("nondeterministic_output request_policy:all_shards response_policy:special")
             .doc("7.0.0", "", "Shows the running function, and counts libraries and functions."),

@@ -26,12 +26,12 @@ pub fn commands() -> Vec<Spec> {
 
 fn on_one_set() -> Vec<Spec> {
     vec![
-        Spec::new("sadd", -3, WRITE | DENYOOM | FAST, members::sadd).key(1, RW | INSERT).doc(
+        Spec::new("sadd", -3, WRITE | DENYOOM | FAST, members::sadd).peers(Peers::ALL).key(1, RW | INSERT).doc(
             "1.0.0",
             "key member ...",
             "Adds members to a set.",
         ),
-        Spec::new("srem", -3, WRITE | FAST, members::srem).key(1, RW | DELETE).doc(
+        Spec::new("srem", -3, WRITE | FAST, members::srem).peers(Peers::ALL).key(1, RW | DELETE).doc(
             "1.0.0",
             "key member ...",
             "Removes members from a set.",
@@ -76,16 +76,17 @@ fn on_one_set() -> Vec<Spec> {
 
 fn on_several_sets() -> Vec<Spec> {
     vec![
-        Spec::new("smove", 4, WRITE | FAST, members::smove).key(1, RW | ACCESS | DELETE).key(2, RW | INSERT).doc(
-            "1.0.0",
-            "source destination member",
-            "Moves a member from one set to another.",
-        ),
+        Spec::new("smove", 4, WRITE | FAST, members::smove)
+            .peers(Peers::ALL)
+            .key(1, RW | ACCESS | DELETE)
+            .key(2, RW | INSERT)
+            .doc("1.0.0", "source destination member", "Moves a member from one set to another."),
         Spec::new("sunion", -2, READONLY, |cx, args| combine::reply(cx, args, Union))
             .keys(1, -1, 1, RO | ACCESS)
             .tips(ANY_ORDER)
             .doc("1.0.0", "key ...", "Returns the members that any of the sets has."),
         Spec::new("sunionstore", -3, WRITE | DENYOOM, |cx, args| combine::store(cx, args, Union, "sunionstore"))
+            .peers(Peers::ALL)
             .key(1, OW | UPDATE)
             .keys(2, -1, 1, RO | ACCESS)
             .doc("1.0.0", "destination key ...", "Stores the members that any of the sets has."),
@@ -94,6 +95,7 @@ fn on_several_sets() -> Vec<Spec> {
             .tips(ANY_ORDER)
             .doc("1.0.0", "key ...", "Returns the members that all the sets have."),
         Spec::new("sinterstore", -3, WRITE | DENYOOM, |cx, args| combine::store(cx, args, Intersection, "sinterstore"))
+            .peers(Peers::ALL)
             .key(1, OW | UPDATE)
             .keys(2, -1, 1, RO | ACCESS)
             .doc("1.0.0", "destination key ...", "Stores the members that all the sets have."),
@@ -102,6 +104,7 @@ fn on_several_sets() -> Vec<Spec> {
             .tips(ANY_ORDER)
             .doc("1.0.0", "key ...", "Returns the members that only the first set has."),
         Spec::new("sdiffstore", -3, WRITE | DENYOOM, |cx, args| combine::store(cx, args, Difference, "sdiffstore"))
+            .peers(Peers::ALL)
             .key(1, OW | UPDATE)
             .keys(2, -1, 1, RO | ACCESS)
             .doc("1.0.0", "destination key ...", "Stores the members that only the first set has."),

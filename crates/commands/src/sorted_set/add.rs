@@ -1,8 +1,10 @@
 //! `ZADD` and `ZINCRBY`.
 
+use ruddle_text::DoubleText;
 use ruddle_types::SortedSet;
 use smallvec::SmallVec;
 
+use super::peers::is_hexadecimal;
 use super::{limits, write_score};
 use crate::args::Keyword;
 use crate::prelude::*;
@@ -89,6 +91,10 @@ fn add(cx: &mut Context, args: Args, mode: Mode) -> Result {
         });
     }
     edit.record(Event::sorted_set(if mode.contains(Mode::INCR) { "zincr" } else { "zadd" }), changed);
+    drop(edit);
+    if changed > 0 && cx.db.is_logging() && words.iter().step_by(2).any(|score| is_hexadecimal(score)) {
+        log_in_decimal(cx, &args[..args.len() - words.len()], &pairs);
+    }
 
     match last {
         _ if !mode.contains(Mode::INCR) => cx.reply.count(if mode.contains(Mode::CH) { changed } else { added }),
@@ -97,4 +103,12 @@ fn add(cx: &mut Context, args: Args, mode: Mode) -> Result {
         None => cx.reply.null(),
     }
     Ok(())
+}
+
+/// Valkey reads no other scores.
+#[cold]
+fn log_in_decimal(cx: &mut Context, start: Args, pairs: &[(&[u8], f64)]) {
+    let scores: Vec<_> = pairs.iter().map(|&(_, score)| DoubleText::new(score)).collect();
+    let words = scores.iter().zip(pairs).flat_map(|(score, &(member, _))| [score.as_bytes(), member]);
+    cx.db.log_as(&start.iter().copied().chain(words).collect::<Vec<_>>());
 }

@@ -5,6 +5,7 @@ use ruddle_text::{DoubleText, parse_f64};
 use ruddle_types::set::Member;
 use ruddle_types::{Entry, SortedSet};
 
+use super::peers::is_hexadecimal;
 use super::{Shown, build, write_members};
 use crate::algebra::{self, Aggregate, Operand, Operation};
 use crate::args::Keyword;
@@ -28,7 +29,8 @@ fn operands<'t, 'a>(db: &'t mut Txn, name: &[u8], words: Args<'a>) -> Result<(Ve
 
 struct Combined<'t> {
     members: Vec<(Member<'t>, f64)>,
-    aggregate: Aggregate,
+    /// Whether every peer comes to the same scores from the same command.
+    is_repeatable: bool,
     shown: Shown,
 }
 
@@ -41,6 +43,7 @@ fn combine<'t>(
 ) -> Result<Combined<'t>> {
     let (mut operands, mut options) = operands(db, name, words)?;
     let (mut aggregate, mut shown) = (Aggregate::Sum, Shown::Members);
+    let has_hexadecimal = options.0.iter().any(|word| is_hexadecimal(word));
     let merges_scores = operation != Operation::Difference;
     while let Some(keyword) = options.keyword() {
         match &*keyword {
@@ -63,7 +66,20 @@ fn combine<'t>(
             _ => return Err(Error::SYNTAX),
         }
     }
-    Ok(Combined { members: operation.apply(operands, aggregate).collect(), aggregate, shown })
+    let is_repeatable = match aggregate {
+        // Only Redis 8.8 knows it.
+        Aggregate::Count => false,
+        Aggregate::Sum if merges_scores && has_open_order(&operands) => false,
+        _ => !has_hexadecimal,
+    };
+    Ok(Combined { members: operation.apply(operands, aggregate).collect(), is_repeatable, shown })
+}
+
+/// Scores are added from the smallest operand up. Among three, the order of equal ones changes how the sum is rounded.
+fn has_open_order(operands: &[Operand]) -> bool {
+    let mut lens: Vec<_> = operands.iter().map(Operand::len).filter(|&len| len > 0).collect();
+    lens.sort_unstable();
+    lens.len() > 2 && lens.windows(2).any(|pair| pair[0] == pair[1])
 }
 
 pub fn reply(cx: &mut Context, args: Args, operation: Operation) -> Result {
@@ -74,11 +90,10 @@ pub fn reply(cx: &mut Context, args: Args, operation: Operation) -> Result {
 }
 
 pub fn store(cx: &mut Context, args: Args, operation: Operation, event: &'static str) -> Result {
-    let Combined { members, aggregate, .. } = combine(&mut cx.db, args[0], &args[2..], operation, Shown::Members)?;
+    let Combined { members, is_repeatable, .. } = combine(&mut cx.db, args[0], &args[2..], operation, Shown::Members)?;
     let result = build(args[1], members, &cx.settings);
     cx.reply.count(result.len());
-    // Only Redis 8.8 could replay `AGGREGATE COUNT`, so its result is logged instead.
-    let logged = (aggregate == Aggregate::Count && cx.db.is_logging()).then(|| result.clone());
+    let logged = (!is_repeatable && cx.db.is_logging()).then(|| result.clone());
     let writes = cx.db.writes();
     cx.db.put(result, Event::sorted_set(event));
     if let Some(result) = logged.filter(|_| cx.db.writes() != writes) {

@@ -4,6 +4,7 @@ mod add;
 mod combine;
 mod interval;
 mod members;
+mod peers;
 mod pop;
 mod range;
 mod rows;

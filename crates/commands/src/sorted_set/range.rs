@@ -76,8 +76,9 @@ pub fn reply(cx: &mut Context, args: Args, fixed: Option<(By, Order)>) -> Result
 
 pub fn zrangestore(cx: &mut Context, args: Args) -> Result {
     let query = Query::parse(&args[3..], None, Shown::Members)?;
-    let members = cx.db.read::<SortedSet>(args[2])?.map(|set| set.range(query.ranks(set)));
-    let mut members: Vec<_> = members.into_iter().flatten().collect();
+    let source = cx.db.read::<SortedSet>(args[2])?;
+    let ranks = source.map_or(0..0, |set| query.ranks(set));
+    let mut members: Vec<_> = source.into_iter().flat_map(|set| set.range(ranks.clone())).collect();
     if query.order == Order::Descending {
         members.reverse();
     }
@@ -89,8 +90,24 @@ pub fn zrangestore(cx: &mut Context, args: Args) -> Result {
     }
     let result = build(args[1], members, &cx.settings);
     cx.reply.count(result.len());
+    let writes = cx.db.writes();
     cx.db.put(result, Event::sorted_set("zrangestore"));
+    if !ranks.is_empty() {
+        log_by_rank(cx, &[b"ZRANGESTORE", args[1], args[2]], &ranks);
+    } else if cx.db.writes() != writes {
+        cx.db.log_as(&[b"DEL", args[1]]);
+    }
     Ok(())
+}
+
+/// Peers differ in how they read odd bounds, and in what `BYLEX` finds among unequal scores. On ranks they agree.
+fn log_by_rank(cx: &mut Context, command: Args, ranks: &Range<usize>) {
+    if cx.db.is_logging() {
+        let (mut first, mut last) = (itoa::Buffer::new(), itoa::Buffer::new());
+        cx.db.log_as(
+            &[command, &[first.format(ranks.start).as_bytes(), last.format(ranks.end - 1).as_bytes()]].concat(),
+        );
+    }
 }
 
 pub fn count(cx: &mut Context, args: Args, by: By) -> Result {
@@ -108,6 +125,9 @@ pub fn remove(cx: &mut Context, args: Args, by: By, event: &'static str) -> Resu
             set.remove_ranks(ranks.clone());
             set.record(Event::sorted_set(event), ranks.len());
         }
+    }
+    if !ranks.is_empty() {
+        log_by_rank(cx, &[b"ZREMRANGEBYRANK", args[1]], &ranks);
     }
     cx.reply.count(ranks.len());
     Ok(())

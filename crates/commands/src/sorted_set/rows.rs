@@ -2,7 +2,7 @@
 
 use super::Order::{Ascending, Descending};
 use super::interval::By;
-use super::{add, combine, members, pop, range};
+use super::{add, combine, members, peers, pop, range};
 use crate::algebra::Operation::{Difference, Intersection, Union};
 use crate::prelude::*;
 
@@ -12,17 +12,19 @@ pub fn commands() -> Vec<Spec> {
 
 fn on_members() -> Vec<Spec> {
     vec![
-        Spec::new("zadd", -4, WRITE | DENYOOM | FAST, add::zadd).key(1, RW | UPDATE).doc(
-            "1.2.0",
-            "key [<NX|XX>] [<GT|LT>] [CH] [INCR] <score member> ...",
-            "Adds members to a sorted set, or changes their scores.",
-        ),
-        Spec::new("zincrby", 4, WRITE | DENYOOM | FAST, add::zincrby).key(1, RW | ACCESS | UPDATE).doc(
-            "1.2.0",
-            "key increment member",
-            "Adds to the score of a member.",
-        ),
-        Spec::new("zrem", -3, WRITE | FAST, members::zrem).key(1, RW | DELETE).doc(
+        Spec::new("zadd", -4, WRITE | DENYOOM | FAST, add::zadd)
+            .peers_by(Peers::ALL, peers::adding)
+            .key(1, RW | UPDATE)
+            .doc(
+                "1.2.0",
+                "key [<NX|XX>] [<GT|LT>] [CH] [INCR] <score member> ...",
+                "Adds members to a sorted set, or changes their scores.",
+            ),
+        Spec::new("zincrby", 4, WRITE | DENYOOM | FAST, add::zincrby)
+            .peers_by(Peers::ALL, peers::adding)
+            .key(1, RW | ACCESS | UPDATE)
+            .doc("1.2.0", "key increment member", "Adds to the score of a member."),
+        Spec::new("zrem", -3, WRITE | FAST, members::zrem).peers(Peers::ALL).key(1, RW | DELETE).doc(
             "1.2.0",
             "key member ...",
             "Removes members from a sorted set.",
@@ -93,11 +95,15 @@ fn reading_ranges() -> Vec<Spec> {
 
 fn using_ranges() -> Vec<Spec> {
     vec![
-        Spec::new("zrangestore", -5, WRITE | DENYOOM, range::zrangestore).key(1, OW | UPDATE).key(2, RO | ACCESS).doc(
-            "6.2.0",
-            "dst src min max [<BYSCORE|BYLEX>] [REV] [LIMIT offset count]",
-            "Stores the members between two ranks, scores or strings.",
-        ),
+        Spec::new("zrangestore", -5, WRITE | DENYOOM, range::zrangestore)
+            .peers_by(Peers::ALL, |args, replica| peers::in_decimal(&args[3..], replica))
+            .key(1, OW | UPDATE)
+            .key(2, RO | ACCESS)
+            .doc(
+                "6.2.0",
+                "dst src min max [<BYSCORE|BYLEX>] [REV] [LIMIT offset count]",
+                "Stores the members between two ranks, scores or strings.",
+            ),
         Spec::new("zcount", 4, READONLY | FAST, |cx, args| range::count(cx, args, By::Score)).key(1, RO | ACCESS).doc(
             "2.0.0",
             "key min max",
@@ -109,12 +115,15 @@ fn using_ranges() -> Vec<Spec> {
             "Counts the members between two strings.",
         ),
         Spec::new("zremrangebyrank", 4, WRITE, |cx, args| range::remove(cx, args, By::Rank, "zremrangebyrank"))
+            .peers(Peers::ALL)
             .key(1, RW | DELETE)
             .doc("2.0.0", "key start stop", "Removes the members between two ranks."),
         Spec::new("zremrangebyscore", 4, WRITE, |cx, args| range::remove(cx, args, By::Score, "zremrangebyscore"))
+            .peers_by(Peers::ALL, |args, replica| peers::in_decimal(&args[2..], replica))
             .key(1, RW | DELETE)
             .doc("1.2.0", "key min max", "Removes the members between two scores."),
         Spec::new("zremrangebylex", 4, WRITE, |cx, args| range::remove(cx, args, By::Lex, "zremrangebylex"))
+            .peers(Peers::ALL)
             .key(1, RW | DELETE)
             .doc("2.8.9", "key min max", "Removes the members between two strings."),
     ]
@@ -123,12 +132,14 @@ fn using_ranges() -> Vec<Spec> {
 fn popping() -> Vec<Spec> {
     vec![
         Spec::new("zpopmin", -2, WRITE | FAST, |cx, args| pop::zpop(cx, args, Ascending))
+            .peers(Peers::ALL)
             .key(1, RW | ACCESS | DELETE)
             .doc("5.0.0", "key [count]", "Removes and returns the members with the lowest scores."),
         Spec::new("bzpopmin", -3, WRITE | BLOCKING | FAST, |cx, args| pop::bzpop(cx, args, Ascending))
             .keys(1, -2, 1, RW | ACCESS | DELETE)
             .doc("5.0.0", "key ... timeout", "Pops the member with the lowest score, waiting for one if need be."),
         Spec::new("zpopmax", -2, WRITE | FAST, |cx, args| pop::zpop(cx, args, Descending))
+            .peers(Peers::ALL)
             .key(1, RW | ACCESS | DELETE)
             .doc("5.0.0", "key [count]", "Removes and returns the members with the highest scores."),
         Spec::new("bzpopmax", -3, WRITE | BLOCKING | FAST, |cx, args| pop::bzpop(cx, args, Descending))
@@ -155,6 +166,7 @@ fn combining() -> Vec<Spec> {
             "Returns the members that any of the sorted sets has.",
         ),
         Spec::new("zunionstore", -4, WRITE | DENYOOM, |cx, args| combine::store(cx, args, Union, "zunionstore"))
+            .peers_by(Peers::ALL, peers::combining)
             .key(1, OW | UPDATE)
             .counted_keys(2, RO | ACCESS)
             .doc(
@@ -170,6 +182,7 @@ fn combining() -> Vec<Spec> {
                 "Returns the members that all the sorted sets have.",
             ),
         Spec::new("zinterstore", -4, WRITE | DENYOOM, |cx, args| combine::store(cx, args, Intersection, "zinterstore"))
+            .peers_by(Peers::ALL, peers::combining)
             .key(1, OW | UPDATE)
             .counted_keys(2, RO | ACCESS)
             .doc(
@@ -181,6 +194,7 @@ fn combining() -> Vec<Spec> {
             .counted_keys(1, RO | ACCESS)
             .doc("6.2.0", "numkeys key ... [WITHSCORES]", "Returns the members that only the first sorted set has."),
         Spec::new("zdiffstore", -4, WRITE | DENYOOM, |cx, args| combine::store(cx, args, Difference, "zdiffstore"))
+            .peers(Peers::ALL)
             .key(1, OW | UPDATE)
             .counted_keys(2, RO | ACCESS)
             .doc("6.2.0", "destination numkeys key ...", "Stores the members that only the first sorted set has."),

@@ -113,10 +113,9 @@ fn log(cx: &mut Context, args: Args, addition: &Addition, id: &[u8], trimmed: Op
         let parts = [&args[..2], producer, trim, &[id], addition.words];
         cx.db.log_as(&parts.into_iter().flatten().copied().collect::<SmallVec<[_; 16]>>());
     };
-    match trimmed {
-        Some(trimmed) => trimmed.with_options(log_with),
-        None => log_with(&[]),
-    }
+    let Some(trimmed) = trimmed else { return log_with(&[]) };
+    trimmed.with_options(log_with);
+    trimmed.acknowledged.log(&mut cx.db, args[1]);
 }
 
 pub fn xsetid(cx: &mut Context, args: Args) -> Result {

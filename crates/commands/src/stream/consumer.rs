@@ -1,6 +1,6 @@
 //! A consumer's visit to its group: what reading and claiming have in common, and how that is logged.
 //!
-//! What a visit does depends on the clock. So the log gets its outcome, in commands that every Redis since 7.0 knows.
+//! What a visit does depends on the clock. So the log gets its outcome, in commands that every Redis knows.
 
 use ruddle_keyspace::Txn;
 use ruddle_resp::Reply;

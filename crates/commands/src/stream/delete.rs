@@ -4,6 +4,7 @@ use ruddle_resp::Reply;
 use ruddle_types::Stream;
 use ruddle_types::stream::{References, Removal};
 
+use super::references::{Acknowledged, log_ids};
 use super::{id, trim};
 use crate::prelude::*;
 
@@ -51,23 +52,29 @@ fn write_all_missing(reply: &mut Reply, ids: Args) {
 }
 
 pub fn xdelex(cx: &mut Context, args: Args) -> Result {
-    let stream = cx.db.edit::<Stream>(args[1])?;
+    cx.db.find::<Stream>(args[1])?;
     let (references, ids) = parse(&args[2..])?;
-    let Some(mut stream) = stream else {
+    let Some(mut stream) = cx.db.edit::<Stream>(args[1])? else {
         write_all_missing(cx.reply, ids);
         return Ok(());
     };
-    let (mut removed, mut unreferenced) = (0, 0);
+    let (mut removed, mut unreferenced, mut acknowledged) = (Vec::new(), 0, Acknowledged::default());
     cx.reply.array(ids.len());
     for id in id::all(ids)? {
         let loses_references = references == References::Delete && stream.is_pending(id);
+        if loses_references {
+            acknowledged.add_everywhere(&stream, id);
+        }
         let outcome = stream.remove(id, references);
-        removed += usize::from(outcome == Removal::Removed);
+        removed.extend((outcome == Removal::Removed).then_some(id));
         unreferenced += usize::from(outcome == Removal::Missing && loses_references);
         write_outcome(cx.reply, outcome);
     }
     stream.record_quietly(unreferenced);
-    stream.record(XDEL, removed);
+    stream.record(XDEL, removed.len());
+    drop(stream);
+    acknowledged.log(&mut cx.db, args[1]);
+    log_ids(&mut cx.db, &[b"XDEL", args[1]], &removed);
     Ok(())
 }
 
@@ -78,20 +85,27 @@ pub fn xackdel(cx: &mut Context, args: Args) -> Result {
         write_all_missing(cx.reply, ids);
         return Ok(());
     };
-    let (mut removed, mut acknowledged) = (0, 0);
+    let (mut removed, mut count, mut acknowledged) = (Vec::new(), 0, Acknowledged::default());
     cx.reply.array(ids.len());
     for id in id::all(ids)? {
         if !stream.group_mut(args[2]).is_some_and(|(group, _)| group.acknowledge(id)) {
             write_outcome(cx.reply, Removal::Missing);
             continue;
         }
+        acknowledged.add(args[2], id);
+        if references == References::Delete {
+            acknowledged.add_everywhere(&stream, id);
+        }
         let outcome = stream.remove(id, references);
-        acknowledged += 1;
-        removed += usize::from(outcome == Removal::Removed);
+        count += 1;
+        removed.extend((outcome == Removal::Removed).then_some(id));
         // An entry that was pending counts as deleted even if it had gone before.
         write_outcome(cx.reply, if outcome == Removal::Missing { Removal::Removed } else { outcome });
     }
-    stream.record_quietly(acknowledged);
-    stream.record(XDEL, removed);
+    stream.record_quietly(count);
+    stream.record(XDEL, removed.len());
+    drop(stream);
+    acknowledged.log(&mut cx.db, args[1]);
+    log_ids(&mut cx.db, &[b"XDEL", args[1]], &removed);
     Ok(())
 }

@@ -40,11 +40,13 @@ impl Start {
 
     /// Valkey would not cap the count, so it is logged as it was taken.
     fn log(&self, cx: &mut Context, args: Args, entries_read: Option<u64>) {
-        if let Some(count) = entries_read.filter(|_| entries_read != self.entries_read) {
-            let (make_stream, mut digits): (Args, _) =
-                (if self.make_stream { &[b"MKSTREAM"] } else { &[] }, itoa::Buffer::new());
-            cx.db.log_as(&[&args[..5], make_stream, &[b"ENTRIESREAD", digits.format(count).as_bytes()]].concat());
+        let mut digits = itoa::Buffer::new();
+        let mut command = args[..5].to_vec();
+        command.extend(self.make_stream.then_some(&b"MKSTREAM"[..]));
+        if let Some(count) = entries_read {
+            command.extend([b"ENTRIESREAD", digits.format(count).as_bytes()]);
         }
+        cx.db.log_as(&command);
     }
 }
 

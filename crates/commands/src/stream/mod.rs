@@ -8,9 +8,11 @@ mod group;
 mod id;
 mod idempotence;
 mod info;
+mod peers;
 mod pending;
 mod range;
 mod read;
+mod references;
 mod trim;
 
 use ruddle_text::until_nul;
@@ -59,27 +61,30 @@ fn reader(spec: Spec, first_option: isize) -> Spec {
 fn entry_commands() -> Vec<Spec> {
     let grow = |name, arity, handler| Spec::new(name, arity, WRITE | DENYOOM | FAST, handler).key(1, RW | UPDATE);
     vec![
-        grow("xadd", -5, add::xadd).tips(VARIES).doc(
+        grow("xadd", -5, add::xadd).peers_by(Peers::ALL, peers::adding_or_trimming).tips(VARIES).doc(
             "5.0.0",
             "key [NOMKSTREAM] [<KEEPREF|DELREF|ACKED>] [<IDMPAUTO pid|IDMP pid iid>] \
              [<MAXLEN|MINID> [<=|~>] threshold [LIMIT count]] <*|id> field value [<field value> ...]",
             "Adds an entry to a stream, and may trim it.",
         ),
-        grow("xsetid", -3, add::xsetid).doc(
+        grow("xsetid", -3, add::xsetid).peers_by(Peers::ALL, peers::setting_id).doc(
             "5.0.0",
             "key last-id [ENTRIESADDED entries-added] [MAXDELETEDID max-deleted-id]",
             "Sets the last id of a stream and its counts.",
         ),
-        grow("xidmprecord", 5, idempotence::xidmprecord).doc(
+        grow("xidmprecord", 5, idempotence::xidmprecord).peers_by(Peers::ALL, peers::recording_message).doc(
             "8.6.2",
             "key pid iid stream-id",
             "Notes that an idempotent producer added an entry.",
         ),
-        Spec::new("xcfgset", -2, WRITE | FAST, idempotence::xcfgset).key(1, RW | UPDATE).doc(
-            "8.6.0",
-            "key [IDMP-DURATION idmp-duration] [IDMP-MAXSIZE idmp-maxsize]",
-            "Sets how long and how many messages of idempotent producers a stream remembers.",
-        ),
+        Spec::new("xcfgset", -2, WRITE | FAST, idempotence::xcfgset)
+            .peers_by(Peers::ALL, |_, replica| replica.skips_unless_among(peers::PRODUCERS))
+            .key(1, RW | UPDATE)
+            .doc(
+                "8.6.0",
+                "key [IDMP-DURATION idmp-duration] [IDMP-MAXSIZE idmp-maxsize]",
+                "Sets how long and how many messages of idempotent producers a stream remembers.",
+            ),
         Spec::new("xlen", 2, READONLY | FAST, range::xlen).key(1, RO).doc("5.0.0", "key", "Counts a stream's entries."),
         Spec::new("xrange", -4, READONLY, range::xrange).key(1, RO | ACCESS).doc(
             "5.0.0",
@@ -96,17 +101,21 @@ fn entry_commands() -> Vec<Spec> {
             "[COUNT count] [BLOCK milliseconds] STREAMS key ... id ...",
             "Returns the entries after an id in each stream, and may wait for some.",
         ),
-        Spec::new("xtrim", -4, WRITE, trim::xtrim).key(1, RW | DELETE).tips(VARIES).doc(
-            "5.0.0",
-            "key <MAXLEN|MINID> [<=|~>] threshold [LIMIT count] [<KEEPREF|DELREF|ACKED>]",
-            "Deletes the oldest entries of a stream.",
-        ),
-        Spec::new("xdel", -3, WRITE | FAST, delete::xdel).key(1, RW | DELETE).doc(
+        Spec::new("xtrim", -4, WRITE, trim::xtrim)
+            .peers_by(Peers::ALL, peers::adding_or_trimming)
+            .key(1, RW | DELETE)
+            .tips(VARIES)
+            .doc(
+                "5.0.0",
+                "key <MAXLEN|MINID> [<=|~>] threshold [LIMIT count] [<KEEPREF|DELREF|ACKED>]",
+                "Deletes the oldest entries of a stream.",
+            ),
+        Spec::new("xdel", -3, WRITE | FAST, delete::xdel).peers(Peers::ALL).key(1, RW | DELETE).doc(
             "5.0.0",
             "key id ...",
             "Deletes entries by id.",
         ),
-        Spec::new("xdelex", -5, WRITE | FAST, delete::xdelex).key(1, RW | DELETE).doc(
+        Spec::new("xdelex", -5, WRITE | FAST, delete::xdelex).peers(peers::REFERENCES).key(1, RW | DELETE).doc(
             "8.2.0",
             "key [<KEEPREF|DELREF|ACKED>] IDS numids id ...",
             "Deletes entries by id, with regard to the groups that have them pending.",
@@ -123,18 +132,22 @@ fn group_commands() -> Vec<Spec> {
              STREAMS key ... id ...",
             "Delivers new or pending entries to a consumer, and may wait for some.",
         ),
-        change("xack", -4, pending::xack, UPDATE).doc("5.0.0", "key group id ...", "Acknowledges pending entries."),
-        change("xackdel", -6, delete::xackdel, UPDATE | DELETE).doc(
+        change("xack", -4, pending::xack, UPDATE).peers(Peers::ALL).doc(
+            "5.0.0",
+            "key group id ...",
+            "Acknowledges pending entries.",
+        ),
+        change("xackdel", -6, delete::xackdel, UPDATE | DELETE).peers(peers::REFERENCES).doc(
             "8.2.0",
             "key group [<KEEPREF|DELREF|ACKED>] IDS numids id ...",
             "Acknowledges pending entries and deletes them.",
         ),
-        change("xnack", -7, pending::xnack, UPDATE).doc(
+        change("xnack", -7, pending::xnack, UPDATE).peers(Peers::redis(8, 8)).doc(
             "8.8.0",
             "key group <SILENT|FAIL|FATAL> IDS numids id ... [RETRYCOUNT count] [FORCE]",
             "Gives pending entries back, for any consumer to claim at once.",
         ),
-        change("xclaim", -6, claim::xclaim, UPDATE).tips(VARIES).doc(
+        change("xclaim", -6, claim::xclaim, UPDATE).peers(Peers::ALL).tips(VARIES).doc(
             "5.0.0",
             "key group consumer min-idle-time id ... [IDLE ms] [TIME unix-time-milliseconds] [RETRYCOUNT count] \
              [FORCE] [JUSTID] [LASTID lastid]",
@@ -157,23 +170,30 @@ fn xgroup() -> Spec {
     let add = |name, arity, handler| Spec::new(name, arity, WRITE | DENYOOM, handler).key(2, RW | INSERT);
     let remove = |name, arity, handler| Spec::new(name, arity, WRITE, handler).key(2, RW | DELETE);
     let subcommands = vec![
-        add("xgroup|create", -5, group::create).doc(
+        add("xgroup|create", -5, group::create).peers_by(Peers::ALL, peers::placing_group).doc(
             "5.0.0",
             "key group <id|$> [MKSTREAM] [ENTRIESREAD entries-read]",
             "Creates a consumer group that reads on after an id.",
         ),
-        add("xgroup|createconsumer", 5, group::createconsumer).doc("6.2.0", "key group consumer", "Adds a consumer."),
-        remove("xgroup|delconsumer", 5, group::delconsumer).doc(
+        add("xgroup|createconsumer", 5, group::createconsumer).peers(Peers::ALL).doc(
+            "6.2.0",
+            "key group consumer",
+            "Adds a consumer.",
+        ),
+        remove("xgroup|delconsumer", 5, group::delconsumer).peers(Peers::ALL).doc(
             "5.0.0",
             "key group consumer",
             "Removes a consumer and forgets its pending entries.",
         ),
-        remove("xgroup|destroy", 4, group::destroy).doc("5.0.0", "key group", "Removes a consumer group."),
-        Spec::new("xgroup|setid", -5, WRITE, group::setid).key(2, RW | UPDATE).doc(
+        remove("xgroup|destroy", 4, group::destroy).peers(Peers::ALL).doc(
             "5.0.0",
-            "key group <id|$> [ENTRIESREAD entries-read]",
-            "Makes a group read on after another id.",
+            "key group",
+            "Removes a consumer group.",
         ),
+        Spec::new("xgroup|setid", -5, WRITE, group::setid)
+            .peers_by(Peers::ALL, peers::placing_group)
+            .key(2, RW | UPDATE)
+            .doc("5.0.0", "key group <id|$> [ENTRIESREAD entries-read]", "Makes a group read on after another id."),
         Spec::help("xgroup|help", "5.0.0"),
     ];
     Spec::container("xgroup", subcommands).doc("5.0.0", "", "Manages consumer groups.")

@@ -6,6 +6,7 @@ use ruddle_types::Stream;
 use ruddle_types::stream::{IdText, Precision, References, Threshold};
 
 use super::id;
+use super::references::Acknowledged;
 use crate::engine::Caller;
 use crate::prelude::*;
 
@@ -28,9 +29,15 @@ pub struct Trim {
 /// A trim that has removed something.
 pub struct Done {
     count: usize,
-    /// With this the same entries go from any copy of the stream, wherever its blocks end.
-    exact: Threshold,
-    references: References,
+    exact: Exact,
+    pub acknowledged: Acknowledged,
+}
+
+/// With this the same entries go from any copy of the stream, wherever its blocks end.
+enum Exact {
+    Length(usize),
+    /// Entries went from between pending ones. `XDEL` would note that in the stream, so only `ACKED` repeats it.
+    Acknowledged(Threshold),
 }
 
 pub fn references(keyword: &[u8]) -> Option<References> {
@@ -107,14 +114,18 @@ impl Trim {
         if !stream.exceeds(self.threshold) {
             return None;
         }
+        let before = (self.references == References::Delete).then(|| Stream::clone(stream));
         let trimmed = stream.trim(self.threshold, self.precision, self.references);
         stream.record(Event::stream("xtrim"), trimmed.count);
+        let has_spared = !stream.entries().is_empty() && stream.entries().first_id() < trimmed.last;
         let exact = match trimmed.last.successor() {
-            Some(least) if self.references == References::Respect => Threshold::MinId(least),
-            None => Threshold::MaxLen(0),
-            Some(_) => Threshold::MaxLen(stream.entries().len()),
+            _ if !has_spared => Exact::Length(stream.entries().len()),
+            Some(least) => Exact::Acknowledged(Threshold::MinId(least)),
+            None => Exact::Acknowledged(Threshold::MaxLen(0)),
         };
-        (trimmed.count > 0).then_some(Done { count: trimmed.count, exact, references: self.references })
+        let acknowledged =
+            before.map(|before| Acknowledged::by_trim(&before, stream, trimmed.last)).unwrap_or_default();
+        (trimmed.count > 0).then_some(Done { count: trimmed.count, exact, acknowledged })
     }
 }
 
@@ -123,19 +134,18 @@ impl Done {
     pub fn with_options<T>(&self, work: impl FnOnce(Args) -> T) -> T {
         let (mut digits, least): (_, IdText);
         let [keyword, threshold]: [&[u8]; 2] = match self.exact {
-            Threshold::MaxLen(len) => {
+            Exact::Length(len) | Exact::Acknowledged(Threshold::MaxLen(len)) => {
                 digits = itoa::Buffer::new();
                 [b"MAXLEN", digits.format(len).as_bytes()]
             }
-            Threshold::MinId(id) => {
+            Exact::Acknowledged(Threshold::MinId(id)) => {
                 least = id.text();
                 [b"MINID", &least]
             }
         };
-        match self.references {
-            References::Keep => work(&[keyword, b"=", threshold]),
-            References::Delete => work(&[keyword, b"=", threshold, b"DELREF"]),
-            References::Respect => work(&[keyword, b"=", threshold, b"ACKED"]),
+        match self.exact {
+            Exact::Length(_) => work(&[keyword, b"=", threshold]),
+            Exact::Acknowledged(_) => work(&[keyword, b"=", threshold, b"ACKED"]),
         }
     }
 }
@@ -156,6 +166,7 @@ pub fn xtrim(cx: &mut Context, args: Args) -> Result {
     cx.reply.count(done.as_ref().map_or(0, |done| done.count));
     if let Some(done) = done.filter(|_| cx.db.is_logging()) {
         done.with_options(|options| cx.db.log_as(&[&args[..2], options].concat()));
+        done.acknowledged.log(&mut cx.db, args[1]);
     }
     Ok(())
 }

@@ -52,12 +52,13 @@ pub fn commands() -> Vec<Spec> {
             "Returns several strings, as of one instant.",
         ),
         Spec::new("strlen", 2, read, get::strlen).key(1, RO).doc("2.2.0", "key", "Returns the length of a string."),
-        Spec::new("getdel", 2, WRITE | FAST, get::getdel).key(1, RW | ACCESS | DELETE).doc(
+        Spec::new("getdel", 2, WRITE | FAST, get::getdel).peers(Peers::ALL).key(1, RW | ACCESS | DELETE).doc(
             "6.2.0",
             "key",
             "Returns a string and deletes it.",
         ),
         Spec::new("set", -3, grow, set::set)
+            .peers_by(Peers::ALL, set::for_peer)
             .key(1, RW | ACCESS | UPDATE | VARIABLE_FLAGS)
             .find_keys(set::find_key)
             .doc(
@@ -65,20 +66,20 @@ pub fn commands() -> Vec<Spec> {
                 concat!("key value [<NX|XX|", comparison_syntax!(), ">] [GET] [<", expiry_syntax!(), "|KEEPTTL>]"),
                 "Stores a string, in place of any value, perhaps on a condition.",
             ),
-        Spec::new("setex", 4, grow, |cx, args| set::set_expiring(cx, args, TimeForm::Seconds)).key(1, OW | UPDATE).doc(
-            "2.0.0",
-            "key seconds value",
-            "Stores a string that expires after some seconds.",
-        ),
+        Spec::new("setex", 4, grow, |cx, args| set::set_expiring(cx, args, TimeForm::Seconds))
+            .peers(Peers::ALL)
+            .key(1, OW | UPDATE)
+            .doc("2.0.0", "key seconds value", "Stores a string that expires after some seconds."),
         Spec::new("psetex", 4, grow, |cx, args| set::set_expiring(cx, args, TimeForm::Milliseconds))
+            .peers(Peers::ALL)
             .key(1, OW | UPDATE)
             .doc("2.6.0", "key milliseconds value", "Stores a string that expires after some milliseconds."),
-        Spec::new("setnx", 3, grow | FAST, set::msetnx).key(1, OW | INSERT).doc(
+        Spec::new("setnx", 3, grow | FAST, set::msetnx).peers(Peers::ALL).key(1, OW | INSERT).doc(
             "1.0.0",
             "key value",
             "Stores a string if the key does not exist.",
         ),
-        Spec::new("getset", 3, grow | FAST, set::getset).key(1, RW | ACCESS | UPDATE).doc(
+        Spec::new("getset", 3, grow | FAST, set::getset).peers(Peers::ALL).key(1, RW | ACCESS | UPDATE).doc(
             "1.0.0",
             "key value",
             "Stores a string and returns the one before.",
@@ -88,17 +89,18 @@ pub fn commands() -> Vec<Spec> {
             concat!("key [<", expiry_syntax!(), "|PERSIST>]"),
             "Returns a string, and sets or removes its expiry.",
         ),
-        Spec::new("mset", -3, grow, set::mset).keys(1, -1, 2, OW | UPDATE).tips(SET_MANY_TIPS).doc(
+        Spec::new("mset", -3, grow, set::mset).peers(Peers::ALL).keys(1, -1, 2, OW | UPDATE).tips(SET_MANY_TIPS).doc(
             "1.0.1",
             "<key value> ...",
             "Stores several strings in one step.",
         ),
-        Spec::new("msetnx", -3, grow, set::msetnx).keys(1, -1, 2, OW | INSERT).doc(
+        Spec::new("msetnx", -3, grow, set::msetnx).peers(Peers::ALL).keys(1, -1, 2, OW | INSERT).doc(
             "1.0.1",
             "<key value> ...",
             "Stores several strings if none of the keys exists.",
         ),
         Spec::new("msetex", -4, grow, set::msetex)
+            .peers(Peers::redis(8, 4))
             .key_spec(Begin::Index(1), Find::Counted { step: 2 }, OW | UPDATE)
             .tips(SET_MANY_TIPS)
             .doc(
@@ -106,25 +108,35 @@ pub fn commands() -> Vec<Spec> {
                 concat!("numkeys <key value> ... [<NX|XX>] [<", expiry_syntax!(), "|KEEPTTL>]"),
                 "Stores several strings with one expiry, perhaps on a condition.",
             ),
-        Spec::new("delex", -2, WRITE | FAST, condition::delex).key(1, RW | DELETE | VARIABLE_FLAGS).doc(
-            "8.4.0",
-            concat!("key [<", comparison_syntax!(), ">]"),
-            "Deletes a key, perhaps only if its string compares as asked.",
-        ),
-        Spec::new("delifeq", 3, WRITE | FAST, condition::delifeq).key(1, RM | ACCESS | DELETE).doc(
-            "9.0.0",
-            "key value",
-            "Deletes a string if it equals the value. This command is Valkey's.",
-        ),
+        Spec::new("delex", -2, WRITE | FAST, condition::delex)
+            .peers(Peers::redis(8, 4))
+            .key(1, RW | DELETE | VARIABLE_FLAGS)
+            .doc(
+                "8.4.0",
+                concat!("key [<", comparison_syntax!(), ">]"),
+                "Deletes a key, perhaps only if its string compares as asked.",
+            ),
+        Spec::new("delifeq", 3, WRITE | FAST, condition::delifeq)
+            .peers(Peers::NONE.and_valkey(9, 0))
+            .key(1, RM | ACCESS | DELETE)
+            .doc("9.0.0", "key value", "Deletes a string if it equals the value. This command is Valkey's."),
         Spec::new("digest", 2, read, condition::digest).key(1, RO | ACCESS).doc(
             "8.4.0",
             "key",
             "Returns the XXH3 hash of a string.",
         ),
-        counter("incr", 2, |cx, args| counter::add(cx, args[1], 1)).doc("1.0.0", "key", "Adds one to an integer."),
-        counter("decr", 2, |cx, args| counter::add(cx, args[1], -1)).doc("1.0.0", "key", "Takes one from an integer."),
-        counter("incrby", 3, counter::incrby).doc("1.0.0", "key increment", "Adds to an integer."),
-        counter("decrby", 3, counter::decrby).doc("1.0.0", "key decrement", "Takes from an integer."),
+        counter("incr", 2, |cx, args| counter::add(cx, args[1], 1)).peers(Peers::ALL).doc(
+            "1.0.0",
+            "key",
+            "Adds one to an integer.",
+        ),
+        counter("decr", 2, |cx, args| counter::add(cx, args[1], -1)).peers(Peers::ALL).doc(
+            "1.0.0",
+            "key",
+            "Takes one from an integer.",
+        ),
+        counter("incrby", 3, counter::incrby).peers(Peers::ALL).doc("1.0.0", "key increment", "Adds to an integer."),
+        counter("decrby", 3, counter::decrby).peers(Peers::ALL).doc("1.0.0", "key decrement", "Takes from an integer."),
         counter("incrbyfloat", 3, counter::incrbyfloat).doc("2.6.0", "key increment", "Adds to a decimal number."),
         counter("increx", -2, increx::increx).doc(
             "8.8.0",
@@ -135,12 +147,12 @@ pub fn commands() -> Vec<Spec> {
             ),
             "Adds to a number within bounds, and sets its expiry.",
         ),
-        Spec::new("append", 3, grow | FAST, range::append).key(1, RW | INSERT).doc(
+        Spec::new("append", 3, grow | FAST, range::append).peers(Peers::ALL).key(1, RW | INSERT).doc(
             "2.0.0",
             "key value",
             "Adds bytes to the end of a string.",
         ),
-        Spec::new("setrange", 4, grow, range::setrange).key(1, RW | UPDATE).doc(
+        Spec::new("setrange", 4, grow, range::setrange).peers(Peers::ALL).key(1, RW | UPDATE).doc(
             "2.2.0",
             "key offset value",
             "Overwrites part of a string, padding it with zeros if needed.",

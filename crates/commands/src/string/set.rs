@@ -62,6 +62,13 @@ pub fn find_key(args: Args, visit: &mut dyn FnMut(usize, KeyFlags)) {
     visit(1, if SetOptions::parse(&args[3..]).is_ok_and(reads) { RW | ACCESS | UPDATE } else { OW | UPDATE });
 }
 
+/// Ruddle logs no conditions, but a Redis further up a chain does.
+pub fn for_peer(args: Args, replica: Identity) -> Verdict {
+    let is_old = |options: SetOptions| !options.get && !matches!(options.guard, Some(Guard::Compared(_)));
+    let is_known = args.len() == 3 || replica.is_among(Peers::redis(8, 4));
+    Verdict::send_if(is_known || SetOptions::parse(&args[3..]).is_ok_and(is_old))
+}
+
 pub fn set(cx: &mut Context, args: Args) -> Result {
     if let [_, key, value] = args {
         cx.db.put_string(key, value, NewDeadline::Clear, SET);

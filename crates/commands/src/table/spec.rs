@@ -1,5 +1,7 @@
 //! One row of the command table.
 
+use ruddle_topology::replication::{Identity, Peers, Verdict};
+
 use super::flags::*;
 use super::keys::{Begin, Find, FindKeys, KeySpec};
 use crate::args::Args;
@@ -75,6 +77,9 @@ pub struct Spec {
     pub find_keys: Option<FindKeys>,
     /// Says whether this request needs the wide token.
     pub wide_if: Option<fn(Args) -> bool>,
+    /// The servers that apply it as Ruddle does when they find it in the stream, and what its arguments change in that.
+    peers: Peers,
+    peers_by: Option<fn(Args, Identity) -> Verdict>,
     pub subcommands: Vec<Spec>,
     pub group: Group,
     acl: Option<Acl>,
@@ -101,6 +106,8 @@ impl Spec {
             keys: Vec::new(),
             find_keys: None,
             wide_if: None,
+            peers: Peers::NONE,
+            peers_by: None,
             subcommands: Vec::new(),
             group: Group::Server,
             acl: None,
@@ -158,6 +165,24 @@ impl Spec {
 
     pub fn wide_if(self, wide_if: fn(Args) -> bool) -> Self {
         Self { wide_if: Some(wide_if), ..self }
+    }
+
+    /// The replicas besides Ruddle that may be sent the command. Without this, none may.
+    pub fn peers(self, peers: Peers) -> Self {
+        Self { peers, ..self }
+    }
+
+    /// As [`Self::peers`], where the arguments matter. `judge` sees only requests of the right arity, for those peers.
+    pub fn peers_by(self, peers: Peers, judge: fn(Args, Identity) -> Verdict) -> Self {
+        Self { peers, peers_by: Some(judge), ..self }
+    }
+
+    /// What a replica gets of this request.
+    pub fn verdict(&self, args: Args, replica: Identity) -> Verdict {
+        if !replica.is_among(self.peers) || !self.accepts(args.len()) {
+            return Verdict::Refuse;
+        }
+        self.peers_by.map_or(Verdict::Send, |judge| judge(args, replica))
     }
 
     /// ACL categories in place of that of the group.

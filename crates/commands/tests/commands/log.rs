@@ -56,14 +56,47 @@ fn hash_commands() {
         ("HINCRBYFLOAT h a 0.5", "HSET h a 1.5"),
         ("HEXPIREAT h 5000000000 NX FIELDS 2 a missing", "HPEXPIREAT h 5000000000000 FIELDS 1 a"),
         ("HEXPIREAT h 5000000000 NX FIELDS 1 a", ""),
-        ("HINCRBYFLOAT h a 0.5", "HSETEX h KEEPTTL FIELDS 1 a 2"),
+        ("HINCRBYFLOAT h a 0.5", "MULTI; HSET h a 2; HPEXPIREAT h 5000000000000 FIELDS 1 a; EXEC"),
         ("HGETEX h PERSIST FIELDS 2 a b", "HPERSIST h FIELDS 1 a"),
         ("HGETEX h EXAT 5000000000 FIELDS 1 b", "HPEXPIREAT h 5000000000000 FIELDS 1 b"),
-        ("HSETEX h FIELDS 1 d 4 EXAT 5000000000", "HSETEX h PXAT 5000000000000 FIELDS 1 d 4"),
+        ("HSETEX h FIELDS 1 d 4 EXAT 5000000000", "MULTI; HSET h d 4; HPEXPIREAT h 5000000000000 FIELDS 1 d; EXEC"),
         ("HEXPIRE h 0 FIELDS 2 a missing", "HDEL h a"),
         ("HGETEX h EX 0 FIELDS 1 b", "HDEL h b"),
         ("HSETEX h PXAT 1 FIELDS 1 c 1", "HDEL h c"),
         ("HGETDEL h FIELDS 2 d missing", "HDEL h d"),
+    ]);
+}
+
+#[test]
+fn what_peers_would_compute_differently_is_logged_as_its_result() {
+    Logged::new().check(&[
+        ("RPUSH l b a", "RPUSH l b a"),
+        ("SORT l BY w_* ALPHA STORE d", "MULTI; DEL d; RPUSH d a b; EXEC"),
+        ("SORT missing STORE d", "DEL d"),
+        ("SORT missing STORE d", ""),
+        ("ZADD z CH 0x10 a 2 0xb", "ZADD z CH 16 a 2 0xb"),
+        ("ZUNIONSTORE u 2 z z", "ZUNIONSTORE u 2 z z"),
+        ("ZUNIONSTORE u 3 z z z", "MULTI; DEL u; ZADD u 6 0xb 48 a; EXEC"),
+        ("ZRANGESTORE r z +inf (0x2 BYSCORE REV", "ZRANGESTORE r z 1 1"),
+        ("ZRANGESTORE r z 5 6", "DEL r"),
+        ("ZREMRANGEBYSCORE z 0 0x2", "ZREMRANGEBYRANK z 0 0"),
+    ]);
+}
+
+#[test]
+fn deleting_with_regard_to_groups_is_logged_in_older_commands() {
+    let logged = Logged::new();
+    (1..=7).for_each(|seq| _ = logged.run(&format!("XADD s 1-{seq} f v")));
+    logged.run("XGROUP CREATE s g 0");
+    logged.run("XREADGROUP GROUP g c STREAMS s >");
+    logged.check(&[
+        ("XACKDEL s g IDS 2 1-1 9-9", "MULTI; XACK s g 1-1; XDEL s 1-1; EXEC"),
+        ("XDELEX s ACKED IDS 1 1-2", ""),
+        ("XDELEX s DELREF IDS 1 1-2", "MULTI; XACK s g 1-2; XDEL s 1-2; EXEC"),
+        ("XTRIM s MAXLEN 4 DELREF", "MULTI; XTRIM s MAXLEN = 4; XACK s g 1-3; EXEC"),
+        ("XACK s g 1-4 1-6", "XACK s g 1-4 1-6"),
+        ("XTRIM s MINID 1-5 ACKED", "XTRIM s MAXLEN = 3"),
+        ("XTRIM s MAXLEN 0 ACKED", "XTRIM s MINID = 1-7 ACKED"),
     ]);
 }
 

@@ -11,7 +11,7 @@ use crate::values::{DisklessLoad, Primary};
 use crate::values::{EndpointType, SaveBehavior};
 use crate::{
     AppendFsync, BindAddress, ChannelDefault, EventClasses, EvictionPolicy, LogLevel, OutputLimits, Permission,
-    RdbDialect, Repeated, SaveRule, ShutdownFlags,
+    RdbDialect, RedisRelease, Repeated, SaveRule, ShutdownFlags,
 };
 
 macro_rules! settings {
@@ -195,7 +195,7 @@ settings! {
     save: Vec<SaveRule> = "save": SaveRules, "3600 1 300 100 60 10000", Mutable;
     /// Name of the RDB file.
     dbfilename: PathBuf = "dbfilename": FileName("dbfilename"), "dump.rdb", Protected;
-    /// Whose format to write for data that the version common to Redis and Valkey cannot hold.
+    /// Whose format to write for data that Redis 6.2's cannot hold. Older ones note less about streams.
     rdb_dialect: RdbDialect = "rdb-dialect": OneOf(RdbDialect::NAMES), "redis", Mutable;
     /// Most side files, which hold data that was dropped or overwritten; 0 makes none.
     side_files_max_count: usize = "side-files-max-count": Integer(0, 1000), "16", Mutable;
@@ -278,6 +278,8 @@ settings! {
     repl_diskless_sync_max_replicas: usize = "repl-diskless-sync-max-replicas": Integer(0, INT), "0", Mutable;
     /// With `swapdb`, a replica keeps a snapshot in memory beside its old data, and otherwise in a file.
     repl_diskless_load: DisklessLoad = "repl-diskless-load": OneOf(DisklessLoad::NAMES), "disabled", Mutable;
+    /// The release of Redis that a replica is taken for if it cannot be asked.
+    repl_assumed_release: RedisRelease = "repl-assumed-release": OneOf(RedisRelease::NAMES), "6.2", Mutable;
     /// Seconds between the signs of life that a primary sends.
     repl_ping_replica_period: u64 = "repl-ping-replica-period" | "repl-ping-slave-period":
         Integer(1, INT), "10", Mutable;

@@ -16,7 +16,7 @@ use ruddle_types::{Collection, Hash, UnixMs};
 use super::listpack::{ListpackReader, ListpackWriter};
 use super::value::is_packed;
 use super::value_type::*;
-use super::ziplist::ZiplistReader;
+use super::ziplist::{ZiplistReader, ZiplistWriter};
 use super::zipmap::ZipmapReader;
 use super::{Dialect, Elements, Reader, Version, Writer};
 use crate::Problem;
@@ -139,9 +139,15 @@ pub(super) fn write(writer: &mut Writer<'_>, hash: &Hash, begin: impl FnOnce(&mu
     let earliest = hash.earliest_deadline().and_then(|_| hash.iter().filter_map(|field| field.deadline).min());
     let in_redis = |deadline: UnixMs| deadline.0.min(LATEST_IN_REDIS);
     let timed = earliest.map(|_| writer.dialect());
-    let packed = is_packed(hash.as_ref()) && timed != Some(Dialect::Valkey);
+    let packed = is_packed(hash.as_ref())
+        && match timed {
+            None => true,
+            // Shorter items have none of the sizes on which readers of listpacks disagree.
+            Some(Dialect::Redis) => hash.iter().all(|field| field.name.len().max(field.value.len()) < 16_000),
+            Some(Dialect::Valkey) => false,
+        };
     let (value_type, version) = match timed {
-        None => (if packed { HASH_LISTPACK } else { HASH }, Version::COMMON),
+        None => (if packed { HASH_ZIPLIST } else { HASH }, Version::REDIS_6_2),
         Some(Dialect::Redis) => (if packed { EXPIRING_HASH_LISTPACK } else { EXPIRING_HASH }, Version::REDIS_7_4),
         Some(Dialect::Valkey) => (VALKEY_EXPIRING_HASH, Version::VALKEY_9),
     };
@@ -151,14 +157,16 @@ pub(super) fn write(writer: &mut Writer<'_>, hash: &Hash, begin: impl FnOnce(&mu
     if let Some(earliest) = earliest {
         writer.i64(earliest);
     }
-    if packed {
+    if value_type == HASH_ZIPLIST {
+        let mut ziplist = ZiplistWriter::default();
+        hash.iter().flat_map(|field| [field.name, field.value]).for_each(|text| ziplist.push(text));
+        return ziplist.write_to(writer);
+    } else if packed {
         let mut listpack = ListpackWriter::default();
         for field in hash.iter() {
             listpack.push(field.name);
             listpack.push(field.value);
-            if earliest.is_some() {
-                listpack.push_integer(field.deadline.map_or(0, in_redis));
-            }
+            listpack.push_integer(field.deadline.map_or(0, in_redis));
         }
         return listpack.write_to(writer);
     }

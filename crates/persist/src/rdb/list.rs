@@ -3,9 +3,9 @@
 use ruddle_types::list::{End, ListLimit};
 use ruddle_types::{Collection, List};
 
-use super::listpack::{ListpackReader, ListpackWriter};
-use super::value_type::{LIST, LIST_LISTPACKS, LIST_ZIPLIST, LIST_ZIPLISTS};
-use super::ziplist::ZiplistReader;
+use super::listpack::ListpackReader;
+use super::value_type::{LIST, LIST_ZIPLIST, LIST_ZIPLISTS};
+use super::ziplist::{ZiplistReader, ZiplistWriter};
 use super::{Elements, Reader, Writer};
 use crate::Problem;
 
@@ -16,7 +16,7 @@ const PACKED: u64 = 2;
 /// Redis's default size of a node. It keeps the nodes of a file as they are.
 const NODE_BYTES: usize = 8 << 10;
 
-/// What a listpack adds to an element below the size of a node, at most.
+/// What a ziplist adds to an element below the size of a node, at most.
 const ELEMENT_OVERHEAD: usize = 7;
 
 pub(super) fn read(reader: &mut Reader<'_, '_>, value_type: u8, key: &[u8], limit: ListLimit) -> Result<List, Problem> {
@@ -43,6 +43,12 @@ pub(super) fn write(writer: &mut Writer<'_>, list: &List, begin: impl FnOnce(&mu
     let mut node_lens: Vec<usize> = Vec::new();
     let mut room = 0;
     for size in list.iter().map(|element| element.len() + ELEMENT_OVERHEAD) {
+        // An element of any size is written from where it lies, and each reader packs it in its own way.
+        if size > NODE_BYTES {
+            begin(writer, LIST);
+            writer.length(list.len() as u64);
+            return list.iter().for_each(|element| writer.string(element));
+        }
         match node_lens.last_mut() {
             Some(len) if size <= room => *len += 1,
             _ => {
@@ -52,17 +58,11 @@ pub(super) fn write(writer: &mut Writer<'_>, list: &List, begin: impl FnOnce(&mu
         }
         room = room.saturating_sub(size);
     }
-    begin(writer, LIST_LISTPACKS);
+    begin(writer, LIST_ZIPLISTS);
     writer.length(node_lens.len() as u64);
-    let (mut elements, mut listpack) = (list.iter().peekable(), ListpackWriter::default());
+    let (mut elements, mut ziplist) = (list.iter(), ZiplistWriter::default());
     for len in node_lens {
-        if let Some(large) = elements.next_if(|element| element.len() > NODE_BYTES) {
-            writer.length(PLAIN);
-            writer.string(large);
-        } else {
-            elements.by_ref().take(len).for_each(|element| listpack.push(element));
-            writer.length(PACKED);
-            listpack.write_to(writer);
-        }
+        elements.by_ref().take(len).for_each(|element| ziplist.push(element));
+        ziplist.write_to(writer);
     }
 }

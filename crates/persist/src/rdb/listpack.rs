@@ -8,10 +8,13 @@
 //! 10LLLLLL            string                   0xf0, length: 4     string
 //! 110NNNNN NNNNNNNN   signed integer           0xf1 to 0xf4        integer of 2, 3, 4 or 8 bytes
 //! ```
+//!
+//! Three sizes are disputed: the largest that fit in two, three and four bytes. Before Redis 8.8 and Valkey 9.1 they were
+//! padded with one byte more. Neither side notices the other's form, and both then read garbage.
 
 use ruddle_text::parse_i64;
 
-use super::{Element, Elements, signed_le};
+use super::{Element, Elements, WriteOptions, signed_le};
 use crate::Problem;
 use crate::error::ensure;
 
@@ -56,8 +59,7 @@ impl<'a> ListpackReader<'a> {
             _ => return None,
         };
         let size = before - rest.len();
-        // Redis 7.2 spends one byte more on the largest size of each form but the first.
-        if matches!(size, 0x3fff | 0x1f_ffff | 0xfff_ffff)
+        if is_disputed(size)
             && let [0, padded @ ..] = rest
         {
             *rest = padded;
@@ -82,6 +84,11 @@ impl<'a> Elements<'a> for ListpackReader<'a> {
 }
 
 #[inline]
+fn is_disputed(size: usize) -> bool {
+    matches!(size, 0x3fff | 0x1f_ffff | 0xfff_ffff)
+}
+
+#[inline]
 fn back_size_len(size: usize) -> usize {
     (size | 1).ilog2() as usize / 7 + 1
 }
@@ -97,15 +104,21 @@ fn back_size(size: usize) -> impl Iterator<Item = u8> {
 pub struct ListpackWriter {
     bytes: Vec<u8>,
     count: usize,
+    is_padded: bool,
+    has_disputed_size: bool,
 }
 
 impl Default for ListpackWriter {
     fn default() -> Self {
-        Self { bytes: vec![0; HEADER_LEN], count: 0 }
+        Self { bytes: vec![0; HEADER_LEN], count: 0, is_padded: false, has_disputed_size: false }
     }
 }
 
 impl ListpackWriter {
+    pub fn new(options: WriteOptions) -> Self {
+        Self { is_padded: options.pads_listpacks, ..Self::default() }
+    }
+
     /// Adds text, as an integer if it is one.
     pub fn push(&mut self, text: &[u8]) {
         if let Some(number) = parse_i64(text) {
@@ -134,7 +147,14 @@ impl ListpackWriter {
     fn push_item(&mut self, encoding: &[u8], data: &[u8]) {
         self.bytes.extend_from_slice(encoding);
         self.bytes.extend_from_slice(data);
-        self.bytes.extend(back_size(encoding.len() + data.len()));
+        let size = encoding.len() + data.len();
+        self.has_disputed_size |= is_disputed(size);
+        if self.is_padded && is_disputed(size) {
+            self.bytes.push(0);
+            self.bytes.extend(std::iter::repeat_n(0xff, back_size_len(size)));
+        } else {
+            self.bytes.extend(back_size(size));
+        }
         self.count += 1;
     }
 
@@ -147,5 +167,8 @@ impl ListpackWriter {
         writer.string(&self.bytes);
         self.bytes.truncate(HEADER_LEN);
         self.count = 0;
+        if std::mem::take(&mut self.has_disputed_size) {
+            writer.note_disputed_size();
+        }
     }
 }

@@ -1,10 +1,12 @@
 //! The RDB format: snapshot files, and the payloads of `DUMP` and `FUNCTION DUMP`.
 //!
 //! ```text
-//! file:    | "REDIS0011" or "VALKEY080" | records | 0xff | CRC-64 of all before: 8 |
+//! file:    | "REDIS0009" or "VALKEY080" | records | 0xff | CRC-64 of all before: 8 |
 //! record:  | opcode | operands |   or   | value type | key | value |
 //! payload: | value type | value | version: 2 | CRC-64 of all before: 8 |
 //! ```
+//!
+//! Each value is written in the oldest layout that holds it, so that as many releases as possible can read it.
 
 mod bloom;
 mod checksum;

@@ -32,6 +32,15 @@ impl<'a> Payload<'a> {
         Some(Self { body, version: Version::known(u16::from_le_bytes([low, high]))? })
     }
 
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// The byte that says how the value in a payload of `DUMP` is laid out.
+    pub fn value_type(&self) -> Option<u8> {
+        self.body.first().copied()
+    }
+
     /// The value in a payload of `DUMP`, under the name `key`.
     pub fn entry(&self, key: &[u8], limits: &Limits) -> Result<Entry, Problem> {
         let mut input = Input::from_slice(self.body);
@@ -67,6 +76,7 @@ pub fn dump(entry: &Entry, options: WriteOptions) -> Vec<u8> {
 /// The payload of `FUNCTION DUMP` for libraries with these source texts.
 pub fn dump_libraries(sources: impl IntoIterator<Item = impl AsRef<[u8]>>, options: WriteOptions) -> Vec<u8> {
     let mut writer = Writer::in_memory(options);
+    writer.require(Version::REDIS_7_0);
     for source in sources {
         writer.byte(opcode::LIBRARY);
         writer.string(source.as_ref());

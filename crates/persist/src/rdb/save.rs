@@ -89,8 +89,14 @@ impl FileWriter<'_> {
     }
 
     pub fn library(&mut self, source: &[u8]) {
+        self.writer.require(Version::REDIS_7_0);
         self.writer.byte(opcode::LIBRARY);
         self.writer.string(source);
+    }
+
+    /// See [`Writer::has_disputed_size`].
+    pub fn has_disputed_size(&self) -> bool {
+        self.writer.has_disputed_size()
     }
 
     /// Lets a reader size its tables before the keys come.

@@ -4,8 +4,7 @@ use ruddle_text::parse_i64;
 use ruddle_types::Set;
 use ruddle_types::set::{Form, SetLimits};
 
-use super::listpack::{ListpackReader, ListpackWriter};
-use super::value::is_packed;
+use super::listpack::ListpackReader;
 use super::value_type::{SET, SET_INTSET, SET_LISTPACK};
 use super::{Elements, Reader, Writer, intset};
 use crate::Problem;
@@ -39,11 +38,6 @@ pub(super) fn write(writer: &mut Writer<'_>, set: &Set, begin: impl FnOnce(&mut 
         begin(writer, SET_INTSET);
         let numbers: Vec<i64> = set.iter().filter_map(|member| parse_i64(&member)).collect();
         writer.string(&intset::pack(&numbers));
-    } else if is_packed(set.as_ref()) {
-        begin(writer, SET_LISTPACK);
-        let mut listpack = ListpackWriter::default();
-        set.iter().for_each(|member| listpack.push(&member));
-        listpack.write_to(writer);
     } else {
         begin(writer, SET);
         writer.length(set.len() as u64);

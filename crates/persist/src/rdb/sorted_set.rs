@@ -4,10 +4,10 @@ use ruddle_text::DoubleText;
 use ruddle_types::SortedSet;
 use ruddle_types::packed::PackLimits;
 
-use super::listpack::{ListpackReader, ListpackWriter};
+use super::listpack::ListpackReader;
 use super::value::is_packed;
 use super::value_type::{SORTED_SET, SORTED_SET_LISTPACK, SORTED_SET_ZIPLIST};
-use super::ziplist::ZiplistReader;
+use super::ziplist::{ZiplistReader, ZiplistWriter};
 use super::{Element, Elements, Reader, Writer};
 use crate::Problem;
 
@@ -85,13 +85,13 @@ fn parse_score(text: &[u8]) -> Result<f64, Problem> {
 
 pub(super) fn write(writer: &mut Writer<'_>, set: &SortedSet, begin: impl FnOnce(&mut Writer<'_>, u8)) {
     if is_packed(set.as_ref()) {
-        begin(writer, SORTED_SET_LISTPACK);
-        let mut listpack = ListpackWriter::default();
+        begin(writer, SORTED_SET_ZIPLIST);
+        let mut ziplist = ZiplistWriter::default();
         for (member, score) in set.iter() {
-            listpack.push(member);
-            listpack.push(DoubleText::new(score).as_bytes());
+            ziplist.push(member);
+            ziplist.push(DoubleText::new(score).as_bytes());
         }
-        listpack.write_to(writer);
+        ziplist.write_to(writer);
     } else {
         begin(writer, SORTED_SET);
         writer.length(set.len() as u64);

@@ -20,7 +20,7 @@ use ruddle_types::stream::{Block, Entries, Group, History, MOST_DELIVERIES, Prod
 use ruddle_types::{Collection, Stream, UnixMs};
 
 use super::listpack::{ListpackReader, ListpackWriter};
-use super::value_type::{STREAM_2, STREAM_3, STREAM_4, STREAM_5};
+use super::value_type::{STREAM_1, STREAM_2, STREAM_3, STREAM_4, STREAM_5};
 use super::{Dialect, Element, Elements, Reader, Version, Writer};
 use crate::Problem;
 use crate::error::ensure;
@@ -33,6 +33,15 @@ const UNKNOWN: u64 = u64::MAX;
 
 /// Stands for the time of a consumer that was never active.
 const NEVER: i64 = -1;
+
+/// The layouts from the newest down, each with the version that brought it.
+const LAYOUTS: [(u8, Version); 5] = [
+    (STREAM_5, Version::REDIS_8_8),
+    (STREAM_4, Version::REDIS_8_6),
+    (STREAM_3, Version::COMMON),
+    (STREAM_2, Version::REDIS_7_0),
+    (STREAM_1, Version::REDIS_6_2),
+];
 
 const BAD_NODE: &str = "a stream node is damaged";
 const BAD_ORDER: &str = "the ids of a stream are out of order";
@@ -177,18 +186,35 @@ fn read_producers(reader: &mut Reader<'_, '_>) -> Result<Producers, Problem> {
     Ok(producers)
 }
 
-/// Valkey has no producers, so its dialect leaves them out, and gives released entries to a consumer without a name.
+/// The oldest layout from which a reader gets the same stream back, by filling in what the layout lacks.
+fn oldest_layout(stream: &Stream) -> u8 {
+    let (entries, groups) = (stream.entries(), || stream.groups().map(|(_, group)| group));
+    let History { max_deleted_id, added, .. } = entries.history();
+    // Redis makes up a first id for an empty stream that comes without one.
+    let is_untouched = !entries.is_empty() && added == entries.len() as u64 && max_deleted_id == StreamId::MIN;
+    if groups().any(|group| group.released_count() > 0) {
+        STREAM_5
+    } else if stream.producers().is_some_and(|known| !known.is_unused()) {
+        STREAM_4
+    } else if groups().flat_map(Group::consumers).any(|consumer| consumer.active != Some(consumer.seen)) {
+        STREAM_3
+    } else if is_untouched && groups().all(|group| group.entries_read == entries.added_until(group.last_delivered)) {
+        STREAM_1
+    } else {
+        STREAM_2
+    }
+}
+
+/// A reader that lacks the layout gets the newest that it has. Every entry, group and pending entry is in that too:
+/// released ones belong to a consumer without a name.
 pub(super) fn write(writer: &mut Writer<'_>, stream: &Stream, begin: impl FnOnce(&mut Writer<'_>, u8)) {
-    let (layout, version) = match writer.dialect() {
-        Dialect::Redis if stream.groups().any(|(_, group)| group.released_count() > 0) => {
-            (STREAM_5, Version::REDIS_8_8)
-        }
-        Dialect::Redis if stream.producers().is_some_and(|known| !known.is_unused()) => (STREAM_4, Version::REDIS_8_6),
-        _ => (STREAM_3, Version::COMMON),
-    };
+    let latest = if writer.dialect() == Dialect::Redis { Version::REDIS_8_8 } else { Version::COMMON };
+    let (wanted, newest) = (oldest_layout(stream), writer.options().newest.unwrap_or(latest).min(latest));
+    let known = LAYOUTS.into_iter().find(|&(layout, version)| layout <= wanted && version <= newest);
+    let (layout, version) = known.unwrap_or((STREAM_1, Version::REDIS_6_2));
     writer.require(version);
     begin(writer, layout);
-    write_entries(writer, stream.entries());
+    write_entries(writer, layout, stream.entries());
     writer.length(stream.group_count() as u64);
     for (name, group) in stream.groups() {
         writer.string(name);
@@ -221,8 +247,8 @@ fn raw_id(id: StreamId) -> [u8; 16] {
     u128::from(id).to_be_bytes()
 }
 
-fn write_entries(writer: &mut Writer<'_>, entries: &Entries) {
-    let mut listpack = ListpackWriter::default();
+fn write_entries(writer: &mut Writer<'_>, layout: u8, entries: &Entries) {
+    let mut listpack = ListpackWriter::new(writer.options());
     writer.length(entries.block_count() as u64);
     for block in entries.blocks() {
         writer.string(&raw_id(block.base()));
@@ -231,10 +257,12 @@ fn write_entries(writer: &mut Writer<'_>, entries: &Entries) {
     }
     let History { last_id, max_deleted_id, added } = entries.history();
     writer.length(entries.len() as u64);
-    for id in [last_id, entries.first_id(), max_deleted_id] {
-        write_id(writer, id);
+    write_id(writer, last_id);
+    if layout >= STREAM_2 {
+        write_id(writer, entries.first_id());
+        write_id(writer, max_deleted_id);
+        writer.length(added);
     }
-    writer.length(added);
 }
 
 fn pack_block(listpack: &mut ListpackWriter, block: &Block) {
@@ -264,7 +292,9 @@ fn pack_block(listpack: &mut ListpackWriter, block: &Block) {
 
 fn write_group(writer: &mut Writer<'_>, layout: u8, group: &Group) {
     write_id(writer, group.last_delivered);
-    writer.length(group.entries_read.unwrap_or(UNKNOWN));
+    if layout >= STREAM_2 {
+        writer.length(group.entries_read.unwrap_or(UNKNOWN));
+    }
     writer.length(group.pending_count() as u64);
     for (id, pending) in group.pending_from(StreamId::MIN) {
         writer.raw(&raw_id(id));
@@ -275,7 +305,9 @@ fn write_group(writer: &mut Writer<'_>, layout: u8, group: &Group) {
     for consumer in group.consumers() {
         writer.string(consumer.name());
         writer.i64(consumer.seen.0);
-        writer.i64(consumer.active.map_or(NEVER, |time| time.0));
+        if layout >= STREAM_3 {
+            writer.i64(consumer.active.map_or(NEVER, |time| time.0));
+        }
         writer.length(consumer.pending_count() as u64);
         consumer.pending_from(StreamId::MIN).for_each(|id| writer.raw(&raw_id(id)));
     }

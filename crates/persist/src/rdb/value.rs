@@ -89,7 +89,7 @@ pub(super) fn write(writer: &mut Writer<'_>, entry: &Entry, key: Option<&[u8]>) 
     }
 }
 
-/// Whether to write a collection as a listpack, which Redis loads by copying it.
+/// Whether to write a collection as one packed string, which compresses well.
 pub(super) fn is_packed(entry: &Entry) -> bool {
     entry.encoding().starts_with("listpack") && entry.heap_size(0) <= LARGEST_PACKED_BYTES
 }

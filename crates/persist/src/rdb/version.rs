@@ -16,7 +16,11 @@ pub enum Dialect {
 pub struct Version(u16);
 
 impl Version {
-    /// The last version that both Redis and Valkey read.
+    /// The oldest that Ruddle writes.
+    pub const REDIS_6_2: Self = Self(9);
+    /// Adds functions, and the counts from which a stream tells a group's lag.
+    pub const REDIS_7_0: Self = Self(10);
+    /// The last version that both Redis and Valkey read. Adds when a consumer last got an entry.
     pub const COMMON: Self = Self(11);
     /// Adds hash fields that expire.
     pub const REDIS_7_4: Self = Self(12);

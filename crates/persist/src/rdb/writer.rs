@@ -16,6 +16,18 @@ const SHORTEST_COMPRESSED: usize = 21;
 pub struct WriteOptions {
     pub dialect: Dialect,
     pub compress: bool,
+    /// The last version that the reader knows, if it is not the latest of the dialect. What only a later one notes about
+    /// a stream is left out. Keys, fields and their deadlines never are, so the output may need a later one even so.
+    pub newest: Option<Version>,
+    /// Whether the reader is from before Redis 8.8 and Valkey 9.1, which changed [a size](super::listpack) in listpacks.
+    pub pads_listpacks: bool,
+}
+
+impl WriteOptions {
+    /// For a release of Redis before 8.8, whose format ends with `newest`.
+    pub fn for_older_redis(self, newest: Version) -> Self {
+        Self { dialect: Dialect::Redis, newest: Some(newest), pads_listpacks: true, ..self }
+    }
 }
 
 /// No method fails: the first error of the sink is kept for [`Writer::check`], and later output is dropped.
@@ -25,6 +37,7 @@ pub struct Writer<'a> {
     error: Option<io::Error>,
     options: WriteOptions,
     version: Version,
+    has_disputed_size: bool,
     compressor: lzf::Compressor,
     compressed: Vec<u8>,
 }
@@ -37,7 +50,8 @@ impl<'a> Writer<'a> {
             sink: None,
             error: None,
             options,
-            version: Version::COMMON,
+            version: Version::REDIS_6_2,
+            has_disputed_size: false,
             compressor: lzf::Compressor::default(),
             compressed: Vec::new(),
         }
@@ -50,6 +64,23 @@ impl<'a> Writer<'a> {
 
     pub fn dialect(&self) -> Dialect {
         self.options.dialect
+    }
+
+    pub(super) fn options(&self) -> WriteOptions {
+        self.options
+    }
+
+    /// Whether a listpack was written that only one side of [`WriteOptions::pads_listpacks`] reads right.
+    pub fn has_disputed_size(&self) -> bool {
+        self.has_disputed_size
+    }
+
+    /// The later form came without a version of its own, so the latest is claimed, to turn older readers away.
+    pub(super) fn note_disputed_size(&mut self) {
+        self.has_disputed_size = true;
+        if !self.options.pads_listpacks {
+            self.require(if self.dialect() == Dialect::Redis { Version::REDIS_8_8 } else { Version::VALKEY_9 });
+        }
     }
 
     /// The oldest version that can hold what was written.

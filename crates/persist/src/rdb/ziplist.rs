@@ -1,4 +1,5 @@
-//! Ziplists: how Redis packed small collections and the nodes of lists before 7.0.
+//! Ziplists: how Redis packed small collections and the nodes of lists before 7.0. Every later release reads them
+//! too, so they are what Ruddle writes.
 //!
 //! ```text
 //! | total bytes: 4 | offset of the last item: 4 | items: 2, or 65535 for many | items | 0xff |
@@ -9,7 +10,9 @@
 //! 0xf1 to 0xfd                                                       the integers 0 to 12
 //! ```
 
-use super::{Element, Elements, signed_le};
+use ruddle_text::parse_i64;
+
+use super::{Element, Elements, Writer, signed_le};
 use crate::Problem;
 use crate::error::ensure;
 
@@ -72,5 +75,73 @@ impl<'a> Elements<'a> for ZiplistReader<'a> {
         }
         self.seen += 1;
         self.take_item().map(Some).ok_or(Problem::Malformed(DAMAGED))
+    }
+}
+
+/// Builds ziplists, which the caller must keep below 4 GiB.
+pub struct ZiplistWriter {
+    bytes: Vec<u8>,
+    count: usize,
+    last_size: usize,
+}
+
+impl Default for ZiplistWriter {
+    fn default() -> Self {
+        Self { bytes: vec![0; HEADER_LEN], count: 0, last_size: 0 }
+    }
+}
+
+impl ZiplistWriter {
+    /// Adds text, as an integer if it is one.
+    #[inline]
+    pub fn push(&mut self, text: &[u8]) {
+        if let Some(number) = parse_i64(text) {
+            return self.push_integer(number);
+        }
+        match text.len() {
+            len @ ..0x40 => self.push_item(&[len as u8], text),
+            len @ ..0x4000 => self.push_item(&(0x4000 | len as u16).to_be_bytes(), text),
+            len => self.push_item(&(0x80 << 32 | len as u64).to_be_bytes()[3..], text),
+        }
+    }
+
+    fn push_integer(&mut self, number: i64) {
+        let bytes = number.to_le_bytes();
+        match number {
+            0..=12 => self.push_item(&[0xf1 + bytes[0]], &[]),
+            -0x80..0x80 => self.push_item(&[0xfe], &bytes[..1]),
+            -0x8000..0x8000 => self.push_item(&[0xc0], &bytes[..2]),
+            -0x80_0000..0x80_0000 => self.push_item(&[0xf0], &bytes[..3]),
+            -0x8000_0000..0x8000_0000 => self.push_item(&[0xd0], &bytes[..4]),
+            _ => self.push_item(&[0xe0], &bytes),
+        }
+    }
+
+    #[inline]
+    fn push_item(&mut self, encoding: &[u8], data: &[u8]) {
+        let start = self.bytes.len();
+        if self.last_size < 0xfe {
+            self.bytes.push(self.last_size as u8);
+        } else {
+            self.bytes.push(0xfe);
+            self.bytes.extend_from_slice(&(self.last_size as u32).to_le_bytes());
+        }
+        self.bytes.extend_from_slice(encoding);
+        self.bytes.extend_from_slice(data);
+        self.last_size = self.bytes.len() - start;
+        self.count += 1;
+    }
+
+    /// Writes the ziplist as an RDB string, and starts the next.
+    pub fn write_to(&mut self, writer: &mut Writer<'_>) {
+        let last_offset = (self.bytes.len() - self.last_size) as u32;
+        self.bytes.push(0xff);
+        let total = self.bytes.len() as u32;
+        self.bytes[..4].copy_from_slice(&total.to_le_bytes());
+        self.bytes[4..8].copy_from_slice(&last_offset.to_le_bytes());
+        self.bytes[8..HEADER_LEN].copy_from_slice(&u16::try_from(self.count).unwrap_or(u16::MAX).to_le_bytes());
+        writer.string(&self.bytes);
+        self.bytes.truncate(HEADER_LEN);
+        (self.count, self.last_size) = (0, 0);
     }
 }

@@ -47,7 +47,7 @@ fn load(bytes: &[u8]) -> Result<Vec<String>, Damage> {
 #[test]
 fn every_kind_of_record_reads_back() {
     let bytes = sample();
-    assert!(bytes.starts_with(b"REDIS0011"));
+    assert!(bytes.starts_with(b"REDIS0010"));
     let keys = ["3 None Some(Frequency(9))", "0 Some(UnixMs(77)) Some(IdleSeconds(500))"];
     assert_eq!(load(&bytes).unwrap(), [&["answer=42", "library code", "3 has 1"][..], &keys].concat());
 }

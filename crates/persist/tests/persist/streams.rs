@@ -1,7 +1,7 @@
 use ruddle_persist::Problem;
-use ruddle_persist::rdb::{Dialect, Limits, Payload, WriteOptions, dump};
-use ruddle_types::stream::{Group, StreamId};
-use ruddle_types::{Entry, Stream, UnixMs, Value};
+use ruddle_persist::rdb::{Dialect, Limits, Payload, Version, WriteOptions, dump};
+use ruddle_types::stream::{BlockLimits, Group, StreamId};
+use ruddle_types::{Collection, Entry, Stream, UnixMs, Value};
 
 /// Redis 8.8's `DUMP` of a stream of two nodes after:
 ///
@@ -80,7 +80,7 @@ fn entries_marked_as_deleted_are_dropped() {
 #[test]
 fn the_oldest_layout_that_holds_the_stream_is_written() {
     let mut entry = load(FROM_REDIS).unwrap();
-    let for_valkey = dump(&entry, WriteOptions { dialect: Dialect::Valkey, compress: false });
+    let for_valkey = dump(&entry, WriteOptions { dialect: Dialect::Valkey, ..WriteOptions::default() });
     assert_eq!(layout_and_version(&for_valkey), (21, 11));
     let plain = load(&for_valkey).unwrap();
     assert_eq!(owners(&plain), [(1, Some(&b""[..])), (3, Some(b"")), (2, Some(b"ann"))]);
@@ -106,6 +106,40 @@ fn the_two_oldest_layouts_get_the_counts_and_times_they_lack() {
         assert_eq!(Stream::of(&entry).unwrap().entries().history().added, added);
         assert_eq!(group(&entry).entries_read, Some(added));
         assert_eq!(group(&entry).consumer(b"c").unwrap().active, Some(UnixMs(42)));
+        assert_eq!(body(&dump(&entry, WriteOptions::default())), body(&payload));
+    }
+}
+
+#[test]
+fn an_older_reader_gets_every_entry_in_the_newest_layout_that_it_has() {
+    let entry = load(WITH_DELETION).unwrap();
+    for (newest, expected) in [
+        (Version::REDIS_6_2, (15, 9)),
+        (Version::REDIS_7_0, (19, 10)),
+        (Version::REDIS_7_4, (21, 11)),
+        (Version::REDIS_8_6, (26, 13)),
+    ] {
+        let payload = dump(&entry, WriteOptions::default().for_older_redis(newest));
+        assert_eq!(layout_and_version(&payload), expected);
+        let older = load(&payload).unwrap();
+        assert_eq!((Stream::of(&older).unwrap().entries().len(), group(&older).pending_count()), (3, 3));
+    }
+}
+
+#[test]
+fn a_size_that_older_readers_would_misread_turns_them_away_or_is_padded() {
+    let (mut stream, value) = (Stream::new(b"s"), vec![b'x'; 16_378]);
+    stream.append(FAR, &[b"f", &value[..]], BlockLimits { entries: 100, bytes: 4096 });
+    let (entry, latest) = (Entry::from(stream), WriteOptions::default());
+    for (options, version, ending) in [
+        (latest, 14, &b"x\x7f\xff"[..]),
+        (WriteOptions { dialect: Dialect::Valkey, ..latest }, 80, b"x\x7f\xff"),
+        (latest.for_older_redis(Version::REDIS_8_6), 9, b"x\0\xff\xff"),
+    ] {
+        let payload = dump(&entry, options);
+        assert_eq!(layout_and_version(&payload), (15, version));
+        assert!(payload.windows(ending.len()).any(|bytes| bytes == ending));
+        assert_eq!(dump(&load(&payload).unwrap(), options), payload);
     }
 }
 

@@ -88,8 +88,8 @@ fn every_layout_is_read_and_survives_being_written_in_both_dialects() {
         let entry = read(version, &body).unwrap_or_else(|problem| panic!("{expected}: {problem}"));
         assert_eq!(show(&entry), expected);
         for (dialect, later_version) in [(Dialect::Redis, 12), (Dialect::Valkey, 80)] {
-            let payload = rdb::dump(&entry, WriteOptions { dialect, compress: true });
-            assert_eq!(payload[payload.len() - 10], if expected.contains('@') { later_version } else { 11 });
+            let payload = rdb::dump(&entry, WriteOptions { dialect, compress: true, ..WriteOptions::default() });
+            assert_eq!(payload[payload.len() - 10], if expected.contains('@') { later_version } else { 9 });
             assert_eq!(show(&Payload::verify(&payload).unwrap().entry(b"key", &Limits::default()).unwrap()), expected);
         }
     }

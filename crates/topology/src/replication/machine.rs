@@ -4,8 +4,8 @@ use fastrand::Rng;
 
 use super::rebirth::Start;
 use super::{
-    Address, Backlog, Dropped, Failover, Flavor, Follower, Format, History, Id, LinkError, Oversight, Phase, Position,
-    Profile, Replica, Replicas, Stage, Standing,
+    Address, Backlog, Dropped, Failover, Follower, Format, History, Id, LinkError, Oversight, Phase, Position, Profile,
+    Replica, Replicas, Stage, Standing,
 };
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -75,8 +75,6 @@ pub struct Machine<L> {
     backlog: Backlog,
     /// Whether every change goes into the stream, so that the position says what the data is.
     is_recording: bool,
-    /// By flavor, the end of the last command that it does not know. It can only continue from there on.
-    barriers: [u64; 3],
     generation: u64,
     /// When there last was a replica or a primary.
     company_ms: u64,
@@ -99,7 +97,6 @@ impl<L: PartialEq> Machine<L> {
             history: History::new(Id::random(&mut rng)),
             backlog: Backlog::default(),
             is_recording: false,
-            barriers: [0; _],
             generation: 0,
             company_ms: 0,
             pinged_ms: 0,
@@ -163,7 +160,6 @@ impl<L: PartialEq> Machine<L> {
         self.replicas.drop_where(Dropped::NewHistory, |_| true);
         (self.history, self.backlog, self.is_recording) =
             (History::new(id), Backlog::starting_at(offset), is_recording);
-        self.barriers = [0; _];
         self.is_shared |= is_recording;
     }
 
@@ -349,7 +345,7 @@ impl<L: PartialEq> Machine<L> {
         if self.replicas.all().is_empty() {
             self.pinged_ms = now_ms;
         }
-        if let Some(position) = wanted.filter(|&position| self.can_continue(position, profile.flavor)) {
+        if let Some(position) = wanted.filter(|&position| self.can_continue(position)) {
             self.counts.partial_syncs += 1;
             self.replicas.add(link, profile, Some(position.offset), now_ms);
             return Ok(Answer::Continue(self.history.id));
@@ -366,16 +362,8 @@ impl<L: PartialEq> Machine<L> {
         Ok(Answer::Full)
     }
 
-    fn can_continue(&self, position: Position, flavor: Flavor) -> bool {
-        self.is_recording
-            && self.history.includes(position)
-            && self.backlog.reaches(position.offset)
-            && position.offset >= self.barriers[flavor as usize]
-    }
-
-    /// A command that ends at `offset` is unknown to such replicas.
-    pub fn bar(&mut self, flavor: Flavor, offset: u64) {
-        self.barriers[flavor as usize] = offset.max(self.barriers[flavor as usize]);
+    pub fn can_continue(&self, position: Position) -> bool {
+        self.is_recording && self.history.includes(position) && self.backlog.reaches(position.offset)
     }
 
     /// A snapshot of the present begins. Returns the replicas that get it.

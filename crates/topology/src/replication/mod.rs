@@ -11,8 +11,11 @@ mod failover;
 mod follower;
 mod handshake;
 mod history;
+mod identity;
+mod inquiry;
 mod machine;
 mod rebirth;
+mod refusals;
 mod replicas;
 mod report;
 mod screen;
@@ -22,10 +25,13 @@ pub use failover::{Failover, FailoverError, FailoverRequest, FailoverStep, Hando
 pub use follower::{Follower, Phase, Standing};
 pub use handshake::{Agreement, Handshake, Introduction, LinkError, Payload};
 pub use history::{History, Id, Position};
+pub use identity::{Identity, Peers, Release};
+pub use inquiry::{Findings, Respondent, inquire};
 pub use machine::{Answer, Counts, Limits, Machine, SyncError};
 pub use rebirth::{Claim, Oversight};
+pub use refusals::Refusals;
 pub use replicas::{Dropped, Flavor, Format, Profile, Replica, Replicas, Stage};
-pub use screen::Screen;
+pub use screen::{Screen, Verdict};
 
 /// Where a server listens.
 #[derive(Clone, Debug, PartialEq, Eq)]

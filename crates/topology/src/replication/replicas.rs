@@ -1,6 +1,6 @@
 //! A server's replicas, and how far each has come.
 
-use super::{Address, Limits};
+use super::{Address, Identity, Limits, Release};
 
 /// Which server a replica is, as far as its handshake tells.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,6 +17,10 @@ pub struct Profile {
     pub host: String,
     pub port: u16,
     pub flavor: Flavor,
+    /// Its own word on its release, and the oldest that it can be going by what else is known.
+    pub release: Option<Release>,
+    pub least_release: Option<Release>,
+    pub databases: Option<u32>,
     pub takes_mark: bool,
     pub knows_psync2: bool,
     /// It wants the snapshot and no stream, as `redis-cli --rdb` does.
@@ -30,7 +34,8 @@ pub struct Profile {
 /// Replicas can share a snapshot if they agree in all this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Format {
-    pub flavor: Flavor,
+    pub identity: Identity,
+    pub is_screened: bool,
     /// It is sent while it is made, and ends with a mark. Otherwise its length goes first.
     pub is_diskless: bool,
     pub omits_keys: bool,
@@ -38,9 +43,20 @@ pub struct Format {
 }
 
 impl Profile {
+    /// A backup tool takes a snapshot to keep, and no server has to apply what it is sent.
+    pub fn is_screened(&self) -> bool {
+        self.flavor != Flavor::Ruddle && !self.snapshot_only && !(self.is_mute && self.port == 0)
+    }
+
+    pub fn identity(&self) -> Identity {
+        let release = self.release.or(self.least_release).unwrap_or(Release::OLDEST);
+        Identity { flavor: self.flavor, release, is_exact: self.release.is_some(), databases: self.databases }
+    }
+
     fn format(&self, limits: &Limits) -> Format {
         Format {
-            flavor: self.flavor,
+            identity: self.identity(),
+            is_screened: self.is_screened(),
             is_diskless: limits.diskless && self.takes_mark,
             omits_keys: self.omits_keys,
             omits_functions: self.omits_functions,

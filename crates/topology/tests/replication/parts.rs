@@ -46,27 +46,48 @@ fn a_handshake_passes_over_unknown_options_and_nothing_else() {
 }
 
 #[test]
-fn the_screen_knows_what_each_peer_lacks() {
-    for (command, expected) in [
-        ("SET XDELEX 1", [true, true]),
-        ("XADD ACKED MAXLEN = 5 1-1 KEEPREF DELREF", [true, true]),
-        ("xadd s NOMKSTREAM MAXLEN = 5 DELREF 1-1 f v", [true, false]),
-        ("XADD s IDMP producer token 1-1 f v", [true, false]),
-        ("XACKDEL s g IDS 1 1-1", [true, false]),
-        ("ZADD 0x1 CH 1 0x2 2 0x3", [true, true]),
-        ("ZADD z CH 1 a -0x10 b", [true, false]),
-        ("ZREMRANGEBYSCORE z (0x1 5", [true, false]),
-        ("bf.add filter item", [false, false]),
-        ("RESTORE k 0 \0value\x0b\0checksum", [true, true]),
-        ("RESTORE k 0 \x18value\x0c\0checksum REPLACE", [true, false]),
-        ("RESTORE k 0 \x16value\x50\0checksum", [false, true]),
-        ("RESTORE k 0 \x07value\x0b\0checksum", [false, false]),
-        ("FUNCTION RESTORE code\x0e\0checksum", [true, false]),
-    ] {
-        let mut stream = Reply::default();
+fn the_screen_keeps_every_offset() {
+    let mut stream = Reply::default();
+    for command in ["SEND a", "SHORTEN b c d", "SKIP e"] {
         stream.bulks(command.split(' ').collect::<Vec<_>>());
-        let passes = |flavor| Screen::new(flavor).pass(stream.as_bytes()) == Ok(stream.len());
-        assert_eq!([Flavor::Redis, Flavor::Valkey].map(passes), expected, "{command}");
-        assert!(passes(Flavor::Ruddle));
     }
+    let judge = |args: &[&[u8]]| match args[0] {
+        b"SEND" => Verdict::Send,
+        b"SHORTEN" => Verdict::SendWithout(1..3),
+        b"SKIP" => Verdict::Skip,
+        _ => Verdict::Refuse,
+    };
+    let (whole, mut output) = (stream.as_bytes().len(), Vec::new());
+    stream.raw(b"*1\r\n$5\r\nOT");
+    assert_eq!(Screen::default().pass(stream.as_bytes(), &mut output, judge), Ok(whole));
+    let (two_words, one_word) = ("\n".repeat(14), "\n".repeat(7));
+    let expected = format!(
+        "*2\r\n$4\r\nSEND\r\n$1\r\na\r\n{two_words}*2\r\n$7\r\nSHORTEN\r\n$1\r\nd\r\n{one_word}*1\r\n$4\r\nPING\r\n"
+    );
+    assert_eq!(String::from_utf8(output).unwrap(), expected);
+    assert_eq!(expected.len(), whole);
+
+    stream.raw(b"HER\r\n");
+    assert_eq!(Screen::default().pass(stream.as_bytes(), &mut Vec::new(), judge), Err("\"OTHER\"".into()));
+}
+
+#[test]
+fn a_replica_that_keeps_being_dropped_waits_longer_for_each_full_sync() {
+    let (mut refusals, profile) = (Refusals::default(), Profile { port: 1, ..Profile::default() });
+    let history = History::new(Id::parse(ID.as_bytes()).unwrap());
+    let at = |offset| Position { id: history.id, offset };
+    let mut now_ms = 0;
+    for seconds in [0, 4, 16, 64, 256, 1024, 3600, 3600] {
+        refusals.note_dropped(&profile, "a cause".into(), Some(at(100)), now_ms);
+        now_ms += seconds * 1000;
+        assert!(seconds == 0 || refusals.wait(&profile, true, now_ms - 1).is_some());
+        assert_eq!(refusals.wait(&profile, true, now_ms), None);
+    }
+    assert!(refusals.bars(&profile, at(99), &history) && !refusals.bars(&profile, at(100), &history));
+    assert!(!refusals.bars(&Profile { port: 2, ..Profile::default() }, at(99), &history));
+    assert_eq!(refusals.wait(&profile, false, now_ms - 1), None);
+
+    now_ms += 3_600_000;
+    refusals.note_dropped(&profile, "a cause".into(), Some(at(200)), now_ms);
+    assert_eq!(refusals.wait(&profile, true, now_ms), None);
 }

@@ -1,0 +1,92 @@
+//! Finding out which server a replica is, and turning away one that could not load its snapshot.
+
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use ruddle_resp::value::{Decoder, Value};
+use ruddle_topology::replication::{Findings, Id, Position, Profile, Respondent, inquire};
+
+use super::State;
+use crate::admin::Page;
+use crate::engine::BlockingLink;
+use crate::persistence::obstacle;
+use crate::prelude::*;
+
+/// How long connecting may take, and then all answers. The replica's handshake waits meanwhile.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Several times an `INFO`.
+const MOST_BYTES: usize = 256 << 10;
+
+struct Callback {
+    link: Box<dyn BlockingLink>,
+    decoder: Decoder,
+    deadline: Instant,
+    received: usize,
+}
+
+impl Respondent for Callback {
+    fn ask(&mut self, requests: &[u8], count: usize) -> Option<Vec<Value>> {
+        self.link.send(requests).ok()?;
+        let (mut replies, mut buffer) = (Vec::new(), [0; 4096]);
+        while replies.len() < count {
+            if let Some(reply) = self.decoder.decode().ok()? {
+                replies.push(reply);
+                continue;
+            }
+            self.link.set_timeout(self.deadline.checked_duration_since(Instant::now())?).ok()?;
+            let len = self.link.read(&mut buffer).ok()?;
+            self.received += len;
+            if len == 0 || self.received > MOST_BYTES {
+                return None;
+            }
+            self.decoder.feed(&buffer[..len]);
+        }
+        Some(replies)
+    }
+}
+
+/// Asks the server at `port` of the machine that this connection comes from. An address that the replica announces is
+/// never dialled, so that no client can point this server at a third machine.
+pub fn ask_replica(cx: &Context, port: u16) -> Option<Findings> {
+    let peer = &cx.session.client.peer;
+    let host = peer.address.parse::<SocketAddr>().ok()?.ip().to_string();
+    cx.engine.keyspace.run_blocking(|| {
+        let link = cx.engine.host.dial(&cx.settings, &host, port, peer.is_tls, PATIENCE).ok()?;
+        inquire(&mut Callback { link, decoder: Decoder::default(), deadline: Instant::now() + PATIENCE, received: 0 })
+    })
+}
+
+/// Returns the position to look for in the backlog, or the error for a replica that can neither continue nor sync.
+pub fn admit(cx: &Context, profile: &Profile, wanted: Option<Position>) -> Result<Option<Position>> {
+    if !profile.is_screened() {
+        return Ok(wanted);
+    }
+    let (keyspace, identity) = (&cx.engine.keyspace, profile.identity());
+    let sizes: Vec<_> = keyspace.dbs().map(|db| (db, keyspace.census(db))).collect();
+    let obstacle = obstacle(identity, &sizes, &cx.engine.library_sources());
+    cx.engine.replicate(|state, now_ms| {
+        let State { machine, refusals, .. } = state;
+        let is_barred = wanted.is_some_and(|position| refusals.bars(profile, position, machine.history()));
+        let wanted = wanted.map(|position| if is_barred { Position { id: Id::NONE, ..position } } else { position });
+        let continues = identity.is_among(Peers::ALL) && wanted.is_some_and(|position| machine.can_continue(position));
+        let Some(reason) = obstacle.or_else(|| refusals.wait(profile, is_barred, now_ms)).filter(|_| !continues) else {
+            refusals.note_admitted(profile);
+            return Ok(wanted);
+        };
+        if refusals.note_refused(profile, &reason, now_ms) {
+            let Profile { host, port, .. } = profile;
+            tracing::warn!("The replica {host}:{port} ({identity}) gets no snapshot, and keeps its data: {reason}");
+        }
+        // After any other code, Redis tries again with `SYNC`.
+        Err(Error::text(format!("NOMASTERLINK Can't SYNC a replica that is {identity}: {reason}")))
+    })
+}
+
+/// Adds to `INFO replication` what each replica is taken for, and who is turned away.
+pub(super) fn describe(state: &State, now_ms: u64, page: &mut Page) {
+    for (number, replica) in state.machine.replicas.all().iter().enumerate() {
+        page.field(format!("replica_server{number}"), replica.profile.identity());
+    }
+    state.refusals.describe(now_ms, &mut |name, value| page.field(name, value));
+}

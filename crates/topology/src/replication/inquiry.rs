@@ -1,0 +1,68 @@
+//! Asking a replica which server it is.
+//!
+//! Redis 6.2 to 7.4 shake hands in the same words, and a replica answers nothing on its link. So the primary connects to
+//! it as a client. It sends no password, since it cannot be sure who listens there. A Redis that wants one still tells
+//! a command that it lacks from one with too few arguments, and that gives its release away.
+
+use ruddle_resp::value::{Value, encode_request};
+
+use super::Release;
+
+/// Each came with the release beside it, and does nothing without arguments.
+const LANDMARKS: [(&str, Release); 7] = [
+    ("FCALL", Release(7, 0)),
+    ("WAITAOF", Release(7, 2)),
+    ("HPEXPIREAT", Release(7, 4)),
+    ("HSETEX", Release(8, 0)),
+    ("XDELEX", Release(8, 2)),
+    ("XCFGSET", Release(8, 6)),
+    ("XNACK", Release(8, 8)),
+];
+
+/// Every Redis from 6.2 on has the first, and only Ruddle has the second.
+const CONTROLS: [&str; 2] = ["GETEX", "LOCK.ACQUIRE"];
+
+/// A connection to the replica's own port.
+pub trait Respondent {
+    /// Sends the requests, and returns that many replies, or `None` if the connection fails first.
+    fn ask(&mut self, requests: &[u8], count: usize) -> Option<Vec<Value>>;
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Findings {
+    /// Valkey gives that of the Redis which it began as.
+    pub redis_release: Option<Release>,
+    pub databases: Option<u32>,
+}
+
+pub fn inquire(replica: &mut dyn Respondent) -> Option<Findings> {
+    let mut requests = Vec::new();
+    encode_request(&["INFO"], &mut requests);
+    encode_request(&["CONFIG", "GET", "databases"], &mut requests);
+    let [info, config] = replica.ask(&requests, 2)?.try_into().ok()?;
+    if info.as_error().is_some() {
+        return Some(Findings { redis_release: Some(release_by_commands(replica)?), databases: None });
+    }
+    let info = String::from_utf8_lossy(info.as_bytes()?);
+    let field = |name: &str| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+    // Behind NAT another server may have that port. The one in the handshake is a replica whose link is not up yet.
+    if field("master_link_status") != Some("down") || field("ruddle_version").is_some() {
+        return None;
+    }
+    let databases = config.as_items().and_then(|pair| pair.get(1)?.as_str()?.parse().ok());
+    Some(Findings { redis_release: Release::parse(field("redis_version")?.as_bytes()), databases })
+}
+
+fn release_by_commands(replica: &mut dyn Respondent) -> Option<Release> {
+    let mut requests = Vec::new();
+    CONTROLS.into_iter().chain(LANDMARKS.map(|(name, _)| name)).for_each(|name| encode_request(&[name], &mut requests));
+    let replies = replica.ask(&requests, CONTROLS.len() + LANDMARKS.len())?;
+    let knows = |reply: &Value| match reply.as_error()? {
+        error if error.starts_with(b"ERR wrong number of arguments") => Some(true),
+        error => error.starts_with(b"ERR unknown command").then_some(false),
+    };
+    let known = replies.iter().map(knows).collect::<Option<Vec<_>>>()?;
+    let [true, false, landmarks @ ..] = &known[..] else { return None };
+    let reached = landmarks.iter().zip(LANDMARKS).take_while(|(is_known, _)| **is_known);
+    Some(reached.last().map_or(Release::OLDEST, |(_, (_, release))| release))
+}

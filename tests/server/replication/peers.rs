@@ -1,0 +1,133 @@
+//! What replicas of other servers are sent, and what they are not. The interop suite has the real ones.
+
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, TcpListener};
+
+use super::mock::{Wire, snapshot_of};
+use super::*;
+
+const QUIET: &str = "--repl-ping-replica-period 1000";
+const UNKNOWN: &str = "capa psync2";
+const VALKEY: &str = "version 9.1.0";
+
+/// The answer to a replica that says this and then asks for the stream.
+fn ask(primary: &Server, options: &str, position: &str) -> String {
+    let mut wire = Wire::to(primary);
+    wire.send(&format!("REPLCONF {options} ; PSYNC {position}"));
+    assert_eq!(wire.line(), "+OK");
+    wire.line()
+}
+
+fn position(primary: &Server) -> String {
+    format!("{} {}", info(primary, "master_replid"), info(primary, "master_repl_offset").parse::<u64>().unwrap() + 1)
+}
+
+#[test]
+fn a_peer_gets_no_snapshot_that_it_cannot_load() {
+    let primary = start("");
+    let library = r##"FUNCTION LOAD "#!lua name=l\nredis.register_function('f', function() end)""##;
+    for (write, peer, reason) in [
+        ("BF.ADD filter item", VALKEY, "Valkey 9.1: it cannot load the Bloom filters in database 0"),
+        ("SELECT 2 ; HSETEX h EX 9000 FIELDS 1 f v", "version 8.1.0", "hash fields that expire in database 2"),
+        ("HSETEX h EX 9000 FIELDS 1 f v", UNKNOWN, "Redis 6.2 (assumed): it cannot load the hash fields"),
+        (library, UNKNOWN, "it cannot load functions"),
+    ] {
+        run(&primary, write);
+        let (granted, answer) = (syncs(&primary), ask(&primary, peer, "? -1"));
+        assert!(answer.starts_with("-NOMASTERLINK ") && answer.contains(reason), "{answer}");
+        assert_eq!(syncs(&primary), granted);
+        let cause = reason.rsplit(": ").next().unwrap();
+        primary.client().check("INFO replication", &format!(r#"like "*refused_replica?:ip=127.0.0.1,*{cause}*""#));
+        assert!(primary.log().contains(cause), "{}", primary.log());
+
+        assert!(snapshot_of(&primary).starts_with(b"REDIS"), "a backup takes everything");
+        run(&primary, "FLUSHALL ; FUNCTION FLUSH");
+        assert!(ask(&primary, peer, "? -1").starts_with("+FULLRESYNC"));
+        assert_eq!(info(&primary, "refused_replicas"), "0");
+    }
+}
+
+#[test]
+fn what_is_written_while_a_peer_waits_for_its_snapshot_counts_too() {
+    let primary = start("--repl-diskless-sync-delay 1000");
+    let mut wire = Wire::to(&primary);
+    wire.send("REPLCONF capa eof ; PSYNC ? -1");
+    assert_eq!(wire.line(), "+OK");
+    await_info(&primary, "connected_slaves", "1");
+    run(&primary, "BF.ADD filter item ; CONFIG SET repl-diskless-sync-delay 0");
+    assert_eq!(wire.rest().trim_ascii(), b"");
+}
+
+#[test]
+fn a_snapshot_is_broken_off_if_the_peer_might_misread_it() {
+    let primary = start("--repl-diskless-sync no");
+    run(&primary, dataset::DISPUTED_SIZE);
+    let mut wire = Wire::to(&primary);
+    wire.send("PSYNC ? -1");
+    let received = wire.rest();
+    assert!(!received.contains(&b'$'), "{}", received.escape_ascii());
+    assert!(info(&primary, "refused_replica0").contains("pack differently"));
+    Wire::replica_of(&primary, "version 8.1.0");
+}
+
+#[test]
+fn a_peer_is_dropped_before_a_command_that_it_cannot_apply_and_not_synced_over_and_over() {
+    let primary = start(QUIET);
+    run(&primary, "XADD s 1-1 f v ; XGROUP CREATE s g 0");
+    let mut own = Wire::replica_of(&primary, "capa ruddle");
+    let mut drop_valkey = || {
+        let (valkey, before) = (Wire::replica_of(&primary, VALKEY), position(&primary));
+        run(&primary, "XNACK s g FAIL IDS 1 1-1 FORCE");
+        own.expect("SELECT 0 ; XNACK s g FAIL IDS 1 1-1 FORCE");
+        assert_eq!(valkey.rest(), b"");
+        before
+    };
+    assert!(ask(&primary, VALKEY, &drop_valkey()).starts_with("+FULLRESYNC"));
+    assert!(primary.log().contains("it cannot apply this \"XNACK\""), "{}", primary.log());
+
+    // By now the wait is longer than any test.
+    let before = (0..5).map(|_| drop_valkey()).last().unwrap();
+    let answer = ask(&primary, VALKEY, &before);
+    assert!(answer.starts_with("-NOMASTERLINK") && answer.ends_with("waits 1024 seconds"), "{answer}");
+    assert!(ask(&primary, VALKEY, &position(&primary)).starts_with("+CONTINUE"));
+}
+
+#[test]
+fn the_oldest_peer_gets_shorter_commands_at_the_same_offsets() {
+    let primary = start(QUIET);
+    let (mut oldest, mut own) = (Wire::replica_of(&primary, UNKNOWN), Wire::replica_of(&primary, "capa ruddle"));
+    run(&primary, "XADD s 1-1 f v ; XGROUP CREATE s g 0 ENTRIESREAD 0 ; XREADGROUP GROUP g c NOACK STREAMS s >");
+    run(&primary, "XSETID s 2-0 ENTRIESADDED 9 ; XCFGSET s IDMP-MAXSIZE 5 ; SPUBLISH news item");
+    let start = "SELECT 0 ; XADD s 1-1 f v";
+    oldest.expect(&format!("{start} ; XGROUP CREATE s g 0 ; MULTI ; XGROUP SETID s g 1-1"));
+    oldest.expect("XGROUP CREATECONSUMER s g c ; EXEC ; XSETID s 2-0 ; PING ; PING");
+    own.expect(&format!("{start} ; XGROUP CREATE s g 0 ENTRIESREAD 0 ; MULTI ; XGROUP SETID s g 1-1 ENTRIESREAD 1"));
+}
+
+#[test]
+fn a_replica_is_asked_for_its_release_and_never_given_a_password() {
+    let primary = start("--masterauth secret --repl-assumed-release 7.0");
+    let bulk = |text: &str| format!("${}\r\n{text}\r\n*0\r\n", text.len());
+    let (known, unknown) = ("-ERR wrong number of arguments\r\n", "-ERR unknown command\r\n");
+    let locked = "-NOAUTH\r\n".repeat(2);
+    for (answers, expected) in [
+        (bulk("redis_version:7.4.7\r\nmaster_link_status:down"), "Redis 7.4"),
+        (bulk("redis_version:8.8.0\r\nrole:master"), "Redis 7.0 (assumed)"),
+        (format!("{locked}{known}{unknown}{}{}", known.repeat(2), unknown.repeat(5)), "Redis 7.2"),
+        (format!("{locked}{}", known.repeat(9)), "Redis 7.0 (assumed)"),
+        ("HTTP/1.1 400 Bad Request\r\n".into(), "Redis 7.0 (assumed)"),
+    ] {
+        let (listener, mut wire) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap(), Wire::to(&primary));
+        let port = listener.local_addr().unwrap().port();
+        wire.send(&format!("REPLCONF listening-port {port} capa eof capa psync2 ; PSYNC ? -1"));
+        let (mut callback, mut asked) = (listener.accept().unwrap().0, String::new());
+        callback.write_all(answers.as_bytes()).unwrap();
+        callback.read_to_string(&mut asked).unwrap();
+        assert!(asked.contains("INFO") && !asked.contains("secret"), "{asked}");
+        assert_eq!(wire.line(), "+OK");
+        assert!(wire.line().starts_with("+FULLRESYNC"));
+        assert_eq!(info(&primary, "replica_server0"), expected);
+        drop(wire);
+        await_info(&primary, "connected_slaves", "0");
+    }
+}
