@@ -21,6 +21,16 @@ XREADGROUP GROUP g ann STREAMS released >
 XNACK released g FAIL IDS 1 1-1
 ";
 
+/// Each layout of RDB version 9.
+const OLDEST_LAYOUTS: &str = "
+RPUSH list a 5 -100 1000 -70000 9000000 3000000000 ${300*x} ${300*y}
+RPUSH wide ${9000*x} a
+HSET hash a 1 b text
+ZADD zset 1.5 a inf b
+SADD set a 1
+XADD stream 1-1 f v
+";
+
 const BLOOM_FILTERS: &str = "
 BF.RESERVE growing 0.001 4 EXPANSION 3
 BF.MADD growing ${1..40: item$i}
@@ -43,6 +53,7 @@ fn write_fixtures() {
         ("common", "", &*common, "SET later v\nLPOP list"),
         ("redis", "", &[EXPIRING_FIELDS, RELEASED_ENTRY].concat(), "HPERSIST expiring FIELDS 1 b"),
         ("valkey", "--rdb-dialect valkey", EXPIRING_FIELDS, "HPERSIST expiring FIELDS 1 b"),
+        ("version-9", "", OLDEST_LAYOUTS, "LPOP list"),
         ("bloom", "", BLOOM_FILTERS, "BF.ADD growing later\nBF.ADD implied item"),
     ] {
         let folder = Path::new(FIXTURES).join(format!("{}-{name}", env!("CARGO_PKG_VERSION")));
