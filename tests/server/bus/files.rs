@@ -4,7 +4,7 @@ use std::fs;
 
 use ruddle_testkit::Server;
 
-use super::{KEY, cluster, node};
+use super::{KEY, cluster, count, node};
 use crate::RUDDLE;
 
 #[test]
@@ -63,4 +63,22 @@ fn a_node_that_cannot_save_stays_off_the_bus_until_it_can() {
     cluster.settle();
     fs::remove_dir(&obstacle).unwrap();
     cluster.wait_until("it is saved", || cluster[1].server().log().contains("saved again"));
+}
+
+#[test]
+fn a_vote_that_cannot_be_saved_is_not_given_even_with_best_effort() {
+    let cluster = cluster(1, 1);
+    cluster.configure("cluster-config-save-behavior best-effort cluster-manual-failover-timeout 1000");
+    let obstacle = cluster[0].dir().join("temp-nodes.conf");
+    cluster.wait_until("the obstacle is in place", || fs::create_dir(&obstacle).is_ok());
+    cluster.wait_until("it would have voted", || {
+        cluster[1].client().run("CLUSTER FAILOVER FORCE");
+        cluster[0].server().log().contains("Failover auth granted")
+    });
+    cluster.wait_until("the timeout", || cluster[1].server().log().contains("Manual failover timed out"));
+    assert_eq!(count(&cluster[1], "cluster_stats_messages_auth-ack_received"), 0);
+
+    fs::remove_dir(&obstacle).unwrap();
+    cluster.configure("cluster-manual-failover-timeout 60000");
+    cluster.fail_over_to(1);
 }

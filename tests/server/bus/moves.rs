@@ -73,8 +73,6 @@ fn replicas_that_came_later_or_restarted_take_over_the_move_from_dead_primaries(
         count_on(&cluster, expected);
     }
     cluster[late].client().check("DBSIZE", &(KEYS / 2).to_string());
-    (0..2).for_each(|old| cluster.nodes[old].restart().unwrap());
-    cluster.settle();
     fix(&cluster, restarted);
     count_on(&cluster, 103);
 }

@@ -160,9 +160,12 @@ impl Engine {
     /// What the bus is to do, once the state that it stems from is saved. It blocks the thread.
     pub fn take_bus_actions(&self) -> Vec<Action> {
         let Some(membership) = self.membership.get() else { return Vec::new() };
-        let mut actions = membership.lock(self).take_actions();
-        if self.save_cluster(false).is_err() && self.settings.load().cluster_config_save_behavior == SaveBehavior::Sync
-        {
+        let mut cluster = membership.lock(self);
+        let must_save =
+            cluster.has_vote_to_send() || cluster.state.settings.cluster_config_save_behavior == SaveBehavior::Sync;
+        let mut actions = cluster.take_actions();
+        drop(cluster);
+        if self.save_cluster(false).is_err() && must_save {
             // A vote that a crash could forget must not leave. To the others, this node is down until it can save.
             let mut cluster = membership.lock(self);
             cluster.close_links(|_| true);

@@ -11,7 +11,7 @@ use ruddle_resp::Slot;
 
 use super::check::{check, print_unreachable, stray_slots};
 use super::mover::{Move, Mover};
-use super::nodes::ranges;
+use super::nodes::{Record, ranges};
 use super::survey::{Cluster, set_slot};
 
 #[derive(Default)]
@@ -120,13 +120,20 @@ fn settle_owners(cluster: &mut Cluster, plan: &Plan) -> Result<()> {
     Ok(())
 }
 
+/// A primary that has been replaced is listed as one until it returns, but has no slot and is in no move.
+fn may_have_keys(cluster: &Cluster, record: &Record) -> bool {
+    let mut peers = cluster.nodes.iter().flat_map(|node| node.me.migrating.values().chain(node.me.importing.values()));
+    record.is_primary() && (!record.slots.is_empty() || peers.any(|peer| *peer == record.id))
+}
+
 pub fn fix(cluster: &mut Cluster) -> Result<bool> {
     print_unreachable(cluster);
     if check(cluster)? {
         return Ok(true);
     }
     ensure!(
-        cluster.options.abandon_unreachable || cluster.unreachable.iter().all(|(record, _)| !record.is_primary()),
+        cluster.options.abandon_unreachable
+            || !cluster.unreachable.iter().any(|(record, _)| may_have_keys(cluster, record)),
         "a primary is unreachable, and fixing would abandon its keys. Start it, or have a replica take over with \
          CLUSTER FAILOVER. If it is lost for good, add --cluster-fix-with-unreachable-masters"
     );

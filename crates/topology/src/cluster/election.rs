@@ -143,6 +143,7 @@ impl Cluster {
                 self.last_vote_epoch = self.current_epoch;
                 self.saved_version += 1;
                 self.nodes[&primary].voted_at = Some(self.now);
+                self.has_vote_to_send = true;
                 self.send_to(header.sender, Kind::Vote, Body::Empty);
             }
         }

@@ -150,6 +150,7 @@ pub struct Cluster {
     ignored_kind: Option<u16>,
     traffic: Traffic,
     actions: Vec<Action>,
+    has_vote_to_send: bool,
     saved_version: u64,
     duties_version: u64,
 }
@@ -186,6 +187,7 @@ impl Cluster {
             ignored_kind: None,
             traffic: Traffic::default(),
             actions: Vec::new(),
+            has_vote_to_send: false,
             saved_version: 0,
             duties_version: 0,
         };
@@ -262,7 +264,13 @@ impl Cluster {
     }
 
     pub fn take_actions(&mut self) -> Vec<Action> {
+        self.has_vote_to_send = false;
         std::mem::take(&mut self.actions)
+    }
+
+    /// Whether a vote is among the actions, which must never leave unless it has been saved.
+    pub fn has_vote_to_send(&self) -> bool {
+        self.has_vote_to_send
     }
 
     /// Whether [`Self::take_actions`] has any.

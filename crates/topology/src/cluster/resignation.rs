@@ -18,7 +18,7 @@ pub(super) struct Fitness {
     cause: Status,
     /// An election may go on after the cause has ended, and writes that were taken meanwhile would be lost.
     resigned_until: u64,
-    /// On a replica: its data is from before it joined this shard.
+    /// On a replica: its data, if it has any, is from before it joined this shard.
     pub has_foreign_data: bool,
 }
 
@@ -58,7 +58,7 @@ impl Cluster {
         }
         if let Some(primary) = self.primary() {
             let is_ours = |slot| primary.slots.contains(slot) || self.transfers.contains_key(&slot);
-            self.fitness.has_foreign_data = !occupied.is_empty() && !occupied.iter().any(is_ours);
+            self.fitness.has_foreign_data = !occupied.iter().any(is_ours);
         }
     }
 
