@@ -122,7 +122,7 @@ impl Storage for AilingDisk {
 fn is_replaced_when(health: Health) {
     let (disk, dir, port) = (AilingDisk::default(), TempDir::new().unwrap(), cluster_port());
     let mut settings = Settings { port, dir: dir.path().into(), appendonly: true, threads: 2, ..Settings::default() };
-    (settings.cluster_enabled, settings.cluster_node_timeout, settings.repl_diskless_sync_delay) = (true, 1000, 0);
+    (settings.cluster_enabled, settings.repl_diskless_sync_delay) = (true, 0);
     settings.bind.truncate(1);
     settings.save.clear();
     let _server = Server::start_on(settings, Arc::new(disk.clone())).unwrap();
@@ -136,6 +136,7 @@ fn is_replaced_when(health: Health) {
     primary.check_eventually(&format!("SET {KEY} confirmed"), "+OK");
     primary.check("WAIT 1 0", "1");
 
+    primary.check("CONFIG SET cluster-node-timeout 1000", "+OK");
     disk.set(health);
     primary.send(&["SET", "unanswered", "v"]).unwrap();
     successor.check_eventually(&format!("SET {KEY} new GET"), "\"confirmed\"");

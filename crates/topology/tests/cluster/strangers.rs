@@ -81,9 +81,9 @@ fn only_a_node_with_the_password_joins_whichever_side_is_told_to_meet() {
 #[test]
 fn a_members_file_is_of_no_use_without_the_password_also_after_the_others_restart() {
     let mut world = guarded();
-    MEMBERS.into_iter().for_each(|node| world.net.crash(node));
+    MEMBERS.for_each(|node| world.net.crash(node));
     world.servers[2].access = Access::default();
-    MEMBERS.into_iter().for_each(|node| world.restart(node));
+    MEMBERS.for_each(|node| world.restart(node));
     world.run(5 * TIMEOUT_MS);
     assert!([0, 1].iter().all(|&node| world.flags(node, 2).contains(Flags::FAILED)));
     assert_eq!(world[2].traffic().received.iter().sum::<u64>(), 0);
