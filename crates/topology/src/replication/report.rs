@@ -12,13 +12,7 @@ impl<L: PartialEq> Machine<L> {
     /// Reports the fields of `INFO replication` about the role and the primary.
     pub fn describe_role(&self, now_ms: u64, field: Field) {
         field("role", &if self.follower.is_some() { "slave" } else { "master" });
-        let Some(follower) = &self.follower else {
-            field("lost_data", &u8::from(self.is_fenced(now_ms)));
-            if let Some(start) = self.start {
-                field("repl_start_offset", &start.offset.map_or(-1, |offset| offset as i64));
-            }
-            return;
-        };
+        let Some(follower) = &self.follower else { return };
         let seconds_since = |time_ms: Option<u64>| time_ms.map_or(-1, |ms| (now_ms.saturating_sub(ms) / 1000) as i64);
         field("master_host", &follower.primary.host);
         field("master_port", &follower.primary.port);
@@ -73,6 +67,12 @@ impl<L: PartialEq> Machine<L> {
         field("repl_backlog_size", &self.limits.backlog_size);
         field("repl_backlog_first_byte_offset", &backlog.map_or(0, |backlog| backlog.start() + 1));
         field("repl_backlog_histlen", &backlog.map_or(0, |backlog| backlog.end() - backlog.start()));
+        if self.follower.is_none() {
+            field("lost_data", &u8::from(self.is_fenced(now_ms)));
+        }
+        if let Some(start) = self.start {
+            field("repl_start_offset", &start.offset.map_or(-1, |offset| offset as i64));
+        }
     }
 
     /// Writes the reply to `ROLE`.
