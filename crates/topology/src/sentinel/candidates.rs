@@ -134,7 +134,10 @@ impl Group {
     /// Whether the primary has been made a replica, and could have its role back if no replica is fit for it.
     pub(super) fn can_reinstate_primary(&self) -> bool {
         let primary = self.primary();
-        let is_replica = primary.is_connected() && primary.is_info_current && primary.role == Role::Replica;
-        is_replica && primary.following.priority > 0 && (primary.following.link_is_up || self.has_synced(primary))
+        let is_heard = |server: &Server| server.is_connected() && server.is_info_current;
+        let is_fit = primary.following.priority > 0 && (primary.following.link_is_up || self.has_synced(primary));
+        // Servers that have all restarted empty, as replicas of each other, have nothing to lose and no other way out.
+        let is_all_empty = self.servers.iter().all(|it| is_heard(it) && !it.data.is_loading && it.data.keys == 0);
+        is_heard(primary) && primary.role == Role::Replica && (is_fit || is_all_empty)
     }
 }

@@ -138,3 +138,11 @@ fn a_primary_that_follows_an_emptied_server_gets_its_role_back() {
     reboot(&mut world, 1);
     assert_eq!((world.settle(60_000), &world.servers[1].data[..]), (0, &[1, 2][..]));
 }
+
+#[test]
+fn servers_that_all_restart_empty_as_replicas_get_their_primary_back() {
+    let mut world = mixed(0, &[1, 1], "", |_| false);
+    world.servers[0].disk.primary = Some(address_of(1));
+    (0..2).for_each(|node| reboot(&mut world, node));
+    assert_eq!(world.settle(60_000), 0);
+}

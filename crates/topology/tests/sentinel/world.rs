@@ -88,8 +88,9 @@ impl World {
             match self.sentinels.get_mut(&node) {
                 Some(sentinel) => sentinel.handle(&mut self.net, &mut self.referee, event),
                 None => {
+                    let has_data = self.servers.iter().any(|server| !server.data.is_empty());
                     let server = &mut self.servers[node];
-                    let was_blank = server.primary().is_some() && server.is_blank;
+                    let was_blank = has_data && server.primary().is_some() && server.is_blank;
                     server.handle(&mut self.net, event);
                     assert!(!was_blank || server.primary().is_some(), "{node} has never synced and was promoted");
                 }
