@@ -45,8 +45,8 @@ fn main() -> ExitCode {
     match words[..] {
         ["cli", ..] => ruddle_tools::cli(rest, ruddle_commands::encoded_docs),
         ["benchmark", ..] => ruddle_tools::benchmark(rest),
-        ["check-aof", ..] => ruddle_tools::check_aof(rest),
-        ["check-rdb", ..] => ruddle_tools::check_rdb(rest),
+        ["check-aof", ..] => ruddle_tools::check_aof(rest, ruddle_server::EXTENSIONS),
+        ["check-rdb", ..] => ruddle_tools::check_rdb(rest, ruddle_server::EXTENSIONS),
         ["completions", ..] => ruddle_tools::completions(rest),
         ["--help" | "-h", ..] | ["sentinel", "--help" | "-h", ..] => print(USAGE),
         // Launchers of test servers look for `v=` and choose their features by it.

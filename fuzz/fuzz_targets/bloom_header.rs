@@ -2,8 +2,7 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use ruddle_types::Bloom;
-use ruddle_types::bloom::Header;
+use ruddle_sketches::bloom::{Filter, Header};
 
 const MOST_BYTES: usize = 1 << 20;
 
@@ -11,7 +10,7 @@ fuzz_target!(|bytes: &[u8]| {
     let Some(header) = Header::decode(bytes) else { return };
     assert_eq!(header.encode(), bytes);
     if header.bytes() <= MOST_BYTES {
-        let mut filter = Bloom::blank(b"key", &header);
+        let mut filter = Filter::blank(&header);
         for item in bytes.chunks(4).take(20) {
             assert!(filter.add(item, MOST_BYTES).is_err() || filter.contains(item));
         }

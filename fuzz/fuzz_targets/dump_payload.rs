@@ -9,6 +9,7 @@ use libfuzzer_sys::fuzz_target;
 use ruddle_commands::engine::Session;
 use ruddle_persist::rdb::{self, Dialect, Limits, Payload, WriteOptions};
 use ruddle_resp::Reply;
+use ruddle_server::EXTENSIONS;
 
 fn commands(kind: &str) -> &'static str {
     match kind {
@@ -42,9 +43,12 @@ fuzz_target!(|input: &[u8]| {
     let bytes = [body, &[version], &[0; 9]].concat();
     let payload = Payload::without_checksum(&bytes).unwrap();
     _ = payload.libraries();
-    let Ok(entry) = payload.entry(b"k", &Limits::default()) else { return };
+    let Ok(entry) = payload.entry(b"k", &Limits::default(), EXTENSIONS) else { return };
     let dumped = rdb::dump(&entry, WriteOptions { dialect, compress: true, ..WriteOptions::default() });
-    assert_eq!(Payload::verify(&dumped).unwrap().entry(b"k", &Limits::default()).unwrap().kind(), entry.kind());
+    assert_eq!(
+        Payload::verify(&dumped).unwrap().entry(b"k", &Limits::default(), EXTENSIONS).unwrap().kind(),
+        entry.kind()
+    );
 
     let engine = engine::start(engine::settings(choices & 2 == 2), Arc::default());
     let checked = &bytes[..bytes.len() - 8];
@@ -60,6 +64,6 @@ fuzz_target!(|input: &[u8]| {
         engine::relocate(&engine);
     }
     if let Some(dumped) = engine::ask(&engine, &["DUMP", "k"]).as_bytes() {
-        Payload::verify(dumped).unwrap().entry(b"k", &Limits::default()).unwrap();
+        Payload::verify(dumped).unwrap().entry(b"k", &Limits::default(), EXTENSIONS).unwrap();
     }
 });

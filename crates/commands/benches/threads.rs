@@ -71,7 +71,7 @@ fn median(mut values: Vec<f64>) -> f64 {
 }
 
 fn filled_engine() -> Engine {
-    let engine = Engine::new(Settings::default(), Box::new(NoHost), |work| work());
+    let engine = Engine::new(Settings::default(), ruddle_types::Registry::EMPTY, Box::new(NoHost), |work| work());
     let (mut session, mut reply) = (Session::internal(), Reply::default());
     batches((0..KEYS).map(|key| (key, true))).iter().for_each(|batch| run(&engine, &mut session, batch, &mut reply));
     engine

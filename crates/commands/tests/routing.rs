@@ -38,7 +38,7 @@ impl Node {
         let mut settings = Settings::default();
         (settings.cluster_enabled, settings.databases) = (true, 1);
         configure(&mut settings);
-        let node = Self(Engine::new(settings, Box::new(NoHost), |work| work()));
+        let node = Self(Engine::new(settings, ruddle_types::Registry::EMPTY, Box::new(NoHost), |work| work()));
         node.change(|routes| {
             routes.is_up = true;
             routes.nodes.push(Endpoint { host: "other".into(), port: 7001, tls_port: 8001 });

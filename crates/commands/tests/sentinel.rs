@@ -24,7 +24,7 @@ fn sentinel(lines: &str) -> (Engine, TempDir) {
     let file = dir.path().join("sentinel.conf");
     std::fs::write(&file, format!("sentinel monitor m 127.0.0.1 0 2\n{lines}")).unwrap();
     let loaded = ruddle_config::load(&[file.into(), OsString::from("--sentinel")], std::io::empty()).unwrap();
-    let mut engine = Engine::new(loaded.settings, Box::new(NoHost), |work| work());
+    let mut engine = Engine::new(loaded.settings, ruddle_types::Registry::EMPTY, Box::new(NoHost), |work| work());
     engine.admin.config_file = loaded.file;
     engine.become_sentinel(Box::new(drop)).unwrap();
     engine.start_sentinel().unwrap();

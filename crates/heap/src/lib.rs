@@ -20,6 +20,7 @@ mod slab;
 mod thin;
 
 pub use allocator::{Heap, take_metered};
+pub use allocator_api2::unsize_box;
 pub use bytes::HeapBytes;
 pub use class::usable_size;
 pub use pools::{PageUsage, page_usage, release_free_pages};

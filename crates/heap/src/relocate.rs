@@ -45,6 +45,13 @@ impl Moves {
         self.left + 2 * self.moved + self.moved_bytes / 64
     }
 
+    /// Whether a box should move, which the caller then does by making a new one.
+    pub fn wants_box<T: ?Sized>(&mut self, boxed: &HeapBox<T>) -> bool {
+        let layout = Layout::for_value::<T>(boxed);
+        // SAFETY: a box that takes any room is one block.
+        layout.size() > 0 && unsafe { self.wants((&raw const **boxed).cast(), layout) }
+    }
+
     /// Whether a block should move, which the caller then sees to.
     ///
     /// # Safety
@@ -100,8 +107,7 @@ impl<T> Relocate for HeapVec<T> {
 
 impl<T: Clone> Relocate for HeapBox<T> {
     fn relocate(&mut self, moves: &mut Moves) {
-        // SAFETY: a box that takes any room is one block.
-        if size_of::<T>() > 0 && unsafe { moves.wants((&raw const **self).cast(), Layout::new::<T>()) } {
+        if moves.wants_box(self) {
             *self = self.clone();
         }
     }

@@ -105,7 +105,7 @@ mod tests {
             [(true, "", false, false), (true, "", true, true), (true, "secret", false, true), (false, "", false, true)]
         {
             let settings = Settings { protected_mode, requirepass: password.into(), ..Settings::default() };
-            let engine = Engine::new(settings, Box::new(NoHost), |work| work());
+            let engine = Engine::new(settings, ruddle_types::Registry::EMPTY, Box::new(NoHost), |work| work());
             let status = admit(&engine, &Peer { is_local, ..Peer::default() }, &request).err().map(|it| it.status);
             assert_eq!(status, (!is_admitted).then_some(StatusCode::FORBIDDEN));
         }

@@ -3,6 +3,7 @@
 use std::ops::{Add, Neg, Sub};
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
+use ruddle_types::extension::LoadedBy;
 use ruddle_types::{Entry, UnixMs};
 
 /// A number that one thread changes, by plain stores, and any thread reads.
@@ -29,6 +30,8 @@ pub struct Census {
     pub with_field_deadline: i64,
     /// Those of a type that no other server can load.
     pub of_own_type: i64,
+    /// Those of a type that, of other servers, only Redis 8 can load.
+    pub of_redis_8_type: i64,
     /// In whole seconds, each capped, so that a billion deadlines fit.
     deadline_sum: i64,
 }
@@ -37,11 +40,17 @@ impl Census {
     #[inline]
     pub(crate) fn of(entry: &Entry) -> Self {
         let deadline = entry.deadline();
+        let (of_own_type, of_redis_8_type) = match entry.extension().map(|value| value.format().loaded_by) {
+            None => (0, 0),
+            Some(LoadedBy::RuddleOnly) => (1, 0),
+            Some(LoadedBy::Redis8) => (0, 1),
+        };
         Self {
             keys: 1,
             with_deadline: deadline.is_some().into(),
             with_field_deadline: entry.field_deadline().is_some().into(),
-            of_own_type: (entry.kind() == ruddle_types::Kind::Bloom).into(),
+            of_own_type,
+            of_redis_8_type,
             deadline_sum: deadline.map_or(0, |deadline| (deadline.0.clamp(0, 1 << 43) + 500) / 1000),
         }
     }
@@ -53,13 +62,22 @@ impl Census {
     }
 
     #[inline]
-    fn fields(self) -> [i64; 5] {
-        [self.keys, self.with_deadline, self.with_field_deadline, self.of_own_type, self.deadline_sum]
+    fn fields(self) -> [i64; 6] {
+        [
+            self.keys,
+            self.with_deadline,
+            self.with_field_deadline,
+            self.of_own_type,
+            self.of_redis_8_type,
+            self.deadline_sum,
+        ]
     }
 
     #[inline]
-    fn from_fields([keys, with_deadline, with_field_deadline, of_own_type, deadline_sum]: [i64; 5]) -> Self {
-        Self { keys, with_deadline, with_field_deadline, of_own_type, deadline_sum }
+    fn from_fields(
+        [keys, with_deadline, with_field_deadline, of_own_type, of_redis_8_type, deadline_sum]: [i64; 6],
+    ) -> Self {
+        Self { keys, with_deadline, with_field_deadline, of_own_type, of_redis_8_type, deadline_sum }
     }
 }
 
@@ -115,7 +133,7 @@ pub(crate) struct ThreadCounters {
 
 #[derive(Default)]
 #[repr(align(64))]
-struct CensusCounters([Counter; 5]);
+struct CensusCounters([Counter; 6]);
 
 impl ThreadCounters {
     pub fn new(databases: usize) -> Self {

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
+use ruddle_types::Registry;
 use thread_local::ThreadLocal;
 
 use crate::counters::ThreadCounters;
@@ -30,6 +31,7 @@ pub struct Keyspace {
     pub(crate) leases: Arc<AtomicUsize>,
     counters: ThreadLocal<ThreadCounters>,
     databases: usize,
+    extensions: Registry,
     placement: Placement,
     run_blocking: RunBlocking,
     log: Log,
@@ -58,12 +60,23 @@ impl Keyspace {
             leases: Arc::default(),
             counters: ThreadLocal::new(),
             databases,
+            extensions: Registry::EMPTY,
             placement,
             run_blocking,
             log: Log::default(),
             removals_paused: AtomicBool::new(false),
             is_replica: AtomicBool::new(false),
         }
+    }
+
+    pub fn with_extensions(mut self, extensions: Registry) -> Self {
+        self.extensions = extensions;
+        self
+    }
+
+    /// The extension types that files and payloads may hold.
+    pub fn extensions(&self) -> Registry {
+        self.extensions
     }
 
     #[inline]

@@ -22,10 +22,15 @@ use ruddle_commands::engine::{BlockingLink, Condition, Engine, Host, Stop, Worke
 use ruddle_config::{ConfigFile, SetError, Settings};
 pub use ruddle_http::MOST_CONNECTIONS as HTTP_CONNECTIONS;
 use ruddle_persist::storage::{Disk, Storage};
+use ruddle_sketches::bloom;
 pub use ruddle_tls as tls;
+use ruddle_types::{Registration, Registry};
 use tokio::runtime::{Handle, Runtime};
 
 use listen::Listeners;
+
+/// The types that are defined outside `ruddle_types`.
+pub const EXTENSIONS: Registry = Registry::new(&[Registration::of::<bloom::Filter>()]);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -127,7 +132,8 @@ impl Server {
         let (sender, stops) = mpsc::channel();
         let listeners = Arc::new(Mutex::new(Listeners::new(runtime.handle().clone())));
         let host = Box::new(ServerHost { stops: sender, listeners: Arc::downgrade(&listeners), on_change });
-        let mut engine = Engine::new(settings, host, |work| tokio::task::block_in_place(work)).with_storage(storage);
+        let mut engine =
+            Engine::new(settings, EXTENSIONS, host, |work| tokio::task::block_in_place(work)).with_storage(storage);
         engine.admin.config_file = config_file;
         engine.configure_access().map_err(StartError::Access)?;
         let orders = sentinel::install(&mut engine).map_err(StartError::Sentinel)?;

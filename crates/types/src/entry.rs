@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! | flags | access: 3 | key length: varint | key | deadline: 8, if flagged | inline value, or a pointer: 8 |
-//! flags: | snapshot mark | variant: 2 | large | deadline | kind: 3 |
+//! flags: | snapshot mark | variant: 2 | large | deadline | tag: 3 |
 //! ```
 #![allow(unsafe_code, reason = "a large value's pointer is stored among the entry's bytes")]
 
@@ -13,12 +13,12 @@ use std::ptr::{self, NonNull};
 
 use ruddle_heap::{Moves, Relocate, Shared, Thin, usable_size};
 
+use crate::extension::AnyExtension;
+use crate::large::Large;
 use crate::packed::{Varint, take_item};
-use crate::table::Item;
-use crate::value::{Large, held_by};
 use crate::{Kind, UnixMs};
 
-const KIND: u8 = 0b111;
+const TAG: u8 = 0b111;
 const DEADLINE: u8 = 1 << 3;
 /// Set exactly while the last eight bytes are a share of a `Shared<Large>` that the entry owns.
 const LARGE: u8 = 1 << 4;
@@ -31,6 +31,18 @@ const HEADER: usize = 4;
 #[repr(transparent)]
 pub struct Entry(Thin);
 
+/// An entry's [`Kind`] as its flags hold it. All extension types share one tag.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tag {
+    String,
+    List,
+    Set,
+    SortedSet,
+    Hash,
+    Stream,
+    Extension,
+}
+
 /// Where an entry's value is.
 pub(crate) enum Payload<'a> {
     Inline(&'a [u8]),
@@ -40,12 +52,23 @@ pub(crate) enum Payload<'a> {
 impl Entry {
     /// An entry whose inline value is `value`. Each type gives `variant`, which is below 4, its own meaning.
     #[inline]
-    pub(crate) fn new(key: &[u8], kind: Kind, variant: u8, value: &[u8]) -> Self {
-        let flags = kind as u8 | variant << VARIANT_SHIFT & VARIANT;
+    pub(crate) fn new(key: &[u8], tag: Tag, variant: u8, value: &[u8]) -> Self {
+        let flags = tag as u8 | variant << VARIANT_SHIFT & VARIANT;
         match u8::try_from(key.len()) {
             Ok(len @ ..0x80) => Self(Thin::concat(&[&[flags, 0, 0, 0, len], key, value])),
             _ => Self(Thin::concat(&[&[flags, 0, 0, 0], &Varint::len_of(key), key, value])),
         }
+    }
+
+    #[inline]
+    pub(crate) fn block(&self) -> &Thin {
+        &self.0
+    }
+
+    /// Stores what a table keeps in the spare bits of the pointer.
+    #[inline]
+    pub(crate) fn set_pointer_bits(&mut self, tag: u16, flag: bool) {
+        ruddle_heap::Tagged::set_spare_bits(&mut self.0, tag, flag);
     }
 
     #[inline]
@@ -59,8 +82,41 @@ impl Entry {
     }
 
     #[inline]
+    pub(crate) fn tag(&self) -> Tag {
+        match self.0[0] & TAG {
+            0 => Tag::String,
+            1 => Tag::List,
+            2 => Tag::Set,
+            3 => Tag::SortedSet,
+            4 => Tag::Hash,
+            5 => Tag::Stream,
+            _ => Tag::Extension,
+        }
+    }
+
+    #[inline]
     pub fn kind(&self) -> Kind {
-        Kind::ALL[usize::from(self.0[0] & KIND)]
+        match self.tag() {
+            Tag::String => Kind::String,
+            Tag::List => Kind::List,
+            Tag::Set => Kind::Set,
+            Tag::SortedSet => Kind::SortedSet,
+            Tag::Hash => Kind::Hash,
+            Tag::Stream => Kind::Stream,
+            Tag::Extension => Kind::Extension(self.extension().expect("an extension's value is large").name()),
+        }
+    }
+
+    /// The value, if it is of an extension type.
+    #[inline]
+    pub fn extension(&self) -> Option<&dyn AnyExtension> {
+        if self.tag() != Tag::Extension {
+            return None;
+        }
+        match self.payload() {
+            Payload::Large(Large::Extension(boxed)) => Some(&*boxed.0),
+            _ => None,
+        }
     }
 
     #[inline]
@@ -203,6 +259,13 @@ impl Entry {
         Some(unsafe { &mut *value })
     }
 
+    /// Copies the blocks that the value shares with others, so that it takes the memory that it would on its own.
+    pub fn unshare(&mut self) {
+        if let Some(value) = self.large_mut() {
+            value.unshare();
+        }
+    }
+
     /// Offers the entry's own blocks to a compaction. Returns whether there is more for [`Self::relocate_value`].
     #[inline]
     pub fn relocate(&mut self, moves: &mut Moves) -> bool {
@@ -262,22 +325,5 @@ impl Drop for Entry {
     #[inline]
     fn drop(&mut self) {
         self.release_large();
-    }
-}
-
-impl Item for Entry {
-    held_by!(Thin);
-
-    #[inline]
-    fn key(&self) -> &[u8] {
-        self.key()
-    }
-
-    #[inline]
-    fn due(&self) -> Option<UnixMs> {
-        match (self.deadline(), self.field_deadline()) {
-            (Some(key), Some(field)) => Some(key.min(field)),
-            (key, field) => key.or(field),
-        }
     }
 }

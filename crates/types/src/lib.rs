@@ -2,17 +2,23 @@
 //!
 //! A key and its value are one [`Entry`]. Each type is a transparent wrapper around an entry of its [`Kind`], which
 //! keeps a small value inline and a large one behind a shared pointer. Cloning an entry is cheap whatever its size,
-//! because large values share their blocks copy-on-write.
+//! because large values share their blocks copy-on-write. Other crates add types as [extensions](extension).
 
 pub mod bitmap;
-pub mod bloom;
 pub mod entry;
+pub mod excerpt;
+mod extended;
+pub mod extension;
 pub mod geo;
 pub mod hash;
 pub mod hyperloglog;
+mod inspect;
+mod kind;
+mod large;
 pub mod list;
 pub mod lock;
 pub mod packed;
+mod registry;
 pub mod set;
 pub mod sorted_set;
 pub mod stream;
@@ -21,13 +27,15 @@ pub mod table;
 mod time;
 mod value;
 
-pub use bloom::Bloom;
 pub use entry::Entry;
+pub use extended::Extended;
 pub use hash::Hash;
+pub use kind::Kind;
 pub use list::List;
+pub use registry::{Registration, Registry};
 pub use set::Set;
 pub use sorted_set::SortedSet;
 pub use stream::Stream;
 pub use string::Str;
 pub use time::{UnixMs, since_epoch};
-pub use value::{Collection, Kind, Value};
+pub use value::{Collection, Value};

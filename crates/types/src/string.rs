@@ -2,9 +2,10 @@
 
 use ruddle_heap::{HeapBytes, usable_size};
 
-use crate::entry::Payload;
-use crate::value::{Inspect, Large, value_type};
-use crate::{Collection, Entry, Kind, UnixMs};
+use crate::entry::{Payload, Tag};
+use crate::large::Large;
+use crate::value::{Inspect, value_type};
+use crate::{Collection, Entry, UnixMs};
 
 /// Longer strings get a block of their own, which renaming or giving a deadline does not copy and a snapshot shares.
 const LONGEST_INLINE: usize = 4096;
@@ -30,7 +31,7 @@ impl Str {
     #[inline]
     pub fn with_value(key: &[u8], value: &[u8]) -> Self {
         if value.len() <= LONGEST_INLINE {
-            return Self(Entry::new(key, Kind::String, 0, value));
+            return Self(Entry::new(key, Tag::String, 0, value));
         }
         let mut string = Self::new(key);
         string.set(value);
@@ -123,7 +124,7 @@ impl Str {
 
 impl Collection for Str {
     fn new(key: &[u8]) -> Self {
-        Self(Entry::new(key, Kind::String, 0, &[]))
+        Self(Entry::new(key, Tag::String, 0, &[]))
     }
 }
 

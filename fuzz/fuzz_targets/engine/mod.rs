@@ -52,7 +52,7 @@ pub fn settings(is_tiny: bool) -> Settings {
 }
 
 pub fn start(settings: Settings, disk: Arc<Simulated>) -> Arc<Engine> {
-    let engine = Engine::new(settings, Box::new(NoHost), |work| {
+    let engine = Engine::new(settings, ruddle_server::EXTENSIONS, Box::new(NoHost), |work| {
         if let Some(engine) = RUNNING.with_borrow(Weak::upgrade).filter(|engine| engine.started.elapsed() > PATIENCE) {
             engine.stop(Stop::Requested);
         }

@@ -1,7 +1,7 @@
 //! Copying a filter in pieces. The header has the iterator 1, and each later piece one more than the offset of its end.
 
-use ruddle_types::Bloom;
-use ruddle_types::bloom::{Full, Header};
+use ruddle_sketches::Bloom;
+use ruddle_sketches::bloom::{Filter, Full, Header};
 
 use super::{NOT_FOUND, event, most_bytes, refusal};
 use crate::prelude::*;
@@ -48,6 +48,6 @@ fn load_header(cx: &mut Context, key: &[u8], chunk: &[u8]) -> Result {
     if header.bytes() > most_bytes(cx) {
         return Err(Error::new(refusal(Full::TooLarge)));
     }
-    cx.db.put(Bloom::blank(key, &header), event("bf.loadchunk"));
+    cx.db.put(Bloom::with_value(key, Filter::blank(&header)), event("bf.loadchunk"));
     Ok(())
 }

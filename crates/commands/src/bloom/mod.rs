@@ -5,7 +5,7 @@ mod read;
 mod write;
 
 use ruddle_config::EventClasses;
-use ruddle_types::bloom::Full;
+use ruddle_sketches::bloom::Full;
 
 use crate::prelude::*;
 // A filter may be as large as a string.

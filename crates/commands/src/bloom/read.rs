@@ -1,6 +1,6 @@
 //! Asking a filter.
 
-use ruddle_types::Bloom;
+use ruddle_sketches::Bloom;
 
 use super::NOT_FOUND;
 use crate::prelude::*;
@@ -22,7 +22,7 @@ pub fn mexists(cx: &mut Context, args: Args) -> Result {
 }
 
 pub fn card(cx: &mut Context, args: Args) -> Result {
-    cx.reply.integer(cx.db.read(args[1])?.map_or(0, Bloom::items) as i64);
+    cx.reply.integer(cx.db.read::<Bloom>(args[1])?.map_or(0, |filter| filter.items()) as i64);
     Ok(())
 }
 

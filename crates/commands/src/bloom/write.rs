@@ -4,8 +4,8 @@
 //! with other settings then still arrives at the same filter.
 
 use ruddle_config::Settings;
-use ruddle_types::Bloom;
-use ruddle_types::bloom::{LARGEST_EXPANSION, Plan};
+use ruddle_sketches::Bloom;
+use ruddle_sketches::bloom::{Filter, LARGEST_EXPANSION, Plan};
 use smallvec::{SmallVec, smallvec};
 
 use super::{NOT_FOUND, event, most_bytes, refusal};
@@ -67,8 +67,8 @@ impl Wishes {
 
 fn create(cx: &mut Context, key: &[u8], wishes: &Wishes) -> Result {
     let plan = wishes.plan(&cx.settings);
-    let filter = Bloom::new(key, plan, most_bytes(cx)).map_err(|full| Error::new(refusal(full)))?;
-    cx.db.put(filter, event("bf.reserve"));
+    let filter = Filter::new(plan, most_bytes(cx)).map_err(|full| Error::new(refusal(full)))?;
+    cx.db.put(Bloom::with_value(key, filter), event("bf.reserve"));
     let growth = if plan.expansion == 0 { "NONSCALING".into() } else { format!("EXPANSION {}", plan.expansion) };
     let properties = format!("{:?} {} {growth}", plan.error_rate, plan.capacity);
     cx.db.log_as(&[b"BF.RESERVE", key].into_iter().chain(properties.split(' ').map(str::as_bytes)).collect::<Vec<_>>());

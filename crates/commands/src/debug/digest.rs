@@ -1,7 +1,7 @@
 //! `DEBUG DIGEST` and `DEBUG DIGEST-VALUE`: equal data gives equal digests, however it is stored or was made.
 
 use ruddle_types::stream::StreamId;
-use ruddle_types::{Bloom, Entry, Hash, List, Set, SortedSet, Str, Stream, Value};
+use ruddle_types::{Entry, Hash, List, Set, SortedSet, Str, Stream, Value};
 use sha1::{Digest as _, Sha1};
 
 use crate::prelude::*;
@@ -35,8 +35,8 @@ impl Digest {
             sorted.iter().for_each(|(member, score)| digest.add(&[member, &(score + 0.0).to_le_bytes()]));
         } else if let Some(hash) = Hash::of(entry) {
             hash.iter().for_each(|field| digest.add(&[field.name, field.value, &[field.deadline.is_some().into()]]));
-        } else if let Some(filter) = Bloom::of(entry) {
-            digest.add(&[&*filter.header().encode()].into_iter().chain(filter.blocks()).collect::<Vec<_>>());
+        } else if let Some(value) = entry.extension() {
+            value.digest(&mut |parts| digest.add(parts));
         } else if let Some(stream) = Stream::of(entry) {
             for record in stream.entries().range(StreamId::MIN..=StreamId::MAX) {
                 let id = record.id.text();

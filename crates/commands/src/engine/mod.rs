@@ -25,6 +25,7 @@ use parking_lot::Mutex;
 use ruddle_config::{SetError, Settings};
 use ruddle_keyspace::{Keyspace, RunBlocking};
 use ruddle_persist::storage::{Disk, Storage};
+use ruddle_types::Registry;
 
 use crate::acl::{Accounts, Renames};
 use crate::admin::Admin;
@@ -128,11 +129,12 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(settings: Settings, host: Box<dyn Host>, run_blocking: RunBlocking) -> Self {
-        let keyspace = Arc::new(match settings.cluster_enabled {
+    pub fn new(settings: Settings, extensions: Registry, host: Box<dyn Host>, run_blocking: RunBlocking) -> Self {
+        let keyspace = match settings.cluster_enabled {
             true => Keyspace::by_slot(run_blocking),
             false => Keyspace::new(settings.databases as usize, run_blocking),
-        });
+        };
+        let keyspace = Arc::new(keyspace.with_extensions(extensions));
         Self {
             persistence: Persistence::new(&keyspace, Arc::new(Disk)),
             replication: Replication::new(&settings),

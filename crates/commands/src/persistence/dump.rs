@@ -1,7 +1,7 @@
 //! `DUMP` and `RESTORE`.
 
 use ruddle_persist::rdb::{self, Limits, Payload, Usage, Version, WriteOptions, value_type};
-use ruddle_types::{Entry, Kind};
+use ruddle_types::{Entry, Kind, Registry};
 
 use super::formats;
 use crate::args::{TimeForm, invalid_expire_time};
@@ -59,7 +59,8 @@ pub fn restore(cx: &mut Context, args: Args) -> Result {
         amount => Some(options.time_form.deadline(amount, cx.db.now()).ok_or_else(|| invalid_expire_time(args[0]))?),
     };
     let payload = Payload::verify(args[3]).ok_or(Error::new("ERR DUMP payload version or checksum are wrong"))?;
-    let mut entry = payload.entry(key, &super::limits(&cx.settings)).map_err(|problem| {
+    let extensions = cx.engine.keyspace.extensions();
+    let mut entry = payload.entry(key, &super::limits(&cx.settings), extensions).map_err(|problem| {
         tracing::debug!("RESTORE refused a payload: {problem}");
         Error::new("ERR Bad data format")
     })?;
@@ -102,7 +103,7 @@ pub fn for_peer(args: Args, replica: Identity) -> Verdict {
     if formats::reads(replica, payload.version()) {
         return Verdict::Send;
     }
-    let Ok(entry) = payload.entry(args[1], &Limits::default()) else { return Verdict::Refuse };
+    let Ok(entry) = payload.entry(args[1], &Limits::default(), Registry::EMPTY) else { return Verdict::Refuse };
     // Unpadded, a disputed size claims the latest version, and so is refused below.
     let mut options = formats::options_for(replica, true);
     options.pads_listpacks &= formats::knows_padding(replica);

@@ -6,6 +6,8 @@ use ruddle_config::{RdbDialect, Settings};
 use ruddle_keyspace::{Census, DbIndex};
 use ruddle_persist::rdb::{Dialect, Version, WriteOptions};
 use ruddle_topology::replication::{Flavor, Identity, Peers, Release};
+use ruddle_types::Registry;
+use ruddle_types::extension::LoadedBy;
 
 use crate::scripting::library_peers;
 
@@ -58,12 +60,19 @@ pub fn reads(replica: Identity, version: Version) -> bool {
 }
 
 /// Why the replica cannot load a snapshot of such databases and libraries.
-pub fn obstacle(replica: Identity, sizes: &[(DbIndex, Census)], libraries: &[Arc<[u8]>]) -> Option<String> {
+pub fn obstacle(
+    replica: Identity,
+    sizes: &[(DbIndex, Census)],
+    libraries: &[Arc<[u8]>],
+    extensions: Registry,
+) -> Option<String> {
     let first_with = |count: fn(&Census) -> i64| sizes.iter().find(|(_, size)| count(size) > 0).map(|(db, _)| db.0);
     if !replica.is_among(Peers::ALL) {
         Some("it is older than Redis 6.2".into())
     } else if let Some(db) = first_with(|size| size.of_own_type).filter(|_| !replica.is_among(Peers::NONE)) {
-        Some(format!("it cannot load the Bloom filters in database {db}"))
+        Some(format!("it cannot load the {} in database {db}", extensions.describe(LoadedBy::RuddleOnly)))
+    } else if let Some(db) = first_with(|size| size.of_redis_8_type).filter(|_| !replica.is_among(Peers::redis(8, 0))) {
+        Some(format!("it cannot load the {} in database {db}", extensions.describe(LoadedBy::Redis8)))
     } else if let Some(db) = first_with(|size| size.with_field_deadline)
         && !replica.is_among(Peers::EXPIRING_FIELDS)
     {

@@ -26,7 +26,9 @@ impl Context<'_> {
         self.take_turn();
         self.reload_settings();
         let mut image = Image::capture(self);
-        let obstacle = |replica: Identity| formats::obstacle(replica, &image.snapshot.sizes, &image.libraries);
+        let extensions = self.engine.keyspace.extensions();
+        let obstacle =
+            |replica: Identity| formats::obstacle(replica, &image.snapshot.sizes, &image.libraries, extensions);
         let transfer = Transfer::begin(self.engine, &self.engine.persistence.cancelled, obstacle);
         self.release_all();
         let cancelled = Some(&self.engine.persistence.cancelled);

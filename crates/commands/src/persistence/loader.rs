@@ -56,7 +56,7 @@ impl Context<'_> {
     ) -> Result<T, FileError> {
         let (progress, start) = (&self.engine.persistence.progress, Instant::now());
         progress.begin_load(total_len);
-        let options = super::read_options(&self.settings);
+        let options = super::read_options(&self.settings, self.engine.keyspace.extensions());
         self.db.lock_all();
         self.db.set_expiry(Expiry::Suspended);
         self.db.set_published(EventClasses::empty());

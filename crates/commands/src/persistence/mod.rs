@@ -32,6 +32,7 @@ use ruddle_keyspace::Keyspace;
 use ruddle_persist::aof::Journal;
 use ruddle_persist::rdb::{Limits, ReadOptions};
 use ruddle_persist::storage::Storage;
+use ruddle_types::Registry;
 
 use crate::engine::{Condition, Engine};
 use crate::prelude::*;
@@ -213,6 +214,6 @@ fn limits(settings: &Settings) -> Limits {
     }
 }
 
-pub(crate) fn read_options(settings: &Settings) -> ReadOptions {
-    ReadOptions { limits: limits(settings), verify_checksum: settings.rdbchecksum }
+pub(crate) fn read_options(settings: &Settings, extensions: Registry) -> ReadOptions {
+    ReadOptions { limits: limits(settings), extensions, verify_checksum: settings.rdbchecksum }
 }

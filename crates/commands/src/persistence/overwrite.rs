@@ -60,7 +60,9 @@ fn holds_data(storage: &dyn Storage, path: &Path, settings: &Settings) -> bool {
         Record::Property { .. } | Record::DatabaseSize { keys: 0, .. } => Ok(()),
         _ => Err(String::new()),
     };
-    rdb::read_file(&mut Input::from_stream(&mut source), &super::read_options(settings), refuse_data).is_err()
+    // A key of a type that is not listed fails too, which gives the same answer.
+    let options = super::read_options(settings, ruddle_types::Registry::EMPTY);
+    rdb::read_file(&mut Input::from_stream(&mut source), &options, refuse_data).is_err()
 }
 
 impl Persistence {

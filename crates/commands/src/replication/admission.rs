@@ -64,7 +64,7 @@ pub fn admit(cx: &Context, profile: &Profile, wanted: Option<Position>) -> Resul
     }
     let (keyspace, identity) = (&cx.engine.keyspace, profile.identity());
     let sizes: Vec<_> = keyspace.dbs().map(|db| (db, keyspace.census(db))).collect();
-    let obstacle = obstacle(identity, &sizes, &cx.engine.library_sources());
+    let obstacle = obstacle(identity, &sizes, &cx.engine.library_sources(), keyspace.extensions());
     cx.engine.replicate(|state, now_ms| {
         let State { machine, refusals, .. } = state;
         let is_barred = wanted.is_some_and(|position| refusals.bars(profile, position, machine.history()));

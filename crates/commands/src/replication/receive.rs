@@ -146,7 +146,8 @@ impl Contents {
     fn read(source: &mut Source) -> io::Result<Self> {
         let (engine, keeps_keys, mut contents) = (source.wire.engine, source.copy.is_none(), Self::default());
         let settings = engine.settings.load_full();
-        let read = rdb::read_file(&mut Input::from_stream(source), &read_options(&settings), |record| {
+        let options = read_options(&settings, engine.keyspace.extensions());
+        let read = rdb::read_file(&mut Input::from_stream(source), &options, |record| {
             contents.bookmark.note(&record);
             match record {
                 Record::Key(Key { db, .. }) if db >= settings.databases.into() => {
@@ -257,7 +258,7 @@ impl Source<'_, '_> {
         };
         file.rewind()?;
         let mut file = Counted { source: Box::new(file), count: engine.loaded_bytes() };
-        let options = read_options(&engine.settings.load());
+        let options = read_options(&engine.settings.load(), engine.keyspace.extensions());
         rdb::read_file(&mut Input::from_stream(&mut file), &options, add).map(|_| ()).map_err(io::Error::other)
     }
 }

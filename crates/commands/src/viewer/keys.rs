@@ -2,10 +2,11 @@
 
 use ruddle_keyspace::DbIndex;
 use ruddle_text::Glob;
+use ruddle_types::excerpt::{Clipped, Excerpt};
 use ruddle_types::{Entry, Kind, UnixMs};
 
 use super::Viewer;
-use super::value::{Clipped, Excerpt, length, reading_request};
+use super::value::{excerpt, length, reading_request};
 use crate::engine::Session;
 use crate::prelude::*;
 
@@ -83,7 +84,7 @@ impl Viewer<'_> {
             let now = cx.db.now();
             let entry = cx.db.peek::<Entry>(key)?.filter(|entry| !entry.deadline().is_some_and(|at| at.is_past(now)));
             Ok(entry.and_then(|entry| {
-                let excerpt = self.permit(&reading_request(entry)).is_ok().then(|| Excerpt::of(entry, now));
+                let excerpt = self.permit(&reading_request(entry)).is_ok().then(|| excerpt(entry, now));
                 Some((self.facts(entry, now)?, excerpt))
             }))
         })

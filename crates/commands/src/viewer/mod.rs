@@ -16,7 +16,7 @@ pub use crate::observe::{CommandTimes, command_times};
 use crate::prelude::*;
 use crate::table::table;
 pub use keys::{KeyFacts, Search};
-pub use value::{Clipped, Excerpt};
+pub use ruddle_types::excerpt::{Clipped, Excerpt};
 
 pub struct Viewer<'e> {
     engine: &'e Engine,

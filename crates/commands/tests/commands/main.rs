@@ -15,5 +15,5 @@ impl Host for NoHost {
 }
 
 fn engine(settings: Settings) -> Engine {
-    Engine::new(settings, Box::new(NoHost), |work| work())
+    Engine::new(settings, ruddle_types::Registry::EMPTY, Box::new(NoHost), |work| work())
 }

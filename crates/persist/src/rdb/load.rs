@@ -1,6 +1,7 @@
 //! Reading a whole RDB file, record by record.
 
-use ruddle_types::{Entry, UnixMs};
+use ruddle_types::extension::ModuleId;
+use ruddle_types::{Entry, Registry, UnixMs};
 
 use super::{Dialect, Limits, Reader, Version, opcode, value};
 use crate::{Damage, Input, Problem};
@@ -8,6 +9,7 @@ use crate::{Damage, Input, Problem};
 #[derive(Clone, Copy, Debug)]
 pub struct ReadOptions {
     pub limits: Limits,
+    pub extensions: Registry,
     pub verify_checksum: bool,
 }
 
@@ -102,7 +104,7 @@ impl FileReader<'_, '_> {
                 opcode::LIBRARY => break Record::Library(reader.string()?.to_vec()),
                 opcode::LIBRARY_DRAFT => return Err(unsupported("functions from a release candidate of Redis 7.0")),
                 opcode::MODULE_DATA => {
-                    let module = value::module_name(reader.length()?);
+                    let module = ModuleId(reader.length()?);
                     return Err(Problem::Unsupported(format!("the data of the module {module}")));
                 }
                 opcode::VALKEY_SLOT_IMPORT if reader.version().dialect() == Dialect::Valkey => {
@@ -112,7 +114,8 @@ impl FileReader<'_, '_> {
                 value_type => {
                     reader.string_into(&mut self.key)?;
                     self.in_key = true;
-                    let mut entry = value::read(reader, value_type, &self.key, &self.options.limits)?;
+                    let mut entry =
+                        value::read(reader, value_type, &self.key, &self.options.limits, self.options.extensions)?;
                     entry.set_deadline(deadline);
                     break Record::Key(Key { db: self.db, entry, usage });
                 }

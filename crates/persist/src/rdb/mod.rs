@@ -8,8 +8,8 @@
 //!
 //! Each value is written in the oldest layout that holds it, so that as many releases as possible can read it.
 
-mod bloom;
 mod checksum;
+mod extension;
 mod hash;
 pub mod intset;
 mod list;

@@ -1,6 +1,6 @@
 //! The payloads of `DUMP` and `FUNCTION DUMP`.
 
-use ruddle_types::Entry;
+use ruddle_types::{Entry, Registry};
 
 use super::{Checksum, Limits, Reader, Version, WriteOptions, Writer, opcode, value};
 use crate::{Input, Problem};
@@ -42,11 +42,11 @@ impl<'a> Payload<'a> {
     }
 
     /// The value in a payload of `DUMP`, under the name `key`.
-    pub fn entry(&self, key: &[u8], limits: &Limits) -> Result<Entry, Problem> {
+    pub fn entry(&self, key: &[u8], limits: &Limits, extensions: Registry) -> Result<Entry, Problem> {
         let mut input = Input::from_slice(self.body);
         let mut reader = Reader::new(&mut input, self.version);
         let value_type = reader.byte()?;
-        let entry = value::read(&mut reader, value_type, key, limits)?;
+        let entry = value::read(&mut reader, value_type, key, limits, extensions)?;
         if entry.is_exhausted() { Err(Problem::Malformed("a collection is empty")) } else { Ok(entry) }
     }
 

@@ -1,12 +1,13 @@
 //! Values to and from entries: tells the types apart, and leaves each to its own file.
 
+use ruddle_types::extension::ModuleId;
 use ruddle_types::list::ListLimit;
 use ruddle_types::packed::PackLimits;
 use ruddle_types::set::SetLimits;
-use ruddle_types::{Bloom, Entry, Hash, List, Set, SortedSet, Str, Stream, Value};
+use ruddle_types::{Entry, Hash, List, Registry, Set, SortedSet, Str, Stream, Value};
 
 use super::value_type::*;
-use super::{Dialect, Reader, Writer, bloom, hash, list, set, sorted_set, stream};
+use super::{Dialect, Reader, Writer, extension, hash, list, set, sorted_set, stream};
 use crate::Problem;
 
 /// A packed value is written whole from one buffer, so a larger one is written item by item.
@@ -35,7 +36,13 @@ impl Default for Limits {
 }
 
 #[inline]
-pub(super) fn read(reader: &mut Reader<'_, '_>, value_type: u8, key: &[u8], limits: &Limits) -> Result<Entry, Problem> {
+pub(super) fn read(
+    reader: &mut Reader<'_, '_>,
+    value_type: u8,
+    key: &[u8],
+    limits: &Limits,
+    extensions: Registry,
+) -> Result<Entry, Problem> {
     let is_redis = reader.version().dialect() == Dialect::Redis;
     Ok(match value_type {
         STRING => super::string::read(reader, key)?.into(),
@@ -53,10 +60,8 @@ pub(super) fn read(reader: &mut Reader<'_, '_>, value_type: u8, key: &[u8], limi
         }
         STREAM_1 | STREAM_2 | STREAM_3 => stream::read(reader, value_type, key)?.into(),
         STREAM_4 | STREAM_5 if is_redis => stream::read(reader, value_type, key)?.into(),
-        MODULE | MODULE_DRAFT => match reader.length()? {
-            bloom::MODULE_ID if value_type == MODULE => bloom::read(reader, key)?.into(),
-            id => return Err(Problem::Unsupported(format!("a value of the module type {}", module_name(id)))),
-        },
+        MODULE => extension::read_module(reader, key, extensions)?,
+        MODULE_DRAFT => return Err(extension::unknown_module(ModuleId(reader.length()?))),
         ARRAY if is_redis => return Err(Problem::Unsupported("a value of the type array".into())),
         _ => return Err(Problem::Unsupported(format!("a value of the unknown type {value_type}"))),
     })
@@ -84,18 +89,12 @@ pub(super) fn write(writer: &mut Writer<'_>, entry: &Entry, key: Option<&[u8]>) 
         set::write(writer, value, begin);
     } else if let Some(value) = SortedSet::of(entry) {
         sorted_set::write(writer, value, begin);
-    } else if let Some(value) = Bloom::of(entry) {
-        bloom::write(writer, value, begin);
+    } else if let Some(value) = entry.extension() {
+        extension::write(writer, value, begin);
     }
 }
 
 /// Whether to write a collection as one packed string, which compresses well.
 pub(super) fn is_packed(entry: &Entry) -> bool {
     entry.encoding().starts_with("listpack") && entry.heap_size(0) <= LARGEST_PACKED_BYTES
-}
-
-/// A module's id is nine characters of six bits each, and ten bits of version.
-pub(super) fn module_name(id: u64) -> String {
-    const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-    (0..9).map(|index| char::from(ALPHABET[(id >> (58 - 6 * index)) as usize % 64])).collect()
 }

@@ -11,9 +11,10 @@ use std::path::Path;
 
 use ruddle_persist::rdb::{Limits, ReadOptions};
 use ruddle_persist::storage::Storage;
+use ruddle_types::Registry;
 
 fn options() -> ReadOptions {
-    ReadOptions { limits: Limits::default(), verify_checksum: true }
+    ReadOptions { limits: Limits::default(), extensions: Registry::EMPTY, verify_checksum: true }
 }
 
 fn contents(storage: &dyn Storage, path: impl AsRef<Path>) -> Vec<u8> {

@@ -1,7 +1,7 @@
 use ruddle_persist::Problem;
 use ruddle_persist::rdb::{Dialect, Limits, Payload, Version, WriteOptions, dump};
 use ruddle_types::stream::{BlockLimits, Group, StreamId};
-use ruddle_types::{Collection, Entry, Stream, UnixMs, Value};
+use ruddle_types::{Collection, Entry, Registry, Stream, UnixMs, Value};
 
 /// Redis 8.8's `DUMP` of a stream of two nodes after:
 ///
@@ -38,7 +38,7 @@ const WITH_DELETION: &[u8] = b"\
 const FAR: StreamId = StreamId { ms: 9_000_000_000_000, seq: 0 };
 
 fn load(payload: &[u8]) -> Result<Entry, Problem> {
-    Payload::without_checksum(payload).ok_or(Problem::Checksum)?.entry(b"s", &Limits::default())
+    Payload::without_checksum(payload).ok_or(Problem::Checksum)?.entry(b"s", &Limits::default(), Registry::EMPTY)
 }
 
 fn body(payload: &[u8]) -> &[u8] {

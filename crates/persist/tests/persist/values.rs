@@ -2,11 +2,11 @@
 
 use ruddle_persist::Problem;
 use ruddle_persist::rdb::{self, Dialect, Limits, Payload, WriteOptions};
-use ruddle_types::{Entry, Hash, List, Set, SortedSet, Value};
+use ruddle_types::{Entry, Hash, List, Registry, Set, SortedSet, Value};
 
 fn read(version: u8, body: &[u8]) -> Result<Entry, Problem> {
     let payload = [body, &[version], &[0; 9]].concat();
-    Payload::without_checksum(&payload).unwrap().entry(b"key", &Limits::default())
+    Payload::without_checksum(&payload).unwrap().entry(b"key", &Limits::default(), Registry::EMPTY)
 }
 
 fn show(entry: &Entry) -> String {
@@ -90,7 +90,10 @@ fn every_layout_is_read_and_survives_being_written_in_both_dialects() {
         for (dialect, later_version) in [(Dialect::Redis, 12), (Dialect::Valkey, 80)] {
             let payload = rdb::dump(&entry, WriteOptions { dialect, compress: true, ..WriteOptions::default() });
             assert_eq!(payload[payload.len() - 10], if expected.contains('@') { later_version } else { 9 });
-            assert_eq!(show(&Payload::verify(&payload).unwrap().entry(b"key", &Limits::default()).unwrap()), expected);
+            assert_eq!(
+                show(&Payload::verify(&payload).unwrap().entry(b"key", &Limits::default(), Registry::EMPTY).unwrap()),
+                expected
+            );
         }
     }
 }
@@ -105,7 +108,7 @@ fn a_damaged_value_is_refused_or_is_a_sound_value() {
             damaged[index] = byte;
             if let Ok(entry) = read(version, &damaged) {
                 let payload = rdb::dump(&entry, WriteOptions::default());
-                assert!(Payload::verify(&payload).unwrap().entry(b"key", &Limits::default()).is_ok());
+                assert!(Payload::verify(&payload).unwrap().entry(b"key", &Limits::default(), Registry::EMPTY).is_ok());
             }
         }
     }

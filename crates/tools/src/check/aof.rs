@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use ruddle_persist::FileError;
 use ruddle_persist::aof::{self, Manifest};
 use ruddle_persist::storage::{Disk, Storage};
+use ruddle_types::Registry;
 
 use super::census::{Census, read_options};
 
@@ -20,7 +21,7 @@ pub struct Options {
     fix: bool,
 }
 
-pub fn run(Options { path, fix }: &Options) -> Result<()> {
+pub fn run(Options { path, fix }: &Options, extensions: Registry) -> Result<()> {
     let path = if path.is_dir() { only_manifest(path)? } else { path.clone() };
     let (manifest, parts) = if is_manifest(&path) {
         (Some(path.clone()), parts_of(&path)?)
@@ -33,7 +34,7 @@ pub fn run(Options { path, fix }: &Options) -> Result<()> {
     let _claim = claim.transpose()?;
 
     let mut census = Census::default();
-    let outcome = aof::replay(&Disk, &parts, &read_options(), &AtomicU64::new(0), &mut census);
+    let outcome = aof::replay(&Disk, &parts, &read_options(extensions), &AtomicU64::new(0), &mut census);
     print!("{census}");
     let Some(tail) = outcome? else {
         println!("{path:?} is a valid AOF");

@@ -7,6 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 use ruddle_persist::aof::Replay;
 use ruddle_persist::rdb::{Key, Limits, ReadOptions, Record};
 use ruddle_text::quote;
+use ruddle_types::Registry;
 
 #[derive(Default)]
 pub struct Census {
@@ -20,8 +21,8 @@ pub struct Census {
     commands: u64,
 }
 
-pub fn read_options() -> ReadOptions {
-    ReadOptions { limits: Limits::default(), verify_checksum: true }
+pub fn read_options(extensions: Registry) -> ReadOptions {
+    ReadOptions { limits: Limits::default(), extensions, verify_checksum: true }
 }
 
 impl Replay for Census {

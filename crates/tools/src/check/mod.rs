@@ -7,12 +7,14 @@ mod rdb;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-pub fn check_rdb(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    run("ruddle check-rdb", arguments, rdb::run)
+use ruddle_types::Registry;
+
+pub fn check_rdb(arguments: impl IntoIterator<Item = OsString>, extensions: Registry) -> ExitCode {
+    run("ruddle check-rdb", arguments, |options| rdb::run(options, extensions))
 }
 
-pub fn check_aof(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    run("ruddle check-aof", arguments, aof::run)
+pub fn check_aof(arguments: impl IntoIterator<Item = OsString>, extensions: Registry) -> ExitCode {
+    run("ruddle check-aof", arguments, |options| aof::run(options, extensions))
 }
 
 pub fn syntax() -> [clap::Command; 2] {
@@ -23,7 +25,7 @@ pub fn syntax() -> [clap::Command; 2] {
 fn run<Options: clap::Parser>(
     name: &str,
     arguments: impl IntoIterator<Item = OsString>,
-    check: fn(&Options) -> anyhow::Result<()>,
+    check: impl FnOnce(&Options) -> anyhow::Result<()>,
 ) -> ExitCode {
     match check(&Options::parse_from(std::iter::once(name.into()).chain(arguments))) {
         Ok(()) => ExitCode::SUCCESS,

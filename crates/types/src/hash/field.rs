@@ -9,8 +9,7 @@ use ruddle_heap::{Moves, Relocate, Thin};
 
 use crate::UnixMs;
 use crate::packed::{Varint, take_item};
-use crate::table::Item;
-use crate::value::held_by;
+use crate::table::{Item, held_by};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Field<'a> {

@@ -7,11 +7,12 @@ mod packed;
 #[cfg(test)]
 mod tests;
 
-use crate::entry::Payload;
+use crate::entry::{Payload, Tag};
+use crate::large::Large;
 use crate::packed::{Counted, PackLimits};
 use crate::table::{Item, Slot, Table};
-use crate::value::{Inspect, Large, value_type};
-use crate::{Collection, Entry, Kind, UnixMs};
+use crate::value::{Inspect, value_type};
+use crate::{Collection, Entry, UnixMs};
 pub use field::Field;
 use field::Layout;
 pub(crate) use field::Stored;
@@ -283,7 +284,7 @@ fn sweep(table: &mut Table<Stored>, now: UnixMs, limit: usize, mut report: impl 
 
 impl Collection for Hash {
     fn new(key: &[u8]) -> Self {
-        Self(Entry::new(key, Kind::Hash, Layout::Plain as u8, Counted::EMPTY))
+        Self(Entry::new(key, Tag::Hash, Layout::Plain as u8, Counted::EMPTY))
     }
 }
 

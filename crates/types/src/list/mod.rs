@@ -10,10 +10,11 @@ mod ring;
 #[cfg(test)]
 mod tests;
 
-use crate::entry::Payload;
+use crate::entry::{Payload, Tag};
+use crate::large::Large;
 use crate::packed::Counted;
-use crate::value::{Inspect, Large, value_type};
-use crate::{Collection, Entry, Kind};
+use crate::value::{Inspect, value_type};
+use crate::{Collection, Entry};
 use block::Block;
 pub(crate) use blocks::Blocks;
 use chain::{Edit, Walk};
@@ -270,7 +271,7 @@ impl ExactSizeIterator for Elements<'_> {}
 
 impl Collection for List {
     fn new(key: &[u8]) -> Self {
-        let mut entry = Entry::new(key, Kind::List, LISTPACK, Counted::EMPTY);
+        let mut entry = Entry::new(key, Tag::List, LISTPACK, Counted::EMPTY);
         Counted::splice(&mut entry, 0..0, &[chain::EMPTY], 0);
         Self(entry)
     }

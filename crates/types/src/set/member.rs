@@ -5,8 +5,7 @@ use std::ops::Deref;
 
 use ruddle_heap::{Moves, Relocate, Thin};
 
-use crate::table::Item;
-use crate::value::held_by;
+use crate::table::{Item, held_by};
 
 /// The bytes of a member. Those of a stored integer exist nowhere else, so they are carried along.
 #[derive(Clone, Copy)]

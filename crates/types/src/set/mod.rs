@@ -12,11 +12,12 @@ use std::ops::Range;
 use ruddle_heap::Thin;
 use ruddle_text::parse_i64;
 
-use crate::entry::Payload;
+use crate::entry::{Payload, Tag};
+use crate::large::Large;
 use crate::packed::{Counted, PackLimits, Varint, take_item};
 use crate::table::{Item, Slot, Table};
-use crate::value::{Inspect, Large, value_type};
-use crate::{Collection, Entry, Kind};
+use crate::value::{Inspect, value_type};
+use crate::{Collection, Entry};
 use integers::Integers;
 pub use member::Member;
 pub(crate) use member::Stored;
@@ -245,7 +246,7 @@ fn find(items: &[u8], member: &[u8]) -> Option<Range<usize>> {
 
 impl Collection for Set {
     fn new(key: &[u8]) -> Self {
-        Self(Entry::new(key, Kind::Set, Form::Integers as u8, integers::EMPTY))
+        Self(Entry::new(key, Tag::Set, Form::Integers as u8, integers::EMPTY))
     }
 }
 

@@ -13,11 +13,12 @@ mod tree;
 use std::cmp::Ordering;
 use std::ops::{Bound, Range, RangeBounds};
 
-use crate::entry::Payload;
+use crate::entry::{Payload, Tag};
+use crate::large::Large;
 use crate::packed::{Counted, PackLimits};
 use crate::table::Item;
-use crate::value::{Inspect, Large, value_type};
-use crate::{Collection, Entry, Kind};
+use crate::value::{Inspect, value_type};
+use crate::{Collection, Entry};
 pub(crate) use large::LargeSortedSet;
 use small::Pairs;
 use tree::Walk;
@@ -295,7 +296,7 @@ impl ExactSizeIterator for Iter<'_> {}
 
 impl Collection for SortedSet {
     fn new(key: &[u8]) -> Self {
-        Self(Entry::new(key, Kind::SortedSet, 0, Counted::EMPTY))
+        Self(Entry::new(key, Tag::SortedSet, 0, Counted::EMPTY))
     }
 }
 

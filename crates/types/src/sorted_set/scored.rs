@@ -2,8 +2,7 @@
 
 use ruddle_heap::{Moves, SharedThin};
 
-use crate::table::Item;
-use crate::value::held_by;
+use crate::table::{Item, held_by};
 
 #[derive(Clone)]
 pub(super) struct Scored(SharedThin);

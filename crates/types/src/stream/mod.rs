@@ -24,9 +24,10 @@ use ruddle_heap::{Heap, HeapBox};
 use self::block::Verdict;
 use self::name::Name;
 use self::tree::Tree;
-use crate::entry::Payload;
-use crate::value::{Inspect, Large, value_type};
-use crate::{Collection, Entry, Kind};
+use crate::entry::{Payload, Tag};
+use crate::large::Large;
+use crate::value::{Inspect, value_type};
+use crate::{Collection, Entry};
 
 value_type! {
     /// A log of entries with growing ids.
@@ -277,7 +278,7 @@ fn estimate(sizes: impl Iterator<Item = usize>, count: usize, samples: usize) ->
 
 impl Collection for Stream {
     fn new(key: &[u8]) -> Self {
-        let mut entry = Entry::new(key, Kind::Stream, 0, &[]);
+        let mut entry = Entry::new(key, Tag::Stream, 0, &[]);
         entry.set_large(Large::Stream(HeapBox::new_in(State::default(), Heap)));
         Self(entry)
     }

@@ -289,3 +289,23 @@ impl<T: Item> Table<T> {
         own + (sampled as u128 * self.len as u128 / samples.max(1) as u128) as usize
     }
 }
+
+/// The part of [`Item`] that is the same for every wrapper whose one field is the pointer.
+///
+/// The trait cannot provide it from a mutable pointer, since that would let anyone rewrite an entry's bytes.
+macro_rules! held_by {
+    ($pointer:ty) => {
+        type Pointer = $pointer;
+
+        #[inline]
+        fn pointer(&self) -> &$pointer {
+            &self.0
+        }
+
+        #[inline]
+        fn set_spare_bits(&mut self, tag: u16, flag: bool) {
+            ruddle_heap::Tagged::set_spare_bits(&mut self.0, tag, flag);
+        }
+    };
+}
+pub(crate) use held_by;

@@ -7,16 +7,15 @@
 //!
 //! The hash, the probes and the order of the bits are part of the file format.
 
+mod extension;
 mod header;
 mod layer;
 #[cfg(test)]
 mod tests;
 
-use ruddle_heap::{Heap, HeapVec, Moves, Relocate, SharedSlice};
+use ruddle_heap::{Heap, HeapVec, SharedSlice};
+use ruddle_types::Extended;
 
-use crate::entry::Payload;
-use crate::value::{Inspect, Large, value_type};
-use crate::{Entry, Kind};
 pub use header::Header;
 use layer::{Layer, Probe, Shape};
 
@@ -52,58 +51,33 @@ pub enum Full {
     TooLarge,
 }
 
+/// A key that holds a filter.
+pub type Bloom = Extended<Filter>;
+
+/// A set that may hold items which were never added, and never loses one that was.
 #[derive(Clone)]
-pub(crate) struct Filter {
+pub struct Filter {
     plan: Plan,
     /// Never empty.
     layers: HeapVec<Layer>,
 }
 
 impl Filter {
-    pub(crate) fn unshare(&mut self) {
-        for block in self.layers.iter_mut().flat_map(|layer| layer.blocks.iter_mut()) {
-            block.make_mut();
-        }
-    }
-
-    /// Offers one layer to a compaction, and returns the next.
-    pub(crate) fn relocate(&mut self, index: usize, moves: &mut Moves) -> Option<usize> {
-        // A part is one block, numbered within its layer, so that no step moves a large layer whole.
-        let (layer, block) = (index % MOST_LAYERS, index / MOST_LAYERS);
-        self.layers.relocate(moves);
-        let blocks = &mut self.layers.get_mut(layer)?.blocks;
-        blocks.relocate(moves);
-        blocks.get_mut(block)?.relocate(moves);
-        if block + 1 < blocks.len() {
-            Some(index + MOST_LAYERS)
-        } else {
-            Some(layer + 1).filter(|&next| next < MOST_LAYERS)
-        }
-    }
-}
-
-value_type! {
-    /// A set that may hold items which were never added, and never loses one that was.
-    Bloom, Bloom
-}
-
-impl Bloom {
     /// An empty filter, unless its bits would take more than `most_bytes`.
-    pub fn new(key: &[u8], plan: Plan, most_bytes: usize) -> Result<Self, Full> {
+    pub fn new(plan: Plan, most_bytes: usize) -> Result<Self, Full> {
         let shape = plan.shape(0, plan.capacity).filter(|shape| shape.bytes() <= most_bytes).ok_or(Full::TooLarge)?;
-        Ok(Self::blank(key, &Header { plan, layers: vec![(shape, 0)] }))
+        Ok(Self::blank(&Header { plan, layers: vec![(shape, 0)] }))
     }
 
     /// The filter that a header describes, with no bit set.
-    pub fn blank(key: &[u8], header: &Header) -> Self {
+    pub fn blank(header: &Header) -> Self {
         let zeros = |len| Ok::<_, std::convert::Infallible>(SharedSlice::from_fn(len, |_| 0));
-        let Ok(filter) = Self::from_blocks(key, header, zeros);
+        let Ok(filter) = Self::from_blocks(header, zeros);
         filter
     }
 
     /// Asks `next_block` for each of the [blocks](Self::blocks) in turn, giving the length that it must have.
-    pub fn from_blocks<E>(
-        key: &[u8],
+    fn from_blocks<E>(
         header: &Header,
         mut next_block: impl FnMut(usize) -> Result<SharedSlice<u8>, E>,
     ) -> Result<Self, E> {
@@ -111,52 +85,36 @@ impl Bloom {
         for &(shape, items) in &header.layers {
             layers.push(Layer::from_blocks(shape, items, &mut next_block)?);
         }
-        let mut entry = Entry::new(key, Kind::Bloom, 0, &[]);
-        entry.set_large(Large::Bloom(Filter { plan: header.plan, layers }));
-        Ok(Self(entry))
-    }
-
-    fn filter(&self) -> &Filter {
-        match self.0.payload() {
-            Payload::Large(Large::Bloom(filter)) => filter,
-            _ => unreachable!("a Bloom filter is always large"),
-        }
-    }
-
-    fn filter_mut(&mut self) -> &mut Filter {
-        match self.0.large_mut() {
-            Some(Large::Bloom(filter)) => filter,
-            _ => unreachable!("a Bloom filter is always large"),
-        }
+        Ok(Self { plan: header.plan, layers })
     }
 
     pub fn plan(&self) -> Plan {
-        self.filter().plan
+        self.plan
     }
 
     /// All of the filter but its bits.
     pub fn header(&self) -> Header {
-        let layers = self.filter().layers.iter().map(|layer| (layer.shape, layer.items)).collect();
+        let layers = self.layers.iter().map(|layer| (layer.shape, layer.items)).collect();
         Header { plan: self.plan(), layers }
     }
 
     pub fn layer_count(&self) -> usize {
-        self.filter().layers.len()
+        self.layers.len()
     }
 
     /// How many items it takes before it next grows, those that it has included.
     pub fn capacity(&self) -> u64 {
-        self.filter().layers.iter().map(|layer| layer.shape.capacity).sum()
+        self.layers.iter().map(|layer| layer.shape.capacity).sum()
     }
 
     /// How many items were new to it when they were added.
     pub fn items(&self) -> u64 {
-        self.filter().layers.iter().map(|layer| layer.items).sum()
+        self.layers.iter().map(|layer| layer.items).sum()
     }
 
     /// The length of all its bits.
     pub fn bytes(&self) -> usize {
-        self.filter().layers.iter().map(|layer| layer.shape.bytes()).sum()
+        self.layers.iter().map(|layer| layer.shape.bytes()).sum()
     }
 
     pub fn contains(&self, item: &[u8]) -> bool {
@@ -165,7 +123,7 @@ impl Bloom {
 
     fn has(&self, probe: Probe) -> bool {
         // The later layers hold most of the items.
-        self.filter().layers.iter().rev().any(|layer| layer.contains(probe))
+        self.layers.iter().rev().any(|layer| layer.contains(probe))
     }
 
     /// Adds an item, and returns whether it is new. The bits grow to no more than `most_bytes`.
@@ -174,11 +132,11 @@ impl Bloom {
         if self.has(probe) {
             return Ok(false);
         }
-        let last = self.filter().layers.last().expect("a filter has a layer");
+        let last = self.layers.last().expect("a filter has a layer");
         if last.items >= last.shape.capacity {
             self.grow(last.shape.capacity, most_bytes)?;
         }
-        self.filter_mut().layers.last_mut().expect("a filter has a layer").insert(probe);
+        self.layers.last_mut().expect("a filter has a layer").insert(probe);
         Ok(true)
     }
 
@@ -192,13 +150,17 @@ impl Bloom {
         }
         let shape = plan.shape(index, last_capacity.saturating_mul(plan.expansion.into()));
         let shape = shape.filter(|shape| self.bytes() + shape.bytes() <= most_bytes).ok_or(Full::TooLarge)?;
-        self.filter_mut().layers.push(Layer::empty(shape));
+        self.layers.push(Layer::empty(shape));
         Ok(())
     }
 
     /// The bits of all layers, in order.
     pub fn blocks(&self) -> impl Iterator<Item = &[u8]> {
-        self.filter().layers.iter().flat_map(|layer| layer.blocks.iter().map(|block| &**block))
+        self.layers.iter().flat_map(|layer| layer.blocks.iter().map(|block| &**block))
+    }
+
+    fn blocks_mut(&mut self) -> impl Iterator<Item = &mut SharedSlice<u8>> {
+        self.layers.iter_mut().flat_map(|layer| layer.blocks.iter_mut())
     }
 
     /// Up to `len` bytes of the bits, from `offset` on.
@@ -214,33 +176,15 @@ impl Bloom {
 
     /// Sets the bits that are set in `bytes`, from `offset` on. None is cleared, so no item can be lost.
     pub fn merge(&mut self, mut offset: usize, mut bytes: &[u8]) {
-        for block in self.filter_mut().layers.iter_mut().flat_map(|layer| layer.blocks.iter_mut()) {
+        for block in self.blocks_mut() {
             let (start, len) = (offset, block.len().saturating_sub(offset).min(bytes.len()));
             offset = offset.saturating_sub(block.len());
             if len > 0 {
                 let part = bytes.split_off(..len).expect("no longer than the bytes");
-                block.make_mut()[start..].iter_mut().zip(part).for_each(|(byte, other)| *byte |= other);
+                for (byte, other) in block.make_mut()[start..].iter_mut().zip(part) {
+                    *byte |= other;
+                }
             }
         }
-    }
-}
-
-impl Inspect for Bloom {
-    fn encoding(&self) -> &'static str {
-        "raw"
-    }
-
-    fn is_exhausted(&self) -> bool {
-        false
-    }
-
-    fn free_effort(&self) -> usize {
-        self.filter().layers.iter().map(|layer| layer.blocks.len()).sum()
-    }
-
-    fn large_size(&self, _samples: usize) -> usize {
-        let layers = &self.filter().layers;
-        ruddle_heap::usable_size(layers.capacity() * size_of::<Layer>())
-            + layers.iter().map(Layer::heap_size).sum::<usize>()
     }
 }

@@ -4,8 +4,8 @@ use proptest::prelude::*;
 
 use super::*;
 
-fn filter(error_rate: f64, capacity: u64, expansion: u32) -> Bloom {
-    Bloom::new(b"k", Plan { error_rate, capacity, expansion }, usize::MAX).unwrap()
+fn filter(error_rate: f64, capacity: u64, expansion: u32) -> Filter {
+    Filter::new(Plan { error_rate, capacity, expansion }, usize::MAX).unwrap()
 }
 
 #[test]
@@ -75,7 +75,7 @@ proptest! {
             prop_assert!(filter.add(&item, usize::MAX).unwrap() <= is_new);
         }
         prop_assert!(untouched.blocks().flatten().all(|&byte| byte == 0));
-        let mut copy = Bloom::blank(b"copy", &Header::decode(&filter.header().encode()).unwrap());
+        let mut copy = Filter::blank(&Header::decode(&filter.header().encode()).unwrap());
         (0..filter.bytes()).step_by(chunk_len).for_each(|offset| copy.merge(offset, &filter.read(offset, chunk_len)));
         prop_assert!(copy.blocks().eq(filter.blocks()) && copy.items() == filter.items());
         prop_assert!(model.iter().all(|item| copy.contains(item)));
