@@ -6,7 +6,6 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
-mod directive;
 mod events;
 mod field;
 mod line;

@@ -9,10 +9,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::arguments::Arguments;
-use crate::directive::{Directive, inert_notices};
 use crate::field::{os_message, path};
 use crate::line::{Line, plain_line, spell};
 use crate::syntax::{Invalid, Syntax, WRONG_COUNT, only};
+use crate::table::directive::{Directive, inert_notices};
 use crate::{BindAddress, Settings, Word};
 
 /// For all files together, so that neither a device nor includes that multiply can hold up the start.

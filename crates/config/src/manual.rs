@@ -1,7 +1,7 @@
 //! The table, as Markdown for the manual.
 
-use crate::directive::{Access, Directive, Effect};
 use crate::syntax::Syntax;
+use crate::table::directive::{Access, Directive, Effect};
 use crate::table::{INERT, LIVE, PINNED};
 
 /// The generated part of `docs/configuration.md`.

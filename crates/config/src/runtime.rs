@@ -3,7 +3,7 @@
 use ruddle_text::Glob;
 
 use crate::Settings;
-use crate::directive::{Access, Directive, inert_notices};
+use crate::table::directive::{Access, Directive, inert_notices};
 
 /// Whether the client may change protected settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,6 +8,7 @@ mod dashboard;
 mod differential;
 mod followers;
 mod java;
+mod peer_support;
 mod persistence;
 mod programs;
 mod recipes;

@@ -12,7 +12,7 @@ use ruddle_testkit::dataset::{self, COMMON, Contents, EXPIRING_FIELDS, NEW_STREA
 use ruddle_testkit::{Server, poll};
 
 use crate::differential::random_rounds;
-use crate::followers::is_only_for_redis_8;
+use crate::peer_support::is_only_for_redis_8;
 use crate::programs::{REDIS, VALKEY, output};
 
 const SETTINGS: &str = "--repl-diskless-sync-delay 0 --repl-backlog-size 16mb --appendonly yes --appendfsync everysec";

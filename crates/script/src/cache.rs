@@ -3,41 +3,18 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use sha1::{Digest, Sha1};
 
 use crate::LoadError;
+use crate::convert::Verdict;
 use crate::host::Loader;
 use crate::libs::redis;
-use crate::run::{Call, Interpreter, Passing, Verdict};
+use crate::run::{Call, Interpreter, Passing};
+use crate::sha::Sha;
 use crate::shebang::{self, Flags};
 use crate::vm::{Raised, Ref};
 
 /// Programs that put their arguments into the text of a script would otherwise fill the cache.
 const MAX_EVICTABLE: usize = 500;
-
-/// A SHA-1 digest in lower-case hexadecimal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Sha([u8; 40]);
-
-impl Sha {
-    pub fn of(bytes: &[u8]) -> Self {
-        let mut digits = [0; 40];
-        hex::encode_to_slice(Sha1::digest(bytes), &mut digits).expect("a digest is 20 bytes");
-        Self(digits)
-    }
-
-    /// Takes any 40 bytes, in either case: what is not a digest is simply never found.
-    #[inline]
-    pub fn parse(text: &[u8]) -> Option<Self> {
-        let mut digits: [u8; 40] = text.try_into().ok()?;
-        digits.make_ascii_lowercase();
-        Some(Self(digits))
-    }
-
-    pub fn as_bytes(&self) -> &[u8] {
-        &self.0
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retention {

@@ -4,6 +4,9 @@ use std::time::Instant;
 
 use ruddle_resp::Reply;
 
+/// The error reply of a script that was killed.
+pub const KILLED: &str = "ERR Script killed by user with SCRIPT KILL...";
+
 pub trait Host {
     /// Runs a command for `redis.call`, and writes exactly one reply, in the protocol that `reply` is set to.
     fn call(&mut self, command: &[&[u8]], reply: &mut Reply);

@@ -10,18 +10,22 @@ mod host;
 mod library;
 mod libs;
 mod native;
+mod rand48;
+mod read_only;
 mod run;
 mod sandbox;
+mod sha;
 mod shebang;
-mod state;
 mod vm;
 
-pub use cache::{Retention, Script, ScriptCache, Sha};
-pub use host::{Host, Permission, Propagation, Tick};
-pub use library::{Collision, Function, Libraries, Library, LoadLimits};
-pub use run::{Call, KILLED, Verdict};
+pub use cache::{Retention, Script, ScriptCache};
+pub use convert::Verdict;
+pub use host::{Host, KILLED, Permission, Propagation, Tick};
+pub use library::{Collision, Libraries, Library, LoadLimits};
+pub use run::Call;
+pub use sha::Sha;
 pub use shebang::Flags;
-pub use vm::MAX_MEMORY_LIMIT;
+pub use vm::{Function, MAX_MEMORY_LIMIT};
 
 /// Why a script or a library was refused: the text of the error reply, after `ERR`.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

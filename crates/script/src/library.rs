@@ -7,19 +7,12 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use crate::convert::Verdict;
 use crate::host::Loader;
-use crate::libs::register;
-use crate::run::{self, Call, Interpreter, Passing, Verdict};
-use crate::shebang::{self, Flags};
-use crate::vm::{Raised, Ref, Stack};
-use crate::{LoadError, sandbox};
-
-pub struct Function {
-    pub name: String,
-    pub description: Option<Vec<u8>>,
-    pub flags: Flags,
-    pub(crate) callback: Ref,
-}
+use crate::run::{self, Call, Interpreter, Passing};
+use crate::shebang;
+use crate::vm::{Function, Raised, Ref, Stack};
+use crate::{LoadError, read_only, sandbox};
 
 pub struct Library {
     pub name: String,
@@ -164,16 +157,16 @@ impl Libraries {
         let (Interpreter { vm, globals, .. }, load_globals) = self.interpreter.get_or_insert_with(|| {
             let mut interpreter = Interpreter::new(|_, _| {});
             let load_globals = interpreter.vm.enter(&mut loader, |stack| {
-                register::push_globals(stack);
+                sandbox::push_load_globals(stack);
                 stack.keep()
             });
             (interpreter, load_globals)
         });
         let (ran, registered) = vm.enter(&mut loader, |stack| {
             stack.state().registered = Some(HashMap::default());
-            sandbox::switch_globals(stack, load_globals);
+            read_only::switch_globals(stack, load_globals);
             let ran = run_body(stack, code);
-            sandbox::switch_globals(stack, globals);
+            read_only::switch_globals(stack, globals);
             (ran, stack.state().registered.take().unwrap_or_default())
         });
         let mut functions: Vec<_> = registered.into_values().map(Arc::new).collect();

@@ -30,14 +30,6 @@ pub(crate) fn truncate(number: f64) -> i64 {
 }
 
 impl<'a> Stack<'a> {
-    /// Raises a string.
-    #[cold]
-    pub fn fail_bare(&mut self, message: &str) -> Raised {
-        self.clear();
-        self.push_bytes(message.as_bytes());
-        Raised
-    }
-
     /// Raises a string that starts with the caller's position.
     #[cold]
     pub fn fail(&mut self, message: impl Display) -> Raised {
@@ -145,11 +137,5 @@ impl<'a> Stack<'a> {
         self.ensure_room(bytes.len())?;
         self.push_bytes(bytes);
         Ok(Done::Return(1))
-    }
-
-    /// Accounts for one pass over `len` bytes.
-    #[inline]
-    pub fn spend_on_bytes(&mut self, len: usize) -> Result<(), Raised> {
-        self.spend(1 + len / 16)
     }
 }

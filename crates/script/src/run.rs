@@ -5,12 +5,10 @@ use std::mem;
 use ruddle_resp::{Protocol, Reply};
 use ruddle_text::until_nul;
 
+use crate::convert::{self, Verdict};
 use crate::host::{Host, Loader};
-use crate::vm::{Done, Outcome, Raised, Ref, Stack, Type, Vm};
-use crate::{convert, sandbox};
-
-/// The error reply of a script that was killed.
-pub const KILLED: &str = "ERR Script killed by user with SCRIPT KILL...";
+use crate::sandbox;
+use crate::vm::{Done, Location, Outcome, Raised, Ref, Stack, Type, Vm};
 
 /// What a script is run with.
 pub struct Call<'a> {
@@ -18,20 +16,6 @@ pub struct Call<'a> {
     pub arguments: &'a [&'a [u8]],
     pub host: &'a mut dyn Host,
     pub reply: &'a mut Reply,
-}
-
-/// What kind of reply a script has written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Success,
-    Error,
-    /// The error of a command that the script called, which the host has seen before.
-    RelayedError,
-}
-
-pub(crate) struct Location {
-    source: String,
-    line: i32,
 }
 
 #[derive(Clone, Copy)]

@@ -1,13 +1,8 @@
 //! The environment that scripts see: which globals exist, and that none of them can be changed.
-//!
-//! Stock Lua has no read-only tables. A frozen table is an empty proxy whose locked metatable reads from the real
-//! one and refuses writes. Scripts never get hold of the real table; the functions that bypass metatables are
-//! replaced in [`libs::base`](crate::libs::base) by ones that know about proxies.
 
 use crate::libs;
-use crate::vm::{Outcome, Raised, Ref, Stack, StockLibrary, Type};
-
-pub(crate) const READ_ONLY: &str = "Attempt to modify a readonly table";
+use crate::read_only::{forbid_unknown_names, freeze};
+use crate::vm::{Raised, Stack, StockLibrary};
 
 /// Adds functions to the table in a slot.
 pub(crate) type Install = fn(&mut Stack<'_>, usize);
@@ -67,6 +62,17 @@ pub(crate) fn push_globals(stack: &mut Stack<'_>, extend_api: Install) -> Result
     Ok(globals)
 }
 
+/// Pushes the few globals that a library sees while it is loaded.
+pub(crate) fn push_load_globals(stack: &mut Stack<'_>) {
+    let globals = stack.push_table(0, 2);
+    let api = stack.push_table(0, 0);
+    libs::redis::install_common(stack, api);
+    libs::register::install(stack, api);
+    forbid_unknown_names(stack, api);
+    publish_api(stack, globals);
+    forbid_unknown_names(stack, globals);
+}
+
 /// Pops a table and stores it, frozen, in `globals`.
 fn publish(stack: &mut Stack<'_>, globals: usize, name: &str) {
     freeze(stack);
@@ -74,7 +80,7 @@ fn publish(stack: &mut Stack<'_>, globals: usize, name: &str) {
 }
 
 /// Pops a table and stores it, frozen, under Redis's name for the API and under Valkey's.
-pub(crate) fn publish_api(stack: &mut Stack<'_>, globals: usize) {
+fn publish_api(stack: &mut Stack<'_>, globals: usize) {
     publish(stack, globals, "redis");
     stack.push_field(globals, "redis");
     stack.set_field(globals, "server");
@@ -99,63 +105,5 @@ fn lock_string_metatable(stack: &mut Stack<'_>, globals: usize) {
     stack.set_field(shown, "__index");
     freeze(stack);
     stack.set_field(metatable, "__metatable");
-    stack.pop(2);
-}
-
-/// Makes it an error to read what a table does not have.
-pub(crate) fn forbid_unknown_names(stack: &mut Stack<'_>, table: usize) {
-    let metatable = stack.push_table(0, 1);
-    stack.set_functions(metatable, &[("__index", refuse_read)]);
-    stack.set_metatable(table);
-}
-
-fn refuse_read(stack: &mut Stack<'_>) -> Outcome {
-    let Some(name) = stack.pin_text(2) else {
-        return Err(stack.fail("Second argument to luaProtectedTableError must be a string or number"));
-    };
-    let name = String::from_utf8_lossy(name);
-    Err(stack.fail(format_args!("Script attempted to access nonexistent global variable '{name}'")))
-}
-
-/// Replaces the table on top with a read-only proxy, which lives as long as the interpreter.
-pub(crate) fn freeze(stack: &mut Stack<'_>) {
-    let contents = stack.top();
-    let proxy = stack.push_table(0, 0);
-    let metatable = stack.push_table(0, 3);
-    stack.push_copy(contents);
-    stack.set_field(metatable, "__index");
-    stack.set_functions(metatable, &[("__newindex", |stack| Err(stack.fail(READ_ONLY)))]);
-    // `getmetatable` shows this in place of the metatable. The proxy itself will do: it is a read-only table.
-    stack.push_copy(proxy);
-    stack.set_field(metatable, "__metatable");
-    stack.set_metatable(proxy);
-
-    stack.push_copy(proxy);
-    let anchor = stack.keep();
-    stack.state().proxies.insert(stack.address(proxy), anchor);
-    stack.insert(contents);
-    stack.pop(1);
-}
-
-pub(crate) fn is_frozen(stack: &Stack<'_>, slot: usize) -> bool {
-    stack.state().proxies.contains_key(&stack.address(slot))
-}
-
-/// The slot to read a table's raw contents from. For a proxy they are pushed, and must not reach the script.
-pub(crate) fn contents(stack: &mut Stack<'_>, table: usize) -> usize {
-    if is_frozen(stack, table) && stack.push_metatable(table) && stack.push_field(stack.top(), "__index") == Type::Table
-    {
-        stack.top()
-    } else {
-        table
-    }
-}
-
-/// Gives all scripts, those already compiled included, another table of globals.
-pub(crate) fn switch_globals(stack: &mut Stack<'_>, globals: &Ref) {
-    let proxy = stack.push_globals();
-    assert!(stack.push_metatable(proxy), "the environment is a proxy");
-    stack.push_kept(globals);
-    stack.set_field(proxy + 1, "__index");
     stack.pop(2);
 }

@@ -3,8 +3,12 @@
 //! A key and its value are one [`Entry`]. Each type is a transparent wrapper around an entry of its [`Kind`], which
 //! keeps a small value inline and a large one behind a shared pointer. Cloning an entry is cheap whatever its size,
 //! because large values share their blocks copy-on-write. Other crates add types as [extensions](extension).
+//!
+//! The modules form layers, each using only those before it: `table` and `extension`; the `large` forms of values;
+//! the `entry`; one module for each type; and `inspect`, which asks an entry's type.
 
 pub mod bitmap;
+mod counted;
 pub mod entry;
 pub mod excerpt;
 mod extended;

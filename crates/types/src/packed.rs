@@ -1,8 +1,6 @@
 //! The building blocks of packed byte strings: variable-length numbers, and items that begin with their length.
 
-use std::ops::{Deref, Range};
-
-use crate::Entry;
+use std::ops::Deref;
 
 /// A number in LEB128: seven bits to a byte, lowest first, the top bit set on all bytes but the last.
 #[derive(Clone, Copy)]
@@ -80,33 +78,6 @@ pub fn take_item<'a>(bytes: &mut &'a [u8]) -> &'a [u8] {
 pub struct PackLimits {
     pub entries: usize,
     pub item_len: usize,
-}
-
-/// An inline value that begins with the number of its elements, in four bytes.
-#[derive(Clone, Copy)]
-pub(crate) struct Counted<'a> {
-    pub count: usize,
-    pub items: &'a [u8],
-}
-
-impl<'a> Counted<'a> {
-    pub const EMPTY: &'static [u8] = &[0; 4];
-
-    #[inline]
-    pub fn read(value: &'a [u8]) -> Self {
-        let (count, items) = value.split_first_chunk().expect("the count comes first");
-        Self { count: u32::from_ne_bytes(*count) as usize, items }
-    }
-
-    /// Replaces a range of the entry's items with the parts, which changes the count by `added`.
-    #[inline]
-    pub fn splice(entry: &mut Entry, items: Range<usize>, parts: &[&[u8]], added: isize) {
-        let header = Self::EMPTY.len();
-        entry.splice_inline(header + items.start..header + items.end, parts);
-        let value = entry.inline_mut();
-        let count = Counted::read(value).count.wrapping_add_signed(added) as u32;
-        value[..header].copy_from_slice(&count.to_ne_bytes());
-    }
 }
 
 /// The bytes that an item would take in one of Redis's listpacks, some of whose limits clients can observe.

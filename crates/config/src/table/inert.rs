@@ -1,7 +1,7 @@
 //! Directives that change nothing here. Each is checked, remembered and reported, and the log gives the reason.
 
+use super::directive::{Directive, Effect};
 use super::{INT, LONG, row};
-use crate::directive::{Directive, Effect};
 use crate::syntax::Syntax::*;
 
 macro_rules! inert {

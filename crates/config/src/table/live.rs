@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use super::directive::{Directive, Effect};
 use super::{Dormant, INT, LONG, PORT, ULONG, row};
-use crate::directive::{Directive, Effect};
 use crate::names::NameRule;
 use crate::syntax::Syntax::{self, *};
 use crate::values::{ByteShare, ClientAuth, Supervised, SyslogFacility};

@@ -3,6 +3,7 @@
 //! A row reads `"name" | "old name": syntax, "default", access`. To make a directive take effect, move its row to
 //! `live.rs` and put a summary and a field in front of it.
 
+pub(crate) mod directive;
 mod inert;
 mod live;
 mod pinned;
@@ -32,12 +33,12 @@ pub struct Dormant(pub(crate) BTreeMap<&'static str, Vec<u8>>);
 
 macro_rules! row {
     ($name:literal $(| $old:literal)*: $syntax:expr, $default:literal, $access:ident, $effect:expr) => {
-        $crate::directive::Directive {
+        $crate::table::directive::Directive {
             name: $name,
             old_names: &[$($old),*],
             syntax: $syntax,
             default: $default,
-            access: $crate::directive::Access::$access,
+            access: $crate::table::directive::Access::$access,
             effect: $effect,
         }
     };
@@ -49,7 +50,7 @@ mod tests {
     use std::collections::HashSet;
 
     use super::Settings;
-    use crate::directive::Directive;
+    use super::directive::Directive;
 
     #[test]
     fn names_are_unique() {

@@ -1,7 +1,7 @@
 //! Directives that promise something the server does not do. Each is accepted only at a value that is true of it.
 
+use super::directive::{Directive, Effect};
 use super::{INT, PORT, row};
-use crate::directive::{Directive, Effect};
 use crate::syntax::Syntax::*;
 
 macro_rules! pinned {

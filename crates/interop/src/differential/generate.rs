@@ -3,6 +3,7 @@
 use anyhow::Result;
 use fastrand::Rng;
 
+use super::chance::{one_in, pick};
 use super::families::{ALL, Family};
 use super::template::{self, Node, Piece, Sequence};
 use super::{Compare, Request};
@@ -129,14 +130,6 @@ impl Draw<'_> {
         self.first_key.get_or_insert_with(|| key.clone());
         key
     }
-}
-
-pub fn one_in(rng: &mut Rng, chances: u32) -> bool {
-    rng.u32(..chances) == 0
-}
-
-pub fn pick<'a, T>(rng: &mut Rng, items: &'a [T]) -> &'a T {
-    &items[rng.usize(..items.len())]
 }
 
 fn pick_by_weight<'a>(rng: &mut Rng, templates: &'a [Template]) -> &'a Template {

@@ -3,6 +3,7 @@
 //! It runs in rounds. Each starts on empty servers, with one protocol and one set of encoding thresholds,
 //! and ends by comparing all the data. A round's first difference is shrunk and printed as a transcript.
 
+mod chance;
 mod compare;
 pub mod families;
 mod generate;
@@ -20,10 +21,10 @@ use clap::Parser;
 use clap::builder::PossibleValuesParser;
 use fastrand::Rng;
 
+pub use chance::{one_in, pick};
 use compare::Compare;
 use families::Family;
 use generate::Generator;
-pub use generate::{one_in, pick};
 use pair::{Pair, Protocol};
 
 const ROUND_SIZE: usize = 1000;

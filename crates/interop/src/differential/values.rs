@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::generate::{one_in, pick};
+use super::chance::{one_in, pick};
 
 /// The values of `<name>`: mostly a usual one, and an edge one time in ten.
 ///

@@ -15,6 +15,7 @@ use ruddle_testkit::dataset::{self, COMMON, Contents, DISPUTED_SIZE, EXPIRING_FI
 use tempfile::TempDir;
 
 use crate::differential::random_rounds;
+use crate::peer_support::{expires_fields, is_only_for_redis_8};
 use crate::programs::{ALL_PEERS, Peer, REDIS, REDIS_6_2, REDIS_7_4, VALKEY};
 use crate::replication::{await_step, count};
 
@@ -111,20 +112,6 @@ fn alone(options: &Options, ruddle: &Path, peer: Peer) -> Result<()> {
     refusals::run(ruddle, peer)?;
     println!("{} takes files and keys, trades roles, and keeps its data when it cannot follow", peer.title());
     Ok(())
-}
-
-fn has(words: &[Vec<u8>], names: &[&str]) -> bool {
-    words.iter().any(|word| names.iter().any(|name| word.eq_ignore_ascii_case(name.as_bytes())))
-}
-
-/// The writes that cost other peers a full sync, since no older commands do the same.
-pub fn is_only_for_redis_8(words: &[Vec<u8>]) -> bool {
-    has(&words[..1], &["XNACK"]) || has(&words[..1], &["XADD", "XTRIM"]) && has(words, &["ACKED"])
-}
-
-fn expires_fields(words: &[Vec<u8>]) -> bool {
-    has(&words[..1], &["HEXPIRE", "HPEXPIRE", "HEXPIREAT", "HPEXPIREAT"])
-        || has(&words[..1], &["HSETEX", "HGETEX"]) && has(words, &["EX", "PX", "EXAT", "PXAT"])
 }
 
 /// Runs the commands of a random round whose results the peers can hold.

@@ -4,6 +4,7 @@ mod to_lua;
 mod to_reply;
 
 pub(crate) use to_lua::{push_error, push_reply};
+pub use to_reply::Verdict;
 pub(crate) use to_reply::{verdict_of_error, write_result};
 
 /// Marks an error table that came from a command, whose error the server has already counted.

@@ -4,10 +4,17 @@ use ruddle_resp::{Protocol, Reply};
 use ruddle_text::{DoubleText, until_nul};
 
 use super::RELAYED;
-use crate::libs::MAX_NESTING;
 use crate::native::truncate;
-use crate::run::Verdict;
-use crate::vm::{Raised, Stack, Type};
+use crate::vm::{MAX_NESTING, Raised, Stack, Type};
+
+/// What kind of reply a script has written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Success,
+    Error,
+    /// The error of a command that the script called, which the host has seen before.
+    RelayedError,
+}
 
 /// Writes the value on top of the stack. Tables that share their elements can stand for a reply of any size, so this
 /// can run out of memory or be killed; it then writes nothing.

@@ -4,7 +4,7 @@ use std::ffi::CString;
 
 use ruddle_text::until_nul;
 
-use crate::sandbox::{self, READ_ONLY};
+use crate::read_only::{self, READ_ONLY};
 use crate::vm::{Done, Native, Outcome, Raised, Stack, Type};
 
 pub fn install(stack: &mut Stack<'_>, globals: usize) {
@@ -48,7 +48,7 @@ fn wrap(stack: &mut Stack<'_>, library: usize, names: &[&str], wrapper: Native) 
 }
 
 fn unless_frozen(stack: &mut Stack<'_>) -> Outcome {
-    if sandbox::is_frozen(stack, 1) {
+    if read_only::is_frozen(stack, 1) {
         return Err(stack.fail_bare(READ_ONLY));
     }
     stack.spend(20)?;
@@ -64,20 +64,20 @@ fn collectgarbage(stack: &mut Stack<'_>) -> Outcome {
 fn rawget(stack: &mut Stack<'_>) -> Outcome {
     stack.check_type(1, Type::Table)?;
     stack.check_present(2)?;
-    let table = sandbox::contents(stack, 1);
+    let table = read_only::contents(stack, 1);
     stack.push_copy(2);
     stack.get(table);
     Ok(Done::Return(1))
 }
 
 fn next(stack: &mut Stack<'_>) -> Outcome {
-    if sandbox::is_frozen(stack, 1) {
+    if read_only::is_frozen(stack, 1) {
         stack.pop(stack.top().saturating_sub(2));
         if stack.top() == 1 {
             stack.push_nil();
         }
         // Leaves the contents and the key, as the stock function wants them.
-        sandbox::contents(stack, 1);
+        read_only::contents(stack, 1);
         stack.insert(1);
         stack.push_copy(3);
         stack.insert(2);
@@ -88,7 +88,7 @@ fn next(stack: &mut Stack<'_>) -> Outcome {
 /// Its upvalues are the stock `next`, which is faster, and the one above.
 fn pairs(stack: &mut Stack<'_>) -> Outcome {
     stack.check_type(1, Type::Table)?;
-    stack.push_upvalue(if sandbox::is_frozen(stack, 1) { 2 } else { 1 });
+    stack.push_upvalue(if read_only::is_frozen(stack, 1) { 2 } else { 1 });
     stack.push_copy(1);
     stack.push_nil();
     Ok(Done::Return(3))

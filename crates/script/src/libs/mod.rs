@@ -10,6 +10,3 @@ pub mod redis;
 pub mod register;
 pub mod string;
 pub mod structs;
-
-/// How deep tables may nest in what is encoded, decoded or returned. It bounds the recursion on the Rust stack.
-pub const MAX_NESTING: usize = 1000;

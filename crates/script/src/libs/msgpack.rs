@@ -3,9 +3,8 @@
 use rmp::Marker;
 use rmp::encode::{self, ByteBuf};
 
-use super::MAX_NESTING;
 use crate::native::truncate;
-use crate::vm::{Done, Outcome, Raised, Stack, Type};
+use crate::vm::{Done, MAX_NESTING, Outcome, Raised, Stack, Type};
 
 /// Tables nested deeper are packed as nil, which is what ends a cycle.
 const PACKED_NESTING: usize = 16;

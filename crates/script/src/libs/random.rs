@@ -1,27 +1,8 @@
 //! `math.random` on the POSIX `lrand48` generator, so that a seed gives the numbers that it gives in Redis.
 //! The stock function would share the C library's generator with the rest of the process.
 
+use crate::rand48::Rand48;
 use crate::vm::{Done, Outcome, Stack};
-
-pub struct Rand48(u64);
-
-impl Default for Rand48 {
-    fn default() -> Self {
-        Self::with_seed(fastrand::u32(..))
-    }
-}
-
-impl Rand48 {
-    fn with_seed(seed: u32) -> Self {
-        Self(u64::from(seed) << 16 | 0x330E)
-    }
-
-    /// A number in `[0, 1)`.
-    fn fraction(&mut self) -> f64 {
-        self.0 = self.0.wrapping_mul(0x5_DEEC_E66D).wrapping_add(0xB) & ((1 << 48) - 1);
-        f64::from((self.0 >> 17) as i32 % i32::MAX) / f64::from(i32::MAX)
-    }
-}
 
 pub fn install(stack: &mut Stack<'_>, library: usize) {
     stack.set_functions(library, &[("random", random), ("randomseed", randomseed)]);

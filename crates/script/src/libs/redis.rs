@@ -6,10 +6,10 @@ use ruddle_resp::Protocol;
 use ruddle_text::{DoubleText, until_nul};
 use smallvec::SmallVec;
 
-use crate::cache::Sha;
 use crate::convert;
 use crate::host::{Permission, Propagation};
 use crate::native::truncate;
+use crate::sha::Sha;
 use crate::vm::{Done, Outcome, Raised, Stack, Type};
 
 /// The work that a command stands for, so that a loop of slow commands still meets a tick soon.

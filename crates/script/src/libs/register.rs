@@ -1,19 +1,10 @@
-//! `redis.register_function`, and the few globals that a library sees while it is loaded.
+//! `redis.register_function`.
 
-use crate::library::Function;
-use crate::libs::redis;
-use crate::sandbox;
 use crate::shebang::{self, Flags};
-use crate::vm::{Done, Outcome, Stack, Type};
+use crate::vm::{Done, Function, Outcome, Stack, Type};
 
-pub fn push_globals(stack: &mut Stack<'_>) {
-    let globals = stack.push_table(0, 2);
-    let api = stack.push_table(0, 0);
-    redis::install_common(stack, api);
+pub fn install(stack: &mut Stack<'_>, api: usize) {
     stack.set_functions(api, &[("register_function", register_function)]);
-    sandbox::forbid_unknown_names(stack, api);
-    sandbox::publish_api(stack, globals);
-    sandbox::forbid_unknown_names(stack, globals);
 }
 
 /// All that is given about a function but its callback.

@@ -15,11 +15,10 @@
 //! A native function reports an error by returning [`Raised`]; the jump is made after it has returned.
 #![allow(unsafe_code)]
 
-mod memory;
-mod native;
+mod allocator;
+mod shared;
 mod stack;
 
-use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::panic;
 use std::ptr::{self, NonNull};
@@ -27,31 +26,16 @@ use std::ptr::{self, NonNull};
 use mlua_sys as ffi;
 
 use crate::host::Host;
-use crate::state::State;
-pub(crate) use memory::Buffer;
-use memory::Memory;
-pub(crate) use native::{Done, Native, Outcome, Raised};
-pub(crate) use stack::{Ref, Stack, StockLibrary, Type};
+pub use shared::Function;
+pub(crate) use shared::{Location, Ref};
+use shared::{Memory, Shared, State, TICK_INTERVAL};
+pub(crate) use stack::{Buffer, Done, Native, Outcome, Raised, Stack, StockLibrary, Type};
 
 /// The largest memory limit that can be set.
 pub const MAX_MEMORY_LIMIT: usize = 2 << 30;
 
-/// Units of work between two ticks of the host. One unit is about one Lua instruction.
-const TICK_INTERVAL: usize = 1000;
-
-/// What every thread of one interpreter can reach, through the allocator's user pointer.
-struct Shared {
-    memory: Memory,
-    main_thread: Cell<*mut ffi::lua_State>,
-    /// Set for the length of [`Vm::enter`], which holds the borrow that it came from.
-    host: Cell<Option<NonNull<dyn Host>>>,
-    /// Work that native functions may still do before the next tick.
-    budget: Cell<usize>,
-    killed: Cell<bool>,
-    /// A panic caught on its way into C, to be resumed once Lua has unwound.
-    panic: Cell<Option<Box<dyn Any + Send>>>,
-    state: RefCell<State>,
-}
+/// How deep tables may nest in what is encoded, decoded or returned. It bounds the recursion on the Rust stack.
+pub(crate) const MAX_NESTING: usize = 1000;
 
 pub(crate) struct Vm {
     shared: NonNull<Shared>,
@@ -75,9 +59,9 @@ impl Vm {
         // SAFETY: `shared` outlives the state, and the allocator refuses nothing yet, so the state is not null.
         // Coroutines inherit the hook from the thread that creates them.
         unsafe {
-            let thread = ffi::lua_newstate(memory::reallocate, shared.as_ptr().cast());
+            let thread = ffi::lua_newstate(allocator::reallocate, shared.as_ptr().cast());
             shared.as_ref().main_thread.set(thread);
-            native::schedule_hook(thread, TICK_INTERVAL);
+            stack::schedule_hook(thread, TICK_INTERVAL);
         }
         Self { shared }
     }

@@ -7,15 +7,16 @@ mod packed;
 #[cfg(test)]
 mod tests;
 
+use crate::counted::Counted;
 use crate::entry::{Payload, Tag};
 use crate::large::Large;
-use crate::packed::{Counted, PackLimits};
+pub use crate::large::hash_field::Field;
+use crate::large::hash_field::Stored;
+use crate::packed::PackLimits;
 use crate::table::{Item, Slot, Table};
 use crate::value::{Inspect, value_type};
 use crate::{Collection, Entry, UnixMs};
-pub use field::Field;
 use field::Layout;
-pub(crate) use field::Stored;
 use packed::{Draft, Packed};
 
 value_type! {

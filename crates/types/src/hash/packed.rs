@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::field::{Field, Layout};
+use super::field::Layout;
 use crate::Entry;
-use crate::packed::Counted;
+use crate::counted::Counted;
+use crate::large::hash_field::Field;
 
 /// An iterator over the fields that remain.
 #[derive(Clone, Copy)]

@@ -1,18 +1,25 @@
 //! The forms that values take once they are too large to lie in their entries. Nothing here knows an entry.
 
-use ruddle_heap::{HeapBytes, Moves, Relocate};
+pub mod hash_field;
+pub mod list;
+pub mod set_member;
+pub mod sorted_set;
+pub mod stream;
+
+use ruddle_heap::{HeapBox, HeapBytes, Moves, Relocate};
 
 use crate::extension::Boxed;
+use crate::table::Table;
 
 /// A clone shares the blocks, and takes time in their number at most.
 #[derive(Clone)]
 pub(crate) enum Large {
-    Stream(ruddle_heap::HeapBox<crate::stream::State>),
+    Stream(HeapBox<stream::State>),
     String(HeapBytes),
-    List(crate::list::Blocks),
-    Hash(crate::table::Table<crate::hash::Stored>),
-    Set(crate::table::Table<crate::set::Stored>),
-    SortedSet(crate::sorted_set::LargeSortedSet),
+    List(list::blocks::Blocks),
+    Hash(Table<hash_field::Stored>),
+    Set(Table<set_member::Stored>),
+    SortedSet(sorted_set::LargeSortedSet),
     Extension(Boxed),
 }
 

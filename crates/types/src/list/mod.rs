@@ -1,25 +1,22 @@
-//! Lists. A short list is one [chain] in its entry, and a long one is a ring of [blocks] that each hold a chain.
+//! Lists. A short list is one [chain] in its entry, and a long one is a ring of blocks that each hold a chain.
 //!
 //! The name of the encoding follows Redis's limits and is kept apart from that choice, in the entry's variant.
 
-mod block;
-mod blocks;
-mod chain;
-mod listpack;
-mod ring;
 #[cfg(test)]
 mod tests;
 
+use crate::counted::Counted;
 use crate::entry::{Payload, Tag};
 use crate::large::Large;
-use crate::packed::Counted;
+pub use crate::large::list::End;
+use crate::large::list::block::Block;
+use crate::large::list::blocks::Blocks;
+use crate::large::list::chain::{self, Edit, Walk};
+use crate::large::list::listpack;
+pub use crate::large::list::listpack::ListLimit;
+use crate::large::list::ring::Ring;
 use crate::value::{Inspect, value_type};
 use crate::{Collection, Entry};
-use block::Block;
-pub(crate) use blocks::Blocks;
-use chain::{Edit, Walk};
-pub use listpack::ListLimit;
-use ring::Ring;
 
 /// An inline chain has no spare room and moves on every change at its left end, so it is kept this short.
 const LONGEST_INLINE: usize = 2000;
@@ -29,22 +26,6 @@ const LIGHT: usize = LONGEST_INLINE / 3;
 
 const LISTPACK: u8 = 0;
 const QUICKLIST: u8 = 1;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum End {
-    Left,
-    Right,
-}
-
-impl End {
-    #[inline]
-    pub fn opposite(self) -> Self {
-        match self {
-            Self::Left => Self::Right,
-            Self::Right => Self::Left,
-        }
-    }
-}
 
 value_type! {
     /// A sequence of strings.

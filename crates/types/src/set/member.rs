@@ -1,11 +1,7 @@
-//! A member of a set, as callers see it and as a table holds it.
+//! A member of a set, as callers see it.
 
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
-
-use ruddle_heap::{Moves, Relocate, Thin};
-
-use crate::table::{Item, held_by};
 
 /// The bytes of a member. Those of a stored integer exist nowhere else, so they are carried along.
 #[derive(Clone, Copy)]
@@ -65,23 +61,5 @@ impl Hash for Member<'_> {
     #[inline]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         hasher.write(self);
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct Stored(pub(super) Thin);
-
-impl Relocate for Stored {
-    fn relocate(&mut self, moves: &mut Moves) {
-        self.0.relocate(moves);
-    }
-}
-
-impl Item for Stored {
-    held_by!(Thin);
-
-    #[inline]
-    fn key(&self) -> &[u8] {
-        &self.0
     }
 }

@@ -12,15 +12,16 @@ use std::ops::Range;
 use ruddle_heap::Thin;
 use ruddle_text::parse_i64;
 
+use crate::counted::Counted;
 use crate::entry::{Payload, Tag};
 use crate::large::Large;
-use crate::packed::{Counted, PackLimits, Varint, take_item};
+use crate::large::set_member::Stored;
+use crate::packed::{PackLimits, Varint, take_item};
 use crate::table::{Item, Slot, Table};
 use crate::value::{Inspect, value_type};
 use crate::{Collection, Entry};
 use integers::Integers;
 pub use member::Member;
-pub(crate) use member::Stored;
 
 /// How a set is kept. For the two inline forms, this is the variant of the entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,26 +2,23 @@
 //!
 //! A range of scores or members is first turned into a range of ranks, and then counted, walked or removed as such.
 
-mod large;
-mod node;
-mod scored;
 mod small;
 #[cfg(test)]
 mod tests;
-mod tree;
 
 use std::cmp::Ordering;
 use std::ops::{Bound, Range, RangeBounds};
 
+use crate::counted::Counted;
 use crate::entry::{Payload, Tag};
 use crate::large::Large;
-use crate::packed::{Counted, PackLimits};
+use crate::large::sorted_set::LargeSortedSet;
+use crate::large::sorted_set::tree::Walk;
+use crate::packed::PackLimits;
 use crate::table::Item;
 use crate::value::{Inspect, value_type};
 use crate::{Collection, Entry};
-pub(crate) use large::LargeSortedSet;
 use small::Pairs;
-use tree::Walk;
 
 value_type! {
     /// A set of members that are ordered by their scores.

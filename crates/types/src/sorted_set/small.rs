@@ -9,8 +9,9 @@
 use std::ops::Range;
 
 use crate::Entry;
+use crate::counted::Counted;
 use crate::entry::Payload;
-use crate::packed::{Counted, Varint, take_item};
+use crate::packed::{Varint, take_item};
 
 /// The pairs in a stretch of the packed bytes.
 #[derive(Clone)]

@@ -1,67 +1,29 @@
 //! Streams: entries in packed blocks, consumer groups, and the tokens of idempotent producers.
-//!
-//! Every part lies in a copy-on-write [tree](tree::Tree), so a clone takes constant time.
 
-mod block;
-mod entries;
-mod group;
-mod id;
-mod name;
-mod producers;
 #[cfg(test)]
 mod tests;
-mod tree;
 
 use std::ops::Bound;
 
-pub use block::{Block, BlockLimits, LARGEST_ENTRY, Record};
-pub use entries::{Entries, History};
-pub use group::{Consumer, Group, MOST_DELIVERIES, Pending};
-pub use id::{IdText, StreamId};
-pub use producers::{Producers, Retention};
 use ruddle_heap::{Heap, HeapBox};
 
-use self::block::Verdict;
-use self::name::Name;
-use self::tree::Tree;
 use crate::entry::{Payload, Tag};
 use crate::large::Large;
+use crate::large::stream::block::Verdict;
+pub use crate::large::stream::block::{Block, BlockLimits, LARGEST_ENTRY, Record};
+pub use crate::large::stream::entries::{Entries, History, Threshold};
+pub use crate::large::stream::group::{Consumer, Group, MOST_DELIVERIES, Pending};
+pub use crate::large::stream::id::{IdText, StreamId};
+use crate::large::stream::name::Name;
+pub use crate::large::stream::producers::{Producers, Retention};
+use crate::large::stream::size::estimate;
+use crate::large::stream::{Groups, State};
 use crate::value::{Inspect, value_type};
 use crate::{Collection, Entry};
 
 value_type! {
     /// A log of entries with growing ids.
     Stream, Stream
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct State {
-    entries: Entries,
-    groups: Groups,
-    /// Absent until idempotence is first used or configured.
-    producers: Option<HeapBox<Producers>>,
-}
-
-impl State {
-    pub(crate) fn unshare(&mut self) {
-        self.entries.unshare();
-        self.groups = self.groups.rebuilt(|name, group| (Name::new(name), group.unshared()));
-        if let Some(producers) = &mut self.producers {
-            producers.unshare();
-        }
-    }
-
-    pub(crate) fn relocate_entries(&mut self, part: usize, moves: &mut ruddle_heap::Moves) -> Option<usize> {
-        self.entries.relocate(part, moves)
-    }
-}
-
-type Groups = Tree<Name, Group>;
-
-#[derive(Clone, Copy, Debug)]
-pub enum Threshold {
-    MaxLen(usize),
-    MinId(StreamId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -233,24 +195,6 @@ impl Stream {
     }
 }
 
-impl Threshold {
-    /// Whether the entry `id` should go from a stream of `len` entries.
-    #[inline]
-    fn is_surplus(self, id: StreamId, len: usize) -> bool {
-        match self {
-            Self::MaxLen(most) => len > most,
-            Self::MinId(least) => id < least,
-        }
-    }
-}
-
-impl Entries {
-    #[inline]
-    fn first_is_surplus(&self, threshold: Threshold) -> bool {
-        !self.is_empty() && threshold.is_surplus(self.first_id(), self.len())
-    }
-}
-
 /// The id up to which every group has read.
 fn read_by_all(groups: &Groups) -> StreamId {
     groups.iter().map(|(_, group)| group.last_delivered).min().unwrap_or(StreamId::MAX)
@@ -268,12 +212,6 @@ fn acknowledge_everywhere(groups: &mut Groups, id: StreamId) {
         groups.get_mut(&name).expect("it was just found").acknowledge(id);
         previous = Bound::Excluded(name);
     }
-}
-
-/// The sum of `count` sizes, judged by the first `samples` or, for 0, by all.
-fn estimate(sizes: impl Iterator<Item = usize>, count: usize, samples: usize) -> usize {
-    let taken = if samples == 0 { count } else { samples.min(count) };
-    (sizes.take(taken).sum::<usize>() as f64 * count as f64 / taken.max(1) as f64) as usize
 }
 
 impl Collection for Stream {

@@ -14,7 +14,7 @@
 //! Single commands also get the wrong arity now and then. Blocking commands get short timeouts, since cutting a round
 //! down may remove what served them.
 
-use super::Compare;
+use super::compare::Compare;
 use super::values::Pool;
 
 pub struct Family {

@@ -6,8 +6,7 @@ use std::borrow::Cow;
 use ruddle_text::until_nul;
 
 use super::{ON, Setting, Settings};
-use crate::libs::MAX_NESTING;
-use crate::vm::{Done, Outcome, Raised, Stack};
+use crate::vm::{Done, MAX_NESTING, Outcome, Raised, Stack};
 
 pub fn decode(stack: &mut Stack<'_>) -> Outcome {
     let settings = Settings::for_conversion(stack)?;

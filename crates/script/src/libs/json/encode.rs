@@ -1,9 +1,8 @@
 //! `cjson.encode`.
 
 use super::{ARRAY_MARK, OFF, ON, Setting, Settings};
-use crate::libs::MAX_NESTING;
-use crate::sandbox;
-use crate::vm::{Outcome, Raised, Stack, Type};
+use crate::read_only;
+use crate::vm::{MAX_NESTING, Outcome, Raised, Stack, Type};
 
 pub fn encode(stack: &mut Stack<'_>) -> Outcome {
     let settings = Settings::for_conversion(stack)?;
@@ -90,7 +89,7 @@ impl Encoder {
     fn array_len(&self, stack: &mut Stack<'_>, table: usize) -> Result<Option<i32>, Raised> {
         let top = stack.top();
         let is_marked = stack.push_metatable(table) && {
-            let metatable = sandbox::contents(stack, stack.top());
+            let metatable = read_only::contents(stack, stack.top());
             stack.push_field(metatable, ARRAY_MARK);
             stack.is_truthy(stack.top())
         };

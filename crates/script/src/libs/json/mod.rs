@@ -6,7 +6,7 @@
 mod decode;
 mod encode;
 
-use crate::sandbox;
+use crate::read_only;
 use crate::vm::{Done, Native, Outcome, Raised, Stack, Type};
 
 /// A table whose metatable has this field is an array even when it is empty.
@@ -73,7 +73,7 @@ pub fn install(stack: &mut Stack<'_>, library: usize) {
     let array_metatable = stack.push_table(0, 1);
     stack.push_boolean(true);
     stack.set_field(array_metatable, ARRAY_MARK);
-    sandbox::freeze(stack);
+    read_only::freeze(stack);
     fill_instance(stack, library, array_metatable);
     stack.pop(1);
 }

@@ -5,8 +5,7 @@ use std::mem;
 
 use mlua_sys as ffi;
 
-use super::Stack;
-use crate::vm::Raised;
+use super::{Raised, Stack};
 
 /// The longest source that is compiled. Lua's lexer counts in `int`s.
 const MAX_SOURCE_LEN: usize = 512 << 20;

@@ -2,7 +2,9 @@
 //!
 //! This file keeps the count of slots, on which the checks in the others rest.
 
+mod buffer;
 mod calls;
+mod native;
 mod tables;
 mod values;
 
@@ -11,16 +13,18 @@ use std::ffi::c_int;
 
 use mlua_sys as ffi;
 
-use super::Shared;
+use super::shared::{Shared, State};
 use crate::host::Host;
-use crate::state::State;
+pub(crate) use buffer::Buffer;
 pub(crate) use calls::StockLibrary;
-pub(crate) use values::{Ref, Type};
+pub(super) use native::schedule_hook;
+pub(crate) use native::{Done, Native, Outcome, Raised};
+pub(crate) use values::Type;
 
 /// Slots are numbered from 1. A misuse, such as indexing what is not a table, panics.
 pub(crate) struct Stack<'a> {
     thread: *mut ffi::lua_State,
-    pub(super) shared: &'a Shared,
+    shared: &'a Shared,
     top: usize,
     capacity: usize,
     /// Slots up to this one hold strings that are borrowed for `'a`, and cannot be popped.

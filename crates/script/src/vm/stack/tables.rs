@@ -5,8 +5,7 @@ use std::mem;
 
 use mlua_sys as ffi;
 
-use super::{Stack, Type};
-use crate::vm::Raised;
+use super::{Raised, Stack, Type};
 
 impl Stack<'_> {
     /// What `#` gives for a table.

@@ -5,8 +5,8 @@ use std::{ptr, slice};
 
 use mlua_sys as ffi;
 
-use super::Stack;
-use crate::vm::{Native, native};
+use super::{Native, Stack, native};
+use crate::vm::shared::Ref;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Type {
@@ -22,10 +22,6 @@ pub(crate) enum Type {
     Function,
     Thread,
 }
-
-/// A value kept alive in the registry until it is [released](Stack::release).
-#[derive(Debug)]
-pub(crate) struct Ref(c_int);
 
 impl<'a> Stack<'a> {
     #[inline]

@@ -85,7 +85,7 @@ impl Consumer {
 
 impl Group {
     /// A copy that has no memory in common with this group.
-    pub(super) fn unshared(&self) -> Self {
+    pub(crate) fn unshared(&self) -> Self {
         let consumers = self.consumers.rebuilt(|name, consumer| {
             let (name, pending) = (Name::new(name), consumer.pending.rebuilt(|&id, ()| (id, ())));
             (name.clone(), Consumer { name, pending, ..*consumer })
@@ -233,7 +233,7 @@ impl Group {
         }
     }
 
-    pub(super) fn heap_size(&self, samples: usize) -> usize {
+    pub(crate) fn heap_size(&self, samples: usize) -> usize {
         let consumers = self.consumers().map(|consumer| consumer.name.heap_size() + consumer.pending.heap_size());
         let lists = self.consumers.heap_size() + self.pending.heap_size() + self.by_age.heap_size();
         lists + estimate(consumers, self.consumers.len(), samples)

@@ -4,9 +4,27 @@ use std::ops::{Bound, RangeInclusive};
 
 use ruddle_heap::{Moves, Relocate, Shared};
 
+use super::StreamId;
 use super::block::{Block, BlockLimits, Record, Verdict};
 use super::tree::Tree;
-use super::{StreamId, Threshold};
+
+/// Which entries trimming removes.
+#[derive(Clone, Copy, Debug)]
+pub enum Threshold {
+    MaxLen(usize),
+    MinId(StreamId),
+}
+
+impl Threshold {
+    /// Whether the entry `id` should go from a stream of `len` entries.
+    #[inline]
+    pub(crate) fn is_surplus(self, id: StreamId, len: usize) -> bool {
+        match self {
+            Self::MaxLen(most) => len > most,
+            Self::MinId(least) => id < least,
+        }
+    }
+}
 
 /// What a stream remembers of entries that may be gone: the state that `XSETID` sets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,7 +42,7 @@ pub struct Entries {
     blocks: Tree<StreamId, Shared<Block>>,
     len: usize,
     first_id: StreamId,
-    pub(super) history: History,
+    pub(crate) history: History,
 }
 
 impl Entries {
@@ -36,14 +54,14 @@ impl Entries {
         self.len == 0
     }
 
-    pub(super) fn relocate(&mut self, part: usize, moves: &mut Moves) -> Option<usize> {
+    pub(crate) fn relocate(&mut self, part: usize, moves: &mut Moves) -> Option<usize> {
         self.blocks.relocate(part, moves, |block, moves| {
             block.relocate(moves);
             block.get_mut().into_iter().for_each(|block| block.relocate(moves));
         })
     }
 
-    pub(super) fn unshare(&mut self) {
+    pub(crate) fn unshare(&mut self) {
         self.blocks = self.blocks.rebuilt(|&id, block| (id, Shared::new(Block::clone(block))));
     }
 
@@ -108,7 +126,7 @@ impl Entries {
     }
 
     #[inline]
-    pub(super) fn append(&mut self, id: StreamId, words: &[impl AsRef<[u8]>], limits: BlockLimits) {
+    pub(crate) fn append(&mut self, id: StreamId, words: &[impl AsRef<[u8]>], limits: BlockLimits) {
         assert!(id > self.history.last_id, "ids only grow");
         let size = words.iter().map(|word| word.as_ref().len()).sum();
         match self.blocks.last_mut() {
@@ -127,7 +145,7 @@ impl Entries {
         self.history.last_id = id;
     }
 
-    pub(super) fn append_block(&mut self, mut block: Block) {
+    pub(crate) fn append_block(&mut self, mut block: Block) {
         let Some(first) = block.records().next().map(|record| record.id) else { return };
         assert!(self.is_empty() || block.base() > self.history.last_id, "ids only grow");
         block.seal();
@@ -145,7 +163,7 @@ impl Entries {
         self.history.added = self.history.added.saturating_add(count as u64);
     }
 
-    pub(super) fn remove(&mut self, id: StreamId) -> bool {
+    pub(crate) fn remove(&mut self, id: StreamId) -> bool {
         let Some(base) = self.block_for(id).map(Block::base) else { return false };
         let removed = self.sweep(base, |other| match other.cmp(&id) {
             std::cmp::Ordering::Less => Verdict::Keep,
@@ -159,20 +177,25 @@ impl Entries {
     }
 
     /// The first block whose base lies after `base`, or the first of all.
-    pub(super) fn next_block(&self, base: Option<StreamId>) -> Option<&Block> {
+    pub(crate) fn next_block(&self, base: Option<StreamId>) -> Option<&Block> {
         let from = base.as_ref().map_or(Bound::Unbounded, Bound::Excluded);
         self.blocks.ascending(from).next().map(|(_, block)| &**block)
     }
 
+    #[inline]
+    pub(crate) fn first_is_surplus(&self, threshold: Threshold) -> bool {
+        !self.is_empty() && threshold.is_surplus(self.first_id(), self.len())
+    }
+
     /// Whether trimming to the threshold would take every entry of the block.
-    pub(super) fn is_all_surplus(&self, block: &Block, threshold: Threshold) -> bool {
+    pub(crate) fn is_all_surplus(&self, block: &Block, threshold: Threshold) -> bool {
         match threshold {
             Threshold::MaxLen(most) => self.len - block.len() >= most,
             Threshold::MinId(least) => block.top() < least,
         }
     }
 
-    pub(super) fn sweep(&mut self, base: StreamId, judge: impl FnMut(StreamId) -> Verdict) -> usize {
+    pub(crate) fn sweep(&mut self, base: StreamId, judge: impl FnMut(StreamId) -> Verdict) -> usize {
         let block = self.blocks.get_mut(&base).expect("the caller found the block").make_mut();
         let removed = block.sweep(judge);
         if block.is_empty() {
@@ -181,7 +204,7 @@ impl Entries {
         self.note_removed(base, removed)
     }
 
-    pub(super) fn remove_block(&mut self, base: StreamId) -> usize {
+    pub(crate) fn remove_block(&mut self, base: StreamId) -> usize {
         let removed = self.blocks.remove(&base).map_or(0, |block| block.len());
         self.note_removed(base, removed)
     }
@@ -195,7 +218,7 @@ impl Entries {
     }
 
     /// Whether an entry at or after `id` may have been deleted by name, which spoils counting from there.
-    pub(super) fn has_gaps_from(&self, id: StreamId) -> bool {
+    pub(crate) fn has_gaps_from(&self, id: StreamId) -> bool {
         !self.is_empty() && self.history.max_deleted_id != StreamId::MIN && id <= self.history.max_deleted_id
     }
 
@@ -215,7 +238,7 @@ impl Entries {
         (gapless && id <= self.first_id).then(|| added.saturating_sub(self.len as u64) + u64::from(id == self.first_id))
     }
 
-    pub(super) fn heap_size(&self, samples: usize) -> usize {
+    pub(crate) fn heap_size(&self, samples: usize) -> usize {
         self.blocks.heap_size() + super::estimate(self.blocks().map(Block::heap_size), self.blocks.len(), samples)
     }
 }

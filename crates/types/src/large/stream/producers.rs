@@ -44,7 +44,7 @@ impl Producers {
         Self { retention, producers: Tree::default(), by_age: Tree::default(), turns: 0, added: 0, duplicates: 0 }
     }
 
-    pub(super) fn unshare(&mut self) {
+    pub(crate) fn unshare(&mut self) {
         self.producers = self.producers.rebuilt(|name, producer| {
             let (name, mut turn_of) = (Name::new(name), Tree::default());
             let by_turn = producer.by_turn.rebuilt(|&turn, (message, id)| {
@@ -141,11 +141,11 @@ impl Producers {
         producers.map(|(name, known)| (&name[..], known.by_turn.iter().map(|(_, (token, id))| (&token[..], *id))))
     }
 
-    pub(super) fn token_count(&self) -> usize {
+    pub(crate) fn token_count(&self) -> usize {
         self.by_age.len()
     }
 
-    pub(super) fn heap_size(&self, samples: usize) -> usize {
+    pub(crate) fn heap_size(&self, samples: usize) -> usize {
         let sizes = self.producers.iter().map(|(name, known)| {
             let tokens = known.turn_of.iter().map(|(token, _)| token.heap_size());
             let tables = known.turn_of.heap_size() + known.by_turn.heap_size();

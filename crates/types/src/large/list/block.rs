@@ -9,13 +9,13 @@ use super::chain::{self, Edit, Walk};
 use super::listpack::weight;
 
 /// Pushing fills a block up to this size. Only a block of one element is more than twice as large.
-pub(super) const BLOCK_BYTES: usize = 4096;
+pub(crate) const BLOCK_BYTES: usize = 4096;
 
 /// The first buffer of a block that pushing starts. It is small, so that pushing and popping in turn there is cheap.
 const FIRST_BYTES: usize = 256;
 
 #[derive(Clone)]
-pub(super) struct Block {
+pub(crate) struct Block {
     buffer: SharedSlice<u8>,
     used: Range<usize>,
     /// The number of the first element. The elements of a list have consecutive numbers, from any start.

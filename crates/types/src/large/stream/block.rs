@@ -42,7 +42,7 @@ pub struct Block {
 }
 
 /// What [`Block::sweep`] does with an entry.
-pub(super) enum Verdict {
+pub(crate) enum Verdict {
     Keep,
     Remove,
     Stop,
@@ -71,7 +71,7 @@ impl Block {
         self.base
     }
 
-    pub(super) fn top(&self) -> StreamId {
+    pub(crate) fn top(&self) -> StreamId {
         self.top
     }
 
@@ -83,7 +83,7 @@ impl Block {
         self.len == 0
     }
 
-    pub(super) fn heap_size(&self) -> usize {
+    pub(crate) fn heap_size(&self) -> usize {
         size_of::<usize>() + size_of::<Self>() + usable_size(self.bytes.capacity().max(1))
     }
 
@@ -94,7 +94,7 @@ impl Block {
 
     /// Whether Redis would start a new node for an entry with this many bytes of names and values.
     #[inline]
-    pub(super) fn is_full(&self, entry_size: usize, limits: BlockLimits) -> bool {
+    pub(crate) fn is_full(&self, entry_size: usize, limits: BlockLimits) -> bool {
         let most_bytes = if limits.bytes == 0 { LARGEST_ENTRY } else { limits.bytes.min(LARGEST_ENTRY) };
         let counts = listpack_integer_size(self.len as i64) + listpack_integer_size(self.deleted as i64);
         self.node_size + counts + entry_size >= most_bytes
@@ -102,14 +102,14 @@ impl Block {
     }
 
     /// Gives back the spare room of a block that will not grow. Returns the bytes that it holds.
-    pub(super) fn seal(&mut self) -> usize {
+    pub(crate) fn seal(&mut self) -> usize {
         if usable_size(self.bytes.len().max(1)) < self.bytes.capacity() {
             self.bytes.shrink_to_fit();
         }
         self.bytes.len()
     }
 
-    pub(super) fn reserve(&mut self, bytes: usize) {
+    pub(crate) fn reserve(&mut self, bytes: usize) {
         let more = usable_size(bytes).saturating_sub(self.bytes.len());
         self.bytes.reserve_exact(more);
     }
@@ -168,7 +168,7 @@ impl Block {
     }
 
     /// Removes the entries that `judge` condemns, in one pass from the front. Returns their number.
-    pub(super) fn sweep(&mut self, mut judge: impl FnMut(StreamId) -> Verdict) -> usize {
+    pub(crate) fn sweep(&mut self, mut judge: impl FnMut(StreamId) -> Verdict) -> usize {
         let (mut read, mut write, mut removed) = (self.names_len, self.names_len, 0);
         loop {
             let mut records = self.records_at(read);

@@ -19,7 +19,7 @@ pub(crate) struct Blocks {
 }
 
 impl Blocks {
-    pub(super) fn new(chain: &[u8]) -> Self {
+    pub(crate) fn new(chain: &[u8]) -> Self {
         let (block, mut ring) = (Block::new(chain, 0), Ring::new());
         let (len, weight) = (block.count, block.weight);
         if len > 0 {
@@ -29,7 +29,7 @@ impl Blocks {
     }
 
     #[inline]
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.len
     }
 
@@ -49,12 +49,12 @@ impl Blocks {
 
     /// The [`weight`] of the elements together.
     #[inline]
-    pub(super) fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         self.weight
     }
 
     #[inline]
-    pub(super) fn ring(&self) -> &Ring<Block> {
+    pub(crate) fn ring(&self) -> &Ring<Block> {
         &self.ring
     }
 
@@ -78,7 +78,7 @@ impl Blocks {
 
     /// The place of a block, and a walk in it that has passed `skip` of the list's elements. Some must remain.
     #[inline]
-    pub(super) fn walk(&self, from: End, skip: usize) -> (usize, Walk<'_>) {
+    pub(crate) fn walk(&self, from: End, skip: usize) -> (usize, Walk<'_>) {
         let (mut place, mut passed) = (self.outer(from), skip);
         if skip >= self.ring[place].count {
             let index;
@@ -90,7 +90,7 @@ impl Blocks {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, end: End, element: &[u8]) {
+    pub(crate) fn push(&mut self, end: End, element: &[u8]) {
         let weight = weight(element);
         loop {
             if self.ring.len() > 0 {
@@ -124,7 +124,7 @@ impl Blocks {
 
     /// Removes `count` elements, which exist, from one end.
     #[inline]
-    pub(super) fn trim(&mut self, end: End, mut count: usize) {
+    pub(crate) fn trim(&mut self, end: End, mut count: usize) {
         self.len -= count;
         while count > 0 {
             let place = self.outer(end);
@@ -140,14 +140,14 @@ impl Blocks {
     }
 
     /// Puts `element` in the place of `replaced` elements, one or none, at the `index` of an element.
-    pub(super) fn put(&mut self, index: usize, replaced: usize, element: &[u8]) {
+    pub(crate) fn put(&mut self, index: usize, replaced: usize, element: &[u8]) {
         let (place, index) = self.locate(index);
         self.change(place, |block| block.put(index, replaced, element));
         self.split_if_long(place);
     }
 
     /// Removes up to `limit` occurrences of `unwanted`, those nearest to `from`, and returns their number.
-    pub(super) fn remove_equal(&mut self, unwanted: &[u8], from: End, limit: usize) -> usize {
+    pub(crate) fn remove_equal(&mut self, unwanted: &[u8], from: End, limit: usize) -> usize {
         let mut removed = 0;
         for unvisited in (0..self.ring.len()).rev() {
             let place = if from == End::Left { self.ring.len() - 1 - unvisited } else { unvisited };

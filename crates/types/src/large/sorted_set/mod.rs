@@ -1,24 +1,28 @@
 //! A large sorted set: a table that finds a member's score, and a tree that finds its place.
 
+mod node;
+mod scored;
+pub mod tree;
+
 use std::mem;
 use std::ops::Range;
 
 use ruddle_heap::Moves;
 
-use super::scored::Scored;
-use super::tree::Tree;
 use crate::table::{Slot, Table};
+use scored::Scored;
+use tree::Tree;
 
 /// Table and tree hold the same members.
 #[derive(Clone)]
 pub(crate) struct LargeSortedSet {
-    pub(super) table: Table<Scored>,
-    pub(super) tree: Tree,
+    pub(crate) table: Table<Scored>,
+    pub(crate) tree: Tree,
 }
 
 impl LargeSortedSet {
     /// From members in ascending order, unless one is there twice.
-    pub(super) fn from_sorted<'a>(members: impl Iterator<Item = (&'a [u8], f64)>) -> Option<Self> {
+    pub(crate) fn from_sorted<'a>(members: impl Iterator<Item = (&'a [u8], f64)>) -> Option<Self> {
         let members: Vec<Scored> = members.map(|(member, score)| Scored::new(member, score)).collect();
         let mut table = Table::new();
         let distinct = members.iter().all(|member| table.insert(member.clone()).is_none());
@@ -32,7 +36,7 @@ impl LargeSortedSet {
     }
 
     #[inline]
-    pub(super) fn update(&mut self, member: &[u8], decide: impl FnOnce(Option<f64>) -> Option<f64>) -> Option<f64> {
+    pub(crate) fn update(&mut self, member: &[u8], decide: impl FnOnce(Option<f64>) -> Option<f64>) -> Option<f64> {
         match self.table.slot(member) {
             Slot::Vacant(vacant) => {
                 let new = Scored::new(member, decide(None)?);
@@ -67,13 +71,13 @@ impl LargeSortedSet {
         Some(part + 1)
     }
 
-    pub(super) fn remove(&mut self, member: &[u8]) -> Option<f64> {
+    pub(crate) fn remove(&mut self, member: &[u8]) -> Option<f64> {
         let old = self.table.remove(member)?;
         self.tree.remove(&old);
         Some(old.score())
     }
 
-    pub(super) fn remove_ranks(&mut self, ranks: Range<usize>) {
+    pub(crate) fn remove_ranks(&mut self, ranks: Range<usize>) {
         for old in self.tree.range(ranks.clone()) {
             self.table.remove(old.member());
         }
@@ -81,7 +85,7 @@ impl LargeSortedSet {
     }
 
     #[inline]
-    pub(super) fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
+    pub(crate) fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
         let found = self.table.get(member)?;
         Some((self.tree.count(|keys| keys.through(found)) - 1, found.score()))
     }

@@ -18,7 +18,7 @@ use crate::table::Item;
 const FEWEST_ROWS: usize = ROWS / 3;
 
 #[derive(Clone)]
-pub(super) struct Tree {
+pub(crate) struct Tree {
     root: Node,
 }
 
@@ -224,7 +224,7 @@ fn remove_below(node: &mut Node, target: Target) -> Removed {
 
 /// Members by rank, from either end. The members of a leaf start loading together when the walk reaches it.
 #[derive(Clone)]
-pub(super) struct Walk<'a> {
+pub(crate) struct Walk<'a> {
     tree: &'a Tree,
     ranks: Range<usize>,
     /// The rest of the leaves at the two ends. They may overlap: `ranks` alone says when the walk is over.

@@ -11,11 +11,11 @@ use ruddle_heap::{Shared, Thin};
 pub struct Name(Shared<Thin>);
 
 impl Name {
-    pub(super) fn new(bytes: &[u8]) -> Self {
+    pub(crate) fn new(bytes: &[u8]) -> Self {
         Self(Shared::new(Thin::concat(&[bytes])))
     }
 
-    pub(super) fn heap_size(&self) -> usize {
+    pub(crate) fn heap_size(&self) -> usize {
         2 * size_of::<usize>() + self.0.heap_size()
     }
 }

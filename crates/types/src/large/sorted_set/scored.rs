@@ -5,7 +5,7 @@ use ruddle_heap::{Moves, SharedThin};
 use crate::table::{Item, held_by};
 
 #[derive(Clone)]
-pub(super) struct Scored(SharedThin);
+pub(crate) struct Scored(SharedThin);
 
 impl Scored {
     #[inline]

@@ -12,7 +12,7 @@ use std::ops::{Deref, Range};
 
 use super::End;
 
-pub(super) const EMPTY: &[u8] = &[0];
+pub(crate) const EMPTY: &[u8] = &[0];
 
 /// A power of two, so that pushing never shortens a chain and popping never lengthens it.
 const WIDE: usize = 128;
@@ -60,7 +60,7 @@ impl Deref for Link {
 
 /// A place between elements: where its link starts, and the lengths of the elements to its left and right.
 #[derive(Clone, Copy)]
-pub(super) struct Gap {
+pub(crate) struct Gap {
     at: usize,
     left: usize,
     right: usize,
@@ -75,7 +75,7 @@ impl Gap {
 
 /// An iterator over a chain, away from one of its ends.
 #[derive(Clone, Copy)]
-pub(super) struct Walk<'a> {
+pub(crate) struct Walk<'a> {
     chain: &'a [u8],
     pub from: End,
     pub gap: Gap,
@@ -132,7 +132,7 @@ impl<'a> Iterator for Walk<'a> {
 }
 
 /// The replacement of the elements between two gaps by one element or none.
-pub(super) struct Edit<'a> {
+pub(crate) struct Edit<'a> {
     /// The bytes of the chain that give way to [`Self::parts`].
     pub range: Range<usize>,
     links: [Link; 2],
@@ -178,7 +178,7 @@ impl<'a> Edit<'a> {
 }
 
 /// A new chain of the elements.
-pub(super) fn pack<'a>(elements: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+pub(crate) fn pack<'a>(elements: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
     let (mut chain, mut left) = (Vec::new(), 0);
     for element in elements {
         chain.extend_from_slice(&Link::new(left ^ element.len()));
@@ -190,7 +190,7 @@ pub(super) fn pack<'a>(elements: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
 }
 
 /// A new chain that lacks up to `limit` occurrences of `unwanted`, those nearest to `from`, and how many it lacks.
-pub(super) fn without(chain: &[u8], unwanted: &[u8], from: End, limit: usize) -> Option<(Vec<u8>, usize)> {
+pub(crate) fn without(chain: &[u8], unwanted: &[u8], from: End, limit: usize) -> Option<(Vec<u8>, usize)> {
     let found = Walk::new(chain, End::Left).filter(|element| *element == unwanted).count();
     let removed = Some(found.min(limit)).filter(|&removed| removed > 0)?;
     let doomed = if from == End::Left { 0..removed } else { found - removed..found };

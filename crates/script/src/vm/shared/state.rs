@@ -1,12 +1,24 @@
-//! The Rust side of an interpreter, which native functions share.
+//! What native functions keep between calls.
 
 use foldhash::HashMap;
 use ruddle_resp::Reply;
 
-use crate::library::Function;
-use crate::libs::random::Rand48;
-use crate::run::Location;
-use crate::vm::Ref;
+use super::Ref;
+use crate::rand48::Rand48;
+use crate::shebang::Flags;
+
+/// What a library has registered.
+pub struct Function {
+    pub name: String,
+    pub description: Option<Vec<u8>>,
+    pub flags: Flags,
+    pub(crate) callback: Ref,
+}
+
+pub(crate) struct Location {
+    pub source: String,
+    pub line: i32,
+}
 
 #[derive(Default)]
 pub(crate) struct State {

@@ -15,7 +15,7 @@ pub struct ListLimit(pub i64);
 impl ListLimit {
     /// The most elements, and the most bytes that they may weigh.
     #[inline]
-    pub(super) fn to_stay(self) -> (usize, usize) {
+    pub(crate) fn to_stay(self) -> (usize, usize) {
         match self.0 {
             ..0 => (usize::MAX, self.bytes() - OVERHEAD),
             count => (count.max(1) as usize, SAFE_BYTES - OVERHEAD),
@@ -24,7 +24,7 @@ impl ListLimit {
 
     /// The same for a quicklist to become a listpack again, which takes shrinking to half the limit.
     #[inline]
-    pub(super) fn to_return(self) -> (usize, usize) {
+    pub(crate) fn to_return(self) -> (usize, usize) {
         match self.0 {
             ..0 => (usize::MAX, self.bytes() / 2 - OVERHEAD),
             count => (count as usize / 2, SAFE_BYTES - OVERHEAD),
@@ -39,7 +39,7 @@ impl ListLimit {
 
 /// The bytes that an element takes in a listpack. This is at most twice what it takes in a chain.
 #[inline]
-pub(super) fn weight(element: &[u8]) -> usize {
+pub(crate) fn weight(element: &[u8]) -> usize {
     let encoded = match (parse_i64(element), element.len()) {
         (Some(0..128), _) => 1,
         (Some(-0x1000..0x1000), _) => 2,

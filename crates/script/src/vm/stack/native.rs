@@ -6,8 +6,9 @@ use std::{mem, ptr};
 
 use mlua_sys as ffi;
 
-use super::{Shared, Stack, TICK_INTERVAL};
-use crate::host::Tick;
+use super::Stack;
+use crate::host::{KILLED, Tick};
+use crate::vm::shared::{Shared, TICK_INTERVAL};
 
 /// A function written in Rust that scripts can call. Its arguments are the slots of the stack.
 pub(crate) type Native = fn(&mut Stack<'_>) -> Outcome;
@@ -34,7 +35,7 @@ enum Exit {
 }
 
 /// # Safety
-/// Lua has just called into Rust on `thread`, which belongs to a [`Vm`](super::Vm).
+/// Lua has just called into Rust on `thread`, which belongs to a `Vm`.
 #[inline]
 unsafe fn run(thread: *mut ffi::lua_State, native: Native) -> Exit {
     let mut shared = ptr::null_mut::<c_void>();
@@ -100,12 +101,20 @@ unsafe extern "C-unwind" fn hook(thread: *mut ffi::lua_State, _: *mut ffi::lua_D
 
 /// # Safety
 /// `thread` is live.
-pub(super) unsafe fn schedule_hook(thread: *mut ffi::lua_State, instructions: usize) {
+pub unsafe fn schedule_hook(thread: *mut ffi::lua_State, instructions: usize) {
     // SAFETY: the caller's promise.
     unsafe { ffi::lua_sethook(thread, Some(hook), ffi::LUA_MASKCOUNT, instructions as c_int) };
 }
 
 impl Stack<'_> {
+    /// Raises a string.
+    #[cold]
+    pub fn fail_bare(&mut self, message: &str) -> Raised {
+        self.clear();
+        self.push_bytes(message.as_bytes());
+        Raised
+    }
+
     /// Whether the host has stopped the script. From then on every [`spend`](Self::spend) and every hook raises.
     pub fn is_killed(&self) -> bool {
         self.shared.killed.get()
@@ -120,6 +129,12 @@ impl Stack<'_> {
             _ => self.tick()?,
         }
         self.ensure_room(0)
+    }
+
+    /// Accounts for one pass over `len` bytes.
+    #[inline]
+    pub fn spend_on_bytes(&mut self, len: usize) -> Result<(), Raised> {
+        self.spend(1 + len / 16)
     }
 
     /// Fails unless `bytes` more, held in a Rust buffer or about to be pushed, fit in the memory limit.
@@ -144,7 +159,7 @@ impl Stack<'_> {
             if !self.reserve(3) {
                 self.clear();
             }
-            self.push_tagged("err", crate::run::KILLED.as_bytes());
+            self.push_tagged("err", KILLED.as_bytes());
             return Err(Raised);
         }
         if self.shared.memory.is_tight() {

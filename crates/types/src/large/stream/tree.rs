@@ -11,7 +11,7 @@ use ruddle_heap::{Heap, HeapVec, Moves, Relocate, Shared};
 const WIDTH: usize = if cfg!(test) { 8 } else { 32 };
 
 #[derive(Clone)]
-pub(super) struct Tree<K, V> {
+pub(crate) struct Tree<K, V> {
     root: Option<Shared<Node<K, V>>>,
     len: usize,
 }

@@ -9,11 +9,11 @@ use super::scored::Scored;
 use crate::table::Item;
 
 /// With its length and its count of owners, a leaf of this many rows fills eight cache lines.
-pub(super) const ROWS: usize = 31;
+pub(crate) const ROWS: usize = 31;
 
 /// Sorted members. In a leaf they are the content; in a branch, each is the first member below its row.
 #[repr(C)]
-pub(super) struct Keys {
+pub(crate) struct Keys {
     len: usize,
     /// Infinite after `len`, so that counting the lower ones needs no bound.
     scores: [f64; ROWS],
@@ -94,7 +94,7 @@ impl Keys {
 }
 
 #[derive(Clone)]
-pub(super) struct Branch {
+pub(crate) struct Branch {
     pub keys: Keys,
     /// How many members are below each row.
     pub sizes: [usize; ROWS],
@@ -208,7 +208,7 @@ impl Branch {
 }
 
 #[derive(Clone)]
-pub(super) enum Node {
+pub(crate) enum Node {
     Leaf(Shared<Keys>),
     Branch(Shared<Branch>),
 }

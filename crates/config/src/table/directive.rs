@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::{INERT, LIVE, PINNED, Settings};
 use crate::Word;
 use crate::field::Field;
 use crate::syntax::{Invalid, Syntax};
-use crate::table::{self, Settings};
 
 pub(crate) struct Directive {
     pub name: &'static str,
@@ -41,7 +41,7 @@ pub(crate) enum Effect {
 
 impl Directive {
     pub fn all() -> impl Iterator<Item = &'static Directive> {
-        table::LIVE.iter().chain(table::PINNED).chain(table::INERT)
+        LIVE.iter().chain(PINNED).chain(INERT)
     }
 
     pub fn find(name: &[u8]) -> Option<&'static Directive> {

@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 use ruddle_heap::{Heap, HeapVec, Moves, Relocate};
 
 #[derive(Clone)]
-pub(super) struct Ring<T> {
+pub(crate) struct Ring<T> {
     /// As many as a power of two.
     slots: HeapVec<Option<T>>,
     head: usize,

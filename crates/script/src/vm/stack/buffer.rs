@@ -1,0 +1,48 @@
+//! Strings that native functions build.
+
+use std::mem;
+
+use super::{Raised, Stack};
+use crate::vm::shared::Memory;
+
+/// Bytes gathered by a native function, which count against the limit for as long as they are held.
+pub(crate) struct Buffer<'a> {
+    bytes: Vec<u8>,
+    memory: &'a Memory,
+}
+
+impl Buffer<'_> {
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn into_bytes(mut self) -> Vec<u8> {
+        self.take()
+    }
+
+    fn take(&mut self) -> Vec<u8> {
+        self.memory.resize(self.bytes.len(), 0);
+        mem::take(&mut self.bytes)
+    }
+}
+
+impl Drop for Buffer<'_> {
+    fn drop(&mut self) {
+        self.take();
+    }
+}
+
+impl<'a> Stack<'a> {
+    pub fn buffer(&self) -> Buffer<'a> {
+        Buffer { bytes: Vec::new(), memory: &self.shared.memory }
+    }
+
+    #[inline]
+    pub fn append(&mut self, buffer: &mut Buffer<'_>, bytes: &[u8]) -> Result<(), Raised> {
+        self.spend_on_bytes(bytes.len())?;
+        self.ensure_room(bytes.len())?;
+        buffer.memory.resize(0, bytes.len());
+        buffer.bytes.extend_from_slice(bytes);
+        Ok(())
+    }
+}

@@ -1,0 +1,44 @@
+//! The parts of a stream. Each lies in a copy-on-write [tree](tree::Tree), so a clone takes constant time.
+
+pub mod block;
+pub mod entries;
+pub mod group;
+pub mod id;
+pub mod name;
+pub mod producers;
+pub mod size;
+mod tree;
+
+use ruddle_heap::HeapBox;
+
+use entries::Entries;
+use group::Group;
+use id::StreamId;
+use name::Name;
+use producers::Producers;
+use size::estimate;
+use tree::Tree;
+
+#[derive(Clone, Default)]
+pub(crate) struct State {
+    pub entries: Entries,
+    pub groups: Groups,
+    /// Absent until idempotence is first used or configured.
+    pub producers: Option<HeapBox<Producers>>,
+}
+
+impl State {
+    pub(crate) fn unshare(&mut self) {
+        self.entries.unshare();
+        self.groups = self.groups.rebuilt(|name, group| (Name::new(name), group.unshared()));
+        if let Some(producers) = &mut self.producers {
+            producers.unshare();
+        }
+    }
+
+    pub(crate) fn relocate_entries(&mut self, part: usize, moves: &mut ruddle_heap::Moves) -> Option<usize> {
+        self.entries.relocate(part, moves)
+    }
+}
+
+pub(crate) type Groups = Tree<Name, Group>;
