@@ -3,4 +3,5 @@
 pub mod cluster;
 pub mod replication;
 pub mod sentinel;
+#[cfg(feature = "simulation")]
 pub mod simulation;

@@ -9,6 +9,7 @@
 
 mod disk;
 mod lock_file;
+#[cfg(feature = "simulation")]
 mod simulated;
 
 use std::ffi::OsString;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use disk::Disk;
+#[cfg(feature = "simulation")]
 pub use simulated::{Fault, Simulated};
 
 pub trait Storage: Send + Sync {
