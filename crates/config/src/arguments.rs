@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use crate::line::spell;
+use crate::line::quote_if_needed;
 
 #[derive(Default)]
 pub(crate) struct Arguments {
@@ -43,7 +43,7 @@ impl Arguments {
             } else {
                 let line = parsed.options.last_mut().ok_or(argument)?;
                 line.push(b' ');
-                line.extend(spell(bytes).bytes());
+                line.extend(quote_if_needed(bytes).bytes());
                 value_due = false;
             }
         }

@@ -26,7 +26,7 @@ pub use manual::reference_tables;
 pub use rewrite::{RewriteError, replace_file};
 pub use runtime::{Changed, Protected, SetError};
 pub use slot_metrics::SlotMetrics;
-pub use table::{Dormant, Settings};
+pub use table::{Settings, Unused};
 pub use values::{
     AppendFsync, BindAddress, ByteShare, ChannelDefault, ClientAuth, DisklessLoad, EndpointType, EvictionPolicy,
     LogLevel, OutputLimit, OutputLimits, Permission, Primary, RdbDialect, RedisRelease, Repeated, SaveBehavior,

@@ -55,8 +55,8 @@ fn starts_comment(before: &[Word], rest: &[u8]) -> bool {
     }
 }
 
-/// Spells a word so that it reads back as the same one word, whatever bytes it holds.
-pub(crate) fn spell(word: &[u8]) -> String {
+/// Writes a word so that it reads back as the same one word, whatever bytes it holds.
+pub(crate) fn quote_if_needed(word: &[u8]) -> String {
     let plain = |byte: &u8| byte.is_ascii_graphic() && !b"\"'\\#".contains(byte);
     if !word.is_empty() && word.iter().all(plain) { String::from_utf8_lossy(word).into_owned() } else { quote(word) }
 }

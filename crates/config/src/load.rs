@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use crate::arguments::Arguments;
 use crate::field::{os_message, path};
-use crate::line::{Line, plain_line, spell};
+use crate::line::{Line, plain_line, quote_if_needed};
 use crate::syntax::{Invalid, Syntax, WRONG_COUNT, only};
 use crate::table::directive::{Directive, inert_notices};
 use crate::{BindAddress, Settings, Word};
@@ -102,7 +102,9 @@ pub fn load(arguments: &[OsString], stdin: impl Read) -> Result<Loaded, LoadErro
         loader.read_file(&file.path)?;
     }
     if read_stdin {
-        let text = loader.take(stdin).map_err(|error| LoadError::new(format!("Can't read standard input: {error}")))?;
+        let text = loader
+            .read_bounded(stdin)
+            .map_err(|error| LoadError::new(format!("Can't read standard input: {error}")))?;
         loader.read_text("standard input", &text)?;
     }
     for line in options {
@@ -125,7 +127,7 @@ pub fn load_pairs<'a>(
 ) -> Result<(Loaded, Vec<&'static str>), LoadError> {
     let mut loader = Loader::new(start);
     for (name, value) in pairs {
-        let line = format!("{} {}", spell(name), spell(value)).into_bytes();
+        let line = format!("{} {}", quote_if_needed(name), quote_if_needed(value)).into_bytes();
         loader.read_line(&Place { origin: "Reading the settings".into(), line })?;
     }
     let notices = loader.finish(false)?;
@@ -180,16 +182,19 @@ impl Loader {
         }
         // Only the last value counts, so that `--save ""` can start a file that has rules.
         for (directive, place) in self.given.values() {
-            directive.check_promise(&self.settings).map_err(|problem| LoadError::new(problem).at(place))?;
+            directive.check_supported(&self.settings).map_err(|problem| LoadError::new(problem).at(place))?;
         }
         let mut notices = inert_notices(self.given.values().map(|(directive, _)| *directive));
-        if self.settings.cluster_enabled && std::mem::replace(&mut self.settings.databases, 1) > 1 {
-            notices.extend(self.given.get("databases").map(|_| "A node of a cluster has only one database".into()));
+        if self.settings.cluster_enabled && self.settings.databases > 1 {
+            self.settings.databases = 1;
+            if self.given.contains_key("databases") {
+                notices.push("A node of a cluster has only one database".into());
+            }
         }
         Ok(notices)
     }
 
-    fn take(&mut self, source: impl Read) -> io::Result<Vec<u8>> {
+    fn read_bounded(&mut self, source: impl Read) -> io::Result<Vec<u8>> {
         let mut text = Vec::new();
         let length = source.take(self.bytes_left + 1).read_to_end(&mut text)? as u64;
         let too_long = || io::Error::other(format!("the configuration is longer than {} MB", MAX_BYTES >> 20));
@@ -209,7 +214,7 @@ impl Loader {
             return Err(LoadError::new(limits));
         }
         self.files_left -= 1;
-        let text = File::open(file).and_then(|file| self.take(file));
+        let text = File::open(file).and_then(|file| self.read_bounded(file));
         let text = text.map_err(|e| LoadError::new(format!("Can't open config file '{name}': {}", os_message(&e))))?;
         self.open_files.push(identity);
         self.read_text(&name, &text)?;
@@ -290,7 +295,10 @@ fn unknown(name: &[u8]) -> String {
     let lowercase = String::from_utf8_lossy(name).to_lowercase();
     let known = Directive::all().flat_map(Directive::names).chain(["include"]);
     let nearest = known.min_by_key(|known| strsim::osa_distance(known, &lowercase)).unwrap_or_default();
-    format!("Bad directive or wrong number of arguments: {} is unknown; the nearest name is {nearest}", spell(name))
+    format!(
+        "Bad directive or wrong number of arguments: {} is unknown; the nearest name is {nearest}",
+        quote_if_needed(name)
+    )
 }
 
 /// Text for a message: short, and with nothing that a terminal would act on.

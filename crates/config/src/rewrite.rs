@@ -9,7 +9,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
 use crate::field::os_message;
-use crate::line::{Line, spell};
+use crate::line::{Line, quote_if_needed};
 use crate::load::{Loader, file_defaults};
 use crate::syntax::Syntax;
 use crate::table::directive::{Access, Directive};
@@ -140,7 +140,7 @@ impl Document {
 }
 
 fn joined(directive: &str, words: &[Word]) -> String {
-    words.iter().fold(directive.to_owned(), |line, word| line + " " + &spell(word))
+    words.iter().fold(directive.to_owned(), |line, word| line + " " + &quote_if_needed(word))
 }
 
 fn gives(line: &[u8], name: &str) -> bool {
@@ -149,9 +149,9 @@ fn gives(line: &[u8], name: &str) -> bool {
 }
 
 fn lines_for(directive: &Directive, value: &[u8]) -> Vec<String> {
-    let mut words: Vec<String> = directive.syntax.words(value).iter().map(|word| spell(word)).collect();
+    let mut words: Vec<String> = directive.syntax.words(value).iter().map(|word| quote_if_needed(word)).collect();
     if words.is_empty() {
-        words.push(spell(b""));
+        words.push(quote_if_needed(b""));
     }
     let words_per_line = match directive.syntax {
         Syntax::SaveRules => 2,

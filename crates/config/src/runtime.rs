@@ -75,7 +75,7 @@ impl Settings {
         for (directive, &(name, value)) in directives.iter().zip(changes) {
             let assigned = directive.assign_text(&mut settings, value);
             assigned
-                .and_then(|()| directive.check_promise(&settings))
+                .and_then(|()| directive.check_supported(&settings))
                 .map_err(|reason| SetError::refused(name.to_ascii_lowercase(), reason))?;
         }
         Ok(Changed { settings, notices: inert_notices(directives) })

@@ -1,4 +1,4 @@
-//! The heap's front door: picks a slab or a run of pages by size, and meters both.
+//! The allocator of the heap: picks a slab or a run of pages by size, and meters both.
 
 use std::alloc::{self, Layout};
 use std::cell::Cell;

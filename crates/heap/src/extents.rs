@@ -33,7 +33,7 @@ impl Extents {
         Some(start)
     }
 
-    /// Takes up to `most` bytes from the shortest range, which is the least use to anybody. Returns start and length.
+    /// Takes up to `most` bytes from the shortest range, which is the least likely to fit an allocation. Returns start and length.
     pub fn take_any(&mut self, most: usize) -> Option<(usize, usize)> {
         let &(whole, start) = self.by_len.first()?;
         self.cut(start, whole, whole.min(most));

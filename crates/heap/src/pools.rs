@@ -18,7 +18,7 @@ pub(crate) const CHUNK_SIZE: usize = 32 << 20;
 /// A longer run is a mapping of its own.
 const LONGEST_POOLED: usize = CHUNK_SIZE / 2;
 
-/// A server this small should not pay for a huge page of which it uses a corner.
+/// A heap up to this size gets no huge pages, since it would leave most of one unused.
 const SMALL_HEAP: usize = 4 << 20;
 
 /// So much free memory stays resident even while the heap grows, since most of it is about to be used again.
@@ -64,7 +64,9 @@ impl Pool {
                 FREE.fetch_sub(len, Relaxed);
                 return start;
             }
-            free.released.take(len).unwrap_or_else(|| {
+            if let Some(start) = free.released.take(len) {
+                start
+            } else {
                 let (chunk, unit) = (map_chunk(), self.unit());
                 let plain = if self == Self::SmallPages { SMALL_HEAP.saturating_sub(active) } else { CHUNK_SIZE };
                 let plain = plain.next_multiple_of(unit);
@@ -72,7 +74,7 @@ impl Pool {
                 advise_huge_pages(chunk + plain, CHUNK_SIZE - plain, true);
                 free.released.add(chunk + unit + len, CHUNK_SIZE - unit - len);
                 chunk + unit
-            })
+            }
         };
         release_free_pages(FREE.load(Relaxed).saturating_sub(KEPT_FREE).min(len));
         start

@@ -26,15 +26,20 @@ static CLASSES: [Mutex<Class>; CLASS_COUNT] =
 pub(crate) static COMPACTING: AtomicBool = AtomicBool::new(false);
 
 impl Class {
+    fn open_page(&mut self, size: usize) -> Page {
+        let page = Page::take(pool_for(size));
+        // SAFETY: the pool gave the page to this class alone.
+        unsafe { page.header().write(Header { free: ptr::null_mut(), live: 0, untouched: 0, position: 0 }) };
+        self.open.push(page);
+        self.pages += 1;
+        page
+    }
+
     fn take(&mut self, size: usize) -> *mut u8 {
-        let page = self.open.last().copied().unwrap_or_else(|| {
-            let page = Page::take(pool_for(size));
-            // SAFETY: the pool gave the page to this class alone.
-            unsafe { page.header().write(Header { free: ptr::null_mut(), live: 0, untouched: 0, position: 0 }) };
-            self.open.push(page);
-            self.pages += 1;
-            page
-        });
+        let page = match self.open.last() {
+            Some(&page) => page,
+            None => self.open_page(size),
+        };
         // SAFETY: the page belongs to this class, whose lock we hold.
         let header = unsafe { &mut *page.header() };
         let block = if header.free.is_null() {
@@ -230,11 +235,13 @@ impl Cache {
         Self { bins, refills: Cell::new(0) }
     }
 
-    /// Growing tables leave class after class behind, and a cached block of each would hold a page that the thread
-    /// could use instead of a new one. So every so often, a thread that takes memory gives its cache back first.
+    /// Every 256th refill first empties the whole cache. A growing table uses each size class only for a while, and one
+    /// cached block of such a class keeps its page from being reused.
     #[cold]
     fn refill(&self, class: usize) {
-        if self.refills.replace(self.refills.get().wrapping_add(1)) == u8::MAX {
+        let refills = self.refills.get().wrapping_add(1);
+        self.refills.set(refills);
+        if refills == 0 {
             self.flush();
         }
         self.bins[class].refill(class);

@@ -13,7 +13,7 @@ pub enum Protocol {
 /// More than the lines around a bulk string take.
 const BULK_FRAME: usize = 32;
 
-/// Longer strings are copied in pieces: glibc's way with long ones is slow on recent AMD processors.
+/// Longer strings are copied in pieces: glibc's `memcpy` of a long one is slow on recent AMD processors.
 const COPY_PIECE: usize = 2048;
 
 /// A buffer of replies. Callers name the RESP3 shape, and RESP2 clients get what Redis sends in its place.
@@ -22,7 +22,7 @@ pub struct Reply {
     bytes: Vec<u8>,
     pub protocol: Protocol,
     /// The length beyond which the buffer does not grow for a bulk string.
-    ceiling: Option<usize>,
+    limit: Option<usize>,
     /// Where the first bulk string was left out for that reason.
     cut_at: Option<usize>,
 }
@@ -39,17 +39,17 @@ impl Reply {
     /// Bounds the bulk strings from here on to about `len` bytes. Those that the buffer has room for are still written.
     #[inline]
     pub fn allow(&mut self, len: usize) {
-        self.ceiling = self.len().checked_add(len);
+        self.limit = self.len().checked_add(len);
     }
 
-    /// Whether something was left out for want of allowance. The bytes then mean nothing, and must not be sent.
+    /// Whether a bulk string was left out because it passed the limit. The bytes then mean nothing, and must not be sent.
     #[inline]
     pub fn is_cut(&self) -> bool {
         self.cut_at.is_some()
     }
 
     pub fn has_allowance(&self, len: usize) -> bool {
-        self.ceiling.is_none_or(|ceiling| self.len() + len <= ceiling)
+        self.limit.is_none_or(|limit| self.len() + len <= limit)
     }
 
     #[cold]
@@ -59,7 +59,7 @@ impl Reply {
             self.bytes.reserve(len + BULK_FRAME);
         } else if self.cut_at.is_none() {
             self.cut_at = Some(self.len());
-            // The cut takes up a byte, so that taking back a later reply does not take it back too.
+            // Without a byte here, truncating a later reply would truncate to `cut_at` and clear it.
             self.bytes.push(b'$');
         }
         allowed
@@ -89,7 +89,9 @@ impl Reply {
     #[inline]
     pub fn truncate(&mut self, len: usize) {
         self.bytes.truncate(len);
-        self.cut_at.take_if(|at| *at >= len);
+        if self.cut_at.is_some_and(|at| at >= len) {
+            self.cut_at = None;
+        }
     }
 
     /// The buffer itself, for whoever sends and recycles it.
@@ -199,7 +201,9 @@ impl Reply {
 
     #[inline(never)]
     fn raw_in_pieces(&mut self, bytes: &[u8]) {
-        bytes.chunks(COPY_PIECE).for_each(|piece| self.raw(piece));
+        for piece in bytes.chunks(COPY_PIECE) {
+            self.raw(piece);
+        }
     }
 
     #[inline]
@@ -263,7 +267,9 @@ impl Reply {
     pub fn bulks(&mut self, items: impl IntoIterator<Item: AsRef<[u8]>, IntoIter: ExactSizeIterator>) {
         let items = items.into_iter();
         self.array(items.len());
-        items.for_each(|item| self.bulk(item));
+        for item in items {
+            self.bulk(item);
+        }
     }
 
     #[inline]
@@ -323,10 +329,6 @@ impl Reply {
 
     pub fn finish_map(&mut self, start: Deferred, pairs: usize) {
         self.finish(start, |reply| reply.map(pairs));
-    }
-
-    pub fn finish_pairs(&mut self, start: Deferred, pairs: usize) {
-        self.finish(start, |reply| reply.pairs(pairs));
     }
 
     /// Moves whatever `header` writes in front of the elements.

@@ -137,7 +137,9 @@ fn put_blob(out: &mut Vec<u8>, kind: u8, bytes: &[u8]) {
 
 fn put_items(out: &mut Vec<u8>, kind: u8, items: &[Value]) {
     put_number(out, kind, items.len());
-    items.iter().for_each(|item| item.encode(out));
+    for item in items {
+        item.encode(out);
+    }
 }
 
 fn put_pairs(out: &mut Vec<u8>, kind: u8, pairs: &[(Value, Value)]) {

@@ -111,7 +111,8 @@ impl ScriptCache {
                 let message = stack.bytes(stack.top()).unwrap_or_default();
                 LoadError::quoting("Error compiling script (new function): ", message)
             })?;
-            if let Some(entry) = victim.and_then(|victim| self.entries.remove(&victim)) {
+            if let Some(victim) = victim {
+                let entry = self.entries.remove(&victim).expect("an evictable script is in the cache");
                 self.evictable.pop_first();
                 stack.release(entry.function);
             }

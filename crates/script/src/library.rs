@@ -96,13 +96,11 @@ impl Libraries {
         limits: LoadLimits,
     ) -> Result<(), LoadError> {
         let mut incoming = Vec::new();
-        let compiled = sources.iter().try_for_each(|source| {
-            let (name, code) = shebang::parse_library(source.as_ref())?;
-            incoming.push(Library { name, source: source.as_ref().into(), functions: self.register(code, limits)? });
-            Ok(())
-        });
+        let compiled = self.compile_all(sources, limits, &mut incoming);
         if let Err(error) = compiled.and_then(|()| self.check_names(&incoming, collision)) {
-            incoming.into_iter().for_each(|library| self.release(library.functions));
+            for library in incoming {
+                self.release(library.functions);
+            }
             return Err(error);
         }
         let outgoing: Vec<String> = match collision {
@@ -143,11 +141,26 @@ impl Libraries {
             }
         }
         let mut taken = foldhash::HashSet::default();
-        match resulting.values().flat_map(|library| &library.functions).find(|function| !taken.insert(key_of(function)))
-        {
-            Some(function) => Err(LoadError::new(format!("Function {} already exists", function.name))),
-            None => Ok(()),
+        for function in resulting.values().flat_map(|library| &library.functions) {
+            if !taken.insert(key_of(function)) {
+                return Err(LoadError::new(format!("Function {} already exists", function.name)));
+            }
         }
+        Ok(())
+    }
+
+    /// Stops at the first library that fails. Those before it are in `compiled`, for the caller to release.
+    fn compile_all(
+        &mut self,
+        sources: &[impl AsRef<[u8]>],
+        limits: LoadLimits,
+        compiled: &mut Vec<Library>,
+    ) -> Result<(), LoadError> {
+        for source in sources {
+            let (name, code) = shebang::parse_library(source.as_ref())?;
+            compiled.push(Library { name, source: source.as_ref().into(), functions: self.register(code, limits)? });
+        }
+        Ok(())
     }
 
     /// Runs the body of a library.
@@ -185,7 +198,9 @@ impl Libraries {
     fn release(&mut self, functions: Vec<Arc<Function>>) {
         let Some((interpreter, _)) = &mut self.interpreter else { return };
         interpreter.vm.enter(&mut Loader::unlimited(), |stack| {
-            functions.into_iter().filter_map(Arc::into_inner).for_each(|function| stack.release(function.callback));
+            for function in functions.into_iter().filter_map(Arc::into_inner) {
+                stack.release(function.callback);
+            }
         });
     }
 }

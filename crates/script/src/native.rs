@@ -89,7 +89,10 @@ impl<'a> Stack<'a> {
 
     /// The place in an array that a table key stands for, if it is a positive integer.
     pub fn position(&self, key: usize) -> Option<i32> {
-        let number = (self.type_of(key) == Type::Number).then(|| self.number(key))??;
+        if self.type_of(key) != Type::Number {
+            return None;
+        }
+        let number = self.number(key)?;
         (number >= 1.0 && f64::from(number as i32) == number).then_some(number as i32)
     }
 

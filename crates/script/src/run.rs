@@ -1,7 +1,5 @@
 //! One run of a script or a function: its arguments go in, and its result or its error comes out as a reply.
 
-use std::mem;
-
 use ruddle_resp::{Protocol, Reply};
 use ruddle_text::until_nul;
 
@@ -76,10 +74,11 @@ impl Interpreter {
                 }
             };
             let ended = stack.call(parameters, Some(1), Some(handler));
-            if mem::take(&mut stack.state().collector_was_touched) {
+            if stack.state().collector_was_touched {
+                stack.state().collector_was_touched = false;
                 stack.reset_collector();
             }
-            // A kill that struck a coroutine leaves its parent a few instructions in which to return.
+            // After a kill inside a coroutine the script may still return normally, so the kill is raised again here.
             let ended = ended.and_then(|()| if stack.is_killed() { stack.spend(0) } else { Ok(()) });
             ended
                 .and_then(|()| convert::write_result(stack, reply))

@@ -49,10 +49,9 @@ impl Iterator for Words<'_> {
             [mark @ (b'"' | b'\''), quoted @ ..] => read_quoted(*mark, quoted, &mut word),
             rest => Ok(rest),
         };
-        Some(rest.map(|rest| {
-            self.rest = skip_spaces(rest);
-            word
-        }))
+        let Ok(rest) = rest else { return Some(Err(UnbalancedQuotes)) };
+        self.rest = skip_spaces(rest);
+        Some(Ok(word))
     }
 }
 

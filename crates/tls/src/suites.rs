@@ -69,7 +69,9 @@ fn choose(rows: &'static [Row], list: &str) -> Result<Vec<&'static Row>, String>
             chosen.retain(|row| !matches(row, term));
         } else if rows.iter().any(|row| matches(row, term)) {
             for row in rows.iter().filter(|row| matches(row, term)) {
-                chosen.extend(chosen.iter().all(|earlier| earlier.1 != row.1).then_some(row));
+                if chosen.iter().all(|earlier| earlier.1 != row.1) {
+                    chosen.push(row);
+                }
             }
         } else {
             return Err(format!("rustls has nothing for {term}, only {}", available()));

@@ -56,7 +56,7 @@ impl Directive {
     pub fn text(&self, settings: &Settings) -> Vec<u8> {
         match self.effect {
             Effect::Live { field, .. } => field(settings).text(self.syntax),
-            _ => settings.dormant.0.get(self.name).map_or(self.default.as_bytes(), Vec::as_slice).to_vec(),
+            _ => settings.unused.0.get(self.name).map_or(self.default.as_bytes(), Vec::as_slice).to_vec(),
         }
     }
 
@@ -64,7 +64,7 @@ impl Directive {
         if let Effect::Live { field_mut, .. } = self.effect {
             return field_mut(settings).assign(self.syntax, words);
         }
-        settings.dormant.0.insert(self.name, self.syntax.canonical(words)?);
+        settings.unused.0.insert(self.name, self.syntax.canonical(words)?);
         Ok(())
     }
 
@@ -74,7 +74,7 @@ impl Directive {
     }
 
     /// Refuses a value that promises what the server does not do.
-    pub fn check_promise(&self, settings: &Settings) -> Result<(), Invalid> {
+    pub fn check_supported(&self, settings: &Settings) -> Result<(), Invalid> {
         let Effect::Pinned { reason, also } = self.effect else { return Ok(()) };
         let text = self.text(settings);
         if also.iter().chain([&self.default]).any(|allowed| allowed.as_bytes().eq_ignore_ascii_case(&text)) {

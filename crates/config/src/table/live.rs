@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::directive::{Directive, Effect};
-use super::{Dormant, INT, LONG, PORT, ULONG, row};
+use super::{INT, LONG, PORT, ULONG, Unused, row};
 use crate::names::NameRule;
 use crate::syntax::Syntax::{self, *};
 use crate::values::{ByteShare, ClientAuth, Supervised, SyslogFacility};
@@ -23,12 +23,12 @@ macro_rules! settings {
         #[derive(Clone, Debug, PartialEq)]
         pub struct Settings {
             $($(#[doc = $summary])+ pub $field: $type,)+
-            pub dormant: Dormant,
+            pub unused: Unused,
         }
 
         impl Default for Settings {
             fn default() -> Self {
-                let mut settings = Settings { $($field: Default::default(),)+ dormant: Dormant::default() };
+                let mut settings = Settings { $($field: Default::default(),)+ unused: Unused::default() };
                 for directive in LIVE {
                     // Only `dir` can fail, if the working directory is gone. It then stays empty, which means the same.
                     let _ = directive.assign_text(&mut settings, directive.default.as_bytes());

@@ -29,7 +29,7 @@ impl Settings {
 
 /// The values given to directives that have no field.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Dormant(pub(crate) BTreeMap<&'static str, Vec<u8>>);
+pub struct Unused(pub(crate) BTreeMap<&'static str, Vec<u8>>);
 
 macro_rules! row {
     ($name:literal $(| $old:literal)*: $syntax:expr, $default:literal, $access:ident, $effect:expr) => {

@@ -134,8 +134,13 @@ impl Draw<'_> {
 
 fn pick_by_weight<'a>(rng: &mut Rng, templates: &'a [Template]) -> &'a Template {
     let mut point = rng.u32(..templates.iter().map(|template| template.weight).sum::<u32>());
-    let found = templates.iter().find(|template| point.checked_sub(template.weight).map(|rest| point = rest).is_none());
-    found.expect("the point is below the total weight")
+    for template in templates {
+        if point < template.weight {
+            return template;
+        }
+        point -= template.weight;
+    }
+    unreachable!("the point is below the total weight")
 }
 
 #[cfg(test)]

@@ -50,7 +50,9 @@ impl Decoder {
                 }
             };
             self.consumed += size;
-            if let Some(reply) = complete.and_then(|value| self.place(value)) {
+            if let Some(value) = complete
+                && let Some(reply) = self.place(value)
+            {
                 return Ok(Some(reply));
             }
         }

@@ -22,7 +22,11 @@ pub enum Verdict {
 pub(crate) fn write_result(stack: &mut Stack<'_>, reply: &mut Reply) -> Result<Verdict, Raised> {
     let (start, result) = (reply.len(), stack.top());
     let script_protocol = stack.state().command_reply.protocol;
-    Writer { reply, start, script_protocol }.value(stack, result, 0).inspect_err(|_| reply.truncate(start))?;
+    let written = Writer { reply, start, script_protocol }.value(stack, result, 0);
+    if written.is_err() {
+        reply.truncate(start);
+        return Err(Raised);
+    }
     Ok(if reply.as_bytes()[start] == b'-' { verdict_of_error(stack, result) } else { Verdict::Success })
 }
 

@@ -145,7 +145,9 @@ fn pack(stack: &mut Stack<'_>) -> Outcome {
     while let Some(field) = format.next_field(stack)? {
         let gap = format.gap_before(field, output.as_bytes().len());
         format.write(stack, &mut output, 0, gap)?;
-        slot += usize::from(!matches!(field, Field::Padding));
+        if !matches!(field, Field::Padding) {
+            slot += 1;
+        }
         let bits = match field {
             Field::Signed(_) | Field::Unsigned(_) => match stack.number_argument(slot)? {
                 number if number < 0.0 => truncate(number).cast_unsigned(),

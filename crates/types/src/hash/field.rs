@@ -29,7 +29,7 @@ impl<'a> Field<'a> {
     pub(super) fn pack(&self, layout: Layout, write: impl FnOnce(&[&[u8]])) {
         let deadline = Varint::new(self.deadline.map_or(0, |deadline| deadline.0.max(1) as u64));
         let parts = [&deadline, &Varint::len_of(self.name), self.name, &Varint::len_of(self.value), self.value];
-        write(&parts[usize::from(layout == Layout::Plain)..]);
+        write(if layout == Layout::Timed { &parts } else { &parts[1..] });
     }
 
     /// Packed fields are ordered by this, so those that expire come first.

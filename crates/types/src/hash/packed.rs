@@ -82,7 +82,11 @@ impl Draft {
     pub fn new<'a>(fields: impl ExactSizeIterator<Item = Field<'a>>, layout: Layout) -> Self {
         let (mut bytes, count) = (Vec::new(), fields.len());
         for field in fields {
-            field.pack(layout, |parts| parts.iter().for_each(|part| bytes.extend_from_slice(part)));
+            field.pack(layout, |parts| {
+                for part in parts {
+                    bytes.extend_from_slice(part);
+                }
+            });
         }
         Self { bytes, count, layout }
     }

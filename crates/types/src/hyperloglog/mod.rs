@@ -121,7 +121,9 @@ impl<'a> Sketch<'a> {
         match self.runs() {
             Some(runs) => {
                 let mut histogram = estimate::EMPTY_HISTOGRAM;
-                runs.for_each(|run| histogram[usize::from(run.rank)] += run.len as u32);
+                for run in runs {
+                    histogram[usize::from(run.rank)] += run.len as u32;
+                }
                 estimate::count(&histogram)
             }
             None => Union::of(self).count(),

@@ -61,7 +61,11 @@ fn encode(rank: u8, len: usize) -> impl Iterator<Item = u8> {
 }
 
 pub fn runs(mut body: &[u8]) -> impl Iterator<Item = Run> {
-    std::iter::from_fn(move || Run::read(body).inspect(|run| body = &body[run.encoded_len..]))
+    std::iter::from_fn(move || {
+        let run = Run::read(body)?;
+        body = &body[run.encoded_len..];
+        Some(run)
+    })
 }
 
 pub fn is_valid(body: &[u8]) -> bool {

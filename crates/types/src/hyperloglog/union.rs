@@ -58,7 +58,9 @@ impl Union {
 
     pub(super) fn histogram(&self) -> Histogram {
         let mut histogram = EMPTY_HISTOGRAM;
-        self.ranks().for_each(|rank| histogram[usize::from(rank)] += 1);
+        for rank in self.ranks() {
+            histogram[usize::from(rank)] += 1;
+        }
         histogram
     }
 

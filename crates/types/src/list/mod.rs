@@ -93,7 +93,9 @@ impl List {
     #[inline]
     pub fn push<'a>(&mut self, end: End, elements: impl Iterator<Item = &'a [u8]> + Clone, limit: ListLimit) {
         self.expect(elements.clone(), limit);
-        elements.for_each(|element| self.push_one(end, element));
+        for element in elements {
+            self.push_one(end, element);
+        }
     }
 
     #[inline]
@@ -141,7 +143,7 @@ impl List {
         };
         let mut walk = Walk::skipping(inline.items, inline.count, End::Left, index);
         let start = walk.gap;
-        walk.by_ref().take(replaced).for_each(drop);
+        walk.advance(replaced);
         let edit = Edit::new(start, walk.gap, Some(element));
         self.edit_inline(&edit, 1 - replaced as isize);
     }

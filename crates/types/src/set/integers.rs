@@ -24,7 +24,9 @@ fn width_of(number: i64) -> usize {
 pub(super) fn pack(numbers: &[i64]) -> Vec<u8> {
     let width = numbers.iter().map(|&number| width_of(number)).fold(2, usize::max);
     let mut packed = vec![width as u8];
-    numbers.iter().for_each(|number| packed.extend_from_slice(&number.to_le_bytes()[..width]));
+    for number in numbers {
+        packed.extend_from_slice(&number.to_le_bytes()[..width]);
+    }
     packed
 }
 

@@ -54,7 +54,11 @@ impl SortedSet {
         }
         let mut packed = Vec::new();
         for (member, score) in sorted() {
-            small::encode(member, score, |parts| parts.iter().for_each(|part| packed.extend_from_slice(part)));
+            small::encode(member, score, |parts| {
+                for part in parts {
+                    packed.extend_from_slice(part);
+                }
+            });
         }
         Counted::splice(&mut set.0, 0..0, &[&packed], members.len() as isize);
         Some(set)

@@ -1,4 +1,4 @@
-//! Streams: entries in packed blocks, consumer groups, and the tokens of idempotent producers.
+//! Streams: entries in packed blocks, consumer groups, and the IIDs of idempotent producers.
 
 #[cfg(test)]
 mod tests;
@@ -234,8 +234,8 @@ impl Inspect for Stream {
 
     fn free_effort(&self) -> usize {
         let groups = self.groups().map(|(_, group)| 1 + group.consumer_count() + group.pending_count() / 8);
-        let tokens = self.producers().map_or(0, Producers::token_count);
-        self.entries().block_count() + estimate(groups, self.group_count(), 16) + tokens
+        let iids = self.producers().map_or(0, Producers::iid_count);
+        self.entries().block_count() + estimate(groups, self.group_count(), 16) + iids
     }
 
     fn large_size(&self, samples: usize) -> usize {

@@ -174,25 +174,25 @@ proptest! {
     }
 
     #[test]
-    fn producers_remember_their_latest_tokens(records in prop::collection::vec((0..3u8, 0..8u8), 0..60)) {
+    fn producers_remember_their_latest_iids(records in prop::collection::vec((0..3u8, 0..8u8), 0..60)) {
         let mut producers = Producers::new(Retention { seconds: 2, per_producer: 4 });
         let mut model: Vec<(u8, u8, u64)> = Vec::new();
-        for (turn, (producer, token)) in records.into_iter().enumerate() {
+        for (turn, (producer, iid)) in records.into_iter().enumerate() {
             let ms = turn as u64 * 200;
             let now = UnixMs(ms as i64);
             model.retain(|known| known.2 + 2000 > ms);
-            let known = model.iter().find(|known| (known.0, known.1) == (producer, token));
-            assert_eq!(producers.find(&[producer], &[token], now), known.map(|known| id(known.2)));
+            let known = model.iter().find(|known| (known.0, known.1) == (producer, iid));
+            assert_eq!(producers.find(&[producer], &[iid], now), known.map(|known| id(known.2)));
             let names = std::collections::BTreeSet::from_iter(model.iter().map(|known| known.0));
             assert_eq!(producers.tracked(now), (names.len(), model.len()));
             if known.is_none() {
                 producers.forget_lapsed(now);
-                producers.record(&[producer], &[token], id(ms));
-                model.push((producer, token, ms));
+                producers.record(&[producer], &[iid], id(ms));
+                model.push((producer, iid, ms));
                 if model.iter().filter(|known| known.0 == producer).count() > 4 {
                     model.remove(model.iter().position(|known| known.0 == producer).unwrap());
                 }
-                assert_eq!(producers.token_count(), model.len());
+                assert_eq!(producers.iid_count(), model.len());
             }
         }
     }

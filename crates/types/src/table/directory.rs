@@ -68,7 +68,9 @@ impl<T: Item> Table<T> {
             half.insert(item);
         }
         self.deepest += if depth == self.depth { 2 } else { 0 };
-        halves.into_iter().for_each(|half| self.add(half));
+        for half in halves {
+            self.add(half);
+        }
     }
 
     /// Gives back memory after the segment at `index` lost an item.
@@ -133,6 +135,8 @@ impl<T: Item> Table<T> {
         self.deepest = self.segments.iter().filter(|segment| segment.depth == depth).count() as u32;
         self.directory = HeapVec::new_in(Heap);
         self.directory.resize(1 << depth, 0);
-        (0..self.segments.len()).for_each(|index| self.point_at(index));
+        for index in 0..self.segments.len() {
+            self.point_at(index);
+        }
     }
 }

@@ -6,7 +6,7 @@
 //!
 //! Groups differ in size, so their bits would make poor tags. A shared segment takes its tags from the bits after them,
 //! and a cursor in it is the segment's start and a tag. That still means the same in the lower half after a split, and
-//! the upper half is then scanned from its beginning. A merge would skip items, so groups that have parted stay apart.
+//! the upper half is then scanned from its beginning. A merge would skip items, so segments of different groups never merge.
 
 use super::{Item, KeyHash, Table};
 

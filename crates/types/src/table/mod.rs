@@ -258,7 +258,9 @@ impl<T: Item> Table<T> {
 
     /// Copies the segments that clones share, with their items.
     pub fn unshare(&mut self) {
-        self.segments.iter_mut().for_each(Segment::unshare);
+        for segment in &mut self.segments {
+            segment.unshare();
+        }
     }
 
     /// How many steps [`Self::relocate`] takes.

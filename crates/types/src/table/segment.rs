@@ -94,14 +94,22 @@ fn tags_of_range(range: usize) -> RangeInclusive<u16> {
 
 /// The buckets, copied first if a snapshot shares them.
 #[inline]
-fn own<T: Item>(buckets: &mut SharedSlice<Bucket<T>>) -> &mut [Bucket<T>] {
+fn unshared<T: Item>(buckets: &mut SharedSlice<Bucket<T>>) -> &mut [Bucket<T>] {
     buckets.make_mut_with(copy_bucket)
 }
 
-/// Copying an item counts an owner in it, and that atomic step would wait for each one's cache miss in turn.
+/// Prefetches the items of a later bucket. Cloning an item raises its reference count atomically, and without the
+/// prefetch each clone would wait for its own cache miss.
 fn copy_bucket<T: Item>(buckets: &[Bucket<T>], index: usize) -> Bucket<T> {
-    buckets.get(index + 3).into_iter().flat_map(Bucket::iter).for_each(|item| item.pointer().prefetch());
+    prefetch_items(buckets, index + 3);
     buckets[index].clone()
+}
+
+#[inline]
+fn prefetch_items<T: Item>(buckets: &[Bucket<T>], index: usize) {
+    if let Some(bucket) = buckets.get(index) {
+        bucket.iter().for_each(|item| item.pointer().prefetch());
+    }
 }
 
 /// Offers all the items, after starting to load them, and says how many were accepted.
@@ -110,7 +118,13 @@ fn offer<'a, T: Item + 'a, I: Iterator<Item = &'a T>>(
     accept: &mut impl FnMut(&T) -> bool,
 ) -> usize {
     items().for_each(|item| item.pointer().prefetch());
-    items().filter(|item| accept(item)).count()
+    let mut accepted = 0;
+    for item in items() {
+        if accept(item) {
+            accepted += 1;
+        }
+    }
+    accepted
 }
 
 impl<T: Item> Segment<T> {
@@ -196,7 +210,7 @@ impl<T: Item> Segment<T> {
 
     #[inline]
     pub fn at_mut(&mut self, place: Place) -> &mut T {
-        own(&mut self.buckets)[place.bucket].get_mut(place.slot).expect("the place is taken")
+        unshared(&mut self.buckets)[place.bucket].get_mut(place.slot).expect("the place is taken")
     }
 
     pub fn at_slot(&self, slot: usize) -> Option<&T> {
@@ -205,7 +219,7 @@ impl<T: Item> Segment<T> {
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.buckets.iter().enumerate().flat_map(|(index, bucket)| {
-            self.prefetch_items(index + 2);
+            prefetch_items(&self.buckets, index + 2);
             bucket.iter()
         })
     }
@@ -214,7 +228,7 @@ impl<T: Item> Segment<T> {
     fn scan_step(&self, position: u64) -> (RangeInclusive<u16>, u64) {
         let (first, count) = (self.tag(position), self.buckets.len());
         let bucket = home(first, count);
-        self.prefetch_items(bucket + 2);
+        prefetch_items(&self.buckets, bucket + 2);
         let end = ((bucket + 1) << 16).div_ceil(count);
         let next = if bucket + 1 == count { self.end() } else { self.start + ((end as u64) << (48 - self.tag_offset)) };
         (first..=(end - 1) as u16, next)
@@ -228,28 +242,23 @@ impl<T: Item> Segment<T> {
 
     pub fn scan_to_annotate(&mut self, position: u64, mut visit: impl FnMut(&mut T)) -> u64 {
         let (tags, next) = self.scan_step(position);
-        let buckets = own(&mut self.buckets);
+        let buckets = unshared(&mut self.buckets);
         for bucket in buckets_of(buckets, &tags) {
             buckets[bucket].iter_mut().filter(|item| tags.contains(&item.pointer().tag())).for_each(&mut visit);
         }
         next
     }
 
-    #[inline]
-    fn prefetch_items(&self, bucket: usize) {
-        self.buckets.get(bucket).into_iter().flat_map(Bucket::iter).for_each(|item| item.pointer().prefetch());
-    }
-
     /// Adds an item, whose tag is set, to a segment that is not full.
     #[inline]
     pub fn insert(&mut self, item: T) -> Place {
         self.len += 1;
-        place(own(&mut self.buckets), item)
+        place(unshared(&mut self.buckets), item)
     }
 
     pub fn remove(&mut self, place: Place) -> T {
         self.len -= 1;
-        let buckets = own(&mut self.buckets);
+        let buckets = unshared(&mut self.buckets);
         let count = buckets.len();
         let distance = |from: usize, to: usize| if to >= from { to - from } else { to + count - from };
         let (mut hole, mut bucket) = (place.bucket, place.bucket);
@@ -272,14 +281,14 @@ impl<T: Item> Segment<T> {
     /// Takes all items out.
     pub fn drain(&mut self) -> impl Iterator<Item = T> {
         self.len = 0;
-        own(&mut self.buckets).iter_mut().flat_map(Bucket::drain)
+        unshared(&mut self.buckets).iter_mut().flat_map(Bucket::drain)
     }
 
     /// Moves the items to the fewest buckets that hold `room` of them.
     pub fn resize(&mut self, room: usize) {
         let mut buckets = SharedSlice::from_fn(buckets_for(room), |_| Bucket::new());
         let new = buckets.make_mut();
-        for item in own(&mut self.buckets).iter_mut().flat_map(Bucket::drain) {
+        for item in unshared(&mut self.buckets).iter_mut().flat_map(Bucket::drain) {
             place(new, item);
         }
         self.buckets = buckets;
@@ -314,7 +323,7 @@ impl<T: Item> Segment<T> {
         }
     }
 
-    /// Clears the marks that turn out to have no item left, so that the next search is spared them.
+    /// Clears the marks that turn out to have no item left, so that the next search skips them.
     pub fn sample_timed(&mut self, count: &mut usize, accept: &mut impl FnMut(&T) -> bool) {
         let Some(marks) = &mut self.marks else { return };
         let first = fastrand::usize(..MARKS);
@@ -333,16 +342,20 @@ impl<T: Item> Segment<T> {
     }
 
     pub fn unshare(&mut self) {
-        own(&mut self.buckets);
+        unshared(&mut self.buckets);
     }
 
     pub fn relocate(&mut self, moves: &mut Moves, mut relocate_item: impl FnMut(&mut T, &mut Moves)) {
-        self.marks.iter_mut().for_each(|marks| marks.relocate(moves));
+        if let Some(marks) = &mut self.marks {
+            marks.relocate(moves);
+        }
         self.buckets.relocate(moves);
         let Some(buckets) = self.buckets.get_mut() else { return };
         for index in 0..buckets.len() {
-            buckets.get(index + 2).into_iter().flat_map(Bucket::iter).for_each(|item| item.pointer().prefetch());
-            buckets[index].iter_mut().for_each(|item| relocate_item(item, moves));
+            prefetch_items(buckets, index + 2);
+            for item in buckets[index].iter_mut() {
+                relocate_item(item, moves);
+            }
         }
     }
 
@@ -352,7 +365,7 @@ impl<T: Item> Segment<T> {
             HeapBox::new_in(Marks { earliest: UnixMs::MAX, ranges: [UnixMs::MAX; MARKS] }, Heap)
         });
         let range = &mut marks.ranges[usize::from(tag) / TAGS_PER_MARK];
-        // The last millisecond stands for an empty range.
+        // `UnixMs::MAX` marks a range as empty, so a real time must stay below it.
         let due = due.min(LAST_MARK);
         *range = due.min(*range);
         marks.earliest = due.min(marks.earliest);

@@ -29,8 +29,8 @@ impl<T: Item> Table<T> {
         if let Some(segment) = self.segment_index(position) {
             let tag = self.segments[segment].tag(position);
             if let Some((place, _)) = self.segments[segment].find(tag, key) {
-                let spot = Spot { table: self, segment, place, position };
-                return Slot::Occupied(Occupied { spot: Some(spot), edited: false });
+                let location = Location { table: self, segment, place, position };
+                return Slot::Occupied(Occupied { location: Some(location), edited: false });
             }
         }
         Slot::Vacant(Vacant { table: self, position })
@@ -52,11 +52,11 @@ impl<'a, T: Item> Vacant<'a, T> {
         let place = table.segments[segment].insert(item);
         table.len += 1;
         table.count_in_group(position, 1);
-        Occupied { spot: Some(Spot { table, segment, place, position }), edited: true }
+        Occupied { location: Some(Location { table, segment, place, position }), edited: true }
     }
 }
 
-struct Spot<'a, T> {
+struct Location<'a, T> {
     table: &'a mut Table<T>,
     segment: usize,
     place: Place,
@@ -66,14 +66,14 @@ struct Spot<'a, T> {
 /// An item in its table. It may be changed, or replaced by one with the same key; the table catches up on drop.
 pub struct Occupied<'a, T: Item> {
     /// Taken only by the methods that consume `self`.
-    spot: Option<Spot<'a, T>>,
+    location: Option<Location<'a, T>>,
     edited: bool,
 }
 
 impl<'a, T: Item> Occupied<'a, T> {
     #[inline]
-    fn into_spot(self) -> Spot<'a, T> {
-        ManuallyDrop::new(self).spot.take().expect("present until consumed")
+    fn into_location(self) -> Location<'a, T> {
+        ManuallyDrop::new(self).location.take().expect("present until consumed")
     }
 
     #[inline]
@@ -81,10 +81,10 @@ impl<'a, T: Item> Occupied<'a, T> {
         self.vacate().0
     }
 
-    /// Removes the item, and keeps the way back in.
+    /// Removes the item, and returns its slot too, in which another with the same key can be inserted.
     #[inline]
     pub fn vacate(self) -> (T, Vacant<'a, T>) {
-        let Spot { table, segment, place, position } = self.into_spot();
+        let Location { table, segment, place, position } = self.into_location();
         let item = table.segments[segment].remove(place);
         table.len -= 1;
         table.count_in_group(position, -1);
@@ -95,29 +95,29 @@ impl<'a, T: Item> Occupied<'a, T> {
     /// Access for changes that the table need not know of: the item stays the same object, due at the same time.
     #[inline]
     pub fn annotate(&mut self) -> &mut T {
-        let spot = self.spot.as_mut().expect("present until consumed");
-        spot.table.segments[spot.segment].at_mut(spot.place)
+        let location = self.location.as_mut().expect("present until consumed");
+        location.table.segments[location.segment].at_mut(location.place)
     }
 
     #[inline]
     pub fn into_ref(mut self) -> &'a T {
         self.settle();
-        let Spot { table, segment, place, .. } = self.into_spot();
+        let Location { table, segment, place, .. } = self.into_location();
         table.segments[segment].at(place)
     }
 
     /// Restores the item's tag, and notes when it is due.
     #[inline]
     fn settle(&mut self) {
-        let Some(spot) = self.spot.as_mut().filter(|_| self.edited) else { return };
-        let segment = &mut spot.table.segments[spot.segment];
-        let tag = segment.tag(spot.position);
-        let item = segment.at_mut(spot.place);
+        let Some(location) = self.location.as_mut().filter(|_| self.edited) else { return };
+        let segment = &mut location.table.segments[location.segment];
+        let tag = segment.tag(location.position);
+        let item = segment.at_mut(location.place);
         let due = item.due();
         item.set_spare_bits(tag, due.is_some());
         if let Some(due) = due {
             segment.mark(tag, due);
-            spot.table.earliest = due.min(spot.table.earliest);
+            location.table.earliest = due.min(location.table.earliest);
         }
     }
 }
@@ -127,8 +127,8 @@ impl<T: Item> Deref for Occupied<'_, T> {
 
     #[inline]
     fn deref(&self) -> &T {
-        let spot = self.spot.as_ref().expect("present until consumed");
-        spot.table.segments[spot.segment].at(spot.place)
+        let location = self.location.as_ref().expect("present until consumed");
+        location.table.segments[location.segment].at(location.place)
     }
 }
 

@@ -198,7 +198,13 @@ impl<'a> Lexer<'a> {
                 self.offset += 1;
                 return Ok(if unescaped.is_empty() { plain.into() } else { [&unescaped, plain].concat().into() });
             }
-            let (character, len) = leading_escape(rest).inspect_err(|_| self.token_start = self.offset)?;
+            let (character, len) = match leading_escape(rest) {
+                Ok(escape) => escape,
+                Err(error) => {
+                    self.token_start = self.offset;
+                    return Err(error);
+                }
+            };
             unescaped.extend_from_slice(plain);
             unescaped.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
             self.offset += len;

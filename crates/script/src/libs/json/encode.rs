@@ -101,7 +101,9 @@ impl Encoder {
         let (mut count, mut largest) = (0i64, 0);
         let all_positions = stack.for_each(table, |stack, key, _| {
             count += 1;
-            stack.position(key).map(|position| largest = largest.max(position)).ok_or(())
+            let Some(position) = stack.position(key) else { return Err(()) };
+            largest = largest.max(position);
+            Ok(())
         });
         stack.pop(stack.top() - top);
         if all_positions.is_err() || count == 0 {

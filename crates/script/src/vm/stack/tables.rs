@@ -111,7 +111,9 @@ impl Stack<'_> {
         let index = self.index(slot);
         // SAFETY: `grow` makes room, and the index is checked.
         let found = unsafe { ffi::lua_getmetatable(self.grow(), index) } != 0;
-        self.top -= usize::from(!found);
+        if !found {
+            self.top -= 1;
+        }
         found
     }
 

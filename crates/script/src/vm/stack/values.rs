@@ -68,8 +68,11 @@ impl<'a> Stack<'a> {
     /// A string, or a number, which becomes a string in its slot. The slots up to it can no longer be popped.
     #[inline]
     pub fn pin_text(&mut self, slot: usize) -> Option<&'a [u8]> {
+        if slot > self.top {
+            return None;
+        }
         // SAFETY: once pinned, the string stays in its slot until the frame ends. Lua does not move strings.
-        let text = (slot <= self.top).then(|| unsafe { self.text_unchecked(slot) })??;
+        let text = unsafe { self.text_unchecked(slot) }?;
         self.pinned = self.pinned.max(slot);
         Some(text)
     }

@@ -68,7 +68,7 @@ impl Block {
 
     /// Adds an element, unless that takes a new block.
     ///
-    /// The buffer doubles while it fills. One that was popped at its other end does not, for it is being drained.
+    /// The buffer doubles while it fills. One with room at its other end does not grow, since pops are emptying it.
     #[inline]
     pub fn try_push(&mut self, end: End, element: &[u8], weight: usize) -> bool {
         let gap = Walk::new(self.chain(), end).gap;

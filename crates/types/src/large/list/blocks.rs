@@ -42,7 +42,9 @@ impl Blocks {
     /// Offers the block at `index` to a compaction, and returns the next index.
     pub(crate) fn relocate(&mut self, index: usize, moves: &mut Moves) -> Option<usize> {
         self.ring.relocate(moves);
-        self.ring.get(index)?;
+        if index >= self.ring.len() {
+            return None;
+        }
         self.ring[index].relocate(moves);
         Some(index + 1)
     }
@@ -97,7 +99,9 @@ impl Blocks {
                 let place = self.outer(end);
                 let block = &mut self.ring[place];
                 if block.try_push(end, element, weight) {
-                    block.first -= isize::from(end == End::Left);
+                    if end == End::Left {
+                        block.first -= 1;
+                    }
                     break;
                 }
             }
@@ -174,7 +178,9 @@ impl Blocks {
         if added != 0 {
             let blocks = self.ring.len();
             let (moved, by) = if place < blocks / 2 { (0..place + 1, -added) } else { (place + 1..blocks, added) };
-            moved.for_each(|place| self.ring[place].first += by);
+            for place in moved {
+                self.ring[place].first += by;
+            }
         }
     }
 

@@ -5,8 +5,8 @@
 //! link:  | below 128: u8 |   or   | 128 | 6 bytes, LE | 128 |
 //! ```
 //!
-//! A link is the XOR of the lengths of the elements on its two sides, where a missing one counts as 0. Whoever comes
-//! from one side knows that length, and so learns the other. A chain without elements is a single link.
+//! A link is the XOR of the lengths of the elements on its two sides, where a missing one counts as 0. A walk knows
+//! the length on the side that it comes from, and so gets the other. A chain without elements is a single link.
 
 use std::ops::{Deref, Range};
 
@@ -97,8 +97,16 @@ impl<'a> Walk<'a> {
     pub fn skipping(chain: &'a [u8], count: usize, from: End, skip: usize) -> Self {
         let (nearer, steps) = if skip <= count / 2 { (from, skip) } else { (from.opposite(), count - skip) };
         let mut walk = Self::new(chain, nearer);
-        walk.by_ref().take(steps).for_each(drop);
+        walk.advance(steps);
         Self { from, ..walk }
+    }
+
+    /// Passes `count` elements.
+    #[inline]
+    pub fn advance(&mut self, count: usize) {
+        for _ in 0..count {
+            self.next();
+        }
     }
 }
 
@@ -192,11 +200,19 @@ pub(crate) fn pack<'a>(elements: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
 /// A new chain that lacks up to `limit` occurrences of `unwanted`, those nearest to `from`, and how many it lacks.
 pub(crate) fn without(chain: &[u8], unwanted: &[u8], from: End, limit: usize) -> Option<(Vec<u8>, usize)> {
     let found = Walk::new(chain, End::Left).filter(|element| *element == unwanted).count();
-    let removed = Some(found.min(limit)).filter(|&removed| removed > 0)?;
-    let doomed = if from == End::Left { 0..removed } else { found - removed..found };
-    let mut occurrences = 0..;
-    let is_doomed = |occurrence: usize| doomed.contains(&occurrence);
-    let kept = Walk::new(chain, End::Left)
-        .filter(|element| *element != unwanted || !occurrences.next().is_some_and(is_doomed));
-    Some((pack(kept), removed))
+    let removed = found.min(limit);
+    if removed == 0 {
+        return None;
+    }
+    let to_remove = if from == End::Left { 0..removed } else { found - removed..found };
+    let (mut kept, mut occurrence) = (Vec::new(), 0);
+    for element in Walk::new(chain, End::Left) {
+        if element != unwanted || !to_remove.contains(&occurrence) {
+            kept.push(element);
+        }
+        if element == unwanted {
+            occurrence += 1;
+        }
+    }
+    Some((pack(kept.into_iter()), removed))
 }

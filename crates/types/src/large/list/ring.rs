@@ -47,9 +47,13 @@ impl<T> Ring<T> {
         }
         if index < self.len - index {
             self.head = self.slot(usize::MAX);
-            (0..index).for_each(|at| self.swap_with_next(at));
+            for at in 0..index {
+                self.swap_with_next(at);
+            }
         } else {
-            (index..self.len).rev().for_each(|at| self.swap_with_next(at));
+            for at in (index..self.len).rev() {
+                self.swap_with_next(at);
+            }
         }
         self.len += 1;
         let slot = self.slot(index);
@@ -62,10 +66,14 @@ impl<T> Ring<T> {
         let item = self.slots[slot].take().expect("the index is in the ring");
         self.len -= 1;
         if index < self.len - index {
-            (0..index).rev().for_each(|at| self.swap_with_next(at));
+            for at in (0..index).rev() {
+                self.swap_with_next(at);
+            }
             self.head = self.slot(1);
         } else {
-            (index..self.len).for_each(|at| self.swap_with_next(at));
+            for at in index..self.len {
+                self.swap_with_next(at);
+            }
         }
         if self.len < self.slots.len() / 4 {
             self.resize(self.slots.len() / 2);

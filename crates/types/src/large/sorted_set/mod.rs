@@ -25,8 +25,12 @@ impl LargeSortedSet {
     pub(crate) fn from_sorted<'a>(members: impl Iterator<Item = (&'a [u8], f64)>) -> Option<Self> {
         let members: Vec<Scored> = members.map(|(member, score)| Scored::new(member, score)).collect();
         let mut table = Table::new();
-        let distinct = members.iter().all(|member| table.insert(member.clone()).is_none());
-        distinct.then(|| Self { table, tree: Tree::from_sorted(members) })
+        for member in &members {
+            if table.insert(member.clone()).is_some() {
+                return None;
+            }
+        }
+        Some(Self { table, tree: Tree::from_sorted(members) })
     }
 
     /// Builds the set anew, since clones share each member too.

@@ -104,7 +104,9 @@ pub(crate) struct Branch {
 impl Branch {
     pub fn of(children: impl IntoIterator<Item = Node>) -> Self {
         let mut branch = Self { keys: Keys::new(), sizes: [0; ROWS], children: [const { None }; ROWS] };
-        children.into_iter().for_each(|child| branch.insert(branch.keys.len, child));
+        for child in children {
+            branch.insert(branch.keys.len, child);
+        }
         branch
     }
 

@@ -43,7 +43,9 @@ impl Tree {
     pub fn from_sorted(members: Vec<Scored>) -> Self {
         let mut level = group(members, |members| {
             let mut leaf = Keys::new();
-            members.for_each(|member| leaf.insert(leaf.len(), member));
+            for member in members {
+                leaf.insert(leaf.len(), member);
+            }
             Node::Leaf(Shared::new(leaf))
         });
         while level.len() > 1 {

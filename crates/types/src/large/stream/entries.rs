@@ -1,4 +1,4 @@
-//! The entries of a stream, and the counts from which a group's lag is told.
+//! The entries of a stream, and the counts from which a group's lag is computed.
 
 use std::ops::{Bound, RangeInclusive};
 
@@ -57,7 +57,9 @@ impl Entries {
     pub(crate) fn relocate(&mut self, part: usize, moves: &mut Moves) -> Option<usize> {
         self.blocks.relocate(part, moves, |block, moves| {
             block.relocate(moves);
-            block.get_mut().into_iter().for_each(|block| block.relocate(moves));
+            if let Some(block) = block.get_mut() {
+                block.relocate(moves);
+            }
         })
     }
 
@@ -195,9 +197,9 @@ impl Entries {
         }
     }
 
-    pub(crate) fn sweep(&mut self, base: StreamId, judge: impl FnMut(StreamId) -> Verdict) -> usize {
+    pub(crate) fn sweep(&mut self, base: StreamId, decide: impl FnMut(StreamId) -> Verdict) -> usize {
         let block = self.blocks.get_mut(&base).expect("the caller found the block").make_mut();
-        let removed = block.sweep(judge);
+        let removed = block.sweep(decide);
         if block.is_empty() {
             self.blocks.remove(&base);
         }
@@ -217,7 +219,7 @@ impl Entries {
         count
     }
 
-    /// Whether an entry at or after `id` may have been deleted by name, which spoils counting from there.
+    /// Whether an entry at or after `id` may have been deleted by name, so that entries cannot be counted from there.
     pub(crate) fn has_gaps_from(&self, id: StreamId) -> bool {
         !self.is_empty() && self.history.max_deleted_id != StreamId::MIN && id <= self.history.max_deleted_id
     }

@@ -6,7 +6,7 @@ use super::tree::Tree;
 use super::{Entries, Name, StreamId, estimate};
 use crate::UnixMs;
 
-/// Redis replies with a count of deliveries as a signed number, and marks a hopeless entry by the largest.
+/// Redis replies with a count of deliveries as a signed number, and gives the largest to an entry that `XNACK` marks as fatal.
 pub const MOST_DELIVERIES: u64 = i64::MAX as u64;
 
 #[derive(Clone)]
@@ -19,7 +19,7 @@ pub struct Group {
     /// The pending entries in the order in which `XREADGROUP CLAIM` takes them.
     by_age: Tree<Age, StreamId>,
     released: usize,
-    turns: u64,
+    next_sequence: u64,
 }
 
 /// The time of delivery, with released entries before all others, and then the order of events.
@@ -41,7 +41,7 @@ pub struct Pending {
     owner: Option<Name>,
     pub delivered: UnixMs,
     pub deliveries: u64,
-    turn: u64,
+    sequence: u64,
 }
 
 impl Pending {
@@ -65,7 +65,7 @@ impl Pending {
     }
 
     fn age(&self) -> Age {
-        (if self.owner.is_some() { self.delivered } else { UnixMs(i64::MIN) }, self.turn)
+        (if self.owner.is_some() { self.delivered } else { UnixMs(i64::MIN) }, self.sequence)
     }
 }
 
@@ -105,7 +105,7 @@ impl Group {
             pending: Tree::default(),
             by_age: Tree::default(),
             released: 0,
-            turns: 0,
+            next_sequence: 0,
         }
     }
 
@@ -160,7 +160,13 @@ impl Group {
     /// Removes a consumer with its pending entries, and returns their number.
     pub fn remove_consumer(&mut self, name: &[u8]) -> Option<usize> {
         let consumer = self.consumers.remove(name)?;
-        Some(consumer.pending_from(StreamId::MIN).filter(|&id| self.acknowledge(id)).count())
+        let mut removed = 0;
+        for id in consumer.pending_from(StreamId::MIN) {
+            if self.acknowledge(id) {
+                removed += 1;
+            }
+        }
+        Some(removed)
     }
 
     pub fn pending_count(&self) -> usize {
@@ -191,20 +197,22 @@ impl Group {
 
     /// Makes the entry pending for a consumer, who must exist, whoever had it before.
     pub fn assign(&mut self, id: StreamId, consumer: &[u8], delivered: UnixMs, deliveries: u64) {
-        let consumer = self.consumers.get_mut(consumer).expect("the caller saw to the consumer");
+        let consumer = self.consumers.get_mut(consumer).expect("the caller created the consumer");
         let had_it = consumer.pending.insert(id, ()).is_some();
         let owner = Some(consumer.name.clone());
-        let old = self.put(id, Pending { owner, delivered, deliveries, turn: self.turns });
+        let old = self.put(id, Pending { owner, delivered, deliveries, sequence: self.next_sequence });
         if let Some(old) = old.filter(|_| !had_it) {
-            self.disown(id, &old);
+            self.remove_from_owner(id, &old);
         }
     }
 
     /// Makes the entry pending for nobody, and so claimable at once.
     pub fn release(&mut self, id: StreamId, deliveries: u64) {
         self.released += 1;
-        if let Some(old) = self.put(id, Pending { owner: None, delivered: UnixMs(0), deliveries, turn: self.turns }) {
-            self.disown(id, &old);
+        if let Some(old) =
+            self.put(id, Pending { owner: None, delivered: UnixMs(0), deliveries, sequence: self.next_sequence })
+        {
+            self.remove_from_owner(id, &old);
         }
     }
 
@@ -212,23 +220,25 @@ impl Group {
     pub fn acknowledge(&mut self, id: StreamId) -> bool {
         let Some(old) = self.pending.remove(&id) else { return false };
         self.by_age.remove(&old.age());
-        self.disown(id, &old);
+        self.remove_from_owner(id, &old);
         true
     }
 
     fn put(&mut self, id: StreamId, pending: Pending) -> Option<Pending> {
-        self.turns += 1;
+        self.next_sequence += 1;
         self.by_age.insert(pending.age(), id);
-        self.pending.insert(id, pending).inspect(|old| {
-            self.by_age.remove(&old.age());
-        })
+        let old = self.pending.insert(id, pending)?;
+        self.by_age.remove(&old.age());
+        Some(old)
     }
 
-    fn disown(&mut self, id: StreamId, old: &Pending) {
+    fn remove_from_owner(&mut self, id: StreamId, old: &Pending) {
         match old.owner() {
             None => self.released -= 1,
             Some(owner) => {
-                self.consumers.get_mut(owner).and_then(|consumer| consumer.pending.remove(&id));
+                if let Some(consumer) = self.consumers.get_mut(owner) {
+                    consumer.pending.remove(&id);
+                }
             }
         }
     }

@@ -112,7 +112,9 @@ impl<K: Ord + Clone, V: Clone> Tree<K, V> {
             children.extend([(root.first_key().clone(), root.clone()), sibling]);
             *root = Shared::new(Node::Branch(children));
         }
-        self.len += usize::from(old.is_none());
+        if old.is_none() {
+            self.len += 1;
+        }
         old
     }
 
@@ -275,7 +277,9 @@ fn relocate_leaf<K, V>(
     match node.get_mut()? {
         Node::Leaf(items) => {
             items.relocate(moves);
-            items.iter_mut().for_each(|(_, value)| relocate_value(value, moves));
+            for (_, value) in items.iter_mut() {
+                relocate_value(value, moves);
+            }
             None
         }
         Node::Branch(children) => {
