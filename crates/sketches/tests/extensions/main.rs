@@ -58,7 +58,7 @@ fn the_keyspace_tells_two_extension_types_apart() {
     let kinds = [&b"filter"[..], b"tally"].map(|key| txn.inspect(key).unwrap().kind());
     assert_eq!(kinds, [Bloom::KIND, Tally::KIND]);
     assert_eq!(kinds.map(|kind| kind.name()), ["MBbloom--", "tally"]);
-    txn.commit();
+    drop(txn);
     let census = keyspace.census(DbIndex(0));
     assert_eq!((census.of_own_type, census.of_redis_8_type), (1, 1));
     assert_eq!([LoadedBy::RuddleOnly, LoadedBy::Redis8].map(|by| BOTH.describe(by)), ["Bloom filters", "tallies"]);
