@@ -15,7 +15,7 @@ CORPUS = Path.cwd()
 
 # The short strings in these files of `crates` make a target's dictionary.
 SOURCES = {
-    "acl_rules": "commands/src/acl/rules/*.rs",
+    "acl_rules": "engine/src/acl/rules/*.rs",
     "aof": "persist/src/aof/*.rs",
     "cluster_nodes_reply": "tools/src/cluster/nodes.rs",
     "commands": "commands/src/**/*.rs",

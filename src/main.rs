@@ -8,8 +8,9 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use ruddle_commands::REDIS_VERSION;
-use ruddle_commands::engine::Stop;
+use ruddle_engine::REDIS_VERSION;
+use ruddle_engine::Stop;
+use ruddle_server::node;
 
 const USAGE: &str = "\
 Usage: ruddle [redis.conf] [--directive value ...] [-]
@@ -43,10 +44,10 @@ fn main() -> ExitCode {
     let is_client = matches!(words[..], ["cli" | "benchmark", ..]);
     secrets::hide(&given, if is_client { secrets::of_tool } else { secrets::of_server });
     match words[..] {
-        ["cli", ..] => ruddle_tools::cli(rest, ruddle_commands::encoded_docs),
+        ["cli", ..] => ruddle_tools::cli(rest, || ruddle_admin::encoded_docs(&node::COMMANDS.table)),
         ["benchmark", ..] => ruddle_tools::benchmark(rest),
-        ["check-aof", ..] => ruddle_tools::check_aof(rest, ruddle_server::EXTENSIONS),
-        ["check-rdb", ..] => ruddle_tools::check_rdb(rest, ruddle_server::EXTENSIONS),
+        ["check-aof", ..] => ruddle_tools::check_aof(rest, node::extensions()),
+        ["check-rdb", ..] => ruddle_tools::check_rdb(rest, node::extensions()),
         ["completions", ..] => ruddle_tools::completions(rest),
         ["--help" | "-h", ..] | ["sentinel", "--help" | "-h", ..] => print(USAGE),
         // Launchers of test servers look for `v=` and choose their features by it.

@@ -25,8 +25,11 @@ impl Replay for Count {
 }
 
 fuzz_target!(|bytes: &[u8]| {
-    let options =
-        ReadOptions { limits: Limits::default(), extensions: ruddle_server::EXTENSIONS, verify_checksum: false };
+    let options = ReadOptions {
+        limits: Limits::default(),
+        extensions: ruddle_server::node::extensions(),
+        verify_checksum: false,
+    };
     let (mut whole, mut cut) = (Count::default(), Count::default());
     if let Ok(Some((good_len, _))) = aof::replay_part(&mut Input::from_stream(&mut &bytes[..]), &options, &mut whole) {
         let rest = &bytes[..good_len as usize];

@@ -6,10 +6,9 @@ mod engine;
 use std::sync::Arc;
 
 use libfuzzer_sys::fuzz_target;
-use ruddle_commands::engine::Session;
 use ruddle_persist::rdb::{self, Dialect, Limits, Payload, WriteOptions};
 use ruddle_resp::Reply;
-use ruddle_server::EXTENSIONS;
+use ruddle_server::node::extensions;
 
 fn commands(kind: &str) -> &'static str {
     match kind {
@@ -43,17 +42,18 @@ fuzz_target!(|input: &[u8]| {
     let bytes = [body, &[version], &[0; 9]].concat();
     let payload = Payload::without_checksum(&bytes).unwrap();
     _ = payload.libraries();
-    let Ok(entry) = payload.entry(b"k", &Limits::default(), EXTENSIONS) else { return };
+    let Ok(entry) = payload.entry(b"k", &Limits::default(), extensions()) else { return };
     let dumped = rdb::dump(&entry, WriteOptions { dialect, compress: true, ..WriteOptions::default() });
     assert_eq!(
-        Payload::verify(&dumped).unwrap().entry(b"k", &Limits::default(), EXTENSIONS).unwrap().kind(),
+        Payload::verify(&dumped).unwrap().entry(b"k", &Limits::default(), extensions()).unwrap().kind(),
         entry.kind()
     );
 
-    let engine = engine::start(engine::settings(choices & 2 == 2), Arc::default());
+    let node = engine::start(engine::settings(choices & 2 == 2), Arc::default());
+    let engine = Arc::clone(&node.engine);
     let checked = &bytes[..bytes.len() - 8];
     let sealed = [checked, &crc_fast::checksum(crc_fast::CrcAlgorithm::Crc64Redis, checked).to_le_bytes()].concat();
-    let (mut session, mut reply) = (Session::internal(), Reply::default());
+    let (mut session, mut reply) = (engine.internal_session(), Reply::default());
     engine::run(&engine, &mut session, &[&b"RESTORE"[..], b"k", b"0", &sealed], &mut reply);
     let commands: Vec<_> = commands(entry.kind().name()).split(", ").collect();
     let commands = commands.iter().cycle().skip(usize::from(choices >> 3)).take(commands.len());
@@ -64,6 +64,6 @@ fuzz_target!(|input: &[u8]| {
         engine::relocate(&engine);
     }
     if let Some(dumped) = engine::ask(&engine, &["DUMP", "k"]).as_bytes() {
-        Payload::verify(dumped).unwrap().entry(b"k", &Limits::default(), EXTENSIONS).unwrap();
+        Payload::verify(dumped).unwrap().entry(b"k", &Limits::default(), extensions()).unwrap();
     }
 });

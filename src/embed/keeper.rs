@@ -10,8 +10,8 @@ use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use ruddle_commands::engine::{Condition, Engine, Stop};
 use ruddle_config::{Settings, ShutdownFlags};
+use ruddle_engine::{Condition, Engine, Stop};
 use ruddle_server::{Options, Server, StartError};
 use ruddle_text::UserDataSwitch;
 
@@ -100,7 +100,7 @@ fn open(wanted: &Settings) -> Result<(Server, SocketAddr), Error> {
 fn shut_down(engine: &Arc<Engine>) -> Result<(), Error> {
     let (report, done) = mpsc::channel();
     let saving = Arc::clone(engine);
-    let save = move || report.send(saving.shut_down(ShutdownFlags::default()));
+    let save = move || report.send(ruddle_admin::shut_down(&saving, ShutdownFlags::default()));
     let saver = thread::Builder::new().name("ruddle-shutdown".into()).spawn(save);
     let settings = engine.settings.load();
     let has_files = settings.appendonly || !settings.save.is_empty();

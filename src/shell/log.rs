@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use ruddle_commands::engine::Engine;
 use ruddle_config::{LogLevel, Settings};
+use ruddle_engine::Engine;
 use tracing::field::Field;
 use tracing::subscriber::Interest;
 use tracing::{Event, Level, Metadata, Subscriber, span};
@@ -64,7 +64,7 @@ impl Log {
     /// Takes no lock, since lines are logged under most of them.
     fn role(&self) -> Role {
         match self.engine.get().filter(|_| self.first_role != Role::Sentinel) {
-            Some(engine) if engine.is_replica() => Role::Replica,
+            Some(engine) if engine.keyspace.is_replica() => Role::Replica,
             Some(_) => Role::Primary,
             None => self.first_role,
         }

@@ -15,8 +15,8 @@ use std::mem::ManuallyDrop;
 use std::panic::PanicHookInfo;
 use std::sync::Arc;
 
-use ruddle_commands::engine::Stop;
 use ruddle_config::{ConfigFile, Loaded, SetError, Settings};
+use ruddle_engine::Stop;
 use ruddle_server::{Options, Server};
 use ruddle_text::{REDACTED, UserDataSwitch, is_user_data_hidden};
 
@@ -31,7 +31,6 @@ type Outcome = Result<Stop, Box<dyn Error>>;
 pub fn serve(arguments: &[OsString]) -> Outcome {
     let Loaded { settings, file, notices } = ruddle_config::load(arguments, io::stdin())?;
     let role = if file.as_ref().is_some_and(ConfigFile::is_sentinel) {
-        ruddle_commands::sentinel::offer_only_its_commands();
         Role::Sentinel
     } else if settings.replicaof.is_some() {
         Role::Replica
@@ -84,7 +83,8 @@ fn run(
         let log = Arc::clone(&log);
         move |old: &Settings, new: &Settings| reconfigure(&log, &user_data, old, new)
     });
-    let mut server = Server::open(settings, Options { config_file, on_change, ..Options::default() })?;
+    let is_sentinel = config_file.as_ref().is_some_and(ConfigFile::is_sentinel);
+    let mut server = Server::open(settings, Options { config_file, on_change, is_sentinel, ..Options::default() })?;
     log.follow_role_of(server.engine());
     // Written only now, so that a second start, which fails to listen, leaves the first one's file alone.
     let _pidfile = pidfile.and_then(PidFile::create);

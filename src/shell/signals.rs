@@ -5,8 +5,8 @@ use std::thread::{self, JoinHandle};
 use std::{io, process};
 
 use nix::sys::signal::{SigSet, Signal};
-use ruddle_commands::engine::Engine;
 use ruddle_config::ShutdownFlags;
+use ruddle_engine::Engine;
 
 pub struct Signals(SigSet);
 
@@ -45,7 +45,7 @@ impl Signals {
 /// It may wait long for a script or the disk, and signals must be heard meanwhile.
 fn begin_shutdown(engine: Arc<Engine>, flags: ShutdownFlags) -> Option<JoinHandle<()>> {
     let started = thread::Builder::new().name("ruddle-shutdown".into()).spawn(move || {
-        if !engine.shut_down(flags) {
+        if !ruddle_admin::shut_down(&engine, flags) {
             tracing::warn!("Not shutting down, as the data could not be saved");
         }
     });

@@ -254,7 +254,7 @@ fn looking_leaves_no_trace_and_large_values_are_cut() {
     assert_eq!(site.json("/api/clients")["total"], 1);
 
     let info = &site.json("/api/overview")["info"];
-    assert_eq!([&info["keyspace_hits"], &info["total_commands_processed"]], [&json!("0"), &json!("1")]);
+    assert_eq!([&info["keyspace_hits"], &info["total_commands_processed"]], [&json!(0), &json!(1)]);
     assert_eq!(site.client.run("OBJECT FREQ rows"), frequency);
 }
 

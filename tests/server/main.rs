@@ -1,6 +1,7 @@
 //! Tests of the `ruddle` binary, through the protocol. One module per topic.
 
 mod acl;
+mod barrier;
 mod benchmark;
 mod bus;
 mod cli;
@@ -8,6 +9,7 @@ mod concurrency;
 mod hardening;
 mod hostile;
 mod http;
+mod layout;
 mod limits;
 mod linearizable;
 mod manual;

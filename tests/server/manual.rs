@@ -32,7 +32,7 @@ fn assert_current(name: &str, current: &[u8]) {
 
 #[test]
 fn the_command_reference_matches_the_table() {
-    assert_current("docs/commands.md", ruddle_commands::reference().as_bytes());
+    assert_current("docs/commands.md", ruddle_admin::reference(&ruddle_server::node::COMMANDS.table).as_bytes());
 }
 
 #[test]

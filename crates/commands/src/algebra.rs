@@ -3,10 +3,9 @@
 use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
+use ruddle_engine::prelude::*;
 use ruddle_types::set::Member;
 use ruddle_types::{Entry, Set, SortedSet, Value};
-
-use crate::prelude::*;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
@@ -62,10 +61,14 @@ pub type Members<'a> = Box<dyn Iterator<Item = (Member<'a>, f64)> + 'a>;
 
 impl<'a> Operand<'a> {
     pub fn of(entry: Option<&'a Entry>) -> Result<Self> {
-        let source = entry.map_or(Some(Source::Missing), |entry| {
-            Set::of(entry).map(Source::Set).or_else(|| SortedSet::of(entry).map(Source::SortedSet))
-        });
-        Ok(Self { source: source.ok_or(Error::WRONG_TYPE)?, weight: 1.0 })
+        let source = match entry {
+            None => Source::Missing,
+            Some(entry) => match Set::of(entry) {
+                Some(set) => Source::Set(set),
+                None => Source::SortedSet(SortedSet::of(entry).ok_or(Error::WRONG_TYPE)?),
+            },
+        };
+        Ok(Self { source, weight: 1.0 })
     }
 
     pub fn len(&self) -> usize {
@@ -122,16 +125,16 @@ fn union<'a>(operands: &[Operand<'a>], aggregate: Aggregate) -> Members<'a> {
 
 fn intersection<'a>(smallest: Operand<'a>, others: Vec<Operand<'a>>, aggregate: Aggregate) -> Members<'a> {
     Box::new(smallest.members().filter_map(move |(member, score)| {
-        let first = zero_if_nan(aggregate.weigh(score, smallest.weight));
-        let score = others.iter().try_fold(first, |so_far, other| {
-            Some(aggregate.combine(so_far, aggregate.weigh(other.score(&member)?, other.weight)))
-        })?;
+        let mut score = zero_if_nan(aggregate.weigh(score, smallest.weight));
+        for other in &others {
+            score = aggregate.combine(score, aggregate.weigh(other.score(&member)?, other.weight));
+        }
         Some((member, score))
     }))
 }
 
-/// Asking every other operand about every member takes their product in time. Where many small ones make that
-/// the slower way, their members are gathered first.
+/// Looking each member up in each other operand costs the product of their numbers. With many small operands it is
+/// quicker to gather their members into one set first.
 fn difference<'a>(first: Operand<'a>, others: Vec<Operand<'a>>) -> Members<'a> {
     let gathering = first.len() + others.iter().map(Operand::len).sum::<usize>();
     if first.len().saturating_mul(others.len()) / 2 <= gathering {

@@ -1,62 +1,67 @@
 //! HyperLogLog commands. A sketch is a string.
 
+use ruddle_engine::args::Keyword;
+use ruddle_engine::prelude::*;
 use ruddle_types::Str;
 use ruddle_types::hyperloglog::{self, Encoding, Invalid, Observation, REGISTERS, Run, Sketch, SketchBuf, Union};
 
-use crate::args::Keyword;
-use crate::prelude::*;
-
 const PFADD: Event = Event::string("pfadd");
 
-impl From<Invalid> for Error {
-    fn from(invalid: Invalid) -> Self {
-        Self::new(match invalid {
-            Invalid::NotASketch => "WRONGTYPE Key is not a valid HyperLogLog string value.",
-            Invalid::Corrupt => "INVALIDOBJ Corrupted HLL object detected",
-        })
-    }
+fn error_for(invalid: Invalid) -> Error {
+    Error::new(match invalid {
+        Invalid::NotASketch => "WRONGTYPE Key is not a valid HyperLogLog string value.",
+        Invalid::Corrupt => "INVALIDOBJ Corrupted HLL object detected",
+    })
 }
 
-pub fn commands() -> Vec<Spec> {
+fn parse(string: &Str) -> Result<Sketch<'_>> {
+    Sketch::parse(string.bytes()).map_err(error_for)
+}
+
+pub fn rows() -> Vec<Row> {
     let grow = WRITE | DENYOOM;
     vec![
-        Spec::new("pfadd", -2, grow | FAST, pfadd).peers(Peers::ALL).key(1, RW | INSERT).doc(
+        Row::new("pfadd", -2, grow | FAST, pfadd).peers(Peers::ALL).key(1, RW | INSERT).doc(
             "2.8.9",
             "key [element ...]",
             "Adds elements to a HyperLogLog.",
         ),
-        Spec::new("pfcount", -2, READONLY, pfcount).peers(Peers::ALL).keys(1, -1, 1, RW | ACCESS).doc(
+        Row::new("pfcount", -2, READONLY | SIDE_EFFECTS, pfcount).peers(Peers::ALL).keys(1, -1, 1, RW | ACCESS).doc(
             "2.8.9",
             "key ...",
             "Estimates how many distinct elements some HyperLogLogs have seen between them.",
         ),
-        Spec::new("pfmerge", -2, grow, pfmerge)
+        Row::new("pfmerge", -2, grow, pfmerge)
             .peers(Peers::ALL)
             .key(1, RW | ACCESS | INSERT)
             .keys(2, -1, 1, RO | ACCESS)
             .doc("2.8.9", "destkey [sourcekey ...]", "Adds to one HyperLogLog all that others have seen."),
-        Spec::new("pfdebug", 3, grow | ADMIN, pfdebug).peers(Peers::ALL).key(2, RW | ACCESS).doc(
+        Row::new("pfdebug", 3, grow | ADMIN, pfdebug).peers(Peers::ALL).key(2, RW | ACCESS).doc(
             "2.8.9",
             "subcommand key",
             "Shows the inside of a HyperLogLog: ENCODING, DECODE, GETREG or TODENSE.",
         ),
-        Spec::new("pfselftest", 1, ADMIN, pfselftest).doc("2.8.9", "", "Tests the HyperLogLog code on this CPU."),
+        Row::new("pfselftest", 1, ADMIN, pfselftest).doc("2.8.9", "", "Tests the HyperLogLog code on this CPU."),
     ]
 }
 
 fn pfadd(cx: &mut Context, args: Args) -> Result {
     let mut string = cx.db.edit_or_create::<Str>(args[1])?;
-    let sketch = if string.is_new() { Sketch::EMPTY } else { Sketch::parse(string.bytes())? };
+    let sketch = if string.is_new() { Sketch::EMPTY } else { parse(&string)? };
     let observations = args[2..].iter().map(|element| Observation::of(element));
     let mut changes = usize::from(string.is_new());
     match sketch.encoding() {
         Encoding::Dense => {
             let bytes = string.bytes_mut(0);
-            changes += observations.filter(|&observation| hyperloglog::add_to_dense(bytes, observation)).count();
+            for observation in observations {
+                changes += usize::from(hyperloglog::add_to_dense(bytes, observation));
+            }
         }
         Encoding::Sparse => {
             let mut sketch = SketchBuf::new(sketch, cx.settings.hll_sparse_max_bytes);
-            changes += observations.filter(|&observation| sketch.add(observation)).count();
+            for observation in observations {
+                changes += usize::from(sketch.add(observation));
+            }
             if changes > 0 {
                 string.set_raw(&sketch.into_bytes());
             }
@@ -83,12 +88,12 @@ fn pfcount(cx: &mut Context, args: Args) -> Result {
 /// Clients can read the cached count with GET, so storing it is a change like any other, and is logged.
 fn count_one(cx: &mut Context, key: &[u8]) -> Result<u64> {
     let Some(string) = cx.db.read::<Str>(key)? else { return Ok(0) };
-    if let Some(count) = hyperloglog::cached_count(string.bytes())? {
+    if let Some(count) = hyperloglog::cached_count(string.bytes()).map_err(error_for)? {
         return Ok(count);
     }
-    let count = Sketch::parse(string.bytes())?.count();
+    let count = parse(string)?.count();
     // A replica stores it when its primary does.
-    if cx.engine.is_replica() && cx.caller != crate::engine::Caller::Replay {
+    if cx.db.keyspace().is_replica() && !cx.origin.is_replay() {
         return Ok(count);
     }
     if let Some(mut string) = cx.db.edit::<Str>(key)? {
@@ -101,7 +106,7 @@ fn count_one(cx: &mut Context, key: &[u8]) -> Result<u64> {
 fn include_all(cx: &mut Context, keys: Args, union: &mut Union) -> Result {
     for key in keys {
         if let Some(string) = cx.db.read::<Str>(key)? {
-            union.include(Sketch::parse(string.bytes())?);
+            union.include(parse(string)?);
         }
     }
     Ok(())
@@ -111,7 +116,7 @@ fn pfmerge(cx: &mut Context, args: Args) -> Result {
     let mut union = Union::default();
     include_all(cx, &args[1..], &mut union)?;
     let mut string = cx.db.edit_or_create::<Str>(args[1])?;
-    let sketch = if string.is_new() { Sketch::EMPTY } else { Sketch::parse(string.bytes())? };
+    let sketch = if string.is_new() { Sketch::EMPTY } else { parse(&string)? };
     let mut sketch = SketchBuf::new(sketch, cx.settings.hll_sparse_max_bytes);
     sketch.raise_to(&union);
     string.set_raw(&sketch.into_bytes());
@@ -122,10 +127,10 @@ fn pfmerge(cx: &mut Context, args: Args) -> Result {
 
 fn pfdebug(cx: &mut Context, args: Args) -> Result {
     let mut string = cx.db.edit::<Str>(args[2])?.ok_or(Error::new("ERR The specified key does not exist"))?;
-    let is_sparse = hyperloglog::encoding(string.bytes())? == Encoding::Sparse;
+    let is_sparse = hyperloglog::encoding(string.bytes()).map_err(error_for)? == Encoding::Sparse;
     let subcommand = Keyword::new(args[1]);
     if is_sparse && matches!(&*subcommand, b"TODENSE" | b"GETREG") {
-        let mut sketch = SketchBuf::new(Sketch::parse(string.bytes())?, 0);
+        let mut sketch = SketchBuf::new(parse(&string)?, 0);
         sketch.make_dense();
         string.set_raw(&sketch.into_bytes());
         string.record(Event::UNNAMED, 1);
@@ -135,10 +140,12 @@ fn pfdebug(cx: &mut Context, args: Args) -> Result {
         b"TODENSE" => cx.reply.flag(is_sparse),
         b"GETREG" => {
             cx.reply.array(REGISTERS);
-            Union::of(Sketch::parse(string.bytes())?).ranks().for_each(|rank| cx.reply.integer(rank.into()));
+            for rank in Union::of(parse(&string)?).ranks() {
+                cx.reply.integer(rank.into());
+            }
         }
         b"DECODE" => {
-            let runs = Sketch::parse(string.bytes())?.runs().ok_or(Error::new("ERR HLL encoding is not sparse"))?;
+            let runs = parse(&string)?.runs().ok_or(Error::new("ERR HLL encoding is not sparse"))?;
             cx.reply.bulk(runs.map(describe).collect::<Vec<_>>().join(" "));
         }
         _ => return Err(Error::quoting("ERR Unknown PFDEBUG subcommand '", args[1], "'")),

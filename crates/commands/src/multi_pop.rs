@@ -1,6 +1,6 @@
 //! The arguments that `LMPOP`, `ZMPOP` and their blocking forms share: `numkeys key ... end [COUNT count]`.
 
-use crate::prelude::*;
+use ruddle_engine::prelude::*;
 
 pub struct MultiPop<'a, End> {
     pub keys: Args<'a>,

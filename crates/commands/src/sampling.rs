@@ -2,12 +2,11 @@
 
 use foldhash::HashSet;
 use ruddle_config::Settings;
+use ruddle_engine::prelude::*;
 use ruddle_resp::Reply;
 use ruddle_types::hash::Field;
 use ruddle_types::set::Member;
 use ruddle_types::{Hash, Set, SortedSet};
-
-use crate::prelude::*;
 
 const OUT_OF_RANGE: Error = Error::new("ERR value is out of range");
 
@@ -24,24 +23,33 @@ pub trait Population<'a>: Copy {
     fn name(element: Self::Element) -> Member<'a>;
 
     /// Whether one pass over all elements beats `count` draws, each of which walks through a packed collection.
-    fn is_small_beside(self, count: usize) -> bool {
-        self.size() / 3 <= count || count > 1 && self.size() <= 512
+    fn prefers_full_pass(self, count: usize) -> bool {
+        self.size() / 3 <= count || (count > 1 && self.size() <= 512)
     }
 
     /// `count` different elements, or all in their order if there are no more than that.
     fn distinct(self, count: usize) -> Vec<Self::Element> {
-        if !self.is_small_beside(count) {
+        if !self.prefers_full_pass(count) {
             let mut seen = HashSet::default();
-            return std::iter::from_fn(|| self.draw())
-                .filter(|&drawn| seen.insert(Self::name(drawn)))
-                .take(count)
-                .collect();
+            let mut chosen = Vec::with_capacity(count);
+            while chosen.len() < count
+                && let Some(drawn) = self.draw()
+            {
+                if seen.insert(Self::name(drawn)) {
+                    chosen.push(drawn);
+                }
+            }
+            return chosen;
         }
         let mut all: Vec<_> = self.elements().collect();
         if count >= all.len() {
             return all;
         }
-        (0..count).map(|_| all.swap_remove(fastrand::usize(..all.len()))).collect()
+        let mut chosen = Vec::with_capacity(count);
+        for _ in 0..count {
+            chosen.push(all.swap_remove(fastrand::usize(..all.len())));
+        }
+        chosen
     }
 }
 
@@ -148,18 +156,21 @@ impl Sample {
         if self.count >= 0 {
             let elements = population.distinct(count);
             header(reply, elements.len());
-            elements.into_iter().for_each(|element| write(reply, element));
+            for element in elements {
+                write(reply, element);
+            }
             return Ok(());
         }
         if count > settings.proto_max_bulk_len / SHORTEST_ELEMENT {
             return Err(OUT_OF_RANGE);
         }
         let end = reply.len().saturating_add(settings.proto_max_bulk_len);
-        let all: Vec<_> = if population.is_small_beside(count) { population.elements().collect() } else { Vec::new() };
+        let all: Vec<_> =
+            if population.prefers_full_pass(count) { population.elements().collect() } else { Vec::new() };
         header(reply, count);
-        for element in std::iter::from_fn(|| fastrand::choice(&all).copied().or_else(|| population.draw())).take(count)
-        {
-            write(reply, element);
+        for _ in 0..count {
+            let element = if all.is_empty() { population.draw() } else { fastrand::choice(&all).copied() };
+            write(reply, element.expect("a collection is not empty"));
             if reply.is_cut() {
                 break;
             }

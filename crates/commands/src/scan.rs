@@ -1,10 +1,9 @@
 //! What `SCAN`, `HSCAN`, `SSCAN` and `ZSCAN` share: their options and the shape of their reply.
 
+use ruddle_engine::prelude::*;
 use ruddle_resp::{Deferred, Reply};
 use ruddle_text::Glob;
 use ruddle_types::{Kind, Value};
-
-use crate::prelude::*;
 
 pub fn parse_cursor(cursor: &[u8]) -> Result<u64> {
     let number = str::from_utf8(cursor).ok().and_then(|text| text.parse().ok());
@@ -94,11 +93,16 @@ impl Page<'_> {
     /// Adds an element, and its value if it has one, as far as the options want them.
     pub fn offer(&mut self, name: &[u8], value: Option<&[u8]>) {
         self.seen += 1;
-        if self.options.matches(name) {
-            for part in [Some(name), value.filter(|_| !self.options.no_values)].into_iter().flatten() {
-                self.reply.bulk(part);
-                self.written += 1;
-            }
+        if !self.options.matches(name) {
+            return;
+        }
+        self.reply.bulk(name);
+        self.written += 1;
+        if let Some(value) = value
+            && !self.options.no_values
+        {
+            self.reply.bulk(value);
+            self.written += 1;
         }
     }
 }

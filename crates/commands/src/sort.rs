@@ -3,31 +3,31 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use ruddle_engine::prelude::*;
+use ruddle_engine::table::keys::{Begin, Find};
 use ruddle_keyspace::Txn;
+use ruddle_resp::Slot;
 use ruddle_text::parse_f64;
 use ruddle_types::list::End;
 use ruddle_types::set::Member;
 use ruddle_types::{Collection, Entry, Hash, List, Set, SortedSet, Str, Value};
 
-use crate::engine::Caller;
-use crate::prelude::*;
 use crate::sorted_set::Order;
-use crate::table::keys::{Begin, Find};
 
 /// The most elements in one logged `RPUSH`.
 const LOGGED_BATCH: usize = 512;
 
-pub fn commands() -> Vec<Spec> {
+pub fn rows() -> Vec<Row> {
     let one = Find::Range { last: 0, step: 1, limit: 0 };
     let row = |name, flags, handler| {
-        Spec::new(name, -2, flags, handler)
+        Row::new(name, -2, flags, handler)
             .key(1, RO | ACCESS)
             .key_spec(Begin::Unknown, one, RO | ACCESS)
-            .wide_if(|args| args[2..].iter().any(|word| word.contains(&b'*')))
+            .global_lock_if(|args| args[2..].iter().any(|word| word.contains(&b'*')))
             .acl(Acl::SET | Acl::SORTEDSET | Acl::LIST | Acl::DANGEROUS)
     };
     vec![
-        row("sort", WRITE | DENYOOM, |cx, args| sort(cx, args[1], &Request::permitted(cx, args, WRITE)?))
+        row("sort", WRITE | DENYOOM, |cx, args| sort(cx, args[1], &Request::parse_and_check(cx, args, WRITE)?))
             .key_spec(Begin::Unknown, one, OW | UPDATE)
             .peers(Peers::redis(8, 8))
             .find_keys(source_and_destination)
@@ -36,7 +36,7 @@ pub fn commands() -> Vec<Spec> {
                 "key [BY pattern] [LIMIT offset count] [GET pattern ...] [<ASC|DESC>] [ALPHA] [STORE destination]",
                 "Sorts a list, set or sorted set, and returns or stores the result.",
             ),
-        row("sort_ro", READONLY, |cx, args| sort(cx, args[1], &Request::permitted(cx, args, READONLY)?)).doc(
+        row("sort_ro", READONLY, |cx, args| sort(cx, args[1], &Request::parse_and_check(cx, args, READONLY)?)).doc(
             "7.0.0",
             "key [BY pattern] [LIMIT offset count] [GET pattern ...] [<ASC|DESC>] [ALPHA]",
             "Returns the elements of a list, set or sorted set in order.",
@@ -105,17 +105,22 @@ struct Request<'a> {
     most: usize,
     /// The destination, and its index among the arguments.
     store: Option<(usize, &'a [u8])>,
-    /// The first option that takes the right to read all keys.
-    indirect: Option<&'static str>,
+    /// The first option for which the user needs the right to read all keys.
+    reads_any_key: Option<&'static str>,
     /// Each pattern that names keys, with its option.
     patterns: Vec<(&'static str, &'a [u8])>,
 }
 
 impl<'a> Request<'a> {
-    fn permitted(cx: &Context, args: Args<'a>, access: Flags) -> Result<Self> {
+    fn parse_and_check(cx: &Context, args: Args<'a>, access: Flags) -> Result<Self> {
         let request = Self::parse(args, access)?;
-        request.patterns.iter().try_for_each(|(option, pattern)| cx.require_local_pattern(option, pattern, args[1]))?;
-        match request.indirect.filter(|_| !cx.may_read_any_key(args)) {
+        // In a cluster, the keys that a pattern names must lie with the one that is sorted.
+        let is_foreign = |pattern| cx.settings.cluster_enabled && Slot::of_pattern(pattern) != Some(Slot::of(args[1]));
+        if let Some((option, _)) = request.patterns.iter().find(|(_, pattern)| is_foreign(pattern)) {
+            let reason = "when keys formed by the pattern may be in different slots.";
+            return Err(Error::text(format!("ERR {option} option of SORT denied in Cluster mode {reason}")));
+        }
+        match request.reads_any_key.filter(|_| !cx.may_read_any_key(args)) {
             Some(option) => {
                 Err(Error::text(format!("ERR {option} option of SORT denied due to insufficient ACL permissions.")))
             }
@@ -132,7 +137,7 @@ impl<'a> Request<'a> {
             skip: 0,
             most: usize::MAX,
             store: None,
-            indirect: None,
+            reads_any_key: None,
             patterns: Vec::new(),
         };
         let mut options = Options(&args[2..]);
@@ -149,7 +154,7 @@ impl<'a> Request<'a> {
                     let text = options.value()?;
                     let pattern = Pattern::parse(text);
                     if matches!(pattern, Pattern::Key { .. }) {
-                        request.indirect.get_or_insert("BY");
+                        request.reads_any_key.get_or_insert("BY");
                         request.patterns.push(("BY", text));
                     }
                     request.by = match (request.by, pattern) {
@@ -160,8 +165,10 @@ impl<'a> Request<'a> {
                 b"GET" => {
                     let text = options.value()?;
                     request.gets.push(Pattern::parse(text));
-                    request.patterns.extend((text != b"#").then_some(("GET", text)));
-                    request.indirect.get_or_insert("GET");
+                    if text != b"#" {
+                        request.patterns.push(("GET", text));
+                    }
+                    request.reads_any_key.get_or_insert("GET");
                 }
                 b"STORE" if access == WRITE => request.store = Some((args.len() - options.0.len(), options.value()?)),
                 _ => return Err(Error::SYNTAX),
@@ -222,12 +229,12 @@ impl<'a> Request<'a> {
         } else {
             let members = Set::of(source).ok_or(Error::WRONG_TYPE)?.iter();
             // A set has no order of its own, and Redis sorts one that is stored or scripted.
-            if unsorted && (self.store.is_some() || cx.caller == Caller::Script) {
+            if unsorted && (self.store.is_some() || cx.origin == Origin::Script) {
                 return Ok(self.arrange(members.map(|member| ((), member)).collect()));
             }
             members.skip(skip).take(most).collect()
         };
-        if unsorted { Ok(elements) } else { self.sorted(&mut cx.db, elements) }
+        if unsorted { Ok(elements) } else { self.sorted(cx.db, elements) }
     }
 }
 
@@ -238,12 +245,14 @@ fn sort(cx: &mut Context, key: &[u8], request: &Request) -> Result {
     let outputs = elements.iter().flat_map(|element| request.gets.iter().map(move |get| (get, element)));
     let Some((_, destination)) = request.store else {
         cx.reply.array(elements.len() * request.gets.len());
-        outputs.for_each(|(get, element)| cx.reply.bulk_or_null(get.look_up(&mut cx.db, element)));
+        for (get, element) in outputs {
+            cx.reply.bulk_or_null(get.look_up(cx.db, element));
+        }
         return Ok(());
     };
-    let (mut list, limit) = (List::new(destination), crate::list::limit(&cx.settings));
+    let (mut list, limit) = (List::new(destination), cx.settings.list_limit());
     for (get, element) in outputs {
-        list.push(End::Right, [get.look_up(&mut cx.db, element).unwrap_or_default()].into_iter(), limit);
+        list.push(End::Right, [get.look_up(cx.db, element).unwrap_or_default()].into_iter(), limit);
     }
     // The destination may be the source, which is then freed by the keyspace, off this thread.
     drop(source);
@@ -251,7 +260,7 @@ fn sort(cx: &mut Context, key: &[u8], request: &Request) -> Result {
     let (logged, writes) = (cx.db.is_logging().then(|| list.clone()), cx.db.writes());
     cx.db.put(list, Event::list("sortstore"));
     if let Some(list) = logged.filter(|_| cx.db.writes() != writes) {
-        log_contents(&mut cx.db, destination, &list);
+        log_contents(cx.db, destination, &list);
     }
     Ok(())
 }

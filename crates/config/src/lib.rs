@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod encodings;
 mod events;
 mod field;
 mod line;

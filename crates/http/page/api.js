@@ -38,17 +38,6 @@ export async function ask(path, parameters) {
 /** @param {unknown} error */
 export const explain = (error) => (error instanceof Refusal ? error.message : "The server does not answer.");
 
-/** @typedef {Record<string, string | undefined>} Info */
+/** @typedef {Record<string, string | number | undefined>} Info Figures, under their names in INFO. */
 
-/**
- * The fields of INFO whose names match, under the pattern's group, with values such as `a=1,b=2` taken apart.
- * @param {Info} info
- * @param {RegExp} pattern
- * @returns {[string, Info][]}
- */
-export function group(info, pattern) {
-  return Object.entries(info).flatMap(([field, value = ""]) => {
-    const name = pattern.exec(field)?.[1];
-    return name === undefined ? [] : [[name, Object.fromEntries(value.split(",").map((part) => part.split("=")))]];
-  });
-}
+/** @typedef {Record<string, Info>} Groups The figures of each database, command or replica. */

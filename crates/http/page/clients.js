@@ -40,17 +40,17 @@ offer(
 function list({ clients }) {
   if (clients.length === 0) return empty(filter.value ? "No client matches." : "No client is connected.");
   const rows = clients.map((client) => [
-    client.id ?? "",
-    client.addr ?? "",
+    String(client.id),
+    String(client.addr),
     [client.name, client["lib-name"] && `(${client["lib-name"]})`].filter(Boolean).join(" "),
-    visible(client.user ?? ""),
-    client.db ?? "",
+    visible(String(client.user)),
+    String(client.db),
     make(
       "span",
       "",
-      ...[...(client.flags ?? "")].flatMap((flag) => (STATES[flag] ? [make("span", "badge", STATES[flag]), " "] : [])),
+      ...[...String(client.flags)].flatMap((flag) => (STATES[flag] ? [make("span", "badge", STATES[flag]), " "] : [])),
     ),
-    client.cmd === "NULL" ? "" : (client.cmd ?? "").replace("|", " ").toUpperCase(),
+    client.cmd === "NULL" ? "" : String(client.cmd).replace("|", " ").toUpperCase(),
     count(Number(client["tot-cmds"])),
     bytes(Number(client["tot-mem"])),
     span(Number(client.idle)),

@@ -1,6 +1,6 @@
 // The key browser.
 
-import { ask, explain, group } from "./api.js";
+import { ask, explain } from "./api.js";
 import { box, empty, facts, find, make, refresh, table } from "./dom.js";
 import { bytes, span, visible, whole } from "./format.js";
 
@@ -152,11 +152,11 @@ export function forgetKeys() {
   box("key").replaceChildren(empty("Choose a key to see its value."));
 }
 
-/** @param {import("./api.js").Info} info */
-export function showKeys(info) {
+/** @param {import("./api.js").Groups} databases */
+export function showKeys(databases) {
   refresh(
     box("databases"),
-    ...group(info, /^db(\d+)$/).map(([db, { keys }]) => new Option(`${whole(Number(keys))} keys`, db)),
+    ...Object.entries(databases).map(([db, { keys }]) => new Option(`${whole(Number(keys))} keys`, db)),
   );
   if (!search) startSearch();
 }

@@ -16,6 +16,9 @@ import { showReplication, showSlots } from "./topology.js";
  * @property {number} now
  * @property {string} user
  * @property {Info | null} info
+ * @property {import("./api.js").Groups} databases
+ * @property {import("./api.js").Groups} commands
+ * @property {import("./api.js").Groups} replicas
  * @property {Record<string, (number | null)[]> | null} history
  * @property {import("./overview.js").SlowCommand[] | null} slowlog
  * @property {import("./topology.js").Shard[] | null} shards
@@ -38,7 +41,7 @@ function problems({ info, shards }) {
   const isFull = Number(info.maxmemory) > 0 && Number(info.used_memory) > 0.95 * Number(info.maxmemory);
   const failed = shards?.flatMap(({ nodes }) => nodes).filter(({ health }) => health === "fail").length;
   return [
-    info.loading === "1" && `The data is being loaded: ${info.loading_loaded_perc ?? 0}% so far.`,
+    info.loading === 1 && `The data is being loaded: ${Math.floor(Number(info.loading_loaded_perc ?? 0))}% so far.`,
     info.aof_last_write_status === "err" && "The AOF cannot be written, so writes are refused. See the server's log.",
     info.rdb_last_bgsave_status === "err" && "The last snapshot failed. See the server's log.",
     info.aof_last_bgrewrite_status === "err" && "The last rewrite of the AOF failed. See the server's log.",
@@ -69,7 +72,7 @@ function showStatus(status, alerts) {
 function identity(info) {
   if (!info) return [];
   const role = info.redis_mode === "sentinel" ? "sentinel" : info.role === "slave" ? "replica" : "primary";
-  const badge = make("span", "badge tone-1", info.cluster_enabled === "1" ? `cluster ${role}` : role);
+  const badge = make("span", "badge tone-1", info.cluster_enabled === 1 ? `cluster ${role}` : role);
   return [
     make("span", "mono", `${location.hostname}:${info.tcp_port}`),
     badge,
@@ -87,11 +90,11 @@ function show() {
   refresh(box("identity"), ...identity(state?.info ?? null));
   if (isSigningIn || !state) return;
   const info = state.info ?? {};
-  if (page === "keys") showKeys(info);
+  if (page === "keys") showKeys(state.databases);
   if (page === "clients") showClients();
   if (page === "overview") {
-    showReplication(info);
-    showSlots(info.cluster_enabled === "1", state.shards, state.self);
+    showReplication(info, state.replicas);
+    showSlots(info.cluster_enabled === 1, state.shards, state.self);
     showOverview(state.info, state.slowlog);
   }
 }
@@ -122,7 +125,7 @@ async function poll() {
   timer = setTimeout(poll, PERIOD_MS);
   if ("overview" in answer) {
     [state, isSigningIn] = [answer.overview, false];
-    record(state.now, state.history, state.info);
+    record(state.now, state.history, state.commands);
     showStatus("live", problems(state));
     show();
   } else if (answer.error instanceof Refusal && answer.error.status === 401) {

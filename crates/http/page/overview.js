@@ -1,6 +1,5 @@
 // The first page: charts, and the commands that are busy or slow.
 
-import { group } from "./api.js";
 import { Chart } from "./chart.js";
 import { box, empty, facts, make, offer, refresh, table } from "./dom.js";
 import { bytes, clock, count, micros, percent, span, visible, whole } from "./format.js";
@@ -114,9 +113,9 @@ export const latest = () => samples.at(-1);
 /**
  * @param {number} serverTime
  * @param {Record<string, (number | null)[]> | null} history
- * @param {Info | null} info
+ * @param {import("./api.js").Groups} commands
  */
-export function record(serverTime, history, info) {
+export function record(serverTime, history, commands) {
   now = serverTime;
   const columns = Object.entries(history ?? {});
   const added = (history?.time ?? []).map((_, index) =>
@@ -127,7 +126,7 @@ export function record(serverTime, history, info) {
     ? [...samples, ...added].filter(({ time }) => (time ?? 0) > now - HOUR_MS && (time ?? 0) <= now)
     : [];
   readings = readings.filter(({ time }) => time >= now - BUSY_WINDOW_MS && time < now);
-  readings.push({ time: now, commands: new Map(group(info ?? {}, /^cmdstat_(.+)/)) });
+  readings.push({ time: now, commands: new Map(Object.entries(commands)) });
 }
 
 function busiestCommands() {
@@ -182,10 +181,10 @@ function settings(info) {
   const saved = Number(info.rdb_saves) ? `${span(now / 1000 - Number(info.rdb_last_save_time))} ago` : "not yet";
   return [
     ["Up", span(Number(info.uptime_in_seconds))],
-    ["Threads", info.threads ?? ""],
+    ["Threads", String(info.threads ?? "")],
     ["Memory limit", limit ? `${bytes(limit)}, ${info.maxmemory_policy}` : "none"],
-    ["AOF", info.aof_rewrite_in_progress === "1" ? "rewriting" : info.aof_enabled === "1" ? "on" : "off"],
-    ["Snapshot", info.rdb_bgsave_in_progress === "1" ? "saving" : `${saved}, ${count(unsaved)} changes since`],
+    ["AOF", info.aof_rewrite_in_progress === 1 ? "rewriting" : info.aof_enabled === 1 ? "on" : "off"],
+    ["Snapshot", info.rdb_bgsave_in_progress === 1 ? "saving" : `${saved}, ${count(unsaved)} changes since`],
   ];
 }
 
@@ -196,7 +195,7 @@ function settings(info) {
 export function showOverview(info, slowlog) {
   box("no-info").hidden = info !== null;
   box("figures").hidden = info === null;
-  refresh(box("facts"), ...facts(info?.maxmemory ? settings(info) : []));
+  refresh(box("facts"), ...facts(info?.maxmemory !== undefined ? settings(info) : []));
   refresh(box("commands"), info ? busiestCommands() : empty("This user may not run INFO."));
   refresh(box("slowlog"), slowCommands(slowlog));
   drawCharts();

@@ -1,6 +1,5 @@
 // Replicas and their lag, and who serves which slots.
 
-import { group } from "./api.js";
 import { box, draw, empty, make, refresh, table } from "./dom.js";
 import { bytes, percent, span, whole } from "./format.js";
 
@@ -17,18 +16,21 @@ const TONES = [1, 2, 3, 4, 5, 0];
  */
 const state = (text, isWell) => make("span", `badge tone-${isWell ? 2 : 0}`, text);
 
-/** @param {Info} info */
-export function showReplication(info) {
-  const rows = group(info, /^slave(\d+)$/).map(([, replica]) => [
+/**
+ * @param {Info} info
+ * @param {import("./api.js").Groups} replicas
+ */
+export function showReplication(info, replicas) {
+  const rows = Object.values(replicas).map((replica) => [
     "replica",
     `${replica.ip}:${replica.port}`,
-    state(replica.state ?? "", replica.state === "online"),
+    state(String(replica.state), replica.state === "online"),
     bytes(Math.max(0, Number(info.master_repl_offset) - Number(replica.offset))),
     `${span(Number(replica.lag))} ago`,
   ]);
   if (info.master_host) {
     const [isUp, silence] = [info.master_link_status === "up", Number(info.master_last_io_seconds_ago)];
-    const link = isUp ? "online" : info.master_sync_in_progress === "1" ? "syncing" : "down";
+    const link = isUp ? "online" : info.master_sync_in_progress === 1 ? "syncing" : "down";
     rows.unshift([
       "primary",
       `${info.master_host}:${info.master_port}`,

@@ -4,7 +4,7 @@ use http_body_util::Full;
 use hyper::StatusCode;
 use hyper::body::Bytes;
 use hyper::header::{CONTENT_TYPE, HeaderName, HeaderValue};
-use ruddle_commands::Error;
+use ruddle_engine::{Error, ErrorKind};
 
 pub type Response = hyper::Response<Full<Bytes>>;
 
@@ -50,16 +50,18 @@ impl Refusal {
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
-        let Error::Reply(text) = error else {
+        let Error::Reply(kind, text) = error else {
             return Self::new(StatusCode::SERVICE_UNAVAILABLE, "BUSY A long command holds these keys.");
         };
-        let reason = String::from_utf8_lossy(&text);
-        let status = match reason.split(' ').next() {
-            Some("NOAUTH" | "WRONGPASS") => StatusCode::UNAUTHORIZED,
-            Some("NOPERM") => StatusCode::FORBIDDEN,
-            Some("ERR") => StatusCode::BAD_REQUEST,
-            _ => StatusCode::SERVICE_UNAVAILABLE,
+        let status = match kind {
+            ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,
+            ErrorKind::Forbidden => StatusCode::FORBIDDEN,
+            ErrorKind::Invalid | ErrorKind::NotUnderstood | ErrorKind::NoSuchDatabase => StatusCode::BAD_REQUEST,
+            ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            ErrorKind::Redirected | ErrorKind::ReadOnly | ErrorKind::OutOfMemory | ErrorKind::Unavailable => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
         };
-        Self::new(status, reason)
+        Self::new(status, String::from_utf8_lossy(&text))
     }
 }

@@ -7,9 +7,10 @@ use hyper::StatusCode;
 use hyper::header::{AUTHORIZATION, HOST};
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
-use ruddle_commands::engine::{Engine, Peer};
-use ruddle_commands::viewer::Viewer;
+use ruddle_admin::viewer::Viewer;
 use ruddle_config::{ClientAuth, Settings};
+use ruddle_engine::Engine;
+use ruddle_engine::client::Peer;
 
 use crate::answer::Refusal;
 
@@ -87,9 +88,13 @@ pub fn sign_in<'e>(engine: &'e Engine, peer: &Peer, request: &Parts) -> Result<V
 
 #[cfg(test)]
 mod tests {
-    use ruddle_commands::engine::{Host, Stop};
+    use std::sync::LazyLock;
+
+    use ruddle_engine::{Commands, Host, Mode, Stop};
 
     use super::*;
+
+    static NO_COMMANDS: LazyLock<Commands> = LazyLock::new(|| Commands::new([], ruddle_types::Registry::EMPTY));
 
     struct NoHost;
 
@@ -105,7 +110,8 @@ mod tests {
             [(true, "", false, false), (true, "", true, true), (true, "secret", false, true), (false, "", false, true)]
         {
             let settings = Settings { protected_mode, requirepass: password.into(), ..Settings::default() };
-            let engine = Engine::new(settings, ruddle_types::Registry::EMPTY, Box::new(NoHost), |work| work());
+            let engine =
+                Engine::new(Mode::Standalone, &NO_COMMANDS, settings, Box::new(NoHost), |work| work()).unwrap();
             let status = admit(&engine, &Peer { is_local, ..Peer::default() }, &request).err().map(|it| it.status);
             assert_eq!(status, (!is_admitted).then_some(StatusCode::FORBIDDEN));
         }

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use ruddle_commands::engine::Engine;
-use ruddle_commands::viewer::{Viewer, command_times};
+use ruddle_admin::statistics;
+use ruddle_engine::Engine;
+use ruddle_engine::stats::{Report, Section};
 use ruddle_types::UnixMs;
 use serde_json::{Value, json};
 use tokio::time::MissedTickBehavior;
 
-use crate::info::Info;
+use crate::figures::{lag_bytes, part};
 
 const PERIOD: Duration = Duration::from_secs(1);
 const MOST_SAMPLES: usize = 3600;
@@ -20,19 +21,22 @@ const MOST_SAMPLES: usize = 3600;
 /// The server at one moment.
 struct Reading {
     taken: Instant,
-    info: Info,
+    info: Report,
     /// How many calls took up to so many nanoseconds, and longer than the step before.
     calls_by_time: BTreeMap<u64, i64>,
 }
 
 impl Reading {
-    fn take(engine: &Engine) -> Option<Self> {
-        let request = "INFO clients memory stats replication cpu keyspace";
-        let (info, mut calls_by_time) = (Info::read(&mut Viewer::internal(engine), request).ok()?, BTreeMap::new());
-        for (micros, calls) in command_times(engine).flat_map(|times| times.steps) {
+    fn take(engine: &Engine) -> Self {
+        use Section::{Clients, Cpu, Keyspace, Memory, Replication, Stats};
+        let info = statistics::gather(engine, |it| [Clients, Memory, Stats, Replication, Cpu, Keyspace].contains(&it));
+        let mut calls_by_time = BTreeMap::new();
+        for (micros, calls) in
+            engine.table.rows().filter_map(|spec| engine.stats.times(spec.id)).flat_map(|it| it.steps())
+        {
             *calls_by_time.entry((micros * 1000.0) as u64).or_default() += calls;
         }
-        Some(Self { taken: Instant::now(), info, calls_by_time })
+        Self { taken: Instant::now(), info, calls_by_time }
     }
 }
 
@@ -55,11 +59,13 @@ impl Interval<'_> {
         let before = |nanos| self.0.calls_by_time.get(nanos).unwrap_or(&0);
         let steps = self.1.calls_by_time.iter().map(|(nanos, calls)| (*nanos, (calls - before(nanos)).max(0)));
         let mut left = (steps.clone().map(|(_, calls)| calls).sum::<i64>() as f64 * share).ceil() as i64;
-        let (nanos, _) = steps.filter(|&(_, calls)| calls > 0).find(|(_, calls)| {
+        for (nanos, calls) in steps.filter(|&(_, calls)| calls > 0) {
             left -= calls;
-            left <= 0
-        })?;
-        Some(nanos as f64 / 1000.0)
+            if left <= 0 {
+                return Some(nanos as f64 / 1000.0);
+            }
+        }
+        None
     }
 }
 
@@ -82,8 +88,8 @@ const FIGURES: [(&str, Figure); 17] = [
     ("output", |it| it.rate("total_net_output_bytes")),
     ("clients", |it| it.level("connected_clients")),
     ("cpu", |it| Some(it.rate("used_cpu_sys")? + it.rate("used_cpu_user")?)),
-    ("keys", |it| Some(it.1.info.numbered("db").filter_map(|(_, db)| db.number("keys")).fold(0.0, Add::add))),
-    ("lag", |it| it.1.info.numbered("slave").filter_map(|(_, replica)| it.1.info.lag_bytes(replica)).reduce(f64::max)),
+    ("keys", |it| Some(it.1.info.all("db").filter_map(|(_, db)| part(db, "keys")).fold(0.0, Add::add))),
+    ("lag", |it| it.1.info.all("slave").filter_map(|(_, replica)| lag_bytes(&it.1.info, replica)).reduce(f64::max)),
 ];
 
 #[derive(Clone, Copy)]
@@ -124,11 +130,11 @@ pub async fn record(engine: Arc<Engine>, history: Arc<History>) {
     loop {
         ticks.tick().await;
         let next = Reading::take(&engine);
-        if let (Some(last), Some(next)) = (&last, &next) {
-            let figures = FIGURES.map(|(_, figure)| figure(&Interval(last, next)).unwrap_or(f64::NAN));
+        if let Some(last) = &last {
+            let figures = FIGURES.map(|(_, figure)| figure(&Interval(last, &next)).unwrap_or(f64::NAN));
             history.add(Sample { time: UnixMs::now(), figures });
         }
-        last = next;
+        last = Some(next);
     }
 }
 
@@ -136,21 +142,22 @@ pub async fn record(engine: Arc<Engine>, history: Arc<History>) {
 mod tests {
     use super::*;
 
-    fn reading(taken: Instant, hits: &str, calls_by_time: &[(u64, i64)]) -> Reading {
-        let info = Info([("keyspace_hits".into(), hits.into())].into());
+    fn reading(taken: Instant, hits: i64, calls_by_time: &[(u64, i64)]) -> Reading {
+        let mut info = Report::default();
+        info.counter("keyspace_hits", hits);
         Reading { taken, info, calls_by_time: calls_by_time.iter().copied().collect() }
     }
 
     #[test]
     fn figures_are_those_of_the_interval_alone() {
         let start = Instant::now();
-        let first = reading(start, "100", &[(1000, 5000), (900_000, 7)]);
-        let second = reading(start + 2 * PERIOD, "150", &[(1000, 5090), (4000, 9), (80_000, 1), (900_000, 7)]);
+        let first = reading(start, 100, &[(1000, 5000), (900_000, 7)]);
+        let second = reading(start + 2 * PERIOD, 150, &[(1000, 5090), (4000, 9), (80_000, 1), (900_000, 7)]);
         let interval = Interval(&first, &second);
         assert_eq!(interval.rate("keyspace_hits"), Some(25.0));
         assert_eq!([0.5, 0.99, 0.999].map(|share| interval.percentile(share)), [Some(1.0), Some(4.0), Some(80.0)]);
 
-        let after_reset = reading(start + 3 * PERIOD, "3", &[]);
+        let after_reset = reading(start + 3 * PERIOD, 3, &[]);
         let interval = Interval(&second, &after_reset);
         assert_eq!((interval.rate("keyspace_hits"), interval.percentile(0.5)), (None, None));
     }

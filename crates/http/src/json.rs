@@ -1,7 +1,8 @@
-//! Bytes and replies as JSON.
+//! Bytes, figures and replies as JSON.
 
-use ruddle_commands::viewer::Clipped;
+use ruddle_engine::stats::Value as Figure;
 use ruddle_resp::value::Value as Reply;
+use ruddle_types::excerpt::Clipped;
 use serde_json::{Value, json};
 
 /// UTF-8 stays as it is, and any other byte becomes `\xff`.
@@ -21,5 +22,16 @@ pub fn reply(value: &Reply) -> Value {
             pairs.iter().map(|(name, value)| (text(name.as_bytes().unwrap_or_default()), reply(value))).collect()
         }
         other => json!(other.as_bytes().map(text)),
+    }
+}
+
+pub fn figure(value: &Figure) -> Value {
+    match value {
+        Figure::Integer(number) | Figure::Counter(number) => json!(number),
+        Figure::Decimal(number, _) | Figure::Percent(number) => json!(number),
+        Figure::Size(bytes) => json!(bytes),
+        Figure::State(_, word) => json!(word),
+        Figure::Text(text) => json!(text),
+        Figure::Record(parts) => parts.iter().map(|(name, part)| (name.as_ref(), figure(part))).collect(),
     }
 }

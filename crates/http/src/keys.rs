@@ -1,12 +1,12 @@
 //! The key browser's requests.
 
-use std::future::poll_fn;
 use std::time::Duration;
 
 use hyper::StatusCode;
-use ruddle_commands::Error;
-use ruddle_commands::engine::Engine;
-use ruddle_commands::viewer::{Excerpt, KeyFacts, Search, Viewer};
+use ruddle_admin::viewer::{KeyFacts, Search, Viewer};
+use ruddle_engine::Engine;
+use ruddle_engine::Error;
+use ruddle_types::excerpt::Excerpt;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
@@ -32,13 +32,6 @@ async fn patiently<T>(engine: &Engine, mut attempt: impl FnMut() -> Result<T, Er
     }
 }
 
-/// Like any reply, an answer does not show a write that the AOF could still lose.
-async fn let_log_catch_up(engine: &Engine, viewer: &Viewer<'_>) {
-    if let Some(position) = engine.unreleased_position() {
-        poll_fn(|context| viewer.poll_release(position, context.waker())).await;
-    }
-}
-
 fn facts(key: &KeyFacts) -> Value {
     json!({
         "name": json::clipped(&key.name),
@@ -50,7 +43,7 @@ fn facts(key: &KeyFacts) -> Value {
     })
 }
 
-pub async fn search(engine: &Engine, viewer: &Viewer<'_>, query: &Query<'_>) -> Result<Value, Refusal> {
+pub async fn search(engine: &Engine, viewer: &mut Viewer<'_>, query: &Query<'_>) -> Result<Value, Refusal> {
     let (pattern, kind) = (query.text("pattern").unwrap_or("*".into()), query.text("type"));
     let (db, cursor) = (query.number("db")?, query.number("cursor")?);
     let (mut search, mut found) =
@@ -62,16 +55,16 @@ pub async fn search(engine: &Engine, viewer: &Viewer<'_>, query: &Query<'_>) -> 
         }
         tokio::task::yield_now().await;
     }
-    let_log_catch_up(engine, viewer).await;
+    viewer.pass_barrier().await;
     Ok(json!({ "cursor": search.cursor, "keys": found.iter().map(facts).collect::<Vec<_>>() }))
 }
 
-pub async fn look_at(engine: &Engine, viewer: &Viewer<'_>, query: &Query<'_>) -> Result<Value, Refusal> {
+pub async fn look_at(engine: &Engine, viewer: &mut Viewer<'_>, query: &Query<'_>) -> Result<Value, Refusal> {
     let key = query.text("id").and_then(|id| hex::decode(&*id).ok());
     let key = key.ok_or(Refusal::new(StatusCode::BAD_REQUEST, "The parameter 'id' must be a key in hexadecimal."))?;
     let db = query.number("db")?;
     let found = patiently(engine, || viewer.look_at(db, &key)).await?;
-    let_log_catch_up(engine, viewer).await;
+    viewer.pass_barrier().await;
     let (key, excerpt) = found.ok_or(Refusal::new(StatusCode::NOT_FOUND, "This key does not exist any more."))?;
     let value = excerpt.map(|excerpt| match excerpt {
         Excerpt::Text(text) => json::clipped(&text),

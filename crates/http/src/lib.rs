@@ -1,12 +1,12 @@
 //! The HTTP port: Prometheus metrics, a health check and the dashboard. Nothing here changes data.
 //!
 //! A request passes [`guard`], which stands in for what a connection goes through: protected mode and `AUTH`. What it
-//! then sees comes from a [`Viewer`](ruddle_commands::viewer::Viewer), which applies the user's rules.
+//! then sees comes from a [`Viewer`](ruddle_admin::viewer::Viewer), which applies the user's rules.
 
 mod answer;
+mod figures;
 mod guard;
 mod history;
-mod info;
 mod json;
 mod keys;
 mod metrics;
@@ -21,7 +21,8 @@ use std::time::Duration;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use ruddle_commands::engine::{Engine, Peer};
+use ruddle_engine::Engine;
+use ruddle_engine::client::Peer;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
 use tokio::task::AbortHandle;

@@ -2,15 +2,16 @@
 
 use prometheus::TextEncoder;
 use prometheus::proto::{Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily, MetricType};
-use ruddle_commands::Result;
-use ruddle_commands::engine::Engine;
-use ruddle_commands::viewer::{Viewer, command_times};
+use ruddle_admin::viewer::Viewer;
+use ruddle_engine::Engine;
+use ruddle_engine::Result;
+use ruddle_engine::stats::{Report, Value};
 
-use crate::info::Info;
+use crate::figures::{self, lag_bytes, part};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-/// Names, fields of `INFO`, and meanings. A name that ends in `_total` is a counter.
+/// Names, fields of the statistics, and meanings. A name that ends in `_total` is a counter.
 const PLAIN: &[(&str, &str, &str)] = &[
     ("uptime_in_seconds", "uptime_in_seconds", "Time since the server started."),
     ("cpu_sys_seconds_total", "used_cpu_sys", "CPU time in the kernel."),
@@ -76,17 +77,21 @@ const PLAIN: &[(&str, &str, &str)] = &[
 /// The upper bounds of the buckets for running times, in microseconds.
 const LATENCY_BOUNDS: [f64; 12] = [1.0, 4.0, 16.0, 64.0, 250.0, 1e3, 4e3, 16e3, 64e3, 250e3, 1e6, 4e6];
 
-type Labels<'a> = &'a [(&'a str, &'a str)];
+type Labels<'a> = &'a [(&'a str, String)];
+
+fn label(value: Option<&Value>) -> String {
+    value.map(Value::to_string).unwrap_or_default()
+}
 
 #[derive(Default)]
 struct Families(Vec<MetricFamily>);
 
 impl Families {
     fn push(&mut self, name: &str, help: &str, kind: MetricType, labels: Labels, mut metric: Metric) {
-        let pair = |&(name, value): &(&str, &str)| {
+        let pair = |(name, value): &(&str, String)| {
             let mut pair = LabelPair::default();
-            pair.set_name(name.into());
-            pair.set_value(value.into());
+            pair.set_name((*name).into());
+            pair.set_value(value.clone());
             pair
         };
         metric.set_label(labels.iter().map(pair).collect());
@@ -118,33 +123,38 @@ impl Families {
         }
     }
 
-    fn add_server(&mut self, info: &Info) {
+    fn add_server(&mut self, info: &Report) {
         let facts =
             ["role", "redis_version", "ruddle_version", "redis_mode", "os", "tcp_port", "run_id", "maxmemory_policy"];
-        let labels = facts.map(|name| (name, info.text(name).unwrap_or_default()));
+        let labels = facts.map(|name| (name, label(info.get(name))));
         self.add("up", "Always 1.", &[], Some(1.0));
         self.add("instance_info", "Facts about the server, as labels.", &labels, Some(1.0));
         PLAIN.iter().for_each(|(name, field, help)| self.add(name, help, &[], info.number(field)));
-        for (number, db) in info.numbered("db") {
-            let labels = &[("db", &*format!("db{number}"))];
-            self.add("db_keys", "Keys.", labels, db.number("keys"));
-            self.add("db_keys_expiring", "Keys that have a deadline.", labels, db.number("expires"));
-            self.add("db_avg_ttl_seconds", "Their mean time to live.", labels, db.number("avg_ttl").map(|ms| ms / 1e3));
+        for (number, db) in info.all("db") {
+            let labels = &[("db", format!("db{number}"))];
+            self.add("db_keys", "Keys.", labels, part(db, "keys"));
+            self.add("db_keys_expiring", "Keys that have a deadline.", labels, part(db, "expires"));
+            self.add("db_avg_ttl_seconds", "Their mean time to live.", labels, part(db, "avg_ttl").map(|ms| ms / 1e3));
         }
-        for (code, errors) in info.group("errorstat_") {
-            self.add("errors_total", "Error replies, by their first word.", &[("err", code)], errors.number("count"));
+        for (code, errors) in info.all("errorstat_") {
+            self.add(
+                "errors_total",
+                "Error replies, by their first word.",
+                &[("err", code.into())],
+                part(errors, "count"),
+            );
         }
     }
 
-    fn add_replication(&mut self, info: &Info) {
-        for (_, replica) in info.numbered("slave") {
+    fn add_replication(&mut self, info: &Report) {
+        for (_, replica) in info.all("slave") {
             let labels = [("slave_ip", "ip"), ("slave_port", "port"), ("slave_state", "state")];
-            let labels = &labels.map(|(label, part)| (label, replica.text(part).unwrap_or_default()));
-            self.add("connected_slave_offset_bytes", "What a replica has confirmed.", labels, replica.number("offset"));
-            self.add("connected_slave_lag_bytes", "What it has yet to confirm.", labels, info.lag_bytes(replica));
-            self.add("connected_slave_lag_seconds", "Time since it last confirmed.", labels, replica.number("lag"));
+            let labels = &labels.map(|(name, part)| (name, label(replica.part(part))));
+            self.add("connected_slave_offset_bytes", "What a replica has confirmed.", labels, part(replica, "offset"));
+            self.add("connected_slave_lag_bytes", "What it has yet to confirm.", labels, lag_bytes(info, replica));
+            self.add("connected_slave_lag_seconds", "Time since it last confirmed.", labels, part(replica, "lag"));
         }
-        let labels = &["master_host", "master_port"].map(|name| (name, info.text(name).unwrap_or_default()));
+        let labels = &["master_host", "master_port"].map(|name| (name, label(info.get(name))));
         for (name, field, help) in [
             ("master_link_up", "master_link_status", "Whether this replica is following its primary."),
             ("master_sync_in_progress", "master_sync_in_progress", "Whether it is receiving a full copy."),
@@ -155,27 +165,27 @@ impl Families {
         }
     }
 
-    fn add_commands(&mut self, info: &Info, engine: &Engine) {
-        for (command, stats) in info.group("cmdstat_") {
-            let (labels, seconds) = (&[("cmd", command)], stats.number("usec").map(|micros| micros / 1e6));
-            self.add("commands_total", "Calls of a command.", labels, stats.number("calls"));
+    fn add_commands(&mut self, info: &Report, engine: &Engine) {
+        for (command, stats) in info.all("cmdstat_") {
+            let (labels, seconds) = (&[("cmd", command.into())], part(stats, "usec").map(|micros| micros / 1e6));
+            self.add("commands_total", "Calls of a command.", labels, part(stats, "calls"));
             self.add("commands_duration_seconds_total", "Time that it ran.", labels, seconds);
             self.add(
                 "commands_rejected_calls_total",
                 "Calls that were refused.",
                 labels,
-                stats.number("rejected_calls"),
+                part(stats, "rejected_calls"),
             );
             self.add(
                 "commands_failed_calls_total",
                 "Calls that ended in an error.",
                 labels,
-                stats.number("failed_calls"),
+                part(stats, "failed_calls"),
             );
         }
-        for times in command_times(engine) {
-            let up_to =
-                |bound| times.steps.iter().filter(|&&(micros, _)| micros <= bound).map(|(_, calls)| calls).sum();
+        for spec in engine.table.rows() {
+            let Some(steps) = engine.stats.times(spec.id).map(|times| times.steps()) else { continue };
+            let up_to = |bound| steps.iter().filter(|&&(micros, _)| micros <= bound).map(|(_, calls)| calls).sum();
             let bucket = |bound: f64| {
                 let mut bucket = Bucket::default();
                 bucket.set_upper_bound(bound / 1e6);
@@ -185,18 +195,18 @@ impl Families {
             let (mut histogram, mut metric) = (Histogram::default(), Metric::default());
             histogram.set_bucket(LATENCY_BOUNDS.map(bucket).into());
             histogram.set_sample_count(i64::cast_unsigned(up_to(f64::INFINITY)));
-            histogram.set_sample_sum(times.steps.iter().map(|&(micros, calls)| micros * calls as f64 / 1e6).sum());
+            histogram.set_sample_sum(steps.iter().map(|&(micros, calls)| micros * calls as f64 / 1e6).sum());
             metric.set_histogram(histogram);
             let help = "Running times of a command, while latency-tracking is on.";
-            self.push("command_latency_seconds", help, MetricType::HISTOGRAM, &[("cmd", times.command)], metric);
+            self.push("command_latency_seconds", help, MetricType::HISTOGRAM, &[("cmd", spec.name.into())], metric);
         }
     }
 }
 
-pub fn render(engine: &Engine, viewer: &mut Viewer) -> Result<String> {
-    let mut info = Info::read(viewer, "INFO default commandstats")?;
-    // It is refused outside a cluster, and to a user who may not ask.
-    info.0.extend(Info::read(viewer, "CLUSTER INFO").into_iter().flat_map(|cluster| cluster.0));
+pub async fn render(engine: &Engine, viewer: &Viewer<'_>) -> Result<String> {
+    let mut info = figures::read(engine, viewer).await?;
+    // A user who may not ask gets the metrics without those of the cluster.
+    info.fields.extend(viewer.cluster_statistics().unwrap_or_default().fields);
     let mut families = Families::default();
     families.add_server(&info);
     families.add_replication(&info);

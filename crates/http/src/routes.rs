@@ -6,8 +6,9 @@ use std::str::FromStr;
 use hyper::header::{ALLOW, HeaderValue, WWW_AUTHENTICATE};
 use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
-use ruddle_commands::Error;
-use ruddle_commands::engine::Peer;
+use ruddle_admin::viewer::health;
+use ruddle_engine::Error;
+use ruddle_engine::client::Peer;
 
 use crate::answer::{Refusal, Response, TEXT, ok};
 use crate::{Site, guard, keys, metrics, overview};
@@ -66,11 +67,11 @@ impl Site {
         let viewer = || guard::refuse_other_sites(request).and_then(|()| guard::sign_in(engine, peer, request));
         let json = match request.uri.path() {
             "/healthz" => return self.health(),
-            "/metrics" => return Ok(ok(metrics::CONTENT_TYPE, metrics::render(engine, &mut viewer()?)?)),
-            "/api/overview" => overview::overview(self, &mut viewer()?, &query)?,
-            "/api/clients" => overview::clients(&mut viewer()?, &query)?,
-            "/api/keys" => keys::search(engine, &viewer()?, &query).await?,
-            "/api/key" => keys::look_at(engine, &viewer()?, &query).await?,
+            "/metrics" => return Ok(ok(metrics::CONTENT_TYPE, metrics::render(engine, &viewer()?).await?)),
+            "/api/overview" => overview::overview(self, &mut viewer()?, &query).await?,
+            "/api/clients" => overview::clients(&viewer()?, &query)?,
+            "/api/keys" => keys::search(engine, &mut viewer()?, &query).await?,
+            "/api/key" => keys::look_at(engine, &mut viewer()?, &query).await?,
             path => return page_file(path),
         };
         Ok(ok("application/json", json.to_string()))
@@ -78,7 +79,7 @@ impl Site {
 
     /// It needs no password, so it gives only the code of an error.
     fn health(&self) -> Result<Response, Refusal> {
-        let Err(Error::Reply(error)) = self.engine.health() else { return Ok(ok(TEXT, "OK\n")) };
+        let Err(Error::Reply(_, error)) = health(&self.engine) else { return Ok(ok(TEXT, "OK\n")) };
         let code = error.split(|&byte| byte == b' ').next().unwrap_or_default();
         Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, String::from_utf8_lossy(code)))
     }

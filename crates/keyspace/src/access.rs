@@ -33,7 +33,7 @@ fn minute(now: UnixMs) -> u16 {
     (now.0 / 60_000) as u16
 }
 
-fn counted(count: u8, now: UnixMs) -> u32 {
+fn frequency_bits(count: u8, now: UnixMs) -> u32 {
     u32::from(minute(now)) << 8 | u32::from(count)
 }
 
@@ -53,7 +53,7 @@ impl Tracking {
     #[inline]
     pub fn fresh(self, now: UnixMs) -> u32 {
         match self {
-            Self::Frequency { .. } => counted(FIRST_COUNT, now),
+            Self::Frequency { .. } => frequency_bits(FIRST_COUNT, now),
             _ => second(now),
         }
     }
@@ -66,7 +66,7 @@ impl Tracking {
             Self::Frequency { log_factor, decay_minutes } => {
                 let count = decayed(access, decay_minutes, now);
                 let odds = u64::from(count.saturating_sub(FIRST_COUNT)) * u64::from(log_factor);
-                counted(count.saturating_add((fastrand::u64(..=odds) == 0).into()), now)
+                frequency_bits(count.saturating_add((fastrand::u64(..=odds) == 0).into()), now)
             }
         }
     }
@@ -103,7 +103,7 @@ impl Tracking {
     /// The bits of a key with this count, or those of a new one if that is not tracked.
     pub fn with_frequency(self, count: u8, now: UnixMs) -> u32 {
         match self {
-            Self::Frequency { .. } => counted(count, now),
+            Self::Frequency { .. } => frequency_bits(count, now),
             _ => self.fresh(now),
         }
     }

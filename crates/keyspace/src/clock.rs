@@ -15,7 +15,7 @@ const SINCE_BOOT: ClockId = ClockId::CLOCK_MONOTONIC;
 
 const MILLISECOND: i64 = 1_000_000;
 
-/// A transaction's time stands for the lease clock's if it is this close.
+/// A transaction's own time is used in place of the lease clock's if the two are this close.
 const SAME_TIME_MS: u64 = 10;
 
 /// Nanoseconds since the machine started. All its processes read the same.
@@ -40,7 +40,7 @@ pub fn steady_now() -> UnixMs {
     UnixMs((*BOOT_TIME_NS + boot_ns()) / MILLISECOND)
 }
 
-/// The clock by which the times in stored locks are meant.
+/// The clock that the times in stored locks go by.
 ///
 /// It runs on steadily when the system's clock is set, until a primary moves it and all locks by the same amount. A
 /// replica's follows its primary's.

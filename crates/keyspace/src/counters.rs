@@ -142,14 +142,16 @@ impl ThreadCounters {
 
     #[inline]
     pub fn add_census(&self, db: usize, change: Census) {
-        self.census[db].0.iter().zip(change.fields()).for_each(|(counter, amount)| counter.add(amount));
+        for (counter, amount) in self.census[db].0.iter().zip(change.fields()) {
+            counter.add(amount);
+        }
     }
 
     pub fn census(&self, db: usize) -> Census {
         Census::from_fields(self.census[db].0.each_ref().map(Counter::get))
     }
 
-    /// Books what this thread has allocated and freed since it last did.
+    /// Adds to the totals what this thread has allocated and freed since the last call.
     #[inline]
     pub fn book_memory(&self) {
         self.totals.memory.add(ruddle_heap::take_metered() as i64);

@@ -1,4 +1,4 @@
-//! What a handler says about a change.
+//! What a handler says about a change, and what listeners hear of it.
 
 use ruddle_config::EventClasses;
 
@@ -20,7 +20,9 @@ macro_rules! constructors {
 }
 
 impl Event {
-    constructors!(generic: GENERIC, string: STRING, list: LIST, set: SET, hash: HASH, sorted_set: SORTED_SET, stream: STREAM);
+    constructors! {
+        generic: GENERIC, string: STRING, list: LIST, set: SET, hash: HASH, sorted_set: SORTED_SET, stream: STREAM
+    }
 
     pub const DEL: Self = Self::generic("del");
     pub const EXPIRE: Self = Self::generic("expire");
@@ -28,8 +30,8 @@ impl Event {
     /// A change that watchers and waiters notice, and subscribers do not.
     pub const UNNAMED: Self = Self { name: "", class: EventClasses::empty() };
 
-    pub(crate) const EVICTED: Self = Self { name: "evicted", class: EventClasses::EVICTED };
-    pub(crate) const EXPIRED: Self = Self { name: "expired", class: EventClasses::EXPIRED };
+    pub const EVICTED: Self = Self { name: "evicted", class: EventClasses::EVICTED };
+    pub const EXPIRED: Self = Self { name: "expired", class: EventClasses::EXPIRED };
     pub const FIELDS_EXPIRED: Self = Self::hash("hexpired");
     pub(crate) const NEW: Self = Self { name: "new", class: EventClasses::NEW };
     pub(crate) const OVERWRITTEN: Self = Self { name: "overwritten", class: EventClasses::OVERWRITTEN };
@@ -37,14 +39,43 @@ impl Event {
     pub(crate) const KEY_MISS: Self = Self { name: "keymiss", class: EventClasses::KEY_MISS };
 }
 
-/// One line of a transaction's record. It is written down only when somebody listens.
+/// One line of a transaction's record.
 #[derive(Debug)]
-pub struct Change {
+pub enum Change {
+    /// It is written down only when somebody listens.
+    Key(KeyChange),
+    /// One database was emptied, or all of them.
+    Flushed(Option<DbIndex>),
+    Swapped(DbIndex, DbIndex),
+}
+
+impl Change {
+    pub fn of_key(&self) -> Option<&KeyChange> {
+        match self {
+            Self::Key(change) => Some(change),
+            Self::Flushed(_) | Self::Swapped(..) => None,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct KeyChange {
     pub db: DbIndex,
     pub key: Box<[u8]>,
+    pub kind: ChangeKind,
     pub event: Event,
     /// The hash fields concerned, if subscribers can ask for them.
     pub fields: Vec<Box<[u8]>>,
-    /// Whether the value that clients can read has changed.
-    pub modified: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChangeKind {
+    /// The key was added, changed or removed.
+    Modified,
+    /// The key was read from a snapshot.
+    Loaded,
+    /// Something has changed that watchers do not notice, such as the state of a stream's consumer group.
+    Internal,
+    /// Nothing has changed, or the event accompanies another change.
+    EventOnly,
 }

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
@@ -12,12 +12,12 @@ use ruddle_types::Registry;
 use thread_local::ThreadLocal;
 
 use crate::counters::ThreadCounters;
+use crate::eviction::Evictor;
 use crate::lock::Shards;
 use crate::reclaim::Reclaimer;
 use crate::shard::Shard;
-use crate::snapshot::Handover;
-use crate::txn::Evictor;
-use crate::{Census, Counter, DbIndex, LeaseClock, Log, Placement, ShardId, Totals, Wait, WideToken};
+use crate::snapshot_backlog::SnapshotBacklog;
+use crate::{Census, Counter, DbIndex, GlobalLock, LeaseClock, Log, Placement, ShardId, Totals, Wait};
 
 /// Runs something that may keep the thread for long, after handing the thread's other work to another.
 pub type RunBlocking = fn(&mut dyn FnMut());
@@ -25,10 +25,9 @@ pub type RunBlocking = fn(&mut dyn FnMut());
 pub struct Keyspace {
     pub lease_clock: LeaseClock,
     pub(crate) shards: Shards<Shard>,
-    pub(crate) handover: Handover,
+    pub(crate) snapshot_backlog: SnapshotBacklog,
     pub(crate) reclaimer: Reclaimer,
     pub(crate) evictors: ThreadLocal<RefCell<Evictor>>,
-    pub(crate) leases: Arc<AtomicUsize>,
     counters: ThreadLocal<ThreadCounters>,
     databases: usize,
     extensions: Registry,
@@ -54,10 +53,9 @@ impl Keyspace {
         Self {
             shards: Shards::new(ShardId::all().map(|_| Shard::new(placement))),
             lease_clock: LeaseClock::default(),
-            handover: Handover::default(),
+            snapshot_backlog: SnapshotBacklog::default(),
             reclaimer: Reclaimer::default(),
             evictors: ThreadLocal::new(),
-            leases: Arc::default(),
             counters: ThreadLocal::new(),
             databases,
             extensions: Registry::EMPTY,
@@ -98,17 +96,17 @@ impl Keyspace {
         &self.log
     }
 
-    /// Keeps reads, the sweep and eviction from removing anything, or lets them again. Pausing needs all shards.
+    /// Stops or resumes all removal by reads, the sweep and eviction. To stop it, hold all shards.
     pub fn pause_removals(&self, paused: bool) {
         self.removals_paused.store(paused, Relaxed);
     }
 
-    /// To be asked after locking.
+    /// The answer holds only while a shard is locked.
     pub fn are_removals_paused(&self) -> bool {
         self.removals_paused.load(Relaxed)
     }
 
-    /// On a replica, reads and the sweep remove nothing that is due, since the primary says when. It needs all shards.
+    /// On a replica, reads and the sweep remove nothing that is due, since the primary says when. Hold all shards.
     pub fn set_replica(&self, is_replica: bool) {
         self.is_replica.store(is_replica, Relaxed);
     }
@@ -123,14 +121,14 @@ impl Keyspace {
         self.are_removals_paused() || self.is_replica()
     }
 
-    /// Waits, holding nothing, until a transaction that was told to is worth another try.
-    pub async fn wait(&self, wait: Wait) -> Option<WideToken<'_>> {
+    /// Waits until a transaction that got `wait` is worth another try. The caller holds no lock.
+    pub async fn wait(&self, wait: Wait) -> Option<GlobalLock<'_>> {
         match wait {
             Wait::Shard(shard) => {
                 self.shards.released(shard).await;
                 None
             }
-            Wait::Token => Some(self.shards.token.take().await),
+            Wait::GlobalLock => Some(self.shards.global_lock.take().await),
         }
     }
 
@@ -141,13 +139,18 @@ impl Keyspace {
 
     /// Runs `work`, which may take long, without holding up the thread's other connections.
     pub fn run_blocking<T>(&self, work: impl FnOnce() -> T) -> T {
+        // A function pointer cannot be generic, so the work goes through it as a closure that could be called twice.
         let (mut work, mut result) = (Some(work), None);
-        (self.run_blocking)(&mut || result = work.take().map(|work| work()));
+        (self.run_blocking)(&mut || {
+            if let Some(work) = work.take() {
+                result = Some(work());
+            }
+        });
         result.expect("the work was run")
     }
 
     /// Waits for `future` from code that cannot yield.
-    pub(crate) fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
+    pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
         struct Unpark(Thread);
         impl Wake for Unpark {
             fn wake(self: Arc<Self>) {
@@ -175,7 +178,7 @@ impl Keyspace {
         self.counters.get_or(|| ThreadCounters::new(self.databases))
     }
 
-    /// Books what this thread allocated or freed on the data heap outside a transaction.
+    /// Adds to the totals what this thread has allocated or freed on the data heap outside a transaction.
     pub fn book_memory(&self) {
         self.thread_counters().book_memory();
     }
@@ -211,20 +214,21 @@ impl Keyspace {
 
     /// An estimate of the bytes that no key holds any more: those that wait to be freed, or for a snapshot.
     pub fn departing_memory(&self) -> i64 {
-        (self.reclaimer.progress.pending_bytes.load(Acquire) + self.handover.held_bytes()) as i64
+        (self.reclaimer.progress.pending_bytes.load(Acquire) + self.snapshot_backlog.held_bytes()) as i64
     }
 
     /// The bytes that count against a limit, as far as each thread has booked them.
     pub fn live_memory(&self) -> i64 {
-        // Read first: what departs is booked as freed before it stops being counted here.
+        // This is read first, since memory is booked as freed before it stops counting as departing.
         let departing = self.departing_memory();
         let booked: i64 = self.counters.iter().map(|thread| thread.totals.memory.get()).sum();
         booked + self.reclaimer.progress.memory.load(Relaxed) - departing
     }
 
-    /// How many [leases](crate::Lease) there are. One counts again for each KB of its key.
-    pub fn lease_count(&self) -> usize {
-        self.leases.load(Relaxed)
+    /// Whether the running snapshot has fallen so far behind that writers should wait before they lock.
+    #[inline]
+    pub fn snapshot_is_behind(&self) -> bool {
+        self.snapshot_backlog.is_full()
     }
 
     /// How many values wait to be freed in the background.

@@ -2,13 +2,17 @@
 //!
 //! All access goes through a [`Txn`]. It hands out mutable values only inside an [`Edit`], so every change reaches
 //! the one record from which watchers, waiters, events, counters, snapshots and the log are served.
+//!
+//! It has three layers, each of which uses only those before it: the shared state, which a [`Keyspace`] holds together;
+//! the transactions in `txn`; and the [`Snapshot`] walk, which runs transactions of its own.
 
 mod access;
 mod clock;
 mod counters;
 mod event;
+mod eviction;
 mod keyspace;
-mod leases;
+mod last_writes;
 mod listeners;
 mod lock;
 mod log;
@@ -17,22 +21,22 @@ mod prefetch;
 mod reclaim;
 mod shard;
 mod snapshot;
+mod snapshot_backlog;
 mod txn;
 
 pub use access::Tracking;
 pub use clock::{LeaseClock, boot_ns, steady_now};
 pub use counters::{Census, Counter, Totals};
-pub use event::{Change, Event};
+pub use event::{Change, ChangeKind, Event, KeyChange};
 pub use keyspace::{Keyspace, RunBlocking};
-pub use leases::Lease;
 pub use listeners::{Waiter, Watch};
-pub use lock::{SHARDS, ShardId, ShardSet, WideToken};
-pub use log::{Log, OFFSET_MARK, Readers};
+pub use lock::{GlobalLock, SHARDS, ShardId, ShardSet, Wait};
+pub use log::{EntryNumber, Log, OFFSET_MARK, Readers};
 pub use placement::Placement;
 pub use prefetch::Lookahead;
 pub use shard::DbIndex;
 pub use snapshot::Snapshot;
-pub use txn::{Compacted, Edit, Eviction, Expiry, Free, NewDeadline, ShardWalk, Step, Txn, Wait, WrongType};
+pub use txn::{Compacted, Edit, Eviction, Expiry, Free, NewDeadline, ShardWalk, Step, Txn, WrongType};
 
 /// What `lock` is built from. The model check compiles that module against its own version of this one.
 mod sync {

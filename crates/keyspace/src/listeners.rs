@@ -1,4 +1,4 @@
-//! Clients that watch a key, are blocked on it or may fill it.
+//! Clients that watch a key or are blocked on it.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use foldhash::HashMap;
 
-use crate::leases::Leases;
 use crate::{DbIndex, ShardSet};
 
 /// One client's `WATCH`. It is set and checked under the locks of the watched keys.
@@ -17,10 +16,6 @@ pub struct Watch(AtomicBool);
 impl Watch {
     pub fn is_broken(&self) -> bool {
         self.0.load(Relaxed)
-    }
-
-    pub(crate) fn set_broken(&self) {
-        self.0.store(true, Relaxed);
     }
 }
 
@@ -38,12 +33,17 @@ pub(crate) struct KeyListeners {
     pub watches: Vec<Arc<Watch>>,
     /// In order of arrival.
     pub waiters: VecDeque<Arc<dyn Waiter>>,
-    pub leases: Leases,
 }
 
 impl KeyListeners {
+    pub fn break_watches(&self) {
+        for watch in &self.watches {
+            watch.0.store(true, Relaxed);
+        }
+    }
+
     fn is_empty(&self) -> bool {
-        self.watches.is_empty() && self.waiters.is_empty() && self.leases.is_empty()
+        self.watches.is_empty() && self.waiters.is_empty()
     }
 }
 
@@ -51,13 +51,13 @@ impl KeyListeners {
 #[derive(Default)]
 pub(crate) struct Listeners {
     by_db: HashMap<DbIndex, HashMap<Box<[u8]>, KeyListeners>>,
-    /// Whether somebody outside the keyspace wants to hear of every change.
-    pub to_all_keys: bool,
+    /// How many parties outside the keyspace want to hear of every change.
+    pub to_all_keys: usize,
 }
 
 impl Listeners {
     pub fn is_empty(&self) -> bool {
-        self.by_db.is_empty() && !self.to_all_keys
+        self.by_db.is_empty() && self.to_all_keys == 0
     }
 
     pub fn get(&self, db: DbIndex, key: &[u8]) -> Option<&KeyListeners> {
@@ -71,16 +71,6 @@ impl Listeners {
 
     pub fn keys(&self, db: DbIndex) -> impl Iterator<Item = (&[u8], &KeyListeners)> {
         self.by_db.get(&db).into_iter().flatten().map(|(key, listeners)| (&**key, listeners))
-    }
-
-    pub fn change_all(&mut self, mut change: impl FnMut(DbIndex, &[u8], &mut KeyListeners)) {
-        self.by_db.retain(|&db, keys| {
-            keys.retain(|key, listeners| {
-                change(db, key, listeners);
-                !listeners.is_empty()
-            });
-            !keys.is_empty()
-        });
     }
 
     pub fn change(&mut self, db: DbIndex, key: &[u8], change: impl FnOnce(&mut KeyListeners)) {

@@ -1,9 +1,16 @@
 //! The one ordered log of committed writes, in Redis's replication format.
 //!
-//! A transaction appends while it still holds its locks, so the log's order is a serial order of the transactions.
-//! It has two readers, the AOF and the replicas. Each has a lane of its own under the one lock, since a few commands
-//! are meant for only one of them. The AOF also gets comments that say how far it reaches in the replicas' stream.
+//! An entry is one transaction. It is appended under the transaction's locks, so the log's order is a serial order of
+//! the transactions. It has a number, and names its database, so it can be read without the entries before it.
+//!
+//! The log has two readers, the AOF and the replicas. Each has a buffer of its own under the one lock, since a few
+//! commands are meant for only one of them. While nothing reads it there are no entries, and so no numbers: counting
+//! them would have all threads write to one word.
+//!
+//! An entry in the AOF's buffer is *held* until that reader releases it. Nothing that shows it may leave the process
+//! before then. That buffer also gets comments, which say how far it reaches in the replicas' stream.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use std::task::Waker;
 
@@ -23,10 +30,20 @@ bitflags::bitflags! {
 /// Begins the comment in an AOF that names a replication offset. All writes up to that offset come before it.
 pub const OFFSET_MARK: &str = "#R:";
 
+/// The place of an entry in the log, counted from 1 in each run of the server.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct EntryNumber(pub u64);
+
+impl EntryNumber {
+    /// Comes before the first entry, and so is always released.
+    pub const NONE: Self = Self(0);
+}
+
 #[derive(Default)]
 pub struct Log {
     readers: AtomicU8,
-    end: AtomicU64,
+    last_held: AtomicU64,
+    released: AtomicU64,
     stream_end: AtomicU64,
     tail: Mutex<Tail>,
 }
@@ -34,26 +51,34 @@ pub struct Log {
 /// The part that the readers have not taken yet.
 #[derive(Default)]
 struct Tail {
-    aof: Lane,
-    stream: Lane,
+    last: EntryNumber,
+    aof: Buffer,
+    stream: Buffer,
+    /// Entries are released in the runs in which they were taken. These are the first entries of runs, each with the
+    /// offset at which it starts in the stream.
+    run_starts: VecDeque<(EntryNumber, u64)>,
+    /// Whether the run that is yet to be taken is among them.
+    is_run_listed: bool,
     /// Woken when the stream next grows.
     senders: Vec<Waker>,
 }
 
 #[derive(Default)]
-struct Lane {
+struct Buffer {
     bytes: Reply,
     selected: Option<DbIndex>,
 }
 
-impl Lane {
+impl Buffer {
+    /// Returns how many bytes that took.
     #[inline]
-    fn append(&mut self, part: &Part, end: &AtomicU64) {
+    fn append(&mut self, part: &Part) -> u64 {
         let before = self.bytes.len();
-        if let Some((first_db, last_db)) = part.dbs
-            && self.selected.replace(last_db) != Some(first_db)
-        {
-            select(&mut self.bytes, first_db);
+        if let Some((first_db, last_db)) = part.dbs {
+            if self.selected != Some(first_db) {
+                select(&mut self.bytes, first_db);
+            }
+            self.selected = Some(last_db);
         }
         if part.commands > 1 {
             self.bytes.bulks(["MULTI"]);
@@ -62,7 +87,7 @@ impl Lane {
         if part.commands > 1 {
             self.bytes.bulks(["EXEC"]);
         }
-        end.store(end.load(Ordering::Relaxed) + (self.bytes.len() - before) as u64, Ordering::Release);
+        (self.bytes.len() - before) as u64
     }
 
     fn take(&mut self, into: &mut Vec<u8>) {
@@ -70,6 +95,14 @@ impl Lane {
             std::mem::swap(into, self.bytes.buffer());
         } else {
             into.append(self.bytes.buffer());
+        }
+    }
+}
+
+impl Tail {
+    fn forget_runs_up_to(&mut self, released: EntryNumber) {
+        while self.run_starts.front().is_some_and(|&(first, _)| first <= released) {
+            self.run_starts.pop_front();
         }
     }
 }
@@ -92,60 +125,76 @@ impl Log {
     }
 
     fn set_reader(&self, reader: Readers, reads: bool) {
-        match reads {
-            true => self.readers.fetch_or(reader.bits(), Ordering::Relaxed),
-            false => self.readers.fetch_and(!reader.bits(), Ordering::Relaxed),
-        };
+        if reads {
+            self.readers.fetch_or(reader.bits(), Ordering::Relaxed);
+        } else {
+            self.readers.fetch_and(!reader.bits(), Ordering::Relaxed);
+        }
     }
 
-    /// How many bytes the AOF was ever given. Whatever a finished command may have seen lies before this position.
+    /// The last entry that was put into the AOF's buffer. No finished command has seen a later one that is held.
     #[inline]
-    pub fn end(&self) -> u64 {
-        self.end.load(Ordering::Acquire)
+    pub fn last_held(&self) -> EntryNumber {
+        EntryNumber(self.last_held.load(Ordering::Acquire))
     }
 
-    /// Moves the AOF's bytes not taken yet, which are whole transactions, to `into`. Returns the position of their end.
-    pub fn take(&self, into: &mut Vec<u8>) -> u64 {
+    /// The entries up to this one may be shown.
+    #[inline]
+    pub fn released(&self) -> EntryNumber {
+        EntryNumber(self.released.load(Ordering::Acquire))
+    }
+
+    /// Releases the entries up to a number that [`Self::take`] has returned.
+    pub fn release(&self, number: EntryNumber) {
+        self.released.fetch_max(number.0, Ordering::Release);
+    }
+
+    /// Moves the AOF's entries that were not taken yet to `into`, and returns the number of the last.
+    pub fn take(&self, into: &mut Vec<u8>) -> EntryNumber {
         let mut tail = self.tail.lock();
         if !tail.aof.bytes.is_empty() && self.readers().is_all() {
-            self.append_mark(&mut tail, self.stream_end());
+            for part in [OFFSET_MARK, itoa::Buffer::new().format(self.stream_end()), "\r\n"] {
+                tail.aof.bytes.raw(part.as_bytes());
+            }
         }
         tail.aof.take(into);
-        self.end()
+        tail.is_run_listed = false;
+        tail.forget_runs_up_to(self.released());
+        self.last_held()
     }
 
     /// Has the AOF say that it holds all writes up to this replication offset. A primary's writes need no such call.
     pub fn mark_offset(&self, offset: u64) {
         if self.is_enabled() {
-            self.append_mark(&mut self.tail.lock(), offset);
+            self.comment(&format!("{OFFSET_MARK}{offset}"));
         }
     }
 
-    /// Adds a line that begins with `#` to the AOF, which reads the log.
+    /// Adds a line that begins with `#` to the AOF, which reads the log. It is an entry of its own.
     pub fn comment(&self, line: &str) {
         let mut tail = self.tail.lock();
-        [line, "\r\n"].iter().for_each(|part| tail.aof.bytes.raw(part.as_bytes()));
-        self.end.fetch_add(line.len() as u64 + 2, Ordering::Release);
+        tail.aof.bytes.raw(line.as_bytes());
+        tail.aof.bytes.raw(b"\r\n");
+        tail.last.0 += 1;
+        self.last_held.store(tail.last.0, Ordering::Release);
     }
 
-    fn append_mark(&self, tail: &mut Tail, offset: u64) {
-        let (bytes, mut digits) = (&mut tail.aof.bytes, itoa::Buffer::new());
-        let before = bytes.len();
-        [OFFSET_MARK, digits.format(offset), "\r\n"].iter().for_each(|part| bytes.raw(part.as_bytes()));
-        self.end.fetch_add((bytes.len() - before) as u64, Ordering::Release);
+    /// How many bytes the AOF has yet to take.
+    pub fn untaken_len(&self) -> usize {
+        self.tail.lock().aof.bytes.len()
     }
 
-    /// Returns the end position, from which on the log can be read alone: the next entry selects its database.
-    pub fn cut(&self) -> u64 {
-        let mut tail = self.tail.lock();
-        tail.aof.selected = None;
-        self.end()
+    /// Has the next entry select its database in the AOF, so that a file can begin with it.
+    pub fn cut(&self) {
+        self.tail.lock().aof.selected = None;
     }
 
     /// Begins the stream for replicas at `offset`, or ends it. What was not taken is dropped. Hold all shards.
     pub fn set_stream(&self, offset: Option<u64>) {
         let mut tail = self.tail.lock();
-        tail.stream = Lane::default();
+        tail.stream = Buffer::default();
+        tail.run_starts.clear();
+        tail.is_run_listed = false;
         self.stream_end.store(offset.unwrap_or(0), Ordering::Release);
         self.set_reader(Readers::REPLICAS, offset.is_some());
     }
@@ -154,6 +203,13 @@ impl Log {
     #[inline]
     pub fn stream_end(&self) -> u64 {
         self.stream_end.load(Ordering::Acquire)
+    }
+
+    /// The offset at which the first entry that is held starts in the stream, if there is one.
+    pub fn first_held_offset(&self) -> Option<u64> {
+        let mut tail = self.tail.lock();
+        tail.forget_runs_up_to(self.released());
+        tail.run_starts.front().map(|&(_, offset)| offset)
     }
 
     /// As [`Self::take`], for the replicas.
@@ -180,7 +236,9 @@ impl Log {
 
     /// Wakes those who await the stream, for bytes that have reached it in another way.
     pub fn wake_senders(&self) {
-        self.tail.lock().senders.drain(..).for_each(Waker::wake);
+        for sender in self.tail.lock().senders.drain(..) {
+            sender.wake();
+        }
     }
 
     /// Tells the replicas something that concerns no database, and is no part of a transaction.
@@ -190,30 +248,43 @@ impl Log {
         self.append_parts(&Part::default(), &part);
     }
 
-    pub(crate) fn append(&self, entry: &mut LogEntry) {
-        let LogEntry { shared, for_replicas, is_split } = entry;
-        self.append_parts(shared, if *is_split { for_replicas } else { shared });
-        shared.clear();
-        if std::mem::take(is_split) {
-            for_replicas.clear();
-        }
+    /// Returns the entry's number if it is held.
+    pub(crate) fn append(&self, entry: &mut LogEntry) -> Option<EntryNumber> {
+        let LogEntry { shared, for_replicas, is_split } = &*entry;
+        let held = self.append_parts(shared, if *is_split { for_replicas } else { shared });
+        entry.clear();
+        held
     }
 
     #[inline]
-    fn append_parts(&self, for_aof: &Part, for_replicas: &Part) {
+    fn append_parts(&self, for_aof: &Part, for_replicas: &Part) -> Option<EntryNumber> {
         let mut tail = self.tail.lock();
-        let readers = self.readers();
-        if readers.contains(Readers::AOF) && for_aof.commands > 0 {
-            tail.aof.append(for_aof, &self.end);
+        tail.last.0 += 1;
+        let (number, readers) = (tail.last, self.readers());
+        let is_held = readers.contains(Readers::AOF) && for_aof.commands > 0;
+        if is_held {
+            tail.aof.append(for_aof);
+            self.last_held.store(number.0, Ordering::Release);
         }
-        if readers.contains(Readers::REPLICAS) && for_replicas.commands > 0 {
-            tail.stream.append(for_replicas, &self.stream_end);
+        if !readers.contains(Readers::REPLICAS) {
+            return is_held.then_some(number);
+        }
+        let offset = self.stream_end.load(Ordering::Relaxed);
+        if is_held && !tail.is_run_listed {
+            tail.run_starts.push_back((number, offset));
+            tail.is_run_listed = true;
+        }
+        if for_replicas.commands > 0 {
+            self.stream_end.store(offset + tail.stream.append(for_replicas), Ordering::Release);
             if !tail.senders.is_empty() {
                 let senders = std::mem::take(&mut tail.senders);
                 drop(tail);
-                senders.into_iter().for_each(Waker::wake);
+                for sender in senders {
+                    sender.wake();
+                }
             }
         }
+        is_held.then_some(number)
     }
 }
 
@@ -232,7 +303,16 @@ impl LogEntry {
         self.shared.commands == 0 && !self.is_split
     }
 
-    /// Adds a command for those of the log's `readers` that are `wanted`, of whom there are some.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.shared.clear();
+        if self.is_split {
+            self.for_replicas.clear();
+            self.is_split = false;
+        }
+    }
+
+    /// Adds a command for those of the log's `readers` that are `wanted`. At least one is.
     pub fn push(&mut self, db: DbIndex, command: &[impl AsRef<[u8]>], wanted: Readers, readers: Readers) {
         if !self.is_split && !wanted.contains(readers) {
             self.split();
@@ -264,7 +344,8 @@ struct Part {
 impl Part {
     fn push(&mut self, db: DbIndex, command: &[impl AsRef<[u8]>]) {
         let (_, last_db) = self.dbs.get_or_insert((db, db));
-        if std::mem::replace(last_db, db) != db {
+        if *last_db != db {
+            *last_db = db;
             select(&mut self.bytes, db);
         }
         self.bytes.bulks(command);

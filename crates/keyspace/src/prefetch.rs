@@ -32,7 +32,9 @@ impl Lookahead {
         let mut lookahead = Self { entries: [std::ptr::null(); _], next: 0 };
         if keys.len() > 1 {
             locate(keyspace, db, keys, &mut lookahead.entries);
-            (0..BURST).for_each(|_| lookahead.advance());
+            for _ in 0..BURST {
+                lookahead.advance();
+            }
         }
         lookahead
     }
@@ -41,29 +43,41 @@ impl Lookahead {
     #[inline(always)]
     pub fn advance(&mut self) {
         if self.next.is_multiple_of(BURST) {
-            let burst = self.entries.iter().skip(self.next).take(BURST);
-            burst.filter(|entry| !entry.is_null()).for_each(|&entry| ruddle_heap::prefetch_block(entry));
+            for &entry in self.entries.iter().skip(self.next).take(BURST) {
+                if !entry.is_null() {
+                    ruddle_heap::prefetch_block(entry);
+                }
+            }
         }
         self.next += 1;
     }
 }
 
 fn locate(keyspace: &Keyspace, db: DbIndex, keys: &[KeyHash], entries: &mut [*const u8]) {
-    keys.iter().for_each(|&hash| ruddle_heap::prefetch_to_write(keyspace.shards.address(hash.into())));
+    for &hash in keys {
+        ruddle_heap::prefetch_to_write(keyspace.shards.address(hash.into()));
+    }
     let mut held = Held::new(&keyspace.shards);
     for (keys, entries) in keys.chunks(GROUP).zip(entries.chunks_mut(GROUP)) {
         for &hash in keys {
             held.lock_if_free(hash.into());
         }
         let mut tables = [None; GROUP];
-        for (table, &hash) in tables.iter_mut().zip(keys).filter(|(_, hash)| held.set().contains((**hash).into())) {
-            *table = held.get(hash.into()).table(db).inspect(|table| table.prefetch_bucket(hash));
+        for (found, &hash) in tables.iter_mut().zip(keys) {
+            if held.set().contains(hash.into())
+                && let Some(table) = held.get(hash.into()).table(db)
+            {
+                table.prefetch_bucket(hash);
+                *found = Some(table);
+            }
         }
         for ((entry, table), &hash) in entries.iter_mut().zip(tables).zip(keys) {
             if let Some(item) = table.and_then(|table| table.likely_item(hash)) {
                 *entry = item.pointer().address();
             }
         }
-        keys.iter().for_each(|&hash| held.release_one(hash.into()));
+        for &hash in keys {
+            held.release_one(hash.into());
+        }
     }
 }

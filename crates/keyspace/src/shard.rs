@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use crate::Placement;
 use crate::counters::Census;
+use crate::last_writes::LastWrites;
 use crate::listeners::Listeners;
 
 /// The number of a database, below the keyspace's count of them.
@@ -36,6 +37,7 @@ pub(crate) struct Shard {
     /// The mark of entries that the running snapshot needs no more, and of all entries when none runs.
     pub mark: bool,
     pub listeners: Option<Box<Listeners>>,
+    pub last_writes: LastWrites,
 }
 
 impl Shard {

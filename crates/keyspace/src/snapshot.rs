@@ -3,24 +3,19 @@
 //! Every entry carries a mark, and so does its shard. Outside a snapshot they are equal. Beginning one flips the
 //! shards' marks, which makes every entry *unsaved* in one step. From then on an entry is saved exactly once, by
 //! whoever comes first: the walk, or a writer about to change it. Both take a clone and flip the entry's mark. New
-//! entries are born saved, so the walk passes over them, and when it ends all marks are equal again.
+//! entries start out saved, so the walk passes over them, and when it ends all marks are equal again.
 //!
 //! A clone of a large value shares its blocks, so nothing large is copied or serialized under a lock.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use ruddle_types::table::Table;
 use ruddle_types::{Entry, UnixMs};
 
-use crate::reclaim::estimated_size;
-use crate::shard::Walk;
-use crate::{Census, DbIndex, Keyspace, SHARDS, ShardId, Txn};
-
-/// Writers are held back while this many bytes of old entries wait for the walk.
-const BACKLOG_LIMIT: usize = 8 << 20;
+use crate::shard::{Shard, Walk};
+use crate::snapshot_backlog::FlushedTable;
+use crate::{Census, DbIndex, EntryNumber, Keyspace, SHARDS, ShardId, Txn};
 
 /// How much the walk reads under one lock.
 const BATCH_ENTRIES: usize = 256;
@@ -30,60 +25,6 @@ const BATCH_BYTES: usize = 128 << 10;
 /// often stop the walk under a shard's lock, and that shard's clients would wait for two time slices.
 const TURN: Duration = Duration::from_micros(500);
 
-/// What writers pass to the walk.
-#[derive(Default)]
-pub(crate) struct Handover {
-    active: AtomicBool,
-    backlog_bytes: AtomicUsize,
-    /// About what the old entries take, from their handover until the walk has dropped them.
-    entry_bytes: AtomicUsize,
-    table_bytes: AtomicUsize,
-    entries: Mutex<Vec<(DbIndex, Entry)>>,
-    tables: Mutex<Vec<Flushed>>,
-}
-
-/// A table that was flushed before the walk had finished with it.
-struct Flushed {
-    table: Table<Entry>,
-    walk: Walk,
-    /// The mark of its saved entries.
-    saved: bool,
-    bytes: usize,
-}
-
-impl Handover {
-    #[cold]
-    pub fn entry(&self, db: DbIndex, entry: Entry) {
-        let mut entries = self.entries.lock();
-        self.backlog_bytes.store(self.backlog_bytes.load(Ordering::Relaxed) + entry.own_size(), Ordering::Relaxed);
-        self.hold(entry.own_size());
-        entries.push((db, entry));
-    }
-
-    /// Notes bytes that only the walk keeps alive.
-    pub fn hold(&self, bytes: usize) {
-        self.entry_bytes.fetch_add(bytes, Ordering::Relaxed);
-    }
-
-    pub fn held_bytes(&self) -> usize {
-        self.entry_bytes.load(Ordering::Acquire) + self.table_bytes.load(Ordering::Acquire)
-    }
-
-    pub fn table(&self, table: Table<Entry>, walk: Walk, saved: bool) {
-        let bytes = estimated_size(&table);
-        self.table_bytes.fetch_add(bytes, Ordering::Relaxed);
-        self.tables.lock().push(Flushed { table, walk, saved, bytes });
-    }
-}
-
-impl Keyspace {
-    /// Whether the walk has fallen so far behind that writers should wait before they lock.
-    #[inline]
-    pub fn snapshot_is_behind(&self) -> bool {
-        self.handover.backlog_bytes.load(Ordering::Relaxed) > BACKLOG_LIMIT
-    }
-}
-
 /// A walk over the entries of one instant. Run it on a thread of its own: it waits for locks by blocking.
 ///
 /// Dropping it early finishes the walk, since the next snapshot relies on the marks.
@@ -91,10 +32,10 @@ pub struct Snapshot {
     keyspace: Arc<Keyspace>,
     next_shard: usize,
     turn_start: Instant,
-    /// The part of the handover's `entry_bytes` that went out with the last batch.
-    lent_bytes: usize,
-    /// Where the log stood. The log from there on, applied to the snapshot, gives the present.
-    pub log_position: u64,
+    /// What the backlog counts for the entries that went out with the last batch.
+    batch_bytes: usize,
+    /// The last held entry that it includes. It must not leave the process before that entry is released.
+    pub last_entry: EntryNumber,
     /// [`Totals::changes`](crate::Totals::changes) at the instant.
     pub changes: i64,
     pub time: UnixMs,
@@ -105,13 +46,14 @@ pub struct Snapshot {
 impl Snapshot {
     /// Fixes the instant, unless another snapshot is running.
     ///
-    /// `txn` holds the token. What it has logged so far is committed first, as it belongs before the instant.
+    /// `txn` holds the global lock. What it has logged so far is committed first, as it belongs before the instant.
     pub fn begin(keyspace: &Arc<Keyspace>, txn: &mut Txn) -> Option<Self> {
-        if keyspace.handover.active.swap(true, Ordering::AcqRel) {
+        if !keyspace.snapshot_backlog.begin() {
             return None;
         }
         txn.lock_all();
         txn.append_to_log();
+        keyspace.log().cut();
         for shard in ShardId::all() {
             let shard = txn.shard_mut(shard);
             shard.mark = !shard.mark;
@@ -123,8 +65,8 @@ impl Snapshot {
             keyspace: Arc::clone(keyspace),
             next_shard: 0,
             turn_start: Instant::now(),
-            lent_bytes: 0,
-            log_position: keyspace.log().cut(),
+            batch_bytes: 0,
+            last_entry: keyspace.log().last_held(),
             changes: keyspace.totals().changes,
             time: txn.now(),
             sizes: keyspace.dbs().map(|db| (db, keyspace.census(db))).filter(|(_, size)| size.keys > 0).collect(),
@@ -138,48 +80,52 @@ impl Snapshot {
         self.next_batch_in(&mut txn, batch)
     }
 
-    /// As [`Self::next_batch`], for a caller that holds the token and keeps its locks, such as `SAVE` inside `EXEC`.
+    /// As [`Self::next_batch`], for a caller that holds the global lock and keeps its shards, as `SAVE` inside `EXEC`
+    /// does.
     pub fn next_batch_in(&mut self, txn: &mut Txn, batch: &mut Vec<(DbIndex, Entry)>) -> bool {
         batch.clear();
-        let handover = &self.keyspace.handover;
+        let backlog = &self.keyspace.snapshot_backlog;
         self.keyspace.book_memory();
-        handover.entry_bytes.fetch_sub(std::mem::take(&mut self.lent_bytes), Ordering::Release);
+        backlog.release_entry_bytes(self.batch_bytes);
         loop {
-            // Writers hand over under their shard's lock, so after the last shard one more look finds everything.
-            let mut entries = handover.entries.lock();
-            batch.append(&mut entries);
-            handover.backlog_bytes.store(0, Ordering::Relaxed);
-            self.lent_bytes = handover.entry_bytes.load(Ordering::Relaxed);
-            drop(entries);
+            // Writers add to the backlog under their shard's lock, so one more look after the last finds the rest.
+            self.batch_bytes = backlog.take_entries(batch);
             if !batch.is_empty() {
                 return true;
             }
-            let flushed = handover.tables.lock().pop();
-            if let Some(Flushed { mut table, walk, saved, bytes }) = flushed {
-                if let Some(walk) = step(&mut table, walk, saved, batch) {
-                    handover.tables.lock().push(Flushed { table, walk, saved, bytes });
+            if let Some(mut flushed) = backlog.take_table() {
+                if let Some(walk) = step(&mut flushed.table, flushed.walk, flushed.saved, batch) {
+                    backlog.put_table_back(FlushedTable { walk, ..flushed });
                 } else {
-                    drop(table);
+                    drop(flushed.table);
                     self.keyspace.book_memory();
-                    handover.table_bytes.fetch_sub(bytes, Ordering::Release);
+                    backlog.release_table_bytes(flushed.bytes);
                 }
             } else if self.next_shard < SHARDS {
-                if !txn.is_wide() && self.turn_start.elapsed() > TURN {
+                if !txn.holds_global_lock() && self.turn_start.elapsed() > TURN {
                     std::thread::yield_now();
                     self.turn_start = Instant::now();
                 }
                 let shard = ShardId::from_low_bits(self.next_shard as u64);
-                let more = txn.visit_shard(shard, |shard| {
-                    let db = shard.dbs.iter_mut().find(|db| db.walk.is_some())?;
-                    db.walk = step(&mut db.table, db.walk?, shard.mark, batch);
-                    Some(())
-                });
-                self.next_shard += usize::from(more.is_none());
+                if !txn.visit_shard(shard, |shard| step_in_shard(shard, batch)) {
+                    self.next_shard += 1;
+                }
             } else {
                 return false;
             }
         }
     }
+}
+
+/// Goes on with the first table of a shard that is unfinished. Returns false if there is none.
+fn step_in_shard(shard: &mut Shard, batch: &mut Vec<(DbIndex, Entry)>) -> bool {
+    for db in &mut shard.dbs {
+        if let Some(walk) = db.walk {
+            db.walk = step(&mut db.table, walk, shard.mark, batch);
+            return true;
+        }
+    }
+    false
 }
 
 /// Saves a batch of one table's unsaved entries. Returns where to go on, unless the table is finished.
@@ -207,7 +153,6 @@ impl Drop for Snapshot {
         let mut batch = Vec::new();
         while self.next_batch(&mut batch) {}
         self.keyspace.book_memory();
-        self.keyspace.handover.entry_bytes.store(0, Ordering::Release);
-        self.keyspace.handover.active.store(false, Ordering::Release);
+        self.keyspace.snapshot_backlog.end();
     }
 }

@@ -3,6 +3,7 @@
 
 #[path = "../src/lock/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the model uses only part of the module")]
+#[allow(clippy::reversed_empty_ranges, reason = "the model spins zero times")]
 mod lock;
 
 mod sync {
@@ -44,7 +45,7 @@ fn transfer(held: &mut Held<Cell<i32>>, [from, to]: [ShardId; 2]) {
     held.get(to).set(held.get(to).get() + 1);
 }
 
-/// A command that knows its keys: all or nothing, and the token after a second failure.
+/// A command that knows its keys: all or nothing, and the global lock after a second failure.
 fn command(bank: &Bank, keys: [u64; 2]) {
     let shards = keys.map(ShardId::from_low_bits);
     for _ in 0..2 {
@@ -58,10 +59,10 @@ fn command(bank: &Bank, keys: [u64; 2]) {
     script(bank, keys);
 }
 
-/// A script: the token first, then each shard as it is touched.
+/// A script: the global lock first, then each shard as it is touched.
 fn script(bank: &Bank, keys: [u64; 2]) {
     let (shards, mut held) = (keys.map(ShardId::from_low_bits), Held::new(bank));
-    *held.token() = Some(bank.token.try_take().unwrap_or_else(|| block_on(bank.token.take())));
+    held.set_global_lock(Some(bank.global_lock.try_take().unwrap_or_else(|| block_on(bank.global_lock.take()))));
     for shard in shards {
         if !held.try_lock(shard) {
             block_on(held.lock(shard));
@@ -70,9 +71,9 @@ fn script(bank: &Bank, keys: [u64; 2]) {
     transfer(&mut held, shards);
 }
 
-/// A client that joins the queue for the token and then disconnects.
+/// A client that joins the queue for the global lock and then disconnects.
 fn quitter(bank: &Bank, _: [u64; 2]) {
-    let _ = pin!(bank.token.take()).poll(&mut Context::from_waker(Waker::noop()));
+    let _ = pin!(bank.global_lock.take()).poll(&mut Context::from_waker(Waker::noop()));
 }
 
 type Actor = (fn(&Bank, [u64; 2]), [u64; 2]);
@@ -90,7 +91,7 @@ fn check(preemptions: usize, actors: &'static [Actor], balance_of_b: i32) {
         actors[0].0(&bank, actors[0].1);
         threads.into_iter().for_each(|thread| thread.join().unwrap());
         let (mut held, shards) = (Held::new(&*bank), [A, B].map(ShardId::from_low_bits));
-        assert!(shards.iter().all(|&shard| held.try_lock(shard)) && bank.token.try_take().is_some());
+        assert!(shards.iter().all(|&shard| held.try_lock(shard)) && bank.global_lock.try_take().is_some());
         assert_eq!(shards.map(|shard| held.get(shard).get()), [-balance_of_b, balance_of_b]);
     });
 }
@@ -116,20 +117,20 @@ fn a_script_against_two_commands() {
 }
 
 #[test]
-fn leaving_the_queue_passes_the_token_on() {
+fn leaving_the_queue_passes_the_global_lock_on() {
     check(3, &[(script, [A, B]), (quitter, [A, B]), (script, [A, B])], 2);
 }
 
 #[test]
-fn the_token_is_first_come_first_served() {
+fn the_global_lock_is_first_come_first_served() {
     loom::model(|| {
         let bank = Bank::new(std::iter::empty());
-        let holder = bank.token.try_take();
-        let (mut first, mut second) = (pin!(bank.token.take()), pin!(bank.token.take()));
+        let holder = bank.global_lock.try_take();
+        let (mut first, mut second) = (pin!(bank.global_lock.take()), pin!(bank.global_lock.take()));
         let context = &mut Context::from_waker(Waker::noop());
         assert!(first.as_mut().poll(context).is_pending() && second.as_mut().poll(context).is_pending());
         drop(holder);
-        assert!(bank.token.try_take().is_none() && second.as_mut().poll(context).is_pending());
+        assert!(bank.global_lock.try_take().is_none() && second.as_mut().poll(context).is_pending());
         assert!(first.poll(context).is_ready());
         assert!(second.poll(context).is_ready());
     });

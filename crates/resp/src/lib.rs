@@ -1,5 +1,6 @@
 //! The RESP2 and RESP3 wire formats, and the hash slots that cluster clients compute. This crate knows no command.
 
+pub mod peers;
 mod reply;
 mod request;
 mod slot;

@@ -9,7 +9,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use ruddle_commands::engine::Engine;
+use ruddle_engine::Engine;
 use socket2::SockRef;
 
 /// A descriptor to give up for a moment, so that a client can be refused instead of left waiting in the backlog.

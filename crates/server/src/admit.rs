@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use ruddle_commands::engine::{Client, Engine, Peer, Session};
+use ruddle_engine::client::{Client, Peer};
+use ruddle_engine::{Engine, Mode, Session};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
@@ -28,7 +29,7 @@ static TLS_REFUSALS: Semaphore = Semaphore::const_new(8);
 fn register(engine: &Engine, peer: Peer) -> Result<Session, &'static str> {
     let settings = engine.settings.load();
     // A sentinel lets other machines in, and refuses them single commands.
-    let is_protected = settings.protected_mode && engine.sentinel.is_none();
+    let is_protected = settings.protected_mode && engine.mode != Mode::Sentinel;
     if is_protected && !peer.is_local && !engine.accounts.default_needs_password() {
         engine.stats.local().rejected_connections.add(1);
         return Err(PROTECTED_MODE);

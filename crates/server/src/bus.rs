@@ -14,8 +14,8 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use ruddle_commands::cluster::Member;
-use ruddle_commands::engine::{Engine, Stop};
+use ruddle_cluster::{Cluster, Member};
+use ruddle_engine::Engine;
 use ruddle_topology::cluster::packet::{self, MAX_LEN, PREFIX_LEN};
 use ruddle_topology::cluster::{Action, LinkId, TICK_MS};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
@@ -30,12 +30,23 @@ use crate::{StartError, accept};
 
 /// How often a replica looks whether it has caught up with its paused primary.
 const CATCH_UP_PERIOD: Duration = Duration::from_millis(1);
+/// How often to look whether the lost log entries that messages wait for have been released after all.
+const LOST_MESSAGE_PERIOD: Duration = Duration::from_millis(100);
 /// Beyond this, a link's buffer for packets is freed after use.
 const KEPT_BUFFER: usize = 64 << 10;
 /// The most packets that are written between two reports to the state machine.
 const WRITE_BATCH: usize = 256;
 
 type Packet = Arc<Vec<u8>>;
+
+/// Passes published messages to the bus as their log entries are released. It may write the AOF, so it runs among the
+/// workers and not on the bus's thread.
+pub async fn forward_held_messages(cluster: Arc<Cluster>) {
+    loop {
+        poll_fn(|context| cluster.poll_held_messages(context.waker())).await;
+        sleep(LOST_MESSAGE_PERIOD).await;
+    }
+}
 
 /// The thread of the bus, and the one that applies its news to the data. They end when this is dropped.
 pub struct Threads {
@@ -45,15 +56,16 @@ pub struct Threads {
 }
 
 impl Threads {
-    pub fn start(engine: &Arc<Engine>) -> Result<Self, StartError> {
-        let port = engine.join_cluster().map_err(StartError::Cluster)?;
+    pub fn start(cluster: &Arc<Cluster>) -> Result<Self, StartError> {
+        let port = cluster.join().map_err(StartError::Cluster)?;
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime = builder.worker_threads(1).thread_name("cluster-bus").enable_all().build();
         let runtime = runtime.map_err(StartError::Threads)?;
         let bus = Arc::new(Bus {
             port,
             runtime: runtime.handle().clone(),
-            engine: Arc::clone(engine),
+            engine: Arc::clone(cluster.engine()),
+            cluster: Arc::clone(cluster),
             links: Mutex::default(),
             is_loaded: AtomicBool::new(false),
         });
@@ -67,12 +79,11 @@ impl Threads {
 
     /// Call it once the files are loaded. Until then the node only answers the others.
     pub fn take_up_duties(&mut self) -> Result<(), StartError> {
-        let engine = Arc::clone(&self.bus.engine);
+        let cluster = Arc::clone(&self.bus.cluster);
         self.bus.is_loaded.store(true, Relaxed);
-        let duties = thread::Builder::new().name("cluster-duties".into()).spawn(move || {
-            let _guard = StopOnPanic(Arc::clone(&engine));
-            engine.keep_cluster_duties();
-        });
+        let duties = thread::Builder::new()
+            .name("cluster-duties".into())
+            .spawn(move || cluster.engine().run_vital("cluster-duties", || cluster.keep_duties()));
         self.duties = Some(duties.map_err(StartError::Threads)?);
         Ok(())
     }
@@ -80,9 +91,11 @@ impl Threads {
 
 impl Drop for Threads {
     fn drop(&mut self) {
-        self.bus.engine.end_cluster_duties();
-        // A thread that panicked has said so.
-        self.duties.take().map(JoinHandle::join);
+        self.bus.cluster.end_duties();
+        if let Some(duties) = self.duties.take() {
+            // A thread that panicked has said so.
+            _ = duties.join();
+        }
     }
 }
 
@@ -92,8 +105,7 @@ struct StopOnPanic(Arc<Engine>);
 impl Drop for StopOnPanic {
     fn drop(&mut self) {
         if thread::panicking() {
-            tracing::error!("The cluster bus failed on an internal error. Stopping.");
-            self.0.stop(Stop::Failed);
+            self.0.fail("cluster bus");
         }
     }
 }
@@ -102,20 +114,17 @@ pub struct Bus {
     pub port: u16,
     pub runtime: Handle,
     engine: Arc<Engine>,
+    cluster: Arc<Cluster>,
     links: Mutex<HashMap<LinkId, (UnboundedSender<Packet>, AbortHandle)>>,
     is_loaded: AtomicBool,
 }
 
 impl Bus {
-    fn cluster(&self) -> Member<'_> {
-        self.engine.cluster().expect("the bus starts after the node has joined")
-    }
-
-    /// The same, once it knows the passwords as they are.
-    fn guarded_cluster(&self) -> Member<'_> {
-        let mut cluster = self.cluster();
-        cluster.update_access(&self.engine);
-        cluster
+    /// The state machine, once it knows the passwords as they are.
+    fn lock_with_access(&self) -> Member<'_> {
+        let mut member = self.cluster.lock();
+        member.update_access(&self.engine);
+        member
     }
 
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
@@ -132,19 +141,21 @@ impl Bus {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let (seen, is_catching_up) = {
-                let cluster = self.cluster();
-                (cluster.saved_version(), cluster.is_catching_up())
+                let member = self.cluster.lock();
+                (member.saved_version(), member.is_catching_up())
             };
-            self.engine.take_bus_actions().into_iter().for_each(|action| self.carry_out(action));
+            for action in self.cluster.take_bus_actions() {
+                self.carry_out(action);
+            }
             // News that never ceases must not keep the links from their turn.
             tokio::task::yield_now().await;
             tokio::select! {
                 biased;
-                _ = ticks.tick() => if self.is_loaded.load(Relaxed) && !self.engine.is_upkeep_off() {
-                    self.guarded_cluster().tick();
+                _ = ticks.tick() => if self.is_loaded.load(Relaxed) && !self.engine.is_upkeep_off.load(Relaxed) {
+                    self.lock_with_access().tick();
                 },
-                () = poll_fn(|context| self.cluster().poll_news(seen, context.waker())) => {}
-                () = sleep(CATCH_UP_PERIOD), if is_catching_up => self.cluster().settle(),
+                () = poll_fn(|context| self.cluster.lock().poll_news(seen, context.waker())) => {}
+                () = sleep(CATCH_UP_PERIOD), if is_catching_up => self.cluster.lock().settle(),
             }
         }
     }
@@ -156,13 +167,21 @@ impl Bus {
                 self.open(id, async move {
                     let limit = Duration::from_millis(settings.cluster_node_timeout.max(1000));
                     let link = Link::dial(&settings, &host, port, settings.tls_cluster, limit).await?;
-                    bus.guarded_cluster().connected(id);
+                    bus.lock_with_access().connected(id);
                     Ok(link)
                 });
             }
-            // A link that has just broken takes nothing more.
-            Action::Send(id, packet) => _ = self.links.lock().get(&id).map(|(outbox, _)| outbox.send(packet)),
-            Action::Close(id) => _ = self.links.lock().remove(&id).map(|(_, task)| task.abort()),
+            Action::Send(id, packet) => {
+                if let Some((sender, _)) = self.links.lock().get(&id) {
+                    // A link that has just broken takes nothing more.
+                    _ = sender.send(packet);
+                }
+            }
+            Action::Close(id) => {
+                if let Some((_, task)) = self.links.lock().remove(&id) {
+                    task.abort();
+                }
+            }
         }
     }
 
@@ -170,14 +189,14 @@ impl Bus {
         let host = |address: SocketAddr| address.ip().to_canonical().to_string();
         while let Some((socket, peer)) = accept::next(&self.engine, &listener, TcpListener::poll_accept, "").await {
             let Ok(local) = socket.local_addr() else { continue };
-            let id = self.guarded_cluster().accepted(host(local), host(peer));
+            let id = self.lock_with_access().accepted(host(local), host(peer));
             let settings = self.engine.settings.load_full();
             self.open(id, async move { Link::accept(&settings, socket, settings.tls_cluster).await });
         }
     }
 
     fn open(self: &Arc<Self>, id: LinkId, opening: impl Future<Output = io::Result<Link>> + Send + 'static) {
-        let (bus, (outbox, packets)) = (Arc::clone(self), mpsc::unbounded_channel());
+        let (bus, (sender, packets)) = (Arc::clone(self), mpsc::unbounded_channel());
         let mut links = self.links.lock();
         let task = self.spawn(async move {
             let outcome = async {
@@ -194,9 +213,9 @@ impl Bus {
                 _ => {}
             }
             bus.links.lock().remove(&id);
-            bus.cluster().closed(id);
+            bus.cluster.lock().closed(id);
         });
-        links.insert(id, (outbox, task));
+        links.insert(id, (sender, task));
     }
 
     async fn read(&self, id: LinkId, peer: SocketAddr, input: impl AsyncRead + Unpin) -> io::Result<()> {
@@ -208,7 +227,7 @@ impl Bus {
         loop {
             input.read_exact(&mut prefix).await?;
             let len = packet::packet_len(&prefix).map_err(|reason| malformed(&reason))?;
-            if len > MAX_LEN && !self.cluster().is_trusted(id) {
+            if len > MAX_LEN && !self.cluster.lock().is_trusted(id) {
                 return Err(malformed(&"too long for a stranger"));
             }
             // The buffer grows with what arrives, not with what is announced.
@@ -216,7 +235,7 @@ impl Bus {
             if (&mut input).take((len - PREFIX_LEN) as u64).read_to_end(&mut bytes).await? < len - PREFIX_LEN {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
-            self.engine.receive_packet(id, &bytes).map_err(|reason| malformed(&reason))?;
+            self.cluster.receive_packet(id, &bytes).map_err(|reason| malformed(&reason))?;
             bytes.clear();
             bytes.shrink_to(KEPT_BUFFER);
         }
@@ -236,7 +255,7 @@ impl Bus {
                 output.write_all(&packet).await?;
             }
             output.flush().await?;
-            self.cluster().written(id, len);
+            self.cluster.lock().written(id, len);
         }
         Ok(())
     }

@@ -7,15 +7,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use ruddle_commands::engine::{Condition, Engine, Loan, Next, Session};
-use ruddle_commands::replication::Feed;
-use ruddle_keyspace::{Wait, WideToken};
+use ruddle_engine::{Condition, Engine, Loan, Next, Session};
+use ruddle_keyspace::{GlobalLock, Wait};
+use ruddle_replication::{ReplicaSender, take_sender};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::time::{sleep, sleep_until};
 
 use crate::buffers::{Input, Output};
 use crate::burst;
-use crate::gate::{Gate, let_others_run};
+use crate::gate::{OutputGate, let_others_run};
 
 /// How often a command that waits for a lock checks whether it should answer `BUSY` instead.
 const BUSY_CHECK: Duration = Duration::from_millis(10);
@@ -37,7 +37,7 @@ pub struct Connection<'e, S> {
     session: Session,
     input: Input,
     output: Output,
-    gate: Gate,
+    gate: OutputGate,
     /// Whether pushes are waiting for more to join them.
     gathering: bool,
     /// Whether it has had its [`FAIR_SHARE`], and has not waited for input since.
@@ -53,7 +53,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
             session,
             input: Input::default(),
             output: Output::default(),
-            gate: Gate::default(),
+            gate: OutputGate::default(),
             gathering: false,
             owes_a_turn: false,
         }
@@ -73,7 +73,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
     async fn converse(&mut self) -> Result<(), End> {
         let mut next = Next::Read(1);
         loop {
-            let mut token = None;
+            let mut global_lock = None;
             match next {
                 Next::Read(needed) => {
                     poll_fn(|context| self.poll_input(context, needed)).await?;
@@ -82,19 +82,19 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
                     }
                 }
                 // The rare waits are boxed to keep every connection's task small.
-                Next::Wait(wait) => token = Box::pin(self.wait_for_keyspace(wait)).await?,
+                Next::Wait(wait) => global_lock = Box::pin(self.wait_for_keyspace(wait)).await?,
                 Next::Blocked => Box::pin(self.wait_for_answer()).await?,
                 Next::Yield | Next::SlowDown => Box::pin(self.pause(next)).await?,
-                Next::Close => match self.session.take_feed() {
-                    Some(feed) => return Box::pin(self.serve_replica(feed)).await,
+                Next::Close => match take_sender(&mut self.session) {
+                    Some(sender) => return Box::pin(self.serve_replica(sender)).await,
                     None => return Ok(()),
                 },
             }
-            let progress = self.engine.run(&mut self.session, self.input.unread(), self.output.reply(), token);
+            let progress = self.engine.run(&mut self.session, self.input.unread(), self.output.reply(), global_lock);
             self.input.consume(progress.consumed);
             next = progress.next;
             let loan = self.session.take_loan();
-            if burst::join() && self.gate.is_open(self.engine) && self.output.rest() {
+            if burst::join() && self.gate.is_open(self.engine, &self.session) && self.output.rest() {
                 burst::others_to_run().await;
             }
             if let Some(loan) = loan {
@@ -111,7 +111,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
     }
 
     /// After `PSYNC`, the connection carries the stream one way and acknowledgements the other.
-    async fn serve_replica(&mut self, mut feed: Feed) -> Result<(), End> {
+    async fn serve_replica(&mut self, mut sender: ReplicaSender) -> Result<(), End> {
         poll_fn(|context| {
             // The writers that are ready go first, so that one write carries all that they log.
             self.gathering = !self.gathering;
@@ -119,17 +119,17 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
                 return let_others_run(context);
             }
             loop {
-                let heard = feed.hear(self.engine, self.input.unread());
+                let heard = sender.hear(self.input.unread());
                 self.input.consume(heard);
                 if self.poll_receive(context)?.is_pending() {
                     break;
                 }
             }
             ready!(self.poll_send(context))?;
-            if feed.is_done() {
+            if sender.is_done() {
                 return Poll::Ready(Ok(()));
             }
-            feed.fill(self.engine, self.output.reply().buffer(), context.waker());
+            sender.fill(self.output.reply().buffer(), context.waker());
             self.send_some(context)?;
             Poll::Pending
         })
@@ -145,13 +145,13 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
         Ok(())
     }
 
-    async fn wait_for_keyspace(&mut self, wait: Wait) -> Result<Option<WideToken<'e>>, End> {
+    async fn wait_for_keyspace(&mut self, wait: Wait) -> Result<Option<GlobalLock<'e>>, End> {
         let engine = self.engine;
         let mut turn = pin!(engine.keyspace.wait(wait));
         loop {
             // Most waits are over in microseconds, and not worth splitting the batch's replies for.
-            if let Ok(token) = tokio::time::timeout(BUSY_CHECK, &mut turn).await {
-                return Ok(token);
+            if let Ok(global_lock) = tokio::time::timeout(BUSY_CHECK, &mut turn).await {
+                return Ok(global_lock);
             }
             poll_fn(|context| Poll::Ready(self.send_some(context))).await?;
             if engine.conditions.holds(Condition::Busy) || engine.conditions.holds(Condition::Stopping) {
@@ -166,7 +166,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
         let mut timer = pin!(blocked.deadline.map(|deadline| sleep_until(deadline.into())));
         poll_fn(|context| {
             if timer.as_mut().as_pin_mut().is_some_and(|timer| timer.poll(context).is_ready()) {
-                blocked.time_out(self.engine);
+                blocked.time_out(&self.engine.stats);
             }
             self.send_some(context)?;
             if self.session.resume(self.engine, self.output.reply()) {
@@ -184,7 +184,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
     #[inline]
     fn poll_input(&mut self, context: &mut Context, needed: usize) -> Poll<Result<(), End>> {
         // The publishers that are ready go first, so that one write carries all their messages.
-        self.gathering = !self.gathering && self.session.client.has_pushes() && self.output.unsent().is_empty();
+        self.gathering = !self.gathering && self.session.client.has_new_pushes() && self.output.unsent().is_empty();
         if self.gathering {
             return let_others_run(context);
         }
@@ -249,7 +249,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
         }
         let parts = self.output.unsent_around(loan.place, loan.bytes()).map(IoSlice::new);
         let mut len = 0;
-        if self.gate.is_open(self.engine)
+        if self.gate.is_open(self.engine, &self.session)
             && let Poll::Ready(written) = Pin::new(&mut self.socket).poll_write_vectored(context, &parts)
         {
             len = written.map_err(End::Failed)?;
@@ -263,7 +263,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
     #[inline]
     fn poll_send(&mut self, context: &mut Context) -> Poll<Result<(), End>> {
         if self.session.client.poll_signals(context.waker()) {
-            self.session.collect_pushes(self.engine, self.output.reply());
+            self.session.poll_pushes(self.engine, self.output.reply(), context.waker());
         }
         let client = &self.session.client;
         loop {

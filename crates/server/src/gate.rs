@@ -1,20 +1,22 @@
-//! Holds a connection's output back until the log has everything that it may have seen.
+//! Holds a connection's output at the barrier until the log entries that it may show are released.
 
 use std::io;
 use std::pin::pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
-use ruddle_commands::engine::{Engine, Session};
+use ruddle_engine::barrier::Release;
+use ruddle_engine::{Engine, Session};
+use ruddle_keyspace::EntryNumber;
 
 #[derive(Default)]
-pub struct Gate {
+pub struct OutputGate {
     /// How many of the unsent bytes may leave.
     free: usize,
-    /// The log position that is being waited for, and how many bytes it sets free.
-    awaited: Option<(u64, usize)>,
+    /// The entry that is being waited for, and how many bytes it sets free.
+    awaited: Option<(EntryNumber, usize)>,
 }
 
-impl Gate {
+impl OutputGate {
     /// How many of the `unsent` bytes, of which there are some, may leave now.
     #[inline]
     pub fn poll(
@@ -24,14 +26,16 @@ impl Gate {
         unsent: usize,
         context: &mut Context,
     ) -> Poll<io::Result<usize>> {
-        if let Some((position, len)) = self.awaited {
-            let released = ready!(engine.poll_release(session, position, context.waker()));
-            released.map_err(|_| io::Error::other("its writes did not reach the AOF"))?;
-            (self.free, self.awaited) = (len, None);
+        if let Some((entry, len)) = self.awaited {
+            match session.poll_output(engine, entry, context.waker()) {
+                Release::Released => (self.free, self.awaited) = (len, None),
+                Release::Pending => return Poll::Pending,
+                Release::Lost => return Poll::Ready(Err(io::Error::other("its writes could not be made to last"))),
+            }
         } else if self.free == 0 {
-            if let Some(position) = engine.unreleased_position() {
-                self.awaited = Some((position, unsent));
-                // The thread's other connections run first, so that one write serves them all.
+            if !engine.gate.is_released(session.seen()) {
+                self.awaited = Some((session.seen(), unsent));
+                // The thread's other connections run first, so that one write of the log serves them all.
                 return let_others_run(context);
             }
             self.free = unsent;
@@ -40,8 +44,8 @@ impl Gate {
     }
 
     /// Whether all that is unsent may leave now, and need not be counted by [`Self::pass`].
-    pub fn is_open(&self, engine: &Engine) -> bool {
-        self.free == 0 && self.awaited.is_none() && engine.unreleased_position().is_none()
+    pub fn is_open(&self, engine: &Engine, session: &Session) -> bool {
+        self.free == 0 && self.awaited.is_none() && engine.gate.is_released(session.seen())
     }
 
     /// Notes that `len` bytes have left.

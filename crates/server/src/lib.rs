@@ -9,6 +9,7 @@ mod connection;
 mod gate;
 pub mod link;
 mod listen;
+pub mod node;
 mod runtime;
 mod sentinel;
 mod upkeep;
@@ -18,19 +19,17 @@ use std::sync::{Arc, Weak, mpsc};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use ruddle_commands::engine::{BlockingLink, Condition, Engine, Host, Stop, Workers};
+use ruddle_admin::Admin;
 use ruddle_config::{ConfigFile, SetError, Settings};
+use ruddle_engine::{BlockingLink, Condition, Engine, Host, Mode, Plugins, Stop};
 pub use ruddle_http::MOST_CONNECTIONS as HTTP_CONNECTIONS;
 use ruddle_persist::storage::{Disk, Storage};
-use ruddle_sketches::bloom;
+use ruddle_sentinel::Sentinel;
 pub use ruddle_tls as tls;
-use ruddle_types::{Registration, Registry};
 use tokio::runtime::{Handle, Runtime};
 
 use listen::Listeners;
-
-/// The types that are defined outside `ruddle_types`.
-pub const EXTENSIONS: Registry = Registry::new(&[Registration::of::<bloom::Filter>()]);
+use node::{Node, SENTINEL_COMMANDS, Surroundings};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -63,11 +62,13 @@ pub struct Options {
     pub config_file: Option<ConfigFile>,
     /// Applies the settings that concern the whole process.
     pub on_change: OnChange,
+    /// Whether the server is a sentinel, which has other commands and no data.
+    pub is_sentinel: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { storage: Arc::new(Disk), config_file: None, on_change: Box::new(|_, _| Ok(())) }
+        Self { storage: Arc::new(Disk), config_file: None, on_change: Box::new(|_, _| Ok(())), is_sentinel: false }
     }
 }
 
@@ -78,9 +79,18 @@ pub struct Server {
     _listeners: Arc<Mutex<Listeners>>,
     bus: Option<bus::Threads>,
     runtime: Runtime,
-    /// Dropped last, to sync what the connections wrote.
-    workers: Option<Workers>,
+    /// Dropped after the connections, to sync what they wrote.
+    threads: Option<Threads>,
+    services: Services,
 }
+
+enum Services {
+    Data(Node),
+    Sentinel { _sentinel: Arc<Sentinel>, _admin: Arc<Admin> },
+}
+
+/// In the order in which they are ended.
+type Threads = (ruddle_replication::Threads, ruddle_durability::Threads);
 
 struct ServerHost {
     stops: mpsc::Sender<Stop>,
@@ -127,42 +137,34 @@ impl Server {
 
     /// The first half of starting: the server listens, and tells clients that it is loading until [`Self::load`].
     pub fn open(settings: Settings, options: Options) -> Result<Self, StartError> {
-        let Options { storage, config_file, on_change } = options;
+        let Options { storage, config_file, on_change, is_sentinel } = options;
         let runtime = runtime::start(settings.threads).map_err(StartError::Threads)?;
         let (sender, stops) = mpsc::channel();
         let listeners = Arc::new(Mutex::new(Listeners::new(runtime.handle().clone())));
-        let host = Box::new(ServerHost { stops: sender, listeners: Arc::downgrade(&listeners), on_change });
-        let mut engine =
-            Engine::new(settings, EXTENSIONS, host, |work| tokio::task::block_in_place(work)).with_storage(storage);
-        engine.admin.config_file = config_file;
-        engine.configure_access().map_err(StartError::Access)?;
-        let orders = sentinel::install(&mut engine).map_err(StartError::Sentinel)?;
-        let engine = Arc::new(engine);
-        engine.begin_loading();
-        {
-            let _inside = runtime.enter();
-            upkeep::spawn(&engine);
-        }
-        let bus = engine.settings.load().cluster_enabled.then(|| bus::Threads::start(&engine)).transpose()?;
-        listeners.lock().start(&engine, bus.as_ref().map(bus::Threads::bus))?;
-        if let Some(orders) = orders {
-            engine.start_sentinel().map_err(StartError::Sentinel)?;
-            runtime.spawn(sentinel::drive(Arc::clone(&engine), orders));
-        }
-        Ok(Self { engine, stops, _listeners: listeners, bus, runtime, workers: None })
+        let surroundings = Surroundings {
+            host: Box::new(ServerHost { stops: sender, listeners: Arc::downgrade(&listeners), on_change }),
+            run_blocking: |work| tokio::task::block_in_place(work),
+            storage,
+            config_file: config_file.map(Arc::new),
+        };
+        let (engine, services, bus) = if is_sentinel {
+            open_sentinel(settings, surroundings, &runtime, &listeners)?
+        } else {
+            open_node(settings, surroundings, &runtime, &listeners)?
+        };
+        Ok(Self { engine, stops, _listeners: listeners, bus, runtime, threads: None, services })
     }
 
     pub fn load(&mut self) -> Result<(), StartError> {
-        if self.engine.sentinel.is_some() {
-            return Ok(());
-        }
+        let Services::Data(Node { durability, replication, .. }) = &self.services else { return Ok(()) };
         // A `SHUTDOWN` cuts loading short, which is no error.
-        if let Err(error) = self.engine.load_files()
+        if let Err(error) = durability.load_files()
             && !self.engine.conditions.holds(Condition::Stopping)
         {
             return Err(StartError::Files(error));
         }
-        self.workers = Some(Workers::start(&self.engine).map_err(StartError::Threads)?);
+        let of_durability = durability.start_threads().map_err(StartError::Threads)?;
+        self.threads = Some((replication.start_threads().map_err(StartError::Threads)?, of_durability));
         self.bus.as_mut().map_or(Ok(()), bus::Threads::take_up_duties)
     }
 
@@ -182,6 +184,52 @@ impl Server {
     /// Closes the listeners, and leaves threads and memory to the end of the process, which frees them faster.
     pub fn abandon(self) {
         self.runtime.shutdown_background();
-        std::mem::forget((self.engine, self.bus));
+        std::mem::forget((self.engine, self.bus, self.services));
     }
+}
+
+type Opened = (Arc<Engine>, Services, Option<bus::Threads>);
+
+fn open_node(
+    settings: Settings,
+    surroundings: Surroundings,
+    runtime: &Runtime,
+    listeners: &Mutex<Listeners>,
+) -> Result<Opened, StartError> {
+    let node = Node::new(settings, surroundings).map_err(StartError::Access)?;
+    let engine = Arc::clone(&node.engine);
+    node.durability.begin_loading();
+    let bus = node.cluster.as_ref().map(bus::Threads::start).transpose()?;
+    listeners.lock().start(&engine, bus.as_ref().map(bus::Threads::bus))?;
+    let _inside = runtime.enter();
+    upkeep::spawn(&engine);
+    let clocks = upkeep::tend_clocks(Arc::clone(&engine), Arc::clone(&node.recipes));
+    upkeep::spawn_vital(&engine, "upkeep of the clocks", clocks);
+    if let Some(cluster) = &node.cluster {
+        upkeep::spawn_vital(&engine, "forwarding of messages", bus::forward_held_messages(Arc::clone(cluster)));
+    }
+    Ok((engine, Services::Data(node), bus))
+}
+
+fn open_sentinel(
+    settings: Settings,
+    Surroundings { host, run_blocking, config_file, .. }: Surroundings,
+    runtime: &Runtime,
+    listeners: &Mutex<Listeners>,
+) -> Result<Opened, StartError> {
+    let engine = Engine::new(Mode::Sentinel, &SENTINEL_COMMANDS, settings, host, run_blocking);
+    let engine = Arc::new(engine.map_err(StartError::Access)?);
+    ruddle_admin::load_users(&engine).map_err(StartError::Access)?;
+    let (sentinel, orders) =
+        sentinel::install(Arc::clone(&engine), config_file.clone()).map_err(StartError::Sentinel)?;
+    let (mut plugins, admin) = (Plugins::default(), Arc::new(Admin::new(config_file)));
+    plugins.add_service(&admin);
+    sentinel.plug_into(&mut plugins);
+    engine.plug_in(plugins);
+    listeners.lock().start(&engine, None)?;
+    sentinel.start().map_err(StartError::Sentinel)?;
+    let _inside = runtime.enter();
+    upkeep::spawn(&engine);
+    upkeep::spawn_vital(&engine, "sentinel", sentinel::drive(Arc::clone(&sentinel), orders));
+    Ok((engine, Services::Sentinel { _sentinel: sentinel, _admin: admin }, None))
 }

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use ruddle_commands::engine::BlockingLink;
 use ruddle_config::{ClientAuth, Settings};
+use ruddle_engine::BlockingLink;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection};
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};

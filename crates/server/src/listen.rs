@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwapOption;
-use ruddle_commands::engine::{Engine, Peer};
 use ruddle_config::{BindAddress, ClientAuth, SetError, Settings};
+use ruddle_engine::Engine;
+use ruddle_engine::client::Peer;
 use ruddle_http::Site;
 use rustls::ServerConfig;
 use socket2::{Domain, SockAddr, SockRef, Socket, Type};

@@ -2,10 +2,12 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use ruddle_commands::engine::{Engine, Session, Sweeper};
+use ruddle_engine::{Engine, Sweeper};
 use ruddle_keyspace::steady_now;
+use ruddle_recipes::Recipes;
 use tokio::time::{sleep, timeout};
 
 /// How long the sweep for expired keys runs before the thread's connections get a turn.
@@ -17,26 +19,34 @@ const RELEASE_STEP: usize = 2 << 20;
 /// How soon stored locks follow a step of the system's clock.
 const CLOCK_PERIOD: Duration = Duration::from_millis(100);
 
+/// The timers that every server has.
 pub fn spawn(engine: &Arc<Engine>) {
-    tokio::spawn(tick(Arc::clone(engine)));
-    tokio::spawn(ring_alarms(Arc::clone(engine)));
-    tokio::spawn(tend_clocks(Arc::clone(engine)));
-    tokio::spawn(tend_memory(Arc::clone(engine)));
-    tokio::spawn(release_memory());
+    spawn_vital(engine, "periodic upkeep", tick(Arc::clone(engine)));
+    spawn_vital(engine, "alarm timer", ring_alarms(Arc::clone(engine)));
+    spawn_vital(engine, "upkeep of memory", tend_memory(Arc::clone(engine)));
+    spawn_vital(engine, "release of memory", release_memory());
+}
+
+/// Runs a task that the server cannot do without. A panic in it stops the server.
+pub fn spawn_vital(engine: &Arc<Engine>, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
+    let (engine, task) = (Arc::clone(engine), tokio::spawn(task));
+    tokio::spawn(async move {
+        if task.await.is_err_and(|error| error.is_panic()) {
+            engine.fail(name);
+        }
+    });
 }
 
 /// Runs `hz` times a second.
 async fn tick(engine: Arc<Engine>) {
-    let mut sweeper = Sweeper::default();
+    let mut sweeper = Sweeper::new(&engine);
     loop {
         let hz = engine.settings.load().hz;
         sleep(Duration::from_secs(1) / hz).await;
-        if engine.is_upkeep_off() {
+        if engine.is_upkeep_off.load(Relaxed) {
             continue;
         }
-        engine.check_clients();
-        engine.sample_stats();
-        sweeper.tidy(&engine);
+        sweeper.tick(&engine);
         while !sweeper.sweep(&engine, SWEEP_SLICE) {
             tokio::task::yield_now().await;
         }
@@ -44,13 +54,13 @@ async fn tick(engine: Arc<Engine>) {
 }
 
 async fn ring_alarms(engine: Arc<Engine>) {
-    let mut session = Session::internal();
+    let mut session = engine.internal_session();
     loop {
         let next = engine.ring_alarms(&mut session);
         match (next.0 - steady_now().0).min(1000) {
             ..=0 => tokio::task::yield_now().await,
             ms => {
-                let sooner = poll_fn(|context| engine.poll_alarm_before(next, context.waker()));
+                let sooner = poll_fn(|context| engine.alarms.poll_before(next, context.waker()));
                 let _ = timeout(Duration::from_millis(ms as u64), sooner).await;
             }
         }
@@ -58,18 +68,18 @@ async fn ring_alarms(engine: Arc<Engine>) {
 }
 
 /// A task of its own, since it may wait for the disk or for a script.
-async fn tend_clocks(engine: Arc<Engine>) {
+pub async fn tend_clocks(engine: Arc<Engine>, recipes: Arc<Recipes>) {
     loop {
         sleep(CLOCK_PERIOD).await;
-        if !engine.is_upkeep_off() {
-            ruddle_commands::tend_clocks(&engine);
+        if !engine.is_upkeep_off.load(Relaxed) {
+            recipes.tend_clocks(&engine);
         }
     }
 }
 
 /// Evicts what is over the limit, and gives defragmentation its share of each round.
 async fn tend_memory(engine: Arc<Engine>) {
-    let mut due = Duration::ZERO;
+    let (mut due, mut session) = (Duration::ZERO, engine.internal_session());
     loop {
         let settings = engine.settings.load_full();
         let period = Duration::from_secs(1) / settings.hz;
@@ -77,11 +87,11 @@ async fn tend_memory(engine: Arc<Engine>) {
         while !engine.evict_in_background() {
             tokio::task::yield_now().await;
         }
-        due = period * engine.plan_defragmenting() as u32 / 100;
+        due = period * engine.defragmenter.plan(&engine.settings.load()) as u32 / 100;
         let (mut left, slice) = (due, Duration::from_micros(settings.active_defrag_cycle_us));
         while !left.is_zero() {
             let started = Instant::now();
-            let is_more = engine.defragment(slice.min(left));
+            let is_more = engine.defragment(&mut session, slice.min(left));
             left = if is_more { left.saturating_sub(started.elapsed()) } else { Duration::ZERO };
             tokio::task::yield_now().await;
         }

@@ -6,7 +6,7 @@ use crate::{Entry, Extended};
 type Load = fn(&[u8], Format, &mut dyn FieldReader) -> Result<Entry, Damaged>;
 
 /// One extension type.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Registration {
     name: &'static str,
     plural: &'static str,

@@ -13,12 +13,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ruddle_commands::engine::{Condition, Engine, Next, Peer, Session, Sweeper};
-use ruddle_commands::table::{Group, table};
 use ruddle_config::Settings;
+use ruddle_engine::client::Peer;
+use ruddle_engine::{Condition, Engine, Next, Session, Sweeper};
 use ruddle_persist::storage::{Simulated, Storage};
 use ruddle_resp::Reply;
 use ruddle_resp::value::Value;
+use ruddle_server::node::COMMANDS;
 use ruddle_text::{parse_u64, split_words};
 
 type Words = Vec<Vec<u8>>;
@@ -33,7 +34,7 @@ const SETTABLE: &str = "hash- list- set- zset- stream- hll- bf- cache- maxmemory
 
 fn is_allowed(words: &[&[u8]]) -> bool {
     let is_settable = |name: &&[u8]| SETTABLE.split(' ').any(|start| name.starts_with(start.as_bytes()));
-    match table().find(words).map(|spec| spec.name) {
+    match COMMANDS.table.find(words).map(|spec| spec.name) {
         Some("config|set") => words[2..].iter().step_by(2).all(is_settable),
         Some(name) => LEFT_OUT.split(' ').all(|left_out| left_out != name),
         None => !words.is_empty(),
@@ -62,7 +63,7 @@ impl Client {
 
     /// Checks the replies to a number of requests. Returns false if the connection has ended.
     fn read(&mut self, engine: &Engine, requests: usize) -> bool {
-        self.session.collect_pushes(engine, &mut self.reply);
+        self.session.poll_pushes(engine, &mut self.reply, std::task::Waker::noop());
         if self.session.client.is_killed() || self.reply.is_cut() {
             return false;
         }
@@ -75,15 +76,15 @@ impl Client {
     /// What the client was blocked in times out first.
     fn send(&mut self, engine: &Arc<Engine>, words: &[&[u8]]) -> bool {
         if let Some(blocked) = self.session.blocked() {
-            blocked.time_out(engine);
+            blocked.time_out(&engine.stats);
             assert!(self.session.resume(engine, &mut self.reply));
             if !self.read(engine, 1) {
                 return false;
             }
         }
-        let spec = table().find(words);
+        let spec = COMMANDS.table.find(words);
         self.is_irregular |= spec.is_some_and(|spec| {
-            matches!(spec.name, "monitor" | "client|reply") || spec.group == Group::PubSub && spec.name.ends_with("be")
+            matches!(spec.name, "monitor" | "client|reply") || spec.group.name == "pubsub" && spec.name.ends_with("be")
         });
         match engine::run(engine, &mut self.session, words, &mut self.reply) {
             Next::Close => false,
@@ -93,10 +94,10 @@ impl Client {
 }
 
 fn keep_house(engine: &Engine) {
-    let mut sweeper = Sweeper::default();
+    let mut sweeper = Sweeper::new(engine);
     sweeper.sweep(engine, Duration::MAX);
-    sweeper.tidy(engine);
-    engine.ring_alarms(&mut Session::internal());
+    sweeper.tick(engine);
+    engine.ring_alarms(&mut engine.internal_session());
     engine::relocate(engine);
 }
 
@@ -120,7 +121,7 @@ fn play(engine: &Arc<Engine>, input: &[u8]) {
         }
     }
     clients.iter_mut().flatten().for_each(|client| engine.disconnect(&mut client.session));
-    Sweeper::default().tidy(engine);
+    Sweeper::new(engine).tick(engine);
 }
 
 /// Starts another engine from what the first has logged or saves, and compares their data.
@@ -139,8 +140,8 @@ fn restart(first: &Arc<Engine>, disk: &Simulated, mut settings: Settings, from_l
         return;
     }
     let second = engine::start(settings, Arc::new(disk.after_kill()));
-    second.load_files().unwrap();
-    let loaded = digest(&second);
+    second.durability.load_files().unwrap();
+    let loaded = digest(&second.engine);
     // Something may have expired meanwhile.
     assert!(loaded == before || digest(first) != before, "the data differs; from the log: {from_log}");
 }
@@ -148,9 +149,10 @@ fn restart(first: &Arc<Engine>, disk: &Simulated, mut settings: Settings, from_l
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (mut settings, disk) = (engine::settings(input.starts_with(b" ")), Arc::new(Simulated::default()));
     settings.cluster_enabled = input.starts_with(b"CLUSTER");
-    let engine = engine::start(settings.clone(), Arc::clone(&disk));
+    let node = engine::start(settings.clone(), Arc::clone(&disk));
+    let engine = Arc::clone(&node.engine);
     if settings.cluster_enabled {
-        engine.join_cluster().unwrap();
+        node.cluster.as_ref().unwrap().join().unwrap();
         return play(&engine, input);
     }
     engine.keyspace.log().set_enabled(true);

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use libfuzzer_sys::{fuzz_crossover, fuzz_mutator, fuzzer_mutate};
-use ruddle_commands::table::table;
+use ruddle_server::node::COMMANDS;
 
 const VALUES: &str = "0 1 2 3 -1 -2 7 64 255 1000 65536 2147483647 2147483648 -2147483648 4294967295 4294967296 \
     9223372036854775807 9223372036854775806 -9223372036854775808 -9223372036854775807 4611686018427387904 \
@@ -37,7 +37,7 @@ fn any_key<'a>(rng: &mut Rng, lines: &[Line<'a>]) -> &'a [u8] {
 
 /// One of a command's keywords, and the values that follow it in its syntax.
 fn any_option(rng: &mut Rng, line: &Line) -> Line<'static> {
-    let syntax = table().find(line).map_or("", |spec| spec.syntax);
+    let syntax = COMMANDS.table.find(line).map_or("", |spec| spec.syntax);
     let is_keyword = |word: &str| word.starts_with(|first: char| first.is_ascii_uppercase());
     let options = syntax.split(['[', ']', '<', '>', '|']).filter(|option| is_keyword(option.trim()));
     let words = rng.choice(options.collect::<Vec<_>>()).unwrap_or("value").split_whitespace();
@@ -46,8 +46,8 @@ fn any_option(rng: &mut Rng, line: &Line) -> Line<'static> {
 
 /// A command of the same family as `model`, with its arguments as far as they go.
 fn any_sibling<'a>(rng: &mut Rng, model: &Line<'a>) -> Line<'a> {
-    let group = table().find(model).map(|spec| spec.group).filter(|_| rng.u8(..4) > 0);
-    let siblings = table().rows().filter(|spec| group.is_none_or(|group| spec.group == group));
+    let group = COMMANDS.table.find(model).map(|spec| spec.group).filter(|_| rng.u8(..4) > 0);
+    let siblings = COMMANDS.table.rows().filter(|spec| group.is_none_or(|group| spec.group == group));
     let spec = rng.choice(siblings.collect::<Vec<_>>()).unwrap();
     let mut line: Line = spec.name.split('|').map(str::as_bytes).collect();
     for place in line.len()..spec.arity.unsigned_abs() {

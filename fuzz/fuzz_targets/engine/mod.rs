@@ -4,13 +4,14 @@ use std::cell::RefCell;
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
-use ruddle_commands::engine::{Engine, Host, Next, Session, Stop};
 use ruddle_config::{Settings, load};
+use ruddle_engine::{Engine, Host, Next, Session, Stop};
 use ruddle_heap::Compaction;
 use ruddle_keyspace::{Compacted, DbIndex, ShardId, ShardWalk, Step, Txn, Wait};
 use ruddle_persist::storage::Simulated;
 use ruddle_resp::Reply;
 use ruddle_resp::value::{Decoder, Value, encode_request};
+use ruddle_server::node::{Node, Surroundings};
 
 /// A script that runs longer may never end, so the engine is stopped.
 const PATIENCE: Duration = Duration::from_millis(300);
@@ -51,26 +52,27 @@ pub fn settings(is_tiny: bool) -> Settings {
     BOTH[usize::from(is_tiny)].clone()
 }
 
-pub fn start(settings: Settings, disk: Arc<Simulated>) -> Arc<Engine> {
-    let engine = Engine::new(settings, ruddle_server::EXTENSIONS, Box::new(NoHost), |work| {
+pub fn start(settings: Settings, disk: Arc<Simulated>) -> Node {
+    let run_blocking = |work: &mut dyn FnMut()| {
         if let Some(engine) = RUNNING.with_borrow(Weak::upgrade).filter(|engine| engine.started.elapsed() > PATIENCE) {
             engine.stop(Stop::Requested);
         }
         work();
-    });
-    Arc::new(engine.with_storage(disk))
+    };
+    Node::new(settings, Surroundings { host: Box::new(NoHost), run_blocking, storage: disk, config_file: None })
+        .unwrap()
 }
 
 /// Runs one request as a connection would, until it is answered, blocks or ends the connection.
 pub fn run(engine: &Arc<Engine>, session: &mut Session, words: &[impl AsRef<[u8]>], reply: &mut Reply) -> Next {
-    let (mut wire, mut token) = (Vec::new(), None);
+    let (mut wire, mut global_lock) = (Vec::new(), None);
     encode_request(words, &mut wire);
     RUNNING.set(Arc::downgrade(engine));
     let next = loop {
-        let progress = engine.run(session, &wire, reply, token.take());
+        let progress = engine.run(session, &wire, reply, global_lock.take());
         wire.drain(..progress.consumed);
         match progress.next {
-            Next::Wait(wait) => token = wait_for(engine, wait),
+            Next::Wait(wait) => global_lock = wait_for(engine, wait),
             Next::Yield | Next::SlowDown => {}
             next => break next,
         }
@@ -80,10 +82,10 @@ pub fn run(engine: &Arc<Engine>, session: &mut Session, words: &[impl AsRef<[u8]
 }
 
 /// No other thread holds anything, so there is nothing to wait for.
-fn wait_for(engine: &Engine, wait: Wait) -> Option<ruddle_keyspace::WideToken<'_>> {
+fn wait_for(engine: &Engine, wait: Wait) -> Option<ruddle_keyspace::GlobalLock<'_>> {
     let mut context = std::task::Context::from_waker(std::task::Waker::noop());
     match std::pin::pin!(engine.keyspace.wait(wait)).poll(&mut context) {
-        std::task::Poll::Ready(token) => token,
+        std::task::Poll::Ready(global_lock) => global_lock,
         std::task::Poll::Pending => panic!("a lock was left held"),
     }
 }
@@ -100,7 +102,7 @@ pub fn decode(reply: &Reply) -> Vec<Value> {
 
 pub fn ask(engine: &Arc<Engine>, words: &[impl AsRef<[u8]>]) -> Value {
     let mut reply = Reply::default();
-    run(engine, &mut Session::internal(), words, &mut reply);
+    run(engine, &mut engine.internal_session(), words, &mut reply);
     let [value] = decode(&reply).try_into().unwrap();
     value
 }

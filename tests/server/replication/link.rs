@@ -126,3 +126,38 @@ fn stale_data_can_be_refused() {
     client.check("CONFIG SET replica-serve-stale-data yes", "+OK");
     client.check("GET a", "nil");
 }
+
+#[test]
+fn nothing_is_kept_of_a_transaction_in_which_a_command_fails() {
+    let (_primary, mut wire, mut replica) = linked("--appendonly yes");
+    poll(|| (info(&replica, "aof_rewrite_in_progress") == "0").then_some(())).unwrap();
+    let members: String = (0..1000).map(|number| format!(" m{number}")).collect();
+    wire.send(&format!("SET a old ; SET gone old ; SADD large{members}"));
+    let mut subscriber = replica.client();
+    subscriber.run("SUBSCRIBE c");
+    wire.send(
+        "MULTI ; SET a new ; DEL gone ; SET b new ; SADD large new ; PUBLISH c half ; LPUSH a x ; SET c 1 ; EXEC",
+    );
+    await_info(&replica, "master_link_stopped", "1");
+    replica.client().run("PUBLISH c marker");
+    assert_eq!(subscriber.receive().unwrap().as_items().unwrap()[2].as_str(), Some("marker"));
+    for _ in ["in memory", "from the AOF"] {
+        replica.client().check("MGET a gone b c", r#"["old", "old", nil, nil]"#);
+        replica.client().check("SCARD large", "1000");
+        replica.restart();
+    }
+}
+
+#[test]
+fn half_a_transaction_that_cannot_be_taken_back_is_neither_served_nor_saved() {
+    let (primary, mut wire, replica) = linked("");
+    let empty = mock::snapshot_of(&start(""));
+    wire.send("SET a 1 ; MULTI ; FLUSHALL ; SET b 1 ; LPUSH b x ; EXEC");
+    await_info(&replica, "master_link_stopped", "1");
+    replica.client().check("GET b", "like -MASTERDOWN *");
+    replica.client().check("SAVE", "like -*");
+
+    follow(&replica, primary.port());
+    let _wire = primary.sync(&empty);
+    replica.client().check_eventually("GET b", "nil");
+}

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
+use ruddle_engine::args::{Keyword, index_range};
+use ruddle_engine::prelude::*;
 use ruddle_types::bitmap::{self, Operator};
 use ruddle_types::{Collection, Str};
 
 use super::{SETBIT, offset_limit, parse_offset};
-use crate::args::{Keyword, index_range};
-use crate::prelude::*;
 
 pub fn setbit(cx: &mut Context, args: Args) -> Result {
     let offset = parse_offset(args[2], 1, offset_limit(cx))?;
@@ -43,6 +43,7 @@ pub fn bitcount(cx: &mut Context, args: Args) -> Result {
 }
 
 pub fn bitpos(cx: &mut Context, args: Args) -> Result {
+    // What is no integer at all has its own error.
     args[2].integer()?;
     let bit = parse_bit(args[2]).ok_or(Error::new("ERR The bit argument must be 1 or 0."))?;
     let span = match args[3..] {
@@ -119,7 +120,11 @@ fn parse_operator(word: &[u8], sources: usize) -> Result<Operator> {
 }
 
 fn parse_bit(word: &[u8]) -> Option<bool> {
-    matches!(word, b"0" | b"1").then(|| word == b"1")
+    match word {
+        b"0" => Some(false),
+        b"1" => Some(true),
+        _ => None,
+    }
 }
 
 fn parse_unit(word: Option<&&[u8]>) -> Result<usize> {

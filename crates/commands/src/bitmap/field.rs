@@ -1,13 +1,13 @@
 //! `BITFIELD` and `BITFIELD_RO`.
 
+use ruddle_engine::args::Keyword;
+use ruddle_engine::prelude::*;
 use ruddle_text::parse_u64;
 use ruddle_types::Str;
 use ruddle_types::bitmap::{Field, FieldType, Overflow};
 use smallvec::SmallVec;
 
 use super::{SETBIT, offset_limit, parse_offset};
-use crate::args::Keyword;
-use crate::prelude::*;
 
 #[derive(Clone, Copy)]
 enum Action {
@@ -91,7 +91,9 @@ pub fn bitfield_ro(cx: &mut Context, args: Args) -> Result {
 fn read(cx: &mut Context, key: &[u8], Operations(operations): &Operations) -> Result {
     let bytes = cx.db.read::<Str>(key)?.map_or(&[][..], Str::bytes);
     cx.reply.array(operations.len());
-    operations.iter().for_each(|(field, _)| cx.reply.integer(field.read(bytes)));
+    for (field, _) in operations {
+        cx.reply.integer(field.read(bytes));
+    }
     Ok(())
 }
 

@@ -1,9 +1,8 @@
 //! Setting, reading and removing a key's expiry.
 
+use ruddle_engine::args::{Keyword, TimeForm, invalid_expire_time};
+use ruddle_engine::prelude::*;
 use ruddle_types::{Entry, UnixMs};
-
-use crate::args::{Keyword, TimeForm, invalid_expire_time};
-use crate::prelude::*;
 
 #[derive(Default)]
 struct Conditions {
@@ -22,7 +21,11 @@ impl Conditions {
                 b"XX" => asked.one_set = true,
                 b"GT" => asked.later = true,
                 b"LT" => asked.earlier = true,
-                _ => return Err(Error::quoting("ERR Unsupported option ", option, "")),
+                _ => {
+                    return Err(
+                        Error::quoting("ERR Unsupported option ", option, "").with_kind(ErrorKind::NotUnderstood)
+                    );
+                }
             }
         }
         if asked.none_set && (asked.one_set || asked.later || asked.earlier) {
@@ -38,12 +41,13 @@ impl Conditions {
     fn allow(&self, old: Option<UnixMs>, new: UnixMs) -> bool {
         match old {
             None => !self.one_set && !self.later,
-            Some(old) => !(self.none_set || self.later && new <= old || self.earlier && new >= old),
+            Some(old) => !(self.none_set || (self.later && new <= old) || (self.earlier && new >= old)),
         }
     }
 }
 
-/// Ruddle logs no conditions, but a Redis further up a chain does. They have been met, or it would not have.
+/// Ruddle logs no conditions, but a Redis further up a chain does. They were met, or it would not have logged the
+/// command.
 pub fn for_peer(args: Args, replica: Identity) -> Verdict {
     if args.len() == 3 || replica.is_among(Peers::redis(7, 0)) {
         Verdict::Send

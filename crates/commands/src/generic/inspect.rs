@@ -1,20 +1,27 @@
 //! Facts about keys.
 
+use ruddle_engine::prelude::*;
 use ruddle_resp::Reply;
 use ruddle_types::Entry;
 
-use crate::prelude::*;
-
 pub fn exists(cx: &mut Context, args: Args) -> Result {
-    cx.reply.count(args[1..].iter().filter(|key| cx.db.inspect(key).is_some()).count());
+    let mut found = 0;
+    for key in &args[1..] {
+        found += usize::from(cx.db.inspect(key).is_some());
+    }
+    cx.reply.count(found);
     Ok(())
 }
 
 /// This is a use of the keys even for a client that has asked for `NO-TOUCH`.
 pub fn touch(cx: &mut Context, args: Args) -> Result {
-    cx.db.set_touching(true);
-    cx.reply.count(args[1..].iter().filter(|key| matches!(cx.db.read::<Entry>(key), Ok(Some(_)))).count());
-    cx.db.set_touching(cx.session.touching);
+    let was_touching = cx.db.set_touching(true);
+    let mut found = 0;
+    for key in &args[1..] {
+        found += usize::from(matches!(cx.db.read::<Entry>(key), Ok(Some(_))));
+    }
+    cx.reply.count(found);
+    cx.db.set_touching(was_touching);
     Ok(())
 }
 

@@ -1,19 +1,19 @@
 //! Finding keys.
 
+use ruddle_engine::prelude::*;
 use ruddle_keyspace::ShardId;
 use ruddle_resp::Slot;
 use ruddle_text::Glob;
 use ruddle_types::Entry;
 
-use crate::prelude::*;
 use crate::scan::{ScanOptions, finish_scan, parse_cursor};
 
-/// Going through more keys than this takes long enough to give the worker away.
+/// Going through more keys than this takes long enough to hand the thread's other work to another.
 const LARGEST_QUICK_SEARCH: usize = 20_000;
 
 /// In a cluster, a pattern with a hash tag need not be tried on the keys of other slots.
 fn only_slot(cx: &Context, pattern: &[u8]) -> Option<Slot> {
-    Slot::of_pattern(pattern).filter(|_| cx.is_clustered)
+    Slot::of_pattern(pattern).filter(|_| cx.settings.cluster_enabled)
 }
 
 pub fn keys(cx: &mut Context, args: Args) -> Result {
@@ -25,15 +25,21 @@ pub fn keys(cx: &mut Context, args: Args) -> Result {
     };
     let is_quick = searched <= LARGEST_QUICK_SEARCH;
     let start = cx.reply.defer();
+    let keyspace = cx.db.keyspace();
     let mut search = || {
         let matches = |entry: &&Entry| pattern.matches_everything() || pattern.matches(entry.key());
-        let write = |entry: &Entry| cx.reply.bulk(entry.key());
+        let mut found = 0;
+        let write = |entry: &Entry| {
+            cx.reply.bulk(entry.key());
+            found += 1;
+        };
         match slot {
-            Some(slot) => cx.db.live_slot_entries(slot).filter(matches).map(write).count(),
-            None => cx.db.entries().filter(matches).map(write).count(),
+            Some(slot) => cx.db.live_slot_entries(slot).filter(matches).for_each(write),
+            None => cx.db.entries().filter(matches).for_each(write),
         }
+        found
     };
-    let found = if is_quick { search() } else { cx.engine.keyspace.run_blocking(search) };
+    let found = if is_quick { search() } else { keyspace.run_blocking(search) };
     cx.reply.finish_array(start, found);
     Ok(())
 }

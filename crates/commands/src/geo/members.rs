@@ -1,11 +1,11 @@
 //! Adding members and reading their positions.
 
+use ruddle_engine::prelude::*;
 use ruddle_resp::Reply;
 use ruddle_types::SortedSet;
 use ruddle_types::geo::Point;
 
 use super::{parse_point, parse_unit, write_distance, write_point};
-use crate::prelude::*;
 use crate::sorted_set::zadd;
 
 /// Runs, and is logged, as the `ZADD` that it stands for.
@@ -14,7 +14,7 @@ pub fn geoadd(cx: &mut Context, args: Args) -> Result {
     let (options, places) = args[2..].split_at(option_count);
     let has = |option| options.iter().any(|word| word.is(option));
     let (places, leftover) = places.as_chunks();
-    if !leftover.is_empty() || has("NX") && has("XX") {
+    if !leftover.is_empty() || (has("NX") && has("XX")) {
         return Err(Error::SYNTAX);
     }
     let mut scores = vec![itoa::Buffer::new(); places.len()];
@@ -43,7 +43,9 @@ pub fn geohash(cx: &mut Context, args: Args) -> Result {
 fn write_each(cx: &mut Context, args: Args, write: impl Fn(&mut Reply, Option<Point>)) -> Result {
     let set = cx.db.read::<SortedSet>(args[1])?;
     cx.reply.array(args.len() - 2);
-    args[2..].iter().for_each(|member| write(cx.reply, position(set, member)));
+    for member in &args[2..] {
+        write(cx.reply, position(set, member));
+    }
     Ok(())
 }
 

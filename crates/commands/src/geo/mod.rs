@@ -4,13 +4,13 @@ mod members;
 mod query;
 mod search;
 
+use ruddle_engine::args::Keyword;
+use ruddle_engine::prelude::*;
+use ruddle_engine::table::keys::{Begin, Find};
 use ruddle_resp::Reply;
 use ruddle_text::DoubleText;
 use ruddle_types::geo::Point;
 
-use crate::args::Keyword;
-use crate::prelude::*;
-use crate::table::keys::{Begin, Find};
 use query::Form;
 
 fn parse_point(longitude: &[u8], latitude: &[u8]) -> Result<Point> {
@@ -41,6 +41,7 @@ fn write_distance(reply: &mut Reply, distance: f64) {
     const DECIMALS: usize = 4;
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format((distance * 10f64.powi(DECIMALS as i32)).round_ties_even() as u64).as_bytes();
+    // The digits go at the end of a row of zeros. The decimals then move right by one, to make room for the point.
     let mut text = [b'0'; 24];
     let (end, point) = (text.len() - 1, text.len() - 1 - DECIMALS);
     text[end - digits.len()..end].copy_from_slice(digits);
@@ -68,18 +69,18 @@ macro_rules! syntax {
     };
 }
 
-pub fn commands() -> Vec<Spec> {
+pub fn rows() -> Vec<Row> {
     let grow = WRITE | DENYOOM;
-    let reader = |name, arity, handler| Spec::new(name, arity, READONLY, handler).key(1, RO | ACCESS);
+    let reader = |name, arity, handler| Row::new(name, arity, READONLY, handler).key(1, RO | ACCESS);
     let storer = |name, options_at: isize, handler| {
         let one = Find::Range { last: 0, step: 1, limit: 0 };
-        Spec::new(name, -options_at, grow, handler)
+        Row::new(name, -options_at, grow, handler)
             .key(1, RO | ACCESS)
             .key_spec(Begin::Keyword("STORE", options_at), one, OW | UPDATE)
             .key_spec(Begin::Keyword("STOREDIST", options_at), one, OW | UPDATE)
     };
     vec![
-        Spec::new("geoadd", -5, grow, members::geoadd).key(1, RW | UPDATE).doc(
+        Row::new("geoadd", -5, grow, members::geoadd).key(1, RW | UPDATE).doc(
             "3.2.0",
             "key [<NX|XX>] [CH] <longitude latitude member> ...",
             "Adds members at positions, or moves them.",
@@ -100,7 +101,7 @@ pub fn commands() -> Vec<Spec> {
             syntax!("key", shape, " [WITHCOORD] [WITHDIST] [WITHHASH]"),
             "Returns the members within a circle or a box.",
         ),
-        Spec::new("geosearchstore", -8, grow, |cx, args| search::run(cx, args, Form::SearchStore))
+        Row::new("geosearchstore", -8, grow, |cx, args| search::run(cx, args, Form::SearchStore))
             .peers(Peers::redis(8, 8))
             .key(1, OW | UPDATE)
             .key(2, RO | ACCESS)

@@ -1,12 +1,12 @@
 //! The arguments of the six search commands.
 
+use ruddle_engine::prelude::*;
 use ruddle_text::parse_f64;
 use ruddle_types::SortedSet;
 use ruddle_types::geo::{Point, Shape};
 
 use super::members::position;
 use super::{parse_point, parse_unit};
-use crate::prelude::*;
 use crate::sorted_set::Order;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,7 +72,7 @@ pub struct Query<'a> {
 }
 
 impl<'a> Query<'a> {
-    /// `set` is needed because an unknown member is an error at the place where it stands.
+    /// It takes `set` because the error for an unknown member comes before those of later arguments.
     pub fn parse(args: Args<'a>, form: Form, set: Option<&SortedSet>) -> Result<Self> {
         let mut query = Self { destination: (form == Form::SearchStore).then(|| args[1]), ..Self::default() };
         let mut options = Options(&args[form.source_at() + 1..]);
@@ -100,11 +100,11 @@ impl<'a> Query<'a> {
 
     /// Where to search. It is known if the key exists.
     pub fn place(&self) -> Option<(Point, Area)> {
-        match self.centre? {
-            Centre::At(point) => Some(point),
-            Centre::Member(point) => point,
-        }
-        .zip(self.area)
+        let centre = match self.centre? {
+            Centre::At(point) => point,
+            Centre::Member(point) => point?,
+        };
+        Some((centre, self.area?))
     }
 
     fn parse_option(&mut self, name: &[u8], options: &mut Options<'a>, form: Form, set: Option<&SortedSet>) -> Result {
@@ -182,7 +182,8 @@ fn parse_box(width: &[u8], height: &[u8], unit: &[u8]) -> Result<Area> {
     Ok((Shape::Box { width, height }, parse_unit(unit)?))
 }
 
-/// The source, and the destination that counts: the last one, where the key specs would name the first.
+/// Finds the source and the destination. Of several destinations the last counts, but the key specs would name the
+/// first.
 pub fn find_radius_keys(args: Args, options_at: usize, visit: &mut dyn FnMut(usize, KeyFlags)) {
     visit(1, RO | ACCESS);
     let (mut indexes, mut destination) = (options_at..args.len(), None);

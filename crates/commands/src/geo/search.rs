@@ -1,12 +1,12 @@
 //! Running a search, and replying with or storing what it finds.
 
+use ruddle_engine::prelude::*;
 use ruddle_resp::Reply;
 use ruddle_types::SortedSet;
 use ruddle_types::geo::{Point, Search};
 
 use super::query::{Extras, Form, Query, Stored};
 use super::{write_distance, write_point};
-use crate::prelude::*;
 use crate::sorted_set::{Order, build, log_contents};
 
 struct Match<'a> {
@@ -24,7 +24,9 @@ pub fn run(cx: &mut Context, args: Args, form: Form) -> Result {
     let matches = find(set, &query).unwrap_or_default();
     let Some(destination) = query.destination else {
         cx.reply.array(matches.len());
-        matches.iter().for_each(|found| write_match(cx.reply, found, query.extras));
+        for found in &matches {
+            write_match(cx.reply, found, query.extras);
+        }
         return Ok(());
     };
     cx.reply.count(matches.len());
@@ -32,12 +34,12 @@ pub fn run(cx: &mut Context, args: Args, form: Form) -> Result {
         Stored::Positions => (found.member, found.score),
         Stored::Distances => (found.member, found.distance),
     });
-    let result = build(destination, scored.collect(), &cx.settings);
+    let result = build(destination, scored.collect(), cx.settings);
     // Peers round distances differently and break ties differently, so the result is logged.
     let (logged, writes) = (cx.db.is_logging().then(|| result.clone()), cx.db.writes());
     cx.db.put(result, Event::sorted_set(if form == Form::SearchStore { "geosearchstore" } else { "georadiusstore" }));
     if let Some(result) = logged.filter(|_| cx.db.writes() != writes) {
-        log_contents(&mut cx.db, destination, &result);
+        log_contents(cx.db, destination, &result);
     }
     Ok(())
 }
@@ -60,7 +62,9 @@ fn find<'a>(set: Option<&'a SortedSet>, query: &Query) -> Option<Vec<Match<'a>>>
     if let Some(order) = query.order {
         keep_first(&mut matches, order, count);
     }
-    matches.iter_mut().for_each(|found| found.distance /= unit_m);
+    for found in &mut matches {
+        found.distance /= unit_m;
+    }
     Some(matches)
 }
 

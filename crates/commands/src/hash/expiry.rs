@@ -1,36 +1,41 @@
 //! The deadlines of fields.
 
+use ruddle_engine::args::TimeForm;
+use ruddle_engine::prelude::*;
 use ruddle_keyspace::{Edit, Txn};
-use ruddle_resp::Reply;
 use ruddle_types::hash::{Field, Lifetime};
 use ruddle_types::packed::PackLimits;
 use ruddle_types::{Hash, UnixMs};
 
 use super::field_args::{Access, AccessArgs, ExpireArgs, only_fields};
 use super::write::{self, Names, log_deleted};
-use super::{HDEL, HSET, limits};
-use crate::args::TimeForm;
-use crate::prelude::*;
+use super::{HDEL, HSET};
 
 const HEXPIRE: Event = Event::hash("hexpire");
 
+// The replies for one field.
 const NO_FIELD: i64 = -2;
 const NO_DEADLINE: i64 = -1;
+const CONDITION_NOT_MET: i64 = 0;
+const CHANGED: i64 = 1;
+const DELETED: i64 = 2;
 
 /// What a command does to each field that it picks.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Fate {
+enum FieldAction {
     Persist,
     Expire(UnixMs),
     Delete,
 }
 
-impl Fate {
+impl FieldAction {
     fn at(deadline: UnixMs, db: &Txn) -> Self {
         if db.has_come(deadline) { Self::Delete } else { Self::Expire(deadline) }
     }
 
-    /// Applies to each named field that `pick` says yes to. It is shown every name's field in turn, or `None`.
+    /// Applies the action to the named fields that `pick` accepts, and returns their names.
+    ///
+    /// `pick` is called once for each name, with `None` for a missing field, so that it can write the reply.
     fn apply<'a>(
         self,
         hash: Option<Edit<Hash>>,
@@ -39,7 +44,9 @@ impl Fate {
     ) -> Names<'a> {
         let mut picked = Names::new();
         let Some(mut hash) = hash else {
-            names.iter().for_each(|_| _ = pick(None));
+            for _ in names {
+                pick(None);
+            }
             return picked;
         };
         let (event, deadline) = match self {
@@ -49,7 +56,11 @@ impl Fate {
         };
         for &name in names {
             if pick(hash.get(name)) {
-                _ = if self == Self::Delete { hash.remove(name) } else { hash.set_field_deadline(name, deadline) };
+                if self == Self::Delete {
+                    hash.remove(name);
+                } else {
+                    hash.set_field_deadline(name, deadline);
+                }
                 picked.push(name);
             }
         }
@@ -70,7 +81,7 @@ impl Fate {
 }
 
 /// Redis changes the encoding even if no field then gets a deadline.
-fn timed<'t, 'k>(mut hash: Edit<'t, 'k, Hash>) -> Edit<'t, 'k, Hash> {
+fn allow_deadlines<'t, 'k>(mut hash: Edit<'t, 'k, Hash>) -> Edit<'t, 'k, Hash> {
     hash.allow_deadlines();
     hash
 }
@@ -82,42 +93,43 @@ pub fn log_fields(db: &mut Txn, command: Args, count: usize, words: Args) {
     }
 }
 
-/// Replies with a code, and returns whether it is that of a change.
-fn answer(reply: &mut Reply, code: i64) -> bool {
-    reply.integer(code);
-    code > 0
-}
-
 pub fn hexpire(cx: &mut Context, args: Args, form: TimeForm) -> Result {
     cx.db.find::<Hash>(args[1])?;
     let ExpireArgs { deadline, condition, names } = ExpireArgs::parse(args, form, cx.db.now())?;
-    let fate = Fate::at(deadline, &cx.db);
+    let action = FieldAction::at(deadline, cx.db);
     cx.reply.array(names.len());
-    let changed = fate.apply(cx.db.edit(args[1])?.map(timed), names, |field| {
+    let changed = action.apply(cx.db.edit(args[1])?.map(allow_deadlines), names, |field| {
         let code = match field {
             None => NO_FIELD,
-            Some(field) if !condition.allows(field.deadline, deadline) => 0,
-            Some(_) if fate == Fate::Delete => 2,
-            Some(_) => 1,
+            Some(field) if !condition.allows(field.deadline, deadline) => CONDITION_NOT_MET,
+            Some(_) if action == FieldAction::Delete => DELETED,
+            Some(_) => CHANGED,
         };
-        answer(cx.reply, code)
+        cx.reply.integer(code);
+        matches!(code, CHANGED | DELETED)
     });
-    fate.log(&mut cx.db, args[1], &changed);
+    action.log(cx.db, args[1], &changed);
     Ok(())
 }
 
 pub fn hpersist(cx: &mut Context, args: Args) -> Result {
-    let (hash, names) = (cx.db.edit(args[1])?, only_fields(cx.caller, args)?);
+    let (hash, names) = (cx.db.edit(args[1])?, only_fields(cx.origin, args)?);
     cx.reply.array(names.len());
-    Fate::Persist.apply(hash, names, |field| {
-        answer(cx.reply, field.map_or(NO_FIELD, |field| field.deadline.map_or(NO_DEADLINE, |_| 1)))
+    FieldAction::Persist.apply(hash, names, |field| {
+        let code = match field {
+            None => NO_FIELD,
+            Some(field) if field.deadline.is_none() => NO_DEADLINE,
+            Some(_) => CHANGED,
+        };
+        cx.reply.integer(code);
+        code == CHANGED
     });
     Ok(())
 }
 
 pub fn httl(cx: &mut Context, args: Args, form: TimeForm) -> Result {
     let (unit, base) = form.unit_and_base(cx.db.now());
-    let (hash, names) = (cx.db.read::<Hash>(args[1])?, only_fields(cx.caller, args)?);
+    let (hash, names) = (cx.db.read::<Hash>(args[1])?, only_fields(cx.origin, args)?);
     let rounded_up = |deadline: UnixMs| (deadline.0 - base).saturating_add(unit - 1) / unit;
     cx.reply.array(names.len());
     for name in names {
@@ -130,17 +142,17 @@ pub fn httl(cx: &mut Context, args: Args, form: TimeForm) -> Result {
 pub fn hgetex(cx: &mut Context, args: Args) -> Result {
     cx.db.find::<Hash>(args[1])?;
     let AccessArgs { lifetime, fields: names, .. } = AccessArgs::parse(args, Access::Get, cx.db.now())?;
-    let fate = match lifetime {
-        Some(Lifetime::Until(deadline)) => Fate::at(deadline, &cx.db),
-        _ => Fate::Persist,
+    let action = match lifetime {
+        Some(Lifetime::Until(deadline)) => FieldAction::at(deadline, cx.db),
+        _ => FieldAction::Persist,
     };
     cx.reply.array(names.len());
-    let hash = cx.db.edit(args[1])?.map(|hash| if lifetime.is_some() { timed(hash) } else { hash });
-    let changed = fate.apply(hash, names, |field| {
+    let hash = cx.db.edit(args[1])?.map(|hash| if lifetime.is_some() { allow_deadlines(hash) } else { hash });
+    let changed = action.apply(hash, names, |field| {
         cx.reply.bulk_or_null(field.map(|field| field.value));
-        lifetime.is_some() && field.is_some_and(|field| fate != Fate::Persist || field.deadline.is_some())
+        lifetime.is_some() && field.is_some_and(|field| action != FieldAction::Persist || field.deadline.is_some())
     });
-    fate.log(&mut cx.db, args[1], &changed);
+    action.log(cx.db, args[1], &changed);
     Ok(())
 }
 
@@ -156,16 +168,16 @@ pub fn hsetex(cx: &mut Context, args: Args) -> Result {
         return Ok(());
     }
     if is_over {
-        let names = set_and_delete(hash, pairs, lifetime, limits(&cx.settings));
-        log_deleted(&mut cx.db, key, &names);
+        let names = set_and_delete(hash, pairs, lifetime, cx.settings.hash_limits());
+        log_deleted(cx.db, key, &names);
         return Ok(());
     }
-    write::set_pairs(&mut hash, pairs, lifetime, limits(&cx.settings));
+    write::set_pairs(&mut hash, pairs, lifetime, cx.settings.hash_limits());
     if let Lifetime::Until(_) = lifetime {
         hash.announce_fields(HEXPIRE, names);
     }
     drop(hash);
-    write::log_set(&mut cx.db, key, pairs, lifetime);
+    write::log_set(cx.db, key, pairs, lifetime);
     Ok(())
 }
 

@@ -1,11 +1,9 @@
 //! The arguments of the commands that take `FIELDS numfields field ...`. Redis parses them in three ways.
 
+use ruddle_engine::args::{Keyword, TimeForm, invalid_expire_time};
+use ruddle_engine::prelude::*;
 use ruddle_types::UnixMs;
 use ruddle_types::hash::Lifetime;
-
-use crate::args::{Keyword, TimeForm, invalid_expire_time};
-use crate::engine::Caller;
-use crate::prelude::*;
 
 /// Redis's limit, in the year 4199.
 pub const LATEST_DEADLINE: UnixMs = UnixMs((1 << 46) - 1);
@@ -14,7 +12,7 @@ const REPEATED_FIELDS: Error = Error::new("ERR FIELDS keyword specified multiple
 const MISSING_FIELDS: Error = Error::new("ERR missing FIELDS argument");
 
 fn unknown(word: &[u8]) -> Error {
-    Error::quoting("ERR unknown argument: ", word, "")
+    Error::quoting("ERR unknown argument: ", word, "").with_kind(ErrorKind::NotUnderstood)
 }
 
 fn parse_deadline(command: &[u8], amount: &[u8], form: TimeForm, now: UnixMs) -> Result<UnixMs> {
@@ -31,14 +29,16 @@ fn parse_deadline(command: &[u8], amount: &[u8], form: TimeForm, now: UnixMs) ->
 fn take_counted<'a>(rest: &mut Args<'a>, words_each: usize, bad_count: Error) -> Result<Args<'a>> {
     const TOO_FEW: Error = Error::new("ERR wrong number of arguments");
     let count = rest.split_off_first().ok_or(TOO_FEW)?.at_least(1, bad_count.clone())?;
-    i32::try_from(count).map_err(|_| bad_count)?;
+    if count > i32::MAX as usize {
+        return Err(bad_count);
+    }
     rest.split_off(..count * words_each).ok_or(TOO_FEW)
 }
 
 /// The fields of a command that has no other options.
-pub fn only_fields<'a>(caller: Caller, args: Args<'a>) -> Result<Args<'a>> {
+pub fn only_fields<'a>(origin: Origin, args: Args<'a>) -> Result<Args<'a>> {
     // Valkey takes any word here, and logs it as it came.
-    if !args[2].is("FIELDS") && caller != Caller::Replay {
+    if !args[2].is("FIELDS") && !origin.is_replay() {
         return Err(Error::new("ERR Mandatory argument FIELDS is missing or not at the right position"));
     }
     if args[3].at_least(1, Error::new("ERR Number of fields must be a positive integer"))? != args.len() - 4 {
@@ -124,7 +124,7 @@ pub struct AccessArgs<'a> {
 
 impl<'a> AccessArgs<'a> {
     pub fn parse(args: Args<'a>, access: Access, now: UnixMs) -> Result<Self> {
-        let (command, words_each, special, special_lifetime) = match access {
+        let (command, words_each, untimed_option, untimed_lifetime) = match access {
             Access::Get => ("hgetex", 1, "PERSIST", Lifetime::Unlimited),
             Access::Set => ("hsetex", 2, "KEEPTTL", Lifetime::Unchanged),
         };
@@ -139,21 +139,24 @@ impl<'a> AccessArgs<'a> {
                     fields = Some(take_counted(&mut rest, words_each, Error::new("ERR invalid number of fields"))?);
                 }
                 b"FNX" | b"FXX" if access == Access::Set => {
-                    if must_exist.replace(word.is("FXX")).is_some() {
+                    if must_exist.is_some() {
                         return Err(Error::new("ERR Only one of FXX or FNX arguments can be specified"));
                     }
+                    must_exist = Some(word.is("FXX"));
                 }
-                _ if form.is_none() && !word.is(special) => return Err(unknown(word)),
+                _ if form.is_none() && !word.is(untimed_option) => return Err(unknown(word)),
                 _ if lifetime.is_some() => {
-                    let choices = format!("EX, PX, EXAT, PXAT or {special}");
+                    let choices = format!("EX, PX, EXAT, PXAT or {untimed_option}");
                     return Err(Error::text(format!("ERR Only one of {choices} arguments can be specified")));
                 }
                 _ => {
-                    let deadline = form.map(|form| {
-                        let amount = rest.split_off_first().ok_or(Error::new("ERR missing expire time"))?;
-                        parse_deadline(args[0], amount, form, now)
+                    lifetime = Some(match form {
+                        Some(form) => {
+                            let amount = rest.split_off_first().ok_or(Error::new("ERR missing expire time"))?;
+                            Lifetime::Until(parse_deadline(args[0], amount, form, now)?)
+                        }
+                        None => untimed_lifetime,
                     });
-                    lifetime = Some(deadline.transpose()?.map_or(special_lifetime, Lifetime::Until));
                 }
             }
         }

@@ -5,26 +5,18 @@ mod field_args;
 mod read;
 mod write;
 
-use ruddle_config::Settings;
-use ruddle_types::packed::PackLimits;
-
-use crate::args::TimeForm::{Milliseconds, Seconds, UnixMilliseconds, UnixSeconds};
-use crate::prelude::*;
+use ruddle_engine::args::TimeForm::{Milliseconds, Seconds, UnixMilliseconds, UnixSeconds};
+use ruddle_engine::prelude::*;
 
 const HSET: Event = Event::hash("hset");
 const HDEL: Event = Event::hash("hdel");
 
-#[inline]
-pub fn limits(settings: &Settings) -> PackLimits {
-    PackLimits { entries: settings.hash_max_listpack_entries, item_len: settings.hash_max_listpack_value }
-}
-
-pub fn commands() -> Vec<Spec> {
+pub fn rows() -> Vec<Row> {
     [reading(), listing(), writing(), setting_deadlines(), reading_deadlines()].into_iter().flatten().collect()
 }
 
-fn reading() -> Vec<Spec> {
-    let row = |name, arity, access, handler| Spec::new(name, arity, READONLY | FAST, handler).key(1, access);
+fn reading() -> Vec<Row> {
+    let row = |name, arity, access, handler| Row::new(name, arity, READONLY | FAST, handler).key(1, access);
     vec![
         row("hget", 3, RO | ACCESS, read::hget).doc("2.0.0", "key field", "Returns the value of a field."),
         row("hmget", -3, RO | ACCESS, read::hmget).doc("2.0.0", "key field ...", "Returns the values of fields."),
@@ -34,8 +26,8 @@ fn reading() -> Vec<Spec> {
     ]
 }
 
-fn listing() -> Vec<Spec> {
-    let row = |name, arity, handler| Spec::new(name, arity, READONLY, handler).key(1, RO | ACCESS);
+fn listing() -> Vec<Row> {
+    let row = |name, arity, handler| Row::new(name, arity, READONLY, handler).key(1, RO | ACCESS);
     let whole = |name, summary, handler| {
         row(name, 2, handler).tips("nondeterministic_output_order").doc("2.0.0", "key", summary)
     };
@@ -56,10 +48,10 @@ fn listing() -> Vec<Spec> {
     ]
 }
 
-fn writing() -> Vec<Spec> {
+fn writing() -> Vec<Row> {
     let grow =
-        |name, arity, access, handler| Spec::new(name, arity, WRITE | DENYOOM | FAST, handler).key(1, RW | access);
-    let shrink = |name, arity, access, handler| Spec::new(name, arity, WRITE | FAST, handler).key(1, RW | access);
+        |name, arity, access, handler| Row::new(name, arity, WRITE | DENYOOM | FAST, handler).key(1, RW | access);
+    let shrink = |name, arity, access, handler| Row::new(name, arity, WRITE | FAST, handler).key(1, RW | access);
     vec![
         grow("hset", -4, UPDATE, write::hset).peers(Peers::ALL).doc("2.0.0", "key <field value> ...", "Sets fields."),
         grow("hmset", -4, UPDATE, write::hmset).peers(Peers::ALL).doc(
@@ -97,8 +89,8 @@ fn writing() -> Vec<Spec> {
     ]
 }
 
-fn setting_deadlines() -> Vec<Spec> {
-    let row = |name, arity, handler| Spec::new(name, arity, WRITE | FAST, handler);
+fn setting_deadlines() -> Vec<Row> {
+    let row = |name, arity, handler| Row::new(name, arity, WRITE | FAST, handler);
     let expire = |name, handler| row(name, -6, handler).key(1, RW | UPDATE);
     vec![
         expire("hexpire", |cx, args| expiry::hexpire(cx, args, Seconds)).doc(
@@ -135,9 +127,9 @@ fn setting_deadlines() -> Vec<Spec> {
     ]
 }
 
-fn reading_deadlines() -> Vec<Spec> {
+fn reading_deadlines() -> Vec<Row> {
     let row = |name, summary, handler| {
-        let spec = Spec::new(name, -5, READONLY | FAST, handler).key(1, RO | ACCESS);
+        let spec = Row::new(name, -5, READONLY | FAST, handler).key(1, RO | ACCESS);
         spec.doc("7.4.0", "key FIELDS numfields field ...", summary)
     };
     vec![

@@ -1,9 +1,9 @@
 //! Reading fields.
 
+use ruddle_engine::prelude::*;
 use ruddle_types::hash::Field;
 use ruddle_types::{Hash, Kind};
 
-use crate::prelude::*;
 use crate::sampling::Sample;
 use crate::scan::scan_collection;
 
@@ -20,7 +20,9 @@ pub fn hget(cx: &mut Context, args: Args) -> Result {
 pub fn hmget(cx: &mut Context, args: Args) -> Result {
     let hash = cx.db.read(args[1])?;
     cx.reply.array(args.len() - 2);
-    args[2..].iter().for_each(|name| cx.reply.bulk_or_null(value_of(hash, name)));
+    for name in &args[2..] {
+        cx.reply.bulk_or_null(value_of(hash, name));
+    }
     Ok(())
 }
 
@@ -42,10 +44,12 @@ pub fn hlen(cx: &mut Context, args: Args) -> Result {
 pub fn hgetall(cx: &mut Context, args: Args) -> Result {
     let hash = cx.db.read(args[1])?;
     cx.reply.map(hash.map_or(0, Hash::len));
-    hash.into_iter().flat_map(Hash::iter).for_each(|field| {
-        cx.reply.bulk(field.name);
-        cx.reply.bulk(field.value);
-    });
+    if let Some(hash) = hash {
+        hash.iter().for_each(|field| {
+            cx.reply.bulk(field.name);
+            cx.reply.bulk(field.value);
+        });
+    }
     Ok(())
 }
 
@@ -53,7 +57,9 @@ pub fn hgetall(cx: &mut Context, args: Args) -> Result {
 pub fn column(cx: &mut Context, key: &[u8], part: impl Fn(Field<'_>) -> &[u8]) -> Result {
     let hash = cx.db.read(key)?;
     cx.reply.array(hash.map_or(0, Hash::len));
-    hash.into_iter().flat_map(Hash::iter).for_each(|field| cx.reply.bulk(part(field)));
+    if let Some(hash) = hash {
+        hash.iter().for_each(|field| cx.reply.bulk(part(field)));
+    }
     Ok(())
 }
 
@@ -63,7 +69,7 @@ pub fn hrandfield(cx: &mut Context, args: Args) -> Result {
         return Ok(());
     }
     let sample = Sample::parse(&args[2..], "WITHVALUES")?;
-    sample.reply(cx.reply, &cx.settings, cx.db.read::<Hash>(args[1])?, |reply, field| {
+    sample.reply(cx.reply, cx.settings, cx.db.read::<Hash>(args[1])?, |reply, field| {
         reply.bulk(field.name);
         if sample.with_values {
             reply.bulk(field.value);

@@ -1,5 +1,6 @@
 //! Setting and deleting fields.
 
+use ruddle_engine::prelude::*;
 use ruddle_keyspace::{Edit, Txn};
 use ruddle_text::LongDouble;
 use ruddle_types::Hash;
@@ -10,23 +11,25 @@ use smallvec::SmallVec;
 use super::expiry::log_fields;
 use super::field_args::{LATEST_DEADLINE, only_fields};
 use super::read::value_of;
-use super::{HDEL, HSET, limits};
-use crate::prelude::*;
+use super::{HDEL, HSET};
 
 /// The fields that a command has changed.
 pub type Names<'a> = SmallVec<[&'a [u8]; 8]>;
 
-/// Sets names and values given in turn, and returns how many of the fields are new.
+/// Sets fields from names and values that alternate, and returns how many of the fields are new.
 #[inline]
 pub fn set_pairs(hash: &mut Edit<Hash>, pairs: Args, lifetime: Lifetime, limits: PackLimits) -> usize {
     let (pairs, fields) = (pairs.as_chunks().0, &mut **hash);
     fields.reserve(pairs.len(), limits);
-    let added = pairs.iter().filter(|[name, value]| fields.set(name, value, lifetime, limits)).count();
+    let mut added = 0;
+    for [name, value] in pairs {
+        added += usize::from(fields.set(name, value, lifetime, limits));
+    }
     hash.record_fields(HSET, pairs.len(), pairs.iter().map(|[name, _]| name));
     added
 }
 
-/// Logs fields that have been set as `HSET`, and then their deadlines. More peers know those than know `HSETEX`.
+/// Logs fields that have been set as `HSET`, and then their deadlines. More peers know those commands than `HSETEX`.
 pub fn log_set(db: &mut Txn, key: &[u8], pairs: Args, lifetime: Lifetime) {
     if !db.is_logging() {
         return;
@@ -54,22 +57,26 @@ fn set(cx: &mut Context, args: Args, command: &str) -> Result<usize> {
     if !args.len().is_multiple_of(2) {
         return Err(Error::wrong_arity(command));
     }
-    Ok(set_pairs(&mut cx.db.edit_or_create(args[1])?, &args[2..], Lifetime::Unlimited, limits(&cx.settings)))
+    Ok(set_pairs(&mut cx.db.edit_or_create(args[1])?, &args[2..], Lifetime::Unlimited, cx.settings.hash_limits()))
 }
 
 pub fn hset(cx: &mut Context, args: Args) -> Result {
-    set(cx, args, "hset").map(|added| cx.reply.count(added))
+    let added = set(cx, args, "hset")?;
+    cx.reply.count(added);
+    Ok(())
 }
 
 pub fn hmset(cx: &mut Context, args: Args) -> Result {
-    set(cx, args, "hmset").map(|_| cx.reply.ok())
+    set(cx, args, "hmset")?;
+    cx.reply.ok();
+    Ok(())
 }
 
 pub fn hsetnx(cx: &mut Context, args: Args) -> Result {
     let mut hash = cx.db.edit_or_create::<Hash>(args[1])?;
     let is_new = hash.get(args[2]).is_none();
     if is_new {
-        set_pairs(&mut hash, &args[2..], Lifetime::Unlimited, limits(&cx.settings));
+        set_pairs(&mut hash, &args[2..], Lifetime::Unlimited, cx.settings.hash_limits());
     }
     cx.reply.flag(is_new);
     Ok(())
@@ -81,7 +88,7 @@ pub fn hincrby(cx: &mut Context, args: Args) -> Result {
     let old =
         hash.get(name).map_or(Ok(0), |old| old.value.integer_or(Error::new("ERR hash value is not an integer")))?;
     let new = old.checked_add(amount).ok_or(Error::OVERFLOW)?;
-    hash.set(name, itoa::Buffer::new().format(new).as_bytes(), Lifetime::Unchanged, limits(&cx.settings));
+    hash.set(name, itoa::Buffer::new().format(new).as_bytes(), Lifetime::Unchanged, cx.settings.hash_limits());
     hash.record_fields(Event::hash("hincrby"), 1, [name]);
     cx.reply.integer(new);
     Ok(())
@@ -98,10 +105,10 @@ pub fn hincrbyfloat(cx: &mut Context, args: Args) -> Result {
     let old = field.map_or(Some(LongDouble::ZERO), |field| LongDouble::parse(field.value));
     let new = old.ok_or(Error::new("ERR hash value is not a float"))?.checked_add(amount).ok_or(Error::NOT_FINITE)?;
     let text = new.to_text();
-    hash.set(name, &text, lifetime, limits(&cx.settings));
+    hash.set(name, &text, lifetime, cx.settings.hash_limits());
     hash.record_fields(Event::hash("hincrbyfloat"), 1, [name]);
     drop(hash);
-    log_set(&mut cx.db, args[1], &[name, &text], lifetime);
+    log_set(cx.db, args[1], &[name, &text], lifetime);
     cx.reply.bulk(text);
     Ok(())
 }
@@ -109,7 +116,11 @@ pub fn hincrbyfloat(cx: &mut Context, args: Args) -> Result {
 pub fn hdel(cx: &mut Context, args: Args) -> Result {
     let mut deleted = Names::new();
     if let Some(mut hash) = cx.db.edit::<Hash>(args[1])? {
-        deleted.extend(args[2..].iter().copied().filter(|name| hash.remove(name)));
+        for &name in &args[2..] {
+            if hash.remove(name) {
+                deleted.push(name);
+            }
+        }
         hash.record_fields(HDEL, deleted.len(), &deleted);
     }
     cx.reply.count(deleted.len());
@@ -117,16 +128,22 @@ pub fn hdel(cx: &mut Context, args: Args) -> Result {
 }
 
 pub fn hgetdel(cx: &mut Context, args: Args) -> Result {
-    let (mut hash, names, mut deleted) = (cx.db.edit::<Hash>(args[1])?, only_fields(cx.caller, args)?, Names::new());
+    let mut hash = cx.db.edit::<Hash>(args[1])?;
+    let names = only_fields(cx.origin, args)?;
+    let mut deleted = Names::new();
     cx.reply.array(names.len());
     for &name in names {
         cx.reply.bulk_or_null(value_of(hash.as_deref(), name));
-        deleted.extend(hash.as_mut().is_some_and(|hash| hash.remove(name)).then_some(name));
+        if let Some(hash) = &mut hash
+            && hash.remove(name)
+        {
+            deleted.push(name);
+        }
     }
     if let Some(hash) = &mut hash {
         hash.record_fields(HDEL, deleted.len(), &deleted);
     }
     drop(hash);
-    log_deleted(&mut cx.db, args[1], &deleted);
+    log_deleted(cx.db, args[1], &deleted);
     Ok(())
 }

@@ -1,31 +1,35 @@
 //! Changing the inside of a list.
 
+use ruddle_engine::args::index_range;
+use ruddle_engine::prelude::*;
 use ruddle_types::List;
 use ruddle_types::list::End;
 
+use super::parse_directed;
 use super::read::parse_index;
-use super::{limit, parse_directed};
-use crate::args::index_range;
-use crate::prelude::*;
 
 pub fn lset(cx: &mut Context, args: Args) -> Result {
     let mut list = cx.db.edit::<List>(args[1])?.ok_or(Error::NO_SUCH_KEY)?;
     let index = parse_index(args[2], list.len())?.ok_or(Error::new("ERR index out of range"))?;
-    list.set(index, args[3], limit(&cx.settings));
+    list.set(index, args[3], cx.settings.list_limit());
     list.record(Event::list("lset"), 1);
     cx.reply.ok();
     Ok(())
 }
 
 pub fn linsert(cx: &mut Context, args: Args) -> Result {
-    let offset = ["BEFORE", "AFTER"].iter().position(|side| args[2].is(side)).ok_or(Error::SYNTAX)?;
+    let offset = match args[2] {
+        side if side.is("BEFORE") => 0,
+        side if side.is("AFTER") => 1,
+        _ => return Err(Error::SYNTAX),
+    };
     let Some(mut list) = cx.db.edit::<List>(args[1])? else {
         cx.reply.integer(0);
         return Ok(());
     };
     match list.iter().position(|element| element == args[3]) {
         Some(pivot) => {
-            list.insert(pivot + offset, args[4], limit(&cx.settings));
+            list.insert(pivot + offset, args[4], cx.settings.list_limit());
             list.record(Event::list("linsert"), 1);
             cx.reply.count(list.len());
         }
@@ -38,7 +42,8 @@ pub fn lrem(cx: &mut Context, args: Args) -> Result {
     let (from, count) = parse_directed(args[2])?;
     let mut removed = 0;
     if let Some(mut list) = cx.db.edit::<List>(args[1])? {
-        removed = list.remove_equal(args[3], from, if count == 0 { usize::MAX } else { count }, limit(&cx.settings));
+        removed =
+            list.remove_equal(args[3], from, if count == 0 { usize::MAX } else { count }, cx.settings.list_limit());
         list.record(Event::list("lrem"), removed);
     }
     cx.reply.count(removed);
@@ -53,8 +58,8 @@ pub fn ltrim(cx: &mut Context, args: Args) -> Result {
         if kept.len() == len {
             list.announce(event);
         } else {
-            list.trim(End::Right, len - kept.end, limit(&cx.settings));
-            list.trim(End::Left, kept.start, limit(&cx.settings));
+            list.trim(End::Right, len - kept.end, cx.settings.list_limit());
+            list.trim(End::Left, kept.start, cx.settings.list_limit());
             list.record(event, len - kept.len());
         }
     }

@@ -5,22 +5,18 @@ mod pop;
 mod push;
 mod read;
 
-use ruddle_config::Settings;
+use ruddle_engine::prelude::*;
 use ruddle_types::list::End::{self, Left, Right};
-use ruddle_types::list::ListLimit;
-
-use crate::prelude::*;
 
 #[inline]
-pub fn limit(settings: &Settings) -> ListLimit {
-    ListLimit(settings.list_max_listpack_size)
-}
-
 fn parse_end(word: &[u8]) -> Result<End> {
-    [("LEFT", Left), ("RIGHT", Right)]
-        .into_iter()
-        .find_map(|(name, end)| word.is(name).then_some(end))
-        .ok_or(Error::SYNTAX)
+    if word.is("LEFT") {
+        Ok(Left)
+    } else if word.is("RIGHT") {
+        Ok(Right)
+    } else {
+        Err(Error::SYNTAX)
+    }
 }
 
 /// A number whose sign says which end to start from.
@@ -29,13 +25,13 @@ fn parse_directed(number: &[u8]) -> Result<(End, usize)> {
     Ok((if number < 0 { Right } else { Left }, number.unsigned_abs() as usize))
 }
 
-pub fn commands() -> Vec<Spec> {
+pub fn rows() -> Vec<Row> {
     [pushing(), popping(), moving(), editing(), reading()].into_iter().flatten().collect()
 }
 
-fn pushing() -> Vec<Spec> {
+fn pushing() -> Vec<Row> {
     let row = |name, since, summary, handler| {
-        Spec::new(name, -3, WRITE | DENYOOM | FAST, handler).peers(Peers::ALL).key(1, RW | INSERT).doc(
+        Row::new(name, -3, WRITE | DENYOOM | FAST, handler).peers(Peers::ALL).key(1, RW | INSERT).doc(
             since,
             "key element ...",
             summary,
@@ -53,13 +49,13 @@ fn pushing() -> Vec<Spec> {
     ]
 }
 
-fn popping() -> Vec<Spec> {
+fn popping() -> Vec<Row> {
     let taken = RW | ACCESS | DELETE;
     let plain = |name, summary, handler| {
-        Spec::new(name, -2, WRITE | FAST, handler).peers(Peers::ALL).key(1, taken).doc("1.0.0", "key [count]", summary)
+        Row::new(name, -2, WRITE | FAST, handler).peers(Peers::ALL).key(1, taken).doc("1.0.0", "key [count]", summary)
     };
     let blocking = |name, summary, handler| {
-        Spec::new(name, -3, WRITE | BLOCKING, handler).keys(1, -2, 1, taken).doc("2.0.0", "key ... timeout", summary)
+        Row::new(name, -3, WRITE | BLOCKING, handler).keys(1, -2, 1, taken).doc("2.0.0", "key ... timeout", summary)
     };
     vec![
         plain("lpop", "Takes elements from the head of a list.", |cx, args| pop::pop(cx, args, Left)),
@@ -70,12 +66,12 @@ fn popping() -> Vec<Spec> {
         blocking("brpop", "Takes the tail of the first list that exists, or waits for one.", |cx, args| {
             pop::bpop(cx, args, Right)
         }),
-        Spec::new("lmpop", -4, WRITE, pop::lmpop).counted_keys(1, taken).doc(
+        Row::new("lmpop", -4, WRITE, pop::lmpop).counted_keys(1, taken).doc(
             "7.0.0",
             "numkeys key ... <LEFT|RIGHT> [COUNT count]",
             "Takes elements from the first list that exists.",
         ),
-        Spec::new("blmpop", -5, WRITE | BLOCKING, pop::blmpop).counted_keys(2, taken).doc(
+        Row::new("blmpop", -5, WRITE | BLOCKING, pop::blmpop).counted_keys(2, taken).doc(
             "7.0.0",
             "timeout numkeys key ... <LEFT|RIGHT> [COUNT count]",
             "Takes elements from the first list that exists, or waits for one.",
@@ -83,10 +79,10 @@ fn popping() -> Vec<Spec> {
     ]
 }
 
-fn moving() -> Vec<Spec> {
+fn moving() -> Vec<Row> {
     let grow = WRITE | DENYOOM;
     let row = |name, arity, flags, handler| {
-        Spec::new(name, arity, flags, handler).key(1, RW | ACCESS | DELETE).key(2, RW | INSERT)
+        Row::new(name, arity, flags, handler).key(1, RW | ACCESS | DELETE).key(2, RW | INSERT)
     };
     vec![
         row("lmove", 5, grow, push::lmove).peers(Peers::ALL).doc(
@@ -112,24 +108,24 @@ fn moving() -> Vec<Spec> {
     ]
 }
 
-fn editing() -> Vec<Spec> {
+fn editing() -> Vec<Row> {
     vec![
-        Spec::new("lset", 4, WRITE | DENYOOM, edit::lset).peers(Peers::ALL).key(1, RW | UPDATE).doc(
+        Row::new("lset", 4, WRITE | DENYOOM, edit::lset).peers(Peers::ALL).key(1, RW | UPDATE).doc(
             "1.0.0",
             "key index element",
             "Replaces the element at an index.",
         ),
-        Spec::new("linsert", 5, WRITE | DENYOOM, edit::linsert).peers(Peers::ALL).key(1, RW | INSERT).doc(
+        Row::new("linsert", 5, WRITE | DENYOOM, edit::linsert).peers(Peers::ALL).key(1, RW | INSERT).doc(
             "2.2.0",
             "key <BEFORE|AFTER> pivot element",
             "Adds an element beside another.",
         ),
-        Spec::new("lrem", 4, WRITE, edit::lrem).peers(Peers::ALL).key(1, RW | DELETE).doc(
+        Row::new("lrem", 4, WRITE, edit::lrem).peers(Peers::ALL).key(1, RW | DELETE).doc(
             "1.0.0",
             "key count element",
             "Removes occurrences of an element.",
         ),
-        Spec::new("ltrim", 4, WRITE, edit::ltrim).peers(Peers::ALL).key(1, RW | DELETE).doc(
+        Row::new("ltrim", 4, WRITE, edit::ltrim).peers(Peers::ALL).key(1, RW | DELETE).doc(
             "1.0.0",
             "key start stop",
             "Removes the elements outside a range.",
@@ -137,10 +133,10 @@ fn editing() -> Vec<Spec> {
     ]
 }
 
-fn reading() -> Vec<Spec> {
-    let row = |name, arity, handler| Spec::new(name, arity, READONLY, handler).key(1, RO | ACCESS);
+fn reading() -> Vec<Row> {
+    let row = |name, arity, handler| Row::new(name, arity, READONLY, handler).key(1, RO | ACCESS);
     vec![
-        Spec::new("llen", 2, READONLY | FAST, read::llen).key(1, RO).doc(
+        Row::new("llen", 2, READONLY | FAST, read::llen).key(1, RO).doc(
             "1.0.0",
             "key",
             "Returns the length of a list.",

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
+use ruddle_engine::Block;
+use ruddle_engine::prelude::*;
 use ruddle_resp::Reply;
 use ruddle_types::list::{Elements, End};
 use ruddle_types::{Kind, List};
 
-use super::{limit, parse_end};
-use crate::engine::Block;
+use super::parse_end;
 use crate::multi_pop::MultiPop;
-use crate::prelude::*;
 
 #[inline]
 pub fn event(end: End) -> Event {
@@ -32,7 +32,7 @@ fn take(
     let Some(mut list) = cx.db.edit::<List>(key)? else { return Ok(None) };
     let count = count.min(list.len());
     write(cx.reply, list.iter_from(end, 0).take(count));
-    list.trim(end, count, limit(&cx.settings));
+    list.trim(end, count, cx.settings.list_limit());
     list.record(event(end), count);
     Ok(Some(count))
 }

@@ -2,13 +2,14 @@
 
 use std::iter::once;
 
+use ruddle_engine::prelude::*;
 use ruddle_keyspace::Edit;
 use ruddle_resp::Reply;
 use ruddle_types::List;
 use ruddle_types::list::{End, ListLimit};
+use smallvec::SmallVec;
 
-use super::{limit, parse_end, pop};
-use crate::prelude::*;
+use super::{parse_end, pop};
 
 #[inline]
 fn event(end: End) -> Event {
@@ -25,18 +26,22 @@ fn push_all(mut list: Edit<List>, end: End, elements: Args, limit: ListLimit) ->
 
 #[inline]
 pub fn push(cx: &mut Context, args: Args, end: End) -> Result {
-    cx.reply.count(push_all(cx.db.edit_or_create(args[1])?, end, &args[2..], limit(&cx.settings)));
+    cx.reply.count(push_all(cx.db.edit_or_create(args[1])?, end, &args[2..], cx.settings.list_limit()));
     Ok(())
 }
 
 pub fn pushx(cx: &mut Context, args: Args, end: End) -> Result {
-    cx.reply.count(cx.db.edit(args[1])?.map_or(0, |list| push_all(list, end, &args[2..], limit(&cx.settings))));
+    let len = match cx.db.edit(args[1])? {
+        Some(list) => push_all(list, end, &args[2..], cx.settings.list_limit()),
+        None => 0,
+    };
+    cx.reply.count(len);
     Ok(())
 }
 
 /// Moves an element from the first key to the second and replies with it. Returns whether there was one.
 fn transfer(cx: &mut Context, args: Args, from: End, to: End) -> Result<bool> {
-    let (source, destination, limit) = (args[1], args[2], limit(&cx.settings));
+    let (source, destination, limit) = (args[1], args[2], cx.settings.list_limit());
     let outermost = cx.db.find::<List>(source)?.and_then(|list| list.iter_from(from, 0).next());
     let Some(element) = outermost.map(<[u8]>::to_vec) else { return Ok(false) };
     let mut list = cx.db.edit_or_create::<List>(destination)?;
@@ -62,14 +67,14 @@ fn transfer_now(cx: &mut Context, args: Args, from: End, to: End) -> Result {
     Ok(())
 }
 
-/// A blocking command is logged without the first letter of its name and without its timeout.
+/// It is logged as the command that does not block, whose name lacks the `B` and which has no timeout.
 fn transfer_or_wait(cx: &mut Context, args: Args, from: End, to: End) -> Result {
     let last = args.len() - 1;
     let timeout = args[last].timeout_seconds(cx.db.now())?;
     if transfer(cx, args, from, to)? {
-        let mut logged = [&args[0][1..]; 5];
-        logged[1..last].copy_from_slice(&args[1..last]);
-        cx.db.log_as(&logged[..last]);
+        let mut logged = SmallVec::<[&[u8]; 5]>::from_slice(&args[..last]);
+        logged[0] = &args[0][1..];
+        cx.db.log_as(&logged);
     } else {
         pop::wait(cx, &args[1..2], timeout, args, Reply::null);
     }

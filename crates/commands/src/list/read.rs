@@ -1,11 +1,11 @@
 //! Reading lists.
 
+use ruddle_engine::args::index_range;
+use ruddle_engine::prelude::*;
 use ruddle_types::List;
 use ruddle_types::list::End;
 
 use super::parse_directed;
-use crate::args::index_range;
-use crate::prelude::*;
 
 /// The element that an index argument names, where negative numbers count from the tail.
 pub fn parse_index(index: &[u8], len: usize) -> Result<Option<usize>> {
@@ -83,7 +83,11 @@ pub fn lpos(cx: &mut Context, args: Args) -> Result {
     let mut indexes = cx.db.read::<List>(args[1])?.into_iter().flat_map(|list| search.indexes(list, args[2]));
     if let Some(count) = search.count {
         let start = cx.reply.defer();
-        let len = indexes.take(count).map(|index| cx.reply.count(index)).count();
+        let mut len = 0;
+        for index in indexes.take(count) {
+            cx.reply.count(index);
+            len += 1;
+        }
         cx.reply.finish_array(start, len);
     } else if let Some(index) = indexes.next() {
         cx.reply.count(index);

@@ -1,14 +1,13 @@
 //! Commands on several sets.
 
+use ruddle_engine::prelude::*;
 use ruddle_keyspace::Txn;
 use ruddle_text::parse_i64;
 use ruddle_types::set::{Form, Member};
 use ruddle_types::{Collection, Set};
 
-use super::limits;
 use crate::algebra::{self, Aggregate, Operand, Operation};
 use crate::multi_pop::parse_key_count;
-use crate::prelude::*;
 
 fn operands<'a>(sets: &[Option<&'a Set>]) -> Result<Vec<Operand<'a>>> {
     sets.iter().map(|set| Operand::of(set.map(Set::as_ref))).collect()
@@ -25,15 +24,17 @@ fn members<'a>(db: &'a mut Txn, keys: Args, operation: Operation) -> Result<Vec<
 }
 
 pub fn reply(cx: &mut Context, args: Args, operation: Operation) -> Result {
-    let members = members(&mut cx.db, &args[1..], operation)?;
+    let members = members(cx.db, &args[1..], operation)?;
     cx.reply.set(members.len());
-    members.iter().for_each(|member| cx.reply.bulk(member));
+    for member in &members {
+        cx.reply.bulk(member);
+    }
     Ok(())
 }
 
 pub fn store(cx: &mut Context, args: Args, operation: Operation, event: &'static str) -> Result {
-    let (mut result, limits) = (Set::new(args[1]), limits(&cx.settings));
-    for member in members(&mut cx.db, &args[2..], operation)? {
+    let (mut result, limits) = (Set::new(args[1]), cx.settings.set_limits());
+    for member in members(cx.db, &args[2..], operation)? {
         result.insert(&member, limits);
     }
     cx.reply.count(result.len());

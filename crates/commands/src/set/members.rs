@@ -1,10 +1,9 @@
 //! Adding, removing and looking for the members of a set.
 
+use ruddle_engine::prelude::*;
 use ruddle_resp::Reply;
 use ruddle_types::{Kind, Set};
 
-use super::limits;
-use crate::prelude::*;
 use crate::scan::scan_collection;
 
 const ADDED: Event = Event::set("sadd");
@@ -17,10 +16,13 @@ pub fn sadd(cx: &mut Context, args: Args) -> Result {
 }
 
 fn add(cx: &mut Context, key: &[u8], members: Args) -> Result<usize> {
-    let (mut edit, limits) = (cx.db.edit_or_create::<Set>(key)?, limits(&cx.settings));
+    let (mut edit, limits) = (cx.db.edit_or_create::<Set>(key)?, cx.settings.set_limits());
     let set = &mut *edit;
     set.reserve(members[0], members.len(), limits);
-    let added = members.iter().filter(|member| set.insert(member, limits)).count();
+    let mut added = 0;
+    for member in members {
+        added += usize::from(set.insert(member, limits));
+    }
     edit.record(ADDED, added);
     Ok(added)
 }
@@ -33,7 +35,10 @@ pub fn srem(cx: &mut Context, args: Args) -> Result {
 
 fn remove(cx: &mut Context, key: &[u8], members: Args) -> Result<usize> {
     let Some(mut set) = cx.db.edit::<Set>(key)? else { return Ok(0) };
-    let removed = members.iter().filter(|member| set.remove(member)).count();
+    let mut removed = 0;
+    for member in members {
+        removed += usize::from(set.remove(member));
+    }
     set.record(REMOVED, removed);
     Ok(removed)
 }
@@ -65,7 +70,9 @@ pub fn sismember(cx: &mut Context, args: Args) -> Result {
 pub fn smismember(cx: &mut Context, args: Args) -> Result {
     let set = cx.db.read::<Set>(args[1])?;
     cx.reply.array(args.len() - 2);
-    args[2..].iter().for_each(|member| cx.reply.flag(set.is_some_and(|set| set.contains(member))));
+    for member in &args[2..] {
+        cx.reply.flag(set.is_some_and(|set| set.contains(member)));
+    }
     Ok(())
 }
 
@@ -76,7 +83,9 @@ pub fn smembers(cx: &mut Context, args: Args) -> Result {
 
 pub fn write_members(reply: &mut Reply, set: Option<&Set>) {
     reply.set(set.map_or(0, Set::len));
-    set.into_iter().flat_map(Set::iter).for_each(|member| reply.bulk(member));
+    if let Some(set) = set {
+        set.iter().for_each(|member| reply.bulk(member));
+    }
 }
 
 pub fn sscan(cx: &mut Context, args: Args) -> Result {

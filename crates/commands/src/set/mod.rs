@@ -4,69 +4,60 @@ mod combine;
 mod members;
 mod random;
 
-use ruddle_config::Settings;
-use ruddle_types::packed::PackLimits;
-use ruddle_types::set::SetLimits;
+use ruddle_engine::prelude::*;
 
 use crate::algebra::Operation::{Difference, Intersection, Union};
-use crate::prelude::*;
 
 const ANY_OUTPUT: &str = "nondeterministic_output";
 const ANY_ORDER: &str = "nondeterministic_output_order";
 
-#[inline]
-pub fn limits(settings: &Settings) -> SetLimits {
-    let packed = PackLimits { entries: settings.set_max_listpack_entries, item_len: settings.set_max_listpack_value };
-    SetLimits { integers: settings.set_max_intset_entries, packed }
-}
-
-pub fn commands() -> Vec<Spec> {
+pub fn rows() -> Vec<Row> {
     [on_one_set(), on_several_sets()].into_iter().flatten().collect()
 }
 
-fn on_one_set() -> Vec<Spec> {
+fn on_one_set() -> Vec<Row> {
     vec![
-        Spec::new("sadd", -3, WRITE | DENYOOM | FAST, members::sadd).peers(Peers::ALL).key(1, RW | INSERT).doc(
+        Row::new("sadd", -3, WRITE | DENYOOM | FAST, members::sadd).peers(Peers::ALL).key(1, RW | INSERT).doc(
             "1.0.0",
             "key member ...",
             "Adds members to a set.",
         ),
-        Spec::new("srem", -3, WRITE | FAST, members::srem).peers(Peers::ALL).key(1, RW | DELETE).doc(
+        Row::new("srem", -3, WRITE | FAST, members::srem).peers(Peers::ALL).key(1, RW | DELETE).doc(
             "1.0.0",
             "key member ...",
             "Removes members from a set.",
         ),
-        Spec::new("scard", 2, READONLY | FAST, members::scard).key(1, RO).doc(
+        Row::new("scard", 2, READONLY | FAST, members::scard).key(1, RO).doc(
             "1.0.0",
             "key",
             "Returns the size of a set.",
         ),
-        Spec::new("sismember", 3, READONLY | FAST, members::sismember).key(1, RO).doc(
+        Row::new("sismember", 3, READONLY | FAST, members::sismember).key(1, RO).doc(
             "1.0.0",
             "key member",
             "Tells whether a set has a member.",
         ),
-        Spec::new("smismember", -3, READONLY | FAST, members::smismember).key(1, RO | ACCESS).doc(
+        Row::new("smismember", -3, READONLY | FAST, members::smismember).key(1, RO | ACCESS).doc(
             "6.2.0",
             "key member ...",
             "Tells which of several members a set has.",
         ),
-        Spec::new("smembers", 2, READONLY, members::smembers).key(1, RO | ACCESS).tips(ANY_ORDER).doc(
+        Row::new("smembers", 2, READONLY, members::smembers).key(1, RO | ACCESS).tips(ANY_ORDER).doc(
             "1.0.0",
             "key",
             "Returns all members of a set.",
         ),
-        Spec::new("sscan", -3, READONLY, members::sscan).key(1, RO | ACCESS).tips(ANY_OUTPUT).doc(
+        Row::new("sscan", -3, READONLY, members::sscan).key(1, RO | ACCESS).tips(ANY_OUTPUT).doc(
             "2.8.0",
             "key cursor [MATCH pattern] [COUNT count]",
             "Walks through a set, a few members at a time.",
         ),
-        Spec::new("srandmember", -2, READONLY, random::srandmember).key(1, RO | ACCESS).tips(ANY_OUTPUT).doc(
+        Row::new("srandmember", -2, READONLY, random::srandmember).key(1, RO | ACCESS).tips(ANY_OUTPUT).doc(
             "1.0.0",
             "key [count]",
             "Returns random members of a set.",
         ),
-        Spec::new("spop", -2, WRITE | FAST, random::spop).key(1, RW | ACCESS | DELETE).tips(ANY_OUTPUT).doc(
+        Row::new("spop", -2, WRITE | FAST, random::spop).key(1, RW | ACCESS | DELETE).tips(ANY_OUTPUT).doc(
             "1.0.0",
             "key [count]",
             "Removes and returns random members of a set.",
@@ -74,41 +65,41 @@ fn on_one_set() -> Vec<Spec> {
     ]
 }
 
-fn on_several_sets() -> Vec<Spec> {
+fn on_several_sets() -> Vec<Row> {
     vec![
-        Spec::new("smove", 4, WRITE | FAST, members::smove)
+        Row::new("smove", 4, WRITE | FAST, members::smove)
             .peers(Peers::ALL)
             .key(1, RW | ACCESS | DELETE)
             .key(2, RW | INSERT)
             .doc("1.0.0", "source destination member", "Moves a member from one set to another."),
-        Spec::new("sunion", -2, READONLY, |cx, args| combine::reply(cx, args, Union))
+        Row::new("sunion", -2, READONLY, |cx, args| combine::reply(cx, args, Union))
             .keys(1, -1, 1, RO | ACCESS)
             .tips(ANY_ORDER)
             .doc("1.0.0", "key ...", "Returns the members that any of the sets has."),
-        Spec::new("sunionstore", -3, WRITE | DENYOOM, |cx, args| combine::store(cx, args, Union, "sunionstore"))
+        Row::new("sunionstore", -3, WRITE | DENYOOM, |cx, args| combine::store(cx, args, Union, "sunionstore"))
             .peers(Peers::ALL)
             .key(1, OW | UPDATE)
             .keys(2, -1, 1, RO | ACCESS)
             .doc("1.0.0", "destination key ...", "Stores the members that any of the sets has."),
-        Spec::new("sinter", -2, READONLY, |cx, args| combine::reply(cx, args, Intersection))
+        Row::new("sinter", -2, READONLY, |cx, args| combine::reply(cx, args, Intersection))
             .keys(1, -1, 1, RO | ACCESS)
             .tips(ANY_ORDER)
             .doc("1.0.0", "key ...", "Returns the members that all the sets have."),
-        Spec::new("sinterstore", -3, WRITE | DENYOOM, |cx, args| combine::store(cx, args, Intersection, "sinterstore"))
+        Row::new("sinterstore", -3, WRITE | DENYOOM, |cx, args| combine::store(cx, args, Intersection, "sinterstore"))
             .peers(Peers::ALL)
             .key(1, OW | UPDATE)
             .keys(2, -1, 1, RO | ACCESS)
             .doc("1.0.0", "destination key ...", "Stores the members that all the sets have."),
-        Spec::new("sdiff", -2, READONLY, |cx, args| combine::reply(cx, args, Difference))
+        Row::new("sdiff", -2, READONLY, |cx, args| combine::reply(cx, args, Difference))
             .keys(1, -1, 1, RO | ACCESS)
             .tips(ANY_ORDER)
             .doc("1.0.0", "key ...", "Returns the members that only the first set has."),
-        Spec::new("sdiffstore", -3, WRITE | DENYOOM, |cx, args| combine::store(cx, args, Difference, "sdiffstore"))
+        Row::new("sdiffstore", -3, WRITE | DENYOOM, |cx, args| combine::store(cx, args, Difference, "sdiffstore"))
             .peers(Peers::ALL)
             .key(1, OW | UPDATE)
             .keys(2, -1, 1, RO | ACCESS)
             .doc("1.0.0", "destination key ...", "Stores the members that only the first set has."),
-        Spec::new("sintercard", -3, READONLY, combine::sintercard).counted_keys(1, RO | ACCESS).doc(
+        Row::new("sintercard", -3, READONLY, combine::sintercard).counted_keys(1, RO | ACCESS).doc(
             "7.0.0",
             "numkeys key ... [LIMIT limit]",
             "Counts the members that all the sets have.",

@@ -1,9 +1,9 @@
 //! Random members of a set.
 
+use ruddle_engine::prelude::*;
 use ruddle_types::Set;
 
 use super::members::write_members;
-use crate::prelude::*;
 use crate::sampling::{Population, Sample};
 
 const POPPED: Event = Event::set("spop");
@@ -16,7 +16,7 @@ pub fn srandmember(cx: &mut Context, args: Args) -> Result {
         2 => cx.reply.bulk_or_null(cx.db.read::<Set>(args[1])?.and_then(Set::random)),
         3 => {
             let sample = Sample::parse(&args[2..], "")?;
-            sample.reply(cx.reply, &cx.settings, cx.db.read::<Set>(args[1])?, |reply, member| reply.bulk(member))?;
+            sample.reply(cx.reply, cx.settings, cx.db.read::<Set>(args[1])?, |reply, member| reply.bulk(member))?;
         }
         _ => return Err(Error::SYNTAX),
     }
@@ -42,7 +42,9 @@ fn pop_several(cx: &mut Context, key: &[u8], count: usize) -> Result {
     if let Some(set) = set.filter(|set| count < set.len()) {
         let members: Vec<_> = set.distinct(count).iter().map(|member| member.to_vec()).collect();
         cx.reply.set(count);
-        members.iter().for_each(|member| cx.reply.bulk(member));
+        for member in &members {
+            cx.reply.bulk(member);
+        }
         return remove(cx, key, &members);
     }
     write_members(cx.reply, set);
@@ -56,7 +58,9 @@ fn pop_several(cx: &mut Context, key: &[u8], count: usize) -> Result {
 
 fn remove(cx: &mut Context, key: &[u8], members: &[Vec<u8>]) -> Result {
     if let Some(mut set) = cx.db.edit::<Set>(key)? {
-        members.iter().for_each(|member| _ = set.remove(member));
+        for member in members {
+            set.remove(member);
+        }
         set.record(POPPED, members.len());
     }
     if cx.db.is_logging() {

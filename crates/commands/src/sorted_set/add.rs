@@ -1,13 +1,13 @@
 //! `ZADD` and `ZINCRBY`.
 
+use ruddle_engine::args::Keyword;
+use ruddle_engine::prelude::*;
 use ruddle_text::DoubleText;
 use ruddle_types::SortedSet;
 use smallvec::SmallVec;
 
 use super::peers::is_hexadecimal;
-use super::{limits, write_score};
-use crate::args::Keyword;
-use crate::prelude::*;
+use super::write_score;
 
 bitflags::bitflags! {
     #[derive(Clone, Copy)]
@@ -55,8 +55,9 @@ impl Mode {
     fn decide(self, old: Option<f64>, given: f64) -> Option<f64> {
         let Some(old) = old else { return (!self.contains(Self::XX)).then_some(given) };
         let new = if self.contains(Self::INCR) { old + given } else { given };
-        let refused =
-            self.contains(Self::NX) || self.contains(Self::GT) && new <= old || self.contains(Self::LT) && new >= old;
+        let refused = self.contains(Self::NX)
+            || (self.contains(Self::GT) && new <= old)
+            || (self.contains(Self::LT) && new >= old);
         (!refused).then_some(new)
     }
 }
@@ -77,7 +78,7 @@ fn add(cx: &mut Context, args: Args, mode: Mode) -> Result {
         pairs.push((member, score.double()?));
     }
 
-    let (mut edit, limits) = (cx.db.edit_or_create::<SortedSet>(args[1])?, limits(&cx.settings));
+    let (mut edit, limits) = (cx.db.edit_or_create::<SortedSet>(args[1])?, cx.settings.sorted_set_limits());
     let set = &mut *edit;
     set.reserve(pairs.len(), limits);
     let (mut added, mut changed, mut last) = (0, 0, None);
@@ -105,7 +106,7 @@ fn add(cx: &mut Context, args: Args, mode: Mode) -> Result {
     Ok(())
 }
 
-/// Valkey reads no other scores.
+/// Valkey reads scores only in decimal.
 #[cold]
 fn log_in_decimal(cx: &mut Context, start: Args, pairs: &[(&[u8], f64)]) {
     let scores: Vec<_> = pairs.iter().map(|&(_, score)| DoubleText::new(score)).collect();

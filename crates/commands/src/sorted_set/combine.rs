@@ -1,5 +1,7 @@
 //! Commands on several sorted sets, among which there may be plain ones.
 
+use ruddle_engine::args::Keyword;
+use ruddle_engine::prelude::*;
 use ruddle_keyspace::Txn;
 use ruddle_text::{DoubleText, parse_f64};
 use ruddle_types::set::Member;
@@ -8,8 +10,6 @@ use ruddle_types::{Entry, SortedSet};
 use super::peers::is_hexadecimal;
 use super::{Shown, build, write_members};
 use crate::algebra::{self, Aggregate, Operand, Operation};
-use crate::args::Keyword;
-use crate::prelude::*;
 
 /// The most members in one logged `ZADD`.
 const LOGGED_BATCH: usize = 512;
@@ -69,35 +69,36 @@ fn combine<'t>(
     let is_repeatable = match aggregate {
         // Only Redis 8.8 knows it.
         Aggregate::Count => false,
-        Aggregate::Sum if merges_scores && has_open_order(&operands) => false,
+        Aggregate::Sum if merges_scores && has_ambiguous_sum(&operands) => false,
         _ => !has_hexadecimal,
     };
     Ok(Combined { members: operation.apply(operands, aggregate).collect(), is_repeatable, shown })
 }
 
-/// Scores are added from the smallest operand up. Among three, the order of equal ones changes how the sum is rounded.
-fn has_open_order(operands: &[Operand]) -> bool {
+/// Scores are added from the smallest operand up. With three or more, the order of operands of equal size changes how
+/// the sum is rounded.
+fn has_ambiguous_sum(operands: &[Operand]) -> bool {
     let mut lens: Vec<_> = operands.iter().map(Operand::len).filter(|&len| len > 0).collect();
     lens.sort_unstable();
     lens.len() > 2 && lens.windows(2).any(|pair| pair[0] == pair[1])
 }
 
 pub fn reply(cx: &mut Context, args: Args, operation: Operation) -> Result {
-    let Combined { mut members, shown, .. } = combine(&mut cx.db, args[0], &args[1..], operation, Shown::Scores)?;
+    let Combined { mut members, shown, .. } = combine(cx.db, args[0], &args[1..], operation, Shown::Scores)?;
     SortedSet::sort(&mut members);
     write_members(cx.reply, members.into_iter(), shown);
     Ok(())
 }
 
 pub fn store(cx: &mut Context, args: Args, operation: Operation, event: &'static str) -> Result {
-    let Combined { members, is_repeatable, .. } = combine(&mut cx.db, args[0], &args[2..], operation, Shown::Members)?;
-    let result = build(args[1], members, &cx.settings);
+    let Combined { members, is_repeatable, .. } = combine(cx.db, args[0], &args[2..], operation, Shown::Members)?;
+    let result = build(args[1], members, cx.settings);
     cx.reply.count(result.len());
     let logged = (!is_repeatable && cx.db.is_logging()).then(|| result.clone());
     let writes = cx.db.writes();
     cx.db.put(result, Event::sorted_set(event));
     if let Some(result) = logged.filter(|_| cx.db.writes() != writes) {
-        log_contents(&mut cx.db, args[1], &result);
+        log_contents(cx.db, args[1], &result);
     }
     Ok(())
 }
@@ -113,7 +114,7 @@ pub fn log_contents(db: &mut Txn, key: &[u8], set: &SortedSet) {
 }
 
 pub fn zintercard(cx: &mut Context, args: Args) -> Result {
-    let (operands, options) = operands(&mut cx.db, args[0], &args[1..])?;
+    let (operands, options) = operands(cx.db, args[0], &args[1..])?;
     cx.reply.count(algebra::count_common(operands, algebra::parse_limit(options)?));
     Ok(())
 }

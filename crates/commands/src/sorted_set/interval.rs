@@ -2,11 +2,10 @@
 
 use std::ops::{Bound, Range};
 
+use ruddle_engine::args::index_range;
+use ruddle_engine::prelude::*;
 use ruddle_text::parse_f64;
 use ruddle_types::SortedSet;
-
-use crate::args::index_range;
-use crate::prelude::*;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum By {

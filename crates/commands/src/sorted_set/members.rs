@@ -1,11 +1,11 @@
 //! Commands that name members.
 
+use ruddle_engine::prelude::*;
 use ruddle_resp::Reply;
 use ruddle_text::DoubleText;
 use ruddle_types::{Kind, SortedSet};
 
 use super::{Order, write_score};
-use crate::prelude::*;
 use crate::sampling::{Population, Sample};
 use crate::scan::scan_collection;
 
@@ -29,7 +29,9 @@ pub fn zscore(cx: &mut Context, args: Args) -> Result {
 pub fn zmscore(cx: &mut Context, args: Args) -> Result {
     let set = cx.db.read(args[1])?;
     cx.reply.array(args.len() - 2);
-    args[2..].iter().for_each(|member| write_score_of(cx.reply, set, member));
+    for member in &args[2..] {
+        write_score_of(cx.reply, set, member);
+    }
     Ok(())
 }
 
@@ -60,7 +62,9 @@ pub fn rank(cx: &mut Context, args: Args, order: Order) -> Result {
 pub fn zrem(cx: &mut Context, args: Args) -> Result {
     let mut removed = 0;
     if let Some(mut set) = cx.db.edit::<SortedSet>(args[1])? {
-        removed = args[2..].iter().filter_map(|member| set.remove(member)).count();
+        for member in &args[2..] {
+            removed += usize::from(set.remove(member).is_some());
+        }
         set.record(Event::sorted_set("zrem"), removed);
     }
     cx.reply.count(removed);
@@ -73,7 +77,7 @@ pub fn zrandmember(cx: &mut Context, args: Args) -> Result {
         return Ok(());
     }
     let sample = Sample::parse(&args[2..], "WITHSCORES")?;
-    sample.reply(cx.reply, &cx.settings, cx.db.read::<SortedSet>(args[1])?, |reply, (member, score)| {
+    sample.reply(cx.reply, cx.settings, cx.db.read::<SortedSet>(args[1])?, |reply, (member, score)| {
         reply.bulk(member);
         if sample.with_values {
             write_score(reply, score);

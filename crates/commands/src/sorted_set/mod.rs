@@ -15,20 +15,14 @@ use ruddle_config::Settings;
 use ruddle_resp::Reply;
 use ruddle_text::DoubleText;
 use ruddle_types::SortedSet;
-use ruddle_types::packed::PackLimits;
 
 pub use add::zadd;
 pub use combine::log_contents;
-pub use rows::commands;
-
-#[inline]
-pub fn limits(settings: &Settings) -> PackLimits {
-    PackLimits { entries: settings.zset_max_listpack_entries, item_len: settings.zset_max_listpack_value }
-}
+pub use rows::rows;
 
 /// A sorted set of distinct members, to be stored under `key`.
 pub fn build(key: &[u8], members: Vec<(impl AsRef<[u8]>, f64)>, settings: &Settings) -> SortedSet {
-    SortedSet::from_members(key, members, limits(settings)).expect("the members are distinct")
+    SortedSet::from_members(key, members, settings.sorted_set_limits()).expect("the members are distinct")
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

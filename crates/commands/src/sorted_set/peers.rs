@@ -2,7 +2,7 @@
 //!
 //! Ruddle logs nothing that is refused here, but a Redis further up a chain does.
 
-use crate::prelude::*;
+use ruddle_engine::prelude::*;
 
 /// Valkey reads numbers only in decimal.
 const HEXADECIMAL: Peers = Peers::redis(7, 4);

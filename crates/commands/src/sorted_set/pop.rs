@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use ruddle_engine::Block;
+use ruddle_engine::prelude::*;
 use ruddle_resp::Reply;
 use ruddle_types::{Kind, SortedSet};
 
 use super::{Order, write_scored};
-use crate::engine::Block;
 use crate::multi_pop::MultiPop;
-use crate::prelude::*;
 
 /// How a reply arranges the members and their scores.
 #[derive(Clone, Copy)]
@@ -84,8 +84,13 @@ fn pop_or_wait(
 }
 
 fn parse_end(word: &[u8]) -> Result<Order> {
-    let ends = [("MIN", Order::Ascending), ("MAX", Order::Descending)];
-    ends.into_iter().find_map(|(name, end)| word.is(name).then_some(end)).ok_or(Error::SYNTAX)
+    if word.is("MIN") {
+        Ok(Order::Ascending)
+    } else if word.is("MAX") {
+        Ok(Order::Descending)
+    } else {
+        Err(Error::SYNTAX)
+    }
 }
 
 pub fn zpop(cx: &mut Context, args: Args, end: Order) -> Result {

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
+use ruddle_engine::prelude::*;
 use ruddle_types::SortedSet;
 
 use super::interval::{By, Interval};
-use super::{Order, Shown, build, limits, write_members};
-use crate::prelude::*;
+use super::{Order, Shown, build, write_members};
 
 /// The arguments of `ZRANGE` or one of its older forms, after the key.
 struct Query<'a> {
@@ -18,10 +18,12 @@ struct Query<'a> {
 }
 
 impl<'a> Query<'a> {
-    /// `fixed` is what the command's name says, and its options then cannot. Only a reply can show scores.
+    /// An older form has `fixed` by its name what `ZRANGE` takes as options. `may_show` says if `WITHSCORES` is
+    /// allowed.
     #[inline]
     fn parse(words: Args<'a>, fixed: Option<(By, Order)>, may_show: Shown) -> Result<Self> {
-        let ((mut by, mut order), mut options) = (fixed.unzip(), Options(&words[2..]));
+        let (mut by, mut order) = fixed.unzip();
+        let mut options = Options(&words[2..]);
         let (mut offset, mut count, mut shown) = (0, -1, Shown::Members);
         while let Some(keyword) = options.keyword() {
             match &*keyword {
@@ -38,18 +40,23 @@ impl<'a> Query<'a> {
         let (by, order) = (by.unwrap_or(By::Rank), order.unwrap_or(Order::Ascending));
         let (min, max) = match (by, order) {
             (By::Rank, _) if count != -1 => {
-                return Err(Error::new(
+                return Err(Error::of(
+                    ErrorKind::NotUnderstood,
                     "ERR syntax error, LIMIT is only supported in combination with either BYSCORE or BYLEX",
                 ));
             }
             (By::Lex, _) if shown == Shown::Scores => {
-                return Err(Error::new("ERR syntax error, WITHSCORES not supported in combination with BYLEX"));
+                return Err(Error::of(
+                    ErrorKind::NotUnderstood,
+                    "ERR syntax error, WITHSCORES not supported in combination with BYLEX",
+                ));
             }
             (By::Score | By::Lex, Order::Descending) => (words[1], words[0]),
             _ => (words[0], words[1]),
         };
         // A negative offset skips everything, and a negative count takes everything.
-        let [skip, most] = [if by == By::Rank { 0 } else { offset }, count].map(|n| n.try_into().unwrap_or(usize::MAX));
+        let skip = if by == By::Rank { 0 } else { offset.try_into().unwrap_or(usize::MAX) };
+        let most = count.try_into().unwrap_or(usize::MAX);
         Ok(Self { interval: Interval::parse(by, min, max)?, order, skip, most, shown })
     }
 
@@ -83,12 +90,14 @@ pub fn zrangestore(cx: &mut Context, args: Args) -> Result {
         members.reverse();
     }
     // Redis starts the result packed unless ranks show it to be too long, and a packed set turns -0 into 0.
-    let limits = limits(&cx.settings);
+    let limits = cx.settings.sorted_set_limits();
     if !matches!(query.interval, Interval::Ranks(..)) || members.len() <= limits.entries {
         let packed = members.iter_mut().take(limits.entries).take_while(|(member, _)| member.len() <= limits.item_len);
-        packed.for_each(|(_, score)| *score += 0.0);
+        for (_, score) in packed {
+            *score += 0.0;
+        }
     }
-    let result = build(args[1], members, &cx.settings);
+    let result = build(args[1], members, cx.settings);
     cx.reply.count(result.len());
     let writes = cx.db.writes();
     cx.db.put(result, Event::sorted_set("zrangestore"));

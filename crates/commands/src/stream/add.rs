@@ -1,46 +1,49 @@
 //! Adding entries, and moving the last id.
 
+use ruddle_engine::args::Keyword;
+use ruddle_engine::prelude::*;
 use ruddle_types::stream::{BlockLimits, History, LARGEST_ENTRY, StreamId};
 use ruddle_types::{Stream, UnixMs};
 use smallvec::SmallVec;
 
 use super::id::{self, NewId};
-use super::idempotence::{Message, Producer, default_retention};
-use super::trim::{Done, Trim, TrimOptions};
-use crate::engine::Caller;
-use crate::prelude::*;
+use super::idempotence::{Message, ProducerOption, default_retention};
+use super::trim::{AppliedTrim, Trim, TrimOptions};
 
-struct Addition<'a> {
+struct AddRequest<'a> {
     only_if_exists: bool,
-    producer: Option<Producer<'a>>,
+    producer: Option<ProducerOption<'a>>,
     trim: Option<Trim>,
     id: NewId,
-    /// Names and values in turn.
+    /// Names and values, alternating.
     words: Args<'a>,
 }
 
 #[inline]
-fn parse<'a>(cx: &Context, args: Args<'a>) -> Result<Addition<'a>> {
+fn parse<'a>(cx: &Context, args: Args<'a>) -> Result<AddRequest<'a>> {
     let (mut options, mut trim) = (Options(&args[2..]), TrimOptions::default());
     let (mut only_if_exists, mut producer, mut id) = (false, None, NewId::Any);
     while let Some(&word) = options.0.split_off_first() {
         if word.first().is_some_and(u8::is_ascii_alphabetic) {
-            let keyword = crate::args::Keyword::new(word);
+            let keyword = Keyword::new(word);
             if *keyword == *b"NOMKSTREAM" {
                 only_if_exists = true;
                 continue;
             }
-            if trim.take(&keyword, &mut options)? || Producer::take(&mut producer, &keyword, &mut options)? {
+            if trim.take(&keyword, &mut options)? || ProducerOption::take(&mut producer, &keyword, &mut options)? {
                 continue;
             }
         }
         id = id::new(word)?;
         break;
     }
-    if producer.is_some() && id != NewId::Any && cx.caller != Caller::Replay {
-        return Err(Error::new("ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs"));
+    if producer.is_some() && id != NewId::Any && !cx.origin.is_replay() {
+        return Err(Error::of(
+            ErrorKind::NotUnderstood,
+            "ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs",
+        ));
     }
-    let (trim, words) = (trim.finish(cx.caller, &cx.settings)?, options.0);
+    let (trim, words) = (trim.finish(cx.origin, cx.settings)?, options.0);
     if words.is_empty() || words.len() % 2 == 1 {
         return Err(Error::wrong_arity("xadd"));
     }
@@ -50,7 +53,7 @@ fn parse<'a>(cx: &Context, args: Args<'a>) -> Result<Addition<'a>> {
     if words.iter().map(|word| word.len()).sum::<usize>() > LARGEST_ENTRY {
         return Err(Error::new("ERR Elements are too large to be stored"));
     }
-    Ok(Addition { only_if_exists, producer, trim, id, words })
+    Ok(AddRequest { only_if_exists, producer, trim, id, words })
 }
 
 #[inline]
@@ -70,52 +73,54 @@ fn next_id(wanted: NewId, last: StreamId, now: UnixMs) -> Result<StreamId> {
 }
 
 pub fn xadd(cx: &mut Context, args: Args) -> Result {
-    let (addition, now) = (parse(cx, args)?, cx.db.now());
+    let (request, now) = (parse(cx, args)?, cx.db.now());
     let mut stream = cx.db.edit_or_create::<Stream>(args[1])?;
-    if stream.is_new() && addition.only_if_exists {
+    if stream.is_new() && request.only_if_exists {
         cx.reply.null();
         return Ok(());
     }
-    let message = addition.producer.map(|producer| Message::new(producer, addition.words));
-    if let Some(message) = message.as_ref().filter(|_| addition.id == NewId::Any) {
-        let known = stream.producers().and_then(|known| known.find(message.producer, &message.token, now));
+    let message = request.producer.map(|producer| Message::new(producer, request.words));
+    if let Some(message) = message.as_ref().filter(|_| request.id == NewId::Any) {
+        let known = stream.producers().and_then(|known| known.find(message.producer, &message.iid, now));
         // In a log, `*` is left only where Redis turned the message away, so it must add nothing here either.
-        if known.is_some() || cx.caller == Caller::Replay {
-            let producers = stream.producers_mut(default_retention(&cx.settings));
+        if known.is_some() || cx.origin.is_replay() {
+            let producers = stream.producers_mut(default_retention(cx.settings));
             producers.duplicates = producers.duplicates.wrapping_add(1);
             stream.record_quietly(0);
             cx.reply.bulk_or_null(known.map(StreamId::text));
             return Ok(());
         }
     }
-    let id = next_id(addition.id, stream.entries().history().last_id, now)?;
+    let id = next_id(request.id, stream.entries().history().last_id, now)?;
     let limits = BlockLimits { entries: cx.settings.stream_node_max_entries, bytes: cx.settings.stream_node_max_bytes };
-    stream.append(id, addition.words, limits);
+    stream.append(id, request.words, limits);
     if message.is_some() || stream.producers().is_some() {
-        let producers = stream.producers_mut(default_retention(&cx.settings));
+        let producers = stream.producers_mut(default_retention(cx.settings));
         producers.forget_lapsed(now);
-        message.inspect(|message| producers.record(message.producer, &message.token, id));
+        if let Some(message) = &message {
+            producers.record(message.producer, &message.iid, id);
+        }
     }
     stream.record(Event::stream("xadd"), 1);
-    let trimmed = addition.trim.and_then(|trim| trim.apply(&mut stream));
+    let trimmed = request.trim.and_then(|trim| trim.apply(&mut stream));
     drop(stream);
     let id = id.text();
     cx.reply.bulk(&id);
     if cx.db.is_logging() {
-        log(cx, args, &addition, &id, trimmed);
+        log(cx, args, &request, &id, trimmed);
     }
     Ok(())
 }
 
-fn log(cx: &mut Context, args: Args, addition: &Addition, id: &[u8], trimmed: Option<Done>) {
+fn log(cx: &mut Context, args: Args, request: &AddRequest, id: &[u8], trimmed: Option<AppliedTrim>) {
     let mut log_with = |trim: Args| {
-        let producer = addition.producer.as_ref().map_or(&[][..], Producer::option);
-        let parts = [&args[..2], producer, trim, &[id], addition.words];
+        let producer = request.producer.as_ref().map_or(&[][..], ProducerOption::option);
+        let parts = [&args[..2], producer, trim, &[id], request.words];
         cx.db.log_as(&parts.into_iter().flatten().copied().collect::<SmallVec<[_; 16]>>());
     };
     let Some(trimmed) = trimmed else { return log_with(&[]) };
     trimmed.with_options(log_with);
-    trimmed.acknowledged.log(&mut cx.db, args[1]);
+    trimmed.acknowledged.log(cx.db, args[1]);
 }
 
 pub fn xsetid(cx: &mut Context, args: Args) -> Result {

@@ -1,14 +1,15 @@
 //! `XCLAIM` and `XAUTOCLAIM`.
 
+use ruddle_engine::args::Keyword;
+use ruddle_engine::prelude::*;
 use ruddle_resp::Reply;
 use ruddle_types::stream::{Record, StreamId};
 use ruddle_types::{Stream, UnixMs};
 
-use super::consumer::{Visit, Visitor};
+use super::consumer::{Delivery, Recipient};
 use super::find_group;
 use super::id::{self, Ids};
 use super::range::{write_each, write_record};
-use crate::prelude::*;
 
 /// How many pending entries `XAUTOCLAIM` looks at for each that it may return.
 const ATTEMPTS_PER_CLAIM: usize = 10;
@@ -19,7 +20,7 @@ const LARGEST_COUNT: usize = i64::MAX as usize / 16;
 struct Claim {
     min_idle_ms: i64,
     delivered: UnixMs,
-    /// In place of counting the delivery.
+    /// The count of deliveries to set, in place of adding one.
     deliveries: Option<u64>,
     force: bool,
     just_id: bool,
@@ -31,13 +32,13 @@ impl Claim {
     }
 
     /// Takes an entry that exists, if the rules allow. Returns whether they did.
-    fn take(&self, visit: &mut Visit, id: StreamId) -> bool {
-        let (before, after) = match visit.group.pending(id) {
-            Some(old) if old.is_claimable(self.min_idle_ms, visit.now) => (old.deliveries, old.next_delivery()),
+    fn take(&self, delivery: &mut Delivery, id: StreamId) -> bool {
+        let (before, after) = match delivery.group.pending(id) {
+            Some(old) if old.is_claimable(self.min_idle_ms, delivery.now) => (old.deliveries, old.next_delivery()),
             None if self.force => (1, 2),
             _ => return false,
         };
-        visit.take(id, self.delivered, self.deliveries.unwrap_or(if self.just_id { before } else { after }));
+        delivery.assign(id, self.delivered, self.deliveries.unwrap_or(if self.just_id { before } else { after }));
         true
     }
 
@@ -51,7 +52,7 @@ impl Claim {
         let plausible = |ms: i64| if (0..=now.0).contains(&ms) { UnixMs(ms) } else { now };
         let mut last_id = StreamId::MIN;
         while let Some(&word) = options.0.split_off_first() {
-            let keyword = crate::args::Keyword::new(word);
+            let keyword = Keyword::new(word);
             let has_value = !options.0.is_empty();
             let mut integer = || {
                 let invalid = |_| Error::quoting("ERR Invalid ", &keyword, " option argument for XCLAIM");
@@ -72,24 +73,28 @@ impl Claim {
 }
 
 pub fn xclaim(cx: &mut Context, args: Args) -> Result {
-    let (visitor, now) = (Visitor { key: args[1], group: args[2], consumer: args[3] }, cx.db.now());
-    find_group(cx.db.read::<Stream>(visitor.key)?, visitor.key, visitor.group, "")?;
+    let (recipient, now) = (Recipient { key: args[1], group: args[2], consumer: args[3] }, cx.db.now());
+    find_group(cx.db.read::<Stream>(recipient.key)?, recipient.key, recipient.group, "")?;
     let mut claim = Claim::new(args[4].integer_or(Error::new("ERR Invalid min-idle-time argument for XCLAIM"))?, now);
     let ids: Ids = args[5..].iter().map_while(|text| id::one(text).ok()).collect();
     let last_id = claim.read_options(Options(&args[5 + ids.len()..]), now)?;
-    visitor.visit(cx, |visit| {
-        visit.group.last_delivered = visit.group.last_delivered.max(last_id);
+    recipient.deliver(cx, |delivery| {
+        delivery.group.last_delivered = delivery.group.last_delivered.max(last_id);
         let mut claimed = Vec::new();
         for id in ids {
-            match visit.entries.get(id) {
-                Some(record) => claimed.extend(claim.take(visit, id).then_some(record)),
-                None => visit.drop_pending(id),
+            match delivery.entries.get(id) {
+                Some(record) => {
+                    if claim.take(delivery, id) {
+                        claimed.push(record);
+                    }
+                }
+                None => delivery.drop_pending(id),
             }
         }
-        write_each(visit.reply, claimed.into_iter(), |reply, record| claim.write(reply, record));
+        write_each(delivery.reply, claimed.into_iter(), |reply, record| claim.write(reply, record));
     });
     if claim.delivered < now {
-        cx.db.wake_waiters(visitor.key);
+        cx.db.wake_waiters(cx.db.db(), recipient.key);
     }
     Ok(())
 }
@@ -109,31 +114,34 @@ pub fn xautoclaim(cx: &mut Context, args: Args) -> Result {
             return Err(BAD_COUNT);
         }
     }
-    let visitor = Visitor { key: args[1], group: args[2], consumer: args[3] };
-    find_group(cx.db.read::<Stream>(visitor.key)?, visitor.key, visitor.group, "")?;
-    visitor.visit(cx, |visit| claim_page(visit, &claim, start, count));
+    let recipient = Recipient { key: args[1], group: args[2], consumer: args[3] };
+    find_group(cx.db.read::<Stream>(recipient.key)?, recipient.key, recipient.group, "")?;
+    recipient.deliver(cx, |delivery| claim_page(delivery, &claim, start, count));
     Ok(())
 }
 
-fn claim_page(visit: &mut Visit, claim: &Claim, start: StreamId, count: usize) {
+fn claim_page(delivery: &mut Delivery, claim: &Claim, start: StreamId, count: usize) {
     let (mut claimed, mut deleted, mut cursor) = (Vec::new(), Vec::new(), StreamId::MIN);
-    for (attempts, (id, pending)) in visit.group.pending_from(start).enumerate() {
+    for (attempts, (id, pending)) in delivery.group.pending_from(start).enumerate() {
         if claimed.len() + deleted.len() == count || attempts == count * ATTEMPTS_PER_CLAIM {
             cursor = id;
             break;
         }
-        match visit.entries.get(id) {
-            Some(record) => claimed.extend(pending.is_claimable(claim.min_idle_ms, visit.now).then_some(record)),
+        match delivery.entries.get(id) {
+            Some(record) if pending.is_claimable(claim.min_idle_ms, delivery.now) => claimed.push(record),
+            Some(_) => {}
             None => deleted.push(id),
         }
     }
-    visit.reply.array(3);
-    visit.reply.bulk(cursor.text());
-    visit.reply.array(claimed.len());
+    delivery.reply.array(3);
+    delivery.reply.bulk(cursor.text());
+    delivery.reply.array(claimed.len());
     for record in claimed {
-        claim.take(visit, record.id);
-        claim.write(visit.reply, record);
+        claim.take(delivery, record.id);
+        claim.write(delivery.reply, record);
     }
-    visit.reply.bulks(deleted.iter().map(|id| id.text()));
-    deleted.into_iter().for_each(|id| visit.drop_pending(id));
+    delivery.reply.bulks(deleted.iter().map(|id| id.text()));
+    for id in deleted {
+        delivery.drop_pending(id);
+    }
 }

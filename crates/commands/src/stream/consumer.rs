@@ -1,7 +1,8 @@
-//! A consumer's visit to its group: what reading and claiming have in common, and how that is logged.
+//! Delivering entries to a consumer: what reading and claiming have in common, and how that is logged.
 //!
-//! What a visit does depends on the clock. So the log gets its outcome, in commands that every Redis knows.
+//! What is delivered depends on the clock. So the log gets its outcome, in commands that every Redis knows.
 
+use ruddle_engine::prelude::*;
 use ruddle_keyspace::Txn;
 use ruddle_resp::Reply;
 use ruddle_types::stream::{Entries, Group, StreamId};
@@ -10,16 +11,17 @@ use smallvec::SmallVec;
 
 use super::id::Ids;
 use super::record_group_change;
-use crate::prelude::*;
 
+/// Names a consumer, who need not exist yet.
 #[derive(Clone, Copy)]
-pub struct Visitor<'a> {
+pub struct Recipient<'a> {
     pub key: &'a [u8],
     pub group: &'a [u8],
     pub consumer: &'a [u8],
 }
 
-pub struct Visit<'a> {
+/// A group that is open for delivering to one consumer.
+pub struct Delivery<'a> {
     pub group: &'a mut Group,
     pub entries: &'a Entries,
     pub reply: &'a mut Reply,
@@ -31,22 +33,22 @@ pub struct Visit<'a> {
 #[derive(Default)]
 struct Outcome {
     /// Each entry with its time and count of deliveries.
-    taken: SmallVec<[(StreamId, UnixMs, u64); 4]>,
+    assigned: SmallVec<[(StreamId, UnixMs, u64); 4]>,
     dropped: Ids,
     active: bool,
 }
 
-impl Visit<'_> {
+impl Delivery<'_> {
     /// Makes an entry pending for the consumer.
-    pub fn take(&mut self, id: StreamId, delivered: UnixMs, deliveries: u64) {
+    pub fn assign(&mut self, id: StreamId, delivered: UnixMs, deliveries: u64) {
         self.outcome.active = true;
-        self.take_again(id, delivered, deliveries);
+        self.reassign(id, delivered, deliveries);
     }
 
     /// Notes another delivery of an entry that the consumer has, which does not count as activity.
-    pub fn take_again(&mut self, id: StreamId, delivered: UnixMs, deliveries: u64) {
+    pub fn reassign(&mut self, id: StreamId, delivered: UnixMs, deliveries: u64) {
         self.group.assign(id, self.consumer, delivered, deliveries);
-        self.outcome.taken.push((id, delivered, deliveries));
+        self.outcome.assigned.push((id, delivered, deliveries));
     }
 
     /// Forgets that a deleted entry was pending.
@@ -57,18 +59,18 @@ impl Visit<'_> {
     }
 }
 
-impl Visitor<'_> {
+impl Recipient<'_> {
     /// Runs `work` for the consumer, who is created if need be. The caller has found the group.
-    pub fn visit<T>(self, cx: &mut Context, work: impl FnOnce(&mut Visit) -> T) -> T {
+    pub fn deliver<T>(self, cx: &mut Context, work: impl FnOnce(&mut Delivery) -> T) -> T {
         let now = cx.db.now();
         let mut stream = cx.db.edit::<Stream>(self.key).ok().flatten().expect("the caller found the stream");
         let (group, entries) = stream.group_mut(self.group).expect("the caller found the group");
         let (created, started_at) = (group.see_consumer(self.consumer, now), group.last_delivered);
-        let mut visit =
-            Visit { group, entries, reply: cx.reply, consumer: self.consumer, now, outcome: Outcome::default() };
-        let result = work(&mut visit);
+        let mut delivery =
+            Delivery { group, entries, reply: cx.reply, consumer: self.consumer, now, outcome: Outcome::default() };
+        let result = work(&mut delivery);
 
-        let Visit { group, outcome, .. } = visit;
+        let Delivery { group, outcome, .. } = delivery;
         if outcome.active
             && let Some(consumer) = group.consumer_mut(self.consumer)
         {
@@ -76,12 +78,14 @@ impl Visitor<'_> {
         }
         let moved_to = (group.last_delivered != started_at).then_some((group.last_delivered, group.entries_read));
         record_group_change(&mut stream, "xgroup-createconsumer", created);
-        stream.record_quietly(outcome.taken.len() + outcome.dropped.len() + usize::from(moved_to.is_some()));
+        stream.record_quietly(outcome.assigned.len() + outcome.dropped.len() + usize::from(moved_to.is_some()));
         drop(stream);
         if cx.db.is_logging() {
-            self.log_outcome(&mut cx.db, &outcome, started_at);
-            moved_to.inspect(|&(id, entries_read)| self.log_move(&mut cx.db, id, entries_read));
-            if created && outcome.taken.is_empty() {
+            self.log_outcome(cx.db, &outcome, started_at);
+            if let Some((id, entries_read)) = moved_to {
+                self.log_move(cx.db, id, entries_read);
+            }
+            if created && outcome.assigned.is_empty() {
                 cx.db.log_as(&[b"XGROUP", &b"CREATECONSUMER"[..], self.key, self.group, self.consumer]);
             }
         }
@@ -90,7 +94,7 @@ impl Visitor<'_> {
 
     fn log_outcome(self, db: &mut Txn, outcome: &Outcome, last_delivered: StreamId) {
         let (mut time, mut count, last) = (itoa::Buffer::new(), itoa::Buffer::new(), last_delivered.text());
-        for &(id, delivered, deliveries) in &outcome.taken {
+        for &(id, delivered, deliveries) in &outcome.assigned {
             let (id, time, count) =
                 (id.text(), time.format(delivered.0).as_bytes(), count.format(deliveries).as_bytes());
             #[rustfmt::skip]

@@ -1,20 +1,21 @@
 //! Deleting entries by id.
 
+use ruddle_engine::prelude::*;
 use ruddle_resp::Reply;
 use ruddle_types::Stream;
 use ruddle_types::stream::{References, Removal};
 
 use super::references::{Acknowledged, log_ids};
 use super::{id, trim};
-use crate::prelude::*;
 
 const XDEL: Event = Event::stream("xdel");
 
 pub fn xdel(cx: &mut Context, args: Args) -> Result {
     let mut removed = 0;
     if let Some(mut stream) = cx.db.edit::<Stream>(args[1])? {
-        let ids = id::all(&args[2..])?;
-        removed = ids.into_iter().filter(|&id| stream.remove(id, References::Keep) == Removal::Removed).count();
+        for id in id::all(&args[2..])? {
+            removed += usize::from(stream.remove(id, References::Keep) == Removal::Removed);
+        }
         stream.record(XDEL, removed);
     }
     cx.reply.count(removed);
@@ -23,14 +24,12 @@ pub fn xdel(cx: &mut Context, args: Args) -> Result {
 
 /// `[KEEPREF | DELREF | ACKED] IDS count id ...`, in either order.
 fn parse(args: Args<'_>) -> Result<(References, Args<'_>)> {
-    const BAD_IDS: [Error; 2] = [
-        Error::new("ERR Number of IDs must be a positive integer"),
-        Error::new("ERR The `numids` parameter must match the number of arguments"),
-    ];
+    const BAD_COUNT: Error = Error::new("ERR Number of IDs must be a positive integer");
+    const TOO_FEW: Error = Error::new("ERR The `numids` parameter must match the number of arguments");
     let (mut options, mut references, mut ids) = (Options(args), None, None);
     while let Some(keyword) = options.keyword() {
         match &*keyword {
-            b"IDS" => ids = Some(id::counted(&mut options, BAD_IDS)?),
+            b"IDS" => ids = Some(id::counted(&mut options, BAD_COUNT, TOO_FEW)?),
             _ if references.is_none() => references = Some(trim::references(&keyword).ok_or(Error::SYNTAX)?),
             _ => return Err(Error::SYNTAX),
         }
@@ -48,7 +47,9 @@ fn write_outcome(reply: &mut Reply, outcome: Removal) {
 
 fn write_all_missing(reply: &mut Reply, ids: Args) {
     reply.array(ids.len());
-    ids.iter().for_each(|_| write_outcome(reply, Removal::Missing));
+    for _ in ids {
+        write_outcome(reply, Removal::Missing);
+    }
 }
 
 pub fn xdelex(cx: &mut Context, args: Args) -> Result {
@@ -66,15 +67,17 @@ pub fn xdelex(cx: &mut Context, args: Args) -> Result {
             acknowledged.add_everywhere(&stream, id);
         }
         let outcome = stream.remove(id, references);
-        removed.extend((outcome == Removal::Removed).then_some(id));
+        if outcome == Removal::Removed {
+            removed.push(id);
+        }
         unreferenced += usize::from(outcome == Removal::Missing && loses_references);
         write_outcome(cx.reply, outcome);
     }
     stream.record_quietly(unreferenced);
     stream.record(XDEL, removed.len());
     drop(stream);
-    acknowledged.log(&mut cx.db, args[1]);
-    log_ids(&mut cx.db, &[b"XDEL", args[1]], &removed);
+    acknowledged.log(cx.db, args[1]);
+    log_ids(cx.db, &[b"XDEL", args[1]], &removed);
     Ok(())
 }
 
@@ -98,14 +101,16 @@ pub fn xackdel(cx: &mut Context, args: Args) -> Result {
         }
         let outcome = stream.remove(id, references);
         count += 1;
-        removed.extend((outcome == Removal::Removed).then_some(id));
+        if outcome == Removal::Removed {
+            removed.push(id);
+        }
         // An entry that was pending counts as deleted even if it had gone before.
         write_outcome(cx.reply, if outcome == Removal::Missing { Removal::Removed } else { outcome });
     }
     stream.record_quietly(count);
     stream.record(XDEL, removed.len());
     drop(stream);
-    acknowledged.log(&mut cx.db, args[1]);
-    log_ids(&mut cx.db, &[b"XDEL", args[1]], &removed);
+    acknowledged.log(cx.db, args[1]);
+    log_ids(cx.db, &[b"XDEL", args[1]], &removed);
     Ok(())
 }

@@ -1,11 +1,11 @@
 //! `XGROUP`.
 
+use ruddle_engine::prelude::*;
 use ruddle_keyspace::Edit;
 use ruddle_types::Stream;
 use ruddle_types::stream::Group;
 
 use super::{group_of, id, record_group_change};
-use crate::prelude::*;
 
 const NO_KEY: Error = Error::new(
     "ERR The XGROUP subcommand requires the key to exist. \
@@ -13,36 +13,38 @@ const NO_KEY: Error = Error::new(
 );
 
 #[derive(Default)]
-struct Start {
+struct GroupOptions {
     make_stream: bool,
     entries_read: Option<u64>,
 }
 
-impl Start {
+impl GroupOptions {
     fn parse(args: Args) -> Result<Self> {
-        let (mut options, mut start) = (Options(&args[5..]), Self::default());
+        let (mut options, mut parsed) = (Options(&args[5..]), Self::default());
         while let Some(keyword) = options.keyword() {
             match (&*keyword, options.0) {
-                (b"MKSTREAM", _) if args[1].is("CREATE") => start.make_stream = true,
+                (b"MKSTREAM", _) if args[1].is("CREATE") => parsed.make_stream = true,
                 (b"ENTRIESREAD", [_, ..]) => match options.value()?.integer()? {
                     ..-1 => return Err(Error::new("ERR value for ENTRIESREAD must be positive or -1")),
-                    count => start.entries_read = u64::try_from(count).ok(),
+                    count => parsed.entries_read = u64::try_from(count).ok(),
                 },
                 _ => return Err(Error::bad_subcommand(args)),
             }
         }
-        Ok(start)
+        Ok(parsed)
     }
 
     fn entries_read(&self, stream: &Stream) -> Option<u64> {
         self.entries_read.map(|read| read.min(stream.entries().history().added))
     }
 
-    /// Valkey would not cap the count, so it is logged as it was taken.
+    /// Valkey would not cap `ENTRIESREAD`, so the capped count is logged.
     fn log(&self, cx: &mut Context, args: Args, entries_read: Option<u64>) {
         let mut digits = itoa::Buffer::new();
         let mut command = args[..5].to_vec();
-        command.extend(self.make_stream.then_some(&b"MKSTREAM"[..]));
+        if self.make_stream {
+            command.push(b"MKSTREAM");
+        }
         if let Some(count) = entries_read {
             command.extend([b"ENTRIESREAD", digits.format(count).as_bytes()]);
         }
@@ -51,9 +53,9 @@ impl Start {
 }
 
 pub fn create(cx: &mut Context, args: Args) -> Result {
-    let start = Start::parse(args)?;
+    let parsed = GroupOptions::parse(args)?;
     let mut stream = cx.db.edit_or_create::<Stream>(args[2])?;
-    if stream.is_new() && !start.make_stream {
+    if stream.is_new() && !parsed.make_stream {
         return Err(NO_KEY);
     }
     if args.len() > 8 {
@@ -63,7 +65,7 @@ pub fn create(cx: &mut Context, args: Args) -> Result {
     if stream.group(args[3]).is_some() {
         return Err(Error::new("BUSYGROUP Consumer Group name already exists"));
     }
-    let entries_read = start.entries_read(&stream);
+    let entries_read = parsed.entries_read(&stream);
     stream.insert_group(args[3], Group::new(id, entries_read));
     if stream.is_new() {
         stream.record(Event::stream("xgroup-create"), 1);
@@ -71,7 +73,7 @@ pub fn create(cx: &mut Context, args: Args) -> Result {
         record_group_change(&mut stream, "xgroup-create", true);
     }
     drop(stream);
-    start.log(cx, args, entries_read);
+    parsed.log(cx, args, entries_read);
     cx.reply.ok();
     Ok(())
 }
@@ -84,20 +86,20 @@ fn with_group<'t, 'k>(db: &'t mut ruddle_keyspace::Txn<'k>, args: Args) -> Resul
 }
 
 pub fn setid(cx: &mut Context, args: Args) -> Result {
-    let start = Start::parse(args)?;
-    let mut stream = with_group(&mut cx.db, args)?;
+    let parsed = GroupOptions::parse(args)?;
+    let mut stream = with_group(cx.db, args)?;
     if args.len() > 7 {
         return Err(Error::bad_subcommand(args));
     }
     let id = if args[4] == b"$" { stream.entries().history().last_id } else { id::or_extreme(args[4], 0)? };
-    let entries_read = start.entries_read(&stream);
+    let entries_read = parsed.entries_read(&stream);
     if let Some((group, _)) = stream.group_mut(args[3]) {
         (group.last_delivered, group.entries_read) = (id, entries_read);
     }
     record_group_change(&mut stream, "xgroup-setid", true);
     drop(stream);
-    start.log(cx, args, entries_read);
-    cx.db.wake_waiters(args[2]);
+    parsed.log(cx, args, entries_read);
+    cx.db.wake_waiters(cx.db.db(), args[2]);
     cx.reply.ok();
     Ok(())
 }
@@ -107,24 +109,28 @@ pub fn destroy(cx: &mut Context, args: Args) -> Result {
     let removed = stream.remove_group(args[3]);
     record_group_change(&mut stream, "xgroup-destroy", removed);
     drop(stream);
-    cx.db.wake_waiters(args[2]);
+    cx.db.wake_waiters(cx.db.db(), args[2]);
     cx.reply.flag(removed);
     Ok(())
 }
 
 pub fn createconsumer(cx: &mut Context, args: Args) -> Result {
     let now = cx.db.now();
-    let mut stream = with_group(&mut cx.db, args)?;
-    let group = stream.group_mut(args[3]).filter(|(group, _)| group.consumer(args[4]).is_none());
-    let created = group.is_some_and(|(group, _)| group.see_consumer(args[4], now));
+    let mut stream = with_group(cx.db, args)?;
+    let (group, _) = stream.group_mut(args[3]).expect("the group was found");
+    let created = group.consumer(args[4]).is_none();
+    if created {
+        group.see_consumer(args[4], now);
+    }
     record_group_change(&mut stream, "xgroup-createconsumer", created);
     cx.reply.flag(created);
     Ok(())
 }
 
 pub fn delconsumer(cx: &mut Context, args: Args) -> Result {
-    let mut stream = with_group(&mut cx.db, args)?;
-    let pending = stream.group_mut(args[3]).and_then(|(group, _)| group.remove_consumer(args[4]));
+    let mut stream = with_group(cx.db, args)?;
+    let (group, _) = stream.group_mut(args[3]).expect("the group was found");
+    let pending = group.remove_consumer(args[4]);
     record_group_change(&mut stream, "xgroup-delconsumer", pending.is_some());
     cx.reply.count(pending.unwrap_or(0));
     Ok(())

@@ -1,9 +1,8 @@
 //! Reading ids from arguments.
 
+use ruddle_engine::prelude::*;
 use ruddle_types::stream::StreamId;
 use smallvec::SmallVec;
-
-use crate::prelude::*;
 
 const INVALID: Error = Error::new("ERR Invalid stream ID specified as stream command argument");
 
@@ -83,8 +82,8 @@ pub fn end(text: &[u8]) -> Result<StreamId> {
     }
 }
 
-/// Takes the count that follows `IDS`, and that many arguments. The errors are for the one and for the other.
-pub fn counted<'a>(options: &mut Options<'a>, [bad_count, too_few]: [Error; 2]) -> Result<Args<'a>> {
+/// Takes the count that follows `IDS`, and that many arguments.
+pub fn counted<'a>(options: &mut Options<'a>, bad_count: Error, too_few: Error) -> Result<Args<'a>> {
     let count = options.value()?.at_least(1, bad_count)?;
     options.0.split_off(..count).ok_or(too_few)
 }

@@ -1,13 +1,13 @@
 //! Idempotent producers: the `IDMP` options of `XADD`, and the commands that manage what a stream remembers of them.
 
 use ruddle_config::Settings;
+use ruddle_engine::prelude::*;
 use ruddle_types::Stream;
 use ruddle_types::stream::{Producers, Retention};
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 use super::id;
-use crate::prelude::*;
 
 pub fn default_retention(settings: &Settings) -> Retention {
     Retention { seconds: settings.stream_idmp_duration as u64, per_producer: settings.stream_idmp_maxsize }
@@ -17,35 +17,37 @@ pub fn retention(stream: &Stream, settings: &Settings) -> Retention {
     stream.producers().map_or_else(|| default_retention(settings), Producers::retention)
 }
 
-/// One of the two options, with its arguments.
+/// `IDMP` or `IDMPAUTO`, with its arguments.
 #[derive(Clone, Copy)]
-pub enum Producer<'a> {
-    Naming([&'a [u8]; 3]),
+pub enum ProducerOption<'a> {
+    Explicit([&'a [u8]; 3]),
     Automatic([&'a [u8]; 2]),
 }
 
-impl<'a> Producer<'a> {
+impl<'a> ProducerOption<'a> {
     /// Takes the option that begins with `keyword`. Returns false, and takes nothing, if it is neither of the two.
     pub fn take(slot: &mut Option<Self>, keyword: &[u8], options: &mut Options<'a>) -> Result<bool> {
         let producer = match (keyword, options.0) {
-            (b"IDMP", &[name, token, ..]) => Self::Naming([b"IDMP", name, token]),
+            (b"IDMP", &[name, iid, ..]) => Self::Explicit([b"IDMP", name, iid]),
             (b"IDMPAUTO", &[name, ..]) => Self::Automatic([b"IDMPAUTO", name]),
             _ => return Ok(false),
         };
         options.0 = &options.0[producer.option().len() - 1..];
-        match (slot.replace(producer), producer.option()) {
-            (Some(_), _) => Err(Error::new("ERR syntax error, IDMP/IDMPAUTO specified multiple times")),
-            (_, [_, b"", ..]) => {
-                Err(Error::quoting("ERR syntax error, ", keyword, " requires a non-empty producer ID"))
+        let problem = match producer.option() {
+            _ if slot.is_some() => "IDMP/IDMPAUTO specified multiple times".into(),
+            [_, b"", ..] => format!("{} requires a non-empty producer ID", keyword.escape_ascii()),
+            [_, _, b""] => "IDMP requires a non-empty idempotent ID".into(),
+            _ => {
+                *slot = Some(producer);
+                return Ok(true);
             }
-            (_, [_, _, b""]) => Err(Error::new("ERR syntax error, IDMP requires a non-empty idempotent ID")),
-            _ => Ok(true),
-        }
+        };
+        Err(Error::text(format!("ERR syntax error, {problem}")).with_kind(ErrorKind::NotUnderstood))
     }
 
     pub fn option(&self) -> &[&'a [u8]] {
         match self {
-            Self::Naming(words) => words,
+            Self::Explicit(words) => words,
             Self::Automatic(words) => words,
         }
     }
@@ -54,39 +56,42 @@ impl<'a> Producer<'a> {
 /// What tells a retried message from a new one.
 pub struct Message<'a> {
     pub producer: &'a [u8],
-    pub token: SmallVec<[u8; 40]>,
+    /// The idempotent id, which is unique among those of the producer.
+    pub iid: SmallVec<[u8; 40]>,
 }
 
 impl<'a> Message<'a> {
-    /// An automatic token is a sum over the fields, so that their order does not matter and a repeated one does.
-    pub fn new(producer: Producer<'a>, words: Args) -> Self {
+    /// An automatic id is a sum over the fields, so that their order does not matter and a repeated one does.
+    pub fn new(producer: ProducerOption<'a>, words: Args) -> Self {
         match producer {
-            Producer::Naming([_, producer, token]) => Self { producer, token: token.into() },
-            Producer::Automatic([_, producer]) => {
+            ProducerOption::Explicit([_, producer, iid]) => Self { producer, iid: iid.into() },
+            ProducerOption::Automatic([_, producer]) => {
                 let digests = words.chunks_exact(2).map(|field| xxh3_128_with_seed(field[1], xxh3_64(field[0])));
-                Self { producer, token: digests.fold(0, u128::wrapping_add).to_le_bytes()[..].into() }
+                Self { producer, iid: digests.fold(0, u128::wrapping_add).to_le_bytes()[..].into() }
             }
         }
     }
 }
 
 pub fn xidmprecord(cx: &mut Context, args: Args) -> Result {
-    let (producer, token, id, now) = (args[2], args[3], id::one(args[4])?, cx.db.now());
+    let (producer, iid, id, now) = (args[2], args[3], id::one(args[4])?, cx.db.now());
     if producer.is_empty() {
         return Err(Error::new("ERR producer ID must be non-empty"));
     }
-    if token.is_empty() {
+    if iid.is_empty() {
         return Err(Error::new("ERR idempotent ID must be non-empty"));
     }
     let mut stream = cx.db.edit::<Stream>(args[1])?.ok_or(Error::NO_SUCH_KEY)?;
-    stream.entries().get(id).ok_or(Error::new("ERR No such message in stream"))?;
-    match stream.producers().and_then(|producers| producers.find(producer, token, now)) {
+    if stream.entries().get(id).is_none() {
+        return Err(Error::new("ERR No such message in stream"));
+    }
+    match stream.producers().and_then(|producers| producers.find(producer, iid, now)) {
         Some(known) if known == id => {}
         Some(_) => return Err(Error::new("ERR IID already exists for this producer with a different stream ID")),
         None => {
-            let producers = stream.producers_mut(default_retention(&cx.settings));
+            let producers = stream.producers_mut(default_retention(cx.settings));
             producers.forget_lapsed(now);
-            producers.record(producer, token, id);
+            producers.record(producer, iid, id);
             stream.record_quietly(1);
         }
     }
@@ -107,12 +112,16 @@ pub fn xcfgset(cx: &mut Context, args: Args) -> Result {
         if slot.is_some() {
             return Err(Error::text(format!("ERR {name} specified multiple times")));
         }
-        if !(1..=most).contains(slot.insert(value.integer()?)) {
+        let number = value.integer()?;
+        if !(1..=most).contains(&number) {
             return Err(Error::text(format!("ERR {name} must be between 1 and {most} {unit}")));
         }
+        *slot = Some(number);
     }
-    seconds.or(per_producer).ok_or(Error::new("ERR At least one parameter must be specified"))?;
-    let old = retention(&stream, &cx.settings);
+    if seconds.is_none() && per_producer.is_none() {
+        return Err(Error::new("ERR At least one parameter must be specified"));
+    }
+    let old = retention(&stream, cx.settings);
     let new = Retention {
         seconds: seconds.map_or(old.seconds, |seconds| seconds as u64),
         per_producer: per_producer.map_or(old.per_producer, |count| count as usize),

@@ -1,5 +1,6 @@
 //! `XINFO`.
 
+use ruddle_engine::prelude::*;
 use ruddle_resp::Reply;
 use ruddle_types::stream::{Consumer, Entries, Group, Producers, Retention, StreamId};
 use ruddle_types::{Stream, UnixMs};
@@ -7,7 +8,6 @@ use ruddle_types::{Stream, UnixMs};
 use super::group_of;
 use super::idempotence::retention;
 use super::range::{write_each, write_record, write_records};
-use crate::prelude::*;
 
 /// How many items of each list `FULL` shows unless told otherwise.
 const USUAL_COUNT: usize = 10;
@@ -44,7 +44,7 @@ pub fn groups(cx: &mut Context, args: Args) -> Result {
     Ok(())
 }
 
-/// Three fields.
+/// Writes three fields of a map.
 fn write_progress(reply: &mut Reply, group: &Group, entries: &Entries) {
     field(reply, "last-delivered-id").bulk(group.last_delivered.text());
     for (name, count) in [("entries-read", group.entries_read.map(|read| read as i64)), ("lag", group.lag(entries))] {
@@ -70,7 +70,7 @@ pub fn stream(cx: &mut Context, args: Args) -> Result {
     let (reply, entries) = (&mut *cx.reply, stream.entries());
     reply.map(if full.is_some() { 15 } else { 16 });
     write_counts(reply, entries);
-    write_producers(reply, stream.producers(), retention(stream, &cx.settings), now);
+    write_producers(reply, stream.producers(), retention(stream, cx.settings), now);
     if let Some(count) = full {
         write_records(field(reply, "entries"), entries.after(StreamId::MIN).take(count));
         write_each(field(reply, "groups"), stream.groups(), |reply, group| write_group(reply, group, entries, count));
@@ -86,7 +86,8 @@ pub fn stream(cx: &mut Context, args: Args) -> Result {
     Ok(())
 }
 
-/// Seven fields. There is no radix tree: its keys are the blocks, and its nodes those and a root.
+/// Writes seven fields of a map. There is no radix tree, so the blocks stand for its keys, and with a root for its
+/// nodes.
 fn write_counts(reply: &mut Reply, entries: &Entries) {
     let history = entries.history();
     field(reply, "length").count(entries.len());
@@ -98,13 +99,13 @@ fn write_counts(reply: &mut Reply, entries: &Entries) {
     field(reply, "recorded-first-entry-id").bulk(entries.first_id().text());
 }
 
-/// Six fields.
+/// Writes six fields of a map.
 fn write_producers(reply: &mut Reply, producers: Option<&Producers>, retention: Retention, now: UnixMs) {
-    let (producer_count, token_count) = producers.map_or((0, 0), |producers| producers.tracked(now));
+    let (producer_count, iid_count) = producers.map_or((0, 0), |producers| producers.tracked(now));
     field(reply, "idmp-duration").integer(retention.seconds as i64);
     field(reply, "idmp-maxsize").count(retention.per_producer);
     field(reply, "pids-tracked").count(producer_count);
-    field(reply, "iids-tracked").count(token_count);
+    field(reply, "iids-tracked").count(iid_count);
     field(reply, "iids-added").integer(producers.map_or(0, |producers| producers.added as i64));
     field(reply, "iids-duplicates").integer(producers.map_or(0, |producers| producers.duplicates as i64));
 }

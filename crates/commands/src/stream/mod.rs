@@ -15,12 +15,11 @@ mod read;
 mod references;
 mod trim;
 
+use ruddle_engine::prelude::*;
+use ruddle_engine::table::keys::{Begin, Find};
 use ruddle_text::until_nul;
 use ruddle_types::Stream;
 use ruddle_types::stream::Group;
-
-use crate::prelude::*;
-use crate::table::keys::{Begin, Find};
 
 /// Commands on groups make changes that are logged and saved but, as in Redis, break no `WATCH`.
 fn record_group_change(stream: &mut ruddle_keyspace::Edit<Stream>, event: &'static str, changed: bool) {
@@ -48,18 +47,18 @@ fn group_of<'a>(stream: &'a Stream, group: &[u8]) -> Result<&'a Group> {
 
 const VARIES: &str = "nondeterministic_output";
 
-pub fn commands() -> Vec<Spec> {
+pub fn rows() -> Vec<Row> {
     [entry_commands(), group_commands(), vec![xgroup(), xinfo()]].into_iter().flatten().collect()
 }
 
 /// `XREAD` and `XREADGROUP`, whose first option may be at `first_option`.
-fn reader(spec: Spec, first_option: isize) -> Spec {
+fn reader(row: Row, first_option: isize) -> Row {
     let first_half = Find::Range { last: -1, step: 1, limit: 2 };
-    spec.key_spec(Begin::Keyword("STREAMS", first_option), first_half, RO | ACCESS).find_keys(read::find_keys)
+    row.key_spec(Begin::Keyword("STREAMS", first_option), first_half, RO | ACCESS).find_keys(read::find_keys)
 }
 
-fn entry_commands() -> Vec<Spec> {
-    let grow = |name, arity, handler| Spec::new(name, arity, WRITE | DENYOOM | FAST, handler).key(1, RW | UPDATE);
+fn entry_commands() -> Vec<Row> {
+    let grow = |name, arity, handler| Row::new(name, arity, WRITE | DENYOOM | FAST, handler).key(1, RW | UPDATE);
     vec![
         grow("xadd", -5, add::xadd).peers_by(Peers::ALL, peers::adding_or_trimming).tips(VARIES).doc(
             "5.0.0",
@@ -77,7 +76,7 @@ fn entry_commands() -> Vec<Spec> {
             "key pid iid stream-id",
             "Notes that an idempotent producer added an entry.",
         ),
-        Spec::new("xcfgset", -2, WRITE | FAST, idempotence::xcfgset)
+        Row::new("xcfgset", -2, WRITE | FAST, idempotence::xcfgset)
             .peers_by(Peers::ALL, |_, replica| replica.skips_unless_among(peers::PRODUCERS))
             .key(1, RW | UPDATE)
             .doc(
@@ -85,23 +84,23 @@ fn entry_commands() -> Vec<Spec> {
                 "key [IDMP-DURATION idmp-duration] [IDMP-MAXSIZE idmp-maxsize]",
                 "Sets how long and how many messages of idempotent producers a stream remembers.",
             ),
-        Spec::new("xlen", 2, READONLY | FAST, range::xlen).key(1, RO).doc("5.0.0", "key", "Counts a stream's entries."),
-        Spec::new("xrange", -4, READONLY, range::xrange).key(1, RO | ACCESS).doc(
+        Row::new("xlen", 2, READONLY | FAST, range::xlen).key(1, RO).doc("5.0.0", "key", "Counts a stream's entries."),
+        Row::new("xrange", -4, READONLY, range::xrange).key(1, RO | ACCESS).doc(
             "5.0.0",
             "key start end [COUNT count]",
             "Returns the entries between two ids.",
         ),
-        Spec::new("xrevrange", -4, READONLY, range::xrevrange).key(1, RO | ACCESS).doc(
+        Row::new("xrevrange", -4, READONLY, range::xrevrange).key(1, RO | ACCESS).doc(
             "5.0.0",
             "key end start [COUNT count]",
             "Returns the entries between two ids, newest first.",
         ),
-        reader(Spec::new("xread", -4, READONLY | BLOCKING, read::xread), 1).doc(
+        reader(Row::new("xread", -4, READONLY | BLOCKING, read::xread), 1).doc(
             "5.0.0",
             "[COUNT count] [BLOCK milliseconds] STREAMS key ... id ...",
             "Returns the entries after an id in each stream, and may wait for some.",
         ),
-        Spec::new("xtrim", -4, WRITE, trim::xtrim)
+        Row::new("xtrim", -4, WRITE, trim::xtrim)
             .peers_by(Peers::ALL, peers::adding_or_trimming)
             .key(1, RW | DELETE)
             .tips(VARIES)
@@ -110,12 +109,12 @@ fn entry_commands() -> Vec<Spec> {
                 "key <MAXLEN|MINID> [<=|~>] threshold [LIMIT count] [<KEEPREF|DELREF|ACKED>]",
                 "Deletes the oldest entries of a stream.",
             ),
-        Spec::new("xdel", -3, WRITE | FAST, delete::xdel).peers(Peers::ALL).key(1, RW | DELETE).doc(
+        Row::new("xdel", -3, WRITE | FAST, delete::xdel).peers(Peers::ALL).key(1, RW | DELETE).doc(
             "5.0.0",
             "key id ...",
             "Deletes entries by id.",
         ),
-        Spec::new("xdelex", -5, WRITE | FAST, delete::xdelex).peers(peers::REFERENCES).key(1, RW | DELETE).doc(
+        Row::new("xdelex", -5, WRITE | FAST, delete::xdelex).peers(peers::REFERENCES).key(1, RW | DELETE).doc(
             "8.2.0",
             "key [<KEEPREF|DELREF|ACKED>] IDS numids id ...",
             "Deletes entries by id, with regard to the groups that have them pending.",
@@ -123,10 +122,10 @@ fn entry_commands() -> Vec<Spec> {
     ]
 }
 
-fn group_commands() -> Vec<Spec> {
-    let change = |name, arity, handler, flags| Spec::new(name, arity, WRITE | FAST, handler).key(1, RW | flags);
+fn group_commands() -> Vec<Row> {
+    let change = |name, arity, handler, flags| Row::new(name, arity, WRITE | FAST, handler).key(1, RW | flags);
     vec![
-        reader(Spec::new("xreadgroup", -7, WRITE | BLOCKING, read::xreadgroup), 4).doc(
+        reader(Row::new("xreadgroup", -7, WRITE | BLOCKING, read::xreadgroup), 4).doc(
             "5.0.0",
             "GROUP group consumer [COUNT count] [BLOCK milliseconds] [CLAIM min-idle-time] [NOACK] \
              STREAMS key ... id ...",
@@ -158,7 +157,7 @@ fn group_commands() -> Vec<Spec> {
             "key group consumer min-idle-time start [COUNT count] [JUSTID]",
             "Looks for idle pending entries and hands them to a consumer.",
         ),
-        Spec::new("xpending", -3, READONLY, pending::xpending).key(1, RO | ACCESS).tips(VARIES).doc(
+        Row::new("xpending", -3, READONLY, pending::xpending).key(1, RO | ACCESS).tips(VARIES).doc(
             "5.0.0",
             "key group [[IDLE min-idle-time] start end count [consumer]]",
             "Sums up or lists the pending entries of a group.",
@@ -166,9 +165,9 @@ fn group_commands() -> Vec<Spec> {
     ]
 }
 
-fn xgroup() -> Spec {
-    let add = |name, arity, handler| Spec::new(name, arity, WRITE | DENYOOM, handler).key(2, RW | INSERT);
-    let remove = |name, arity, handler| Spec::new(name, arity, WRITE, handler).key(2, RW | DELETE);
+fn xgroup() -> Row {
+    let add = |name, arity, handler| Row::new(name, arity, WRITE | DENYOOM, handler).key(2, RW | INSERT);
+    let remove = |name, arity, handler| Row::new(name, arity, WRITE, handler).key(2, RW | DELETE);
     let subcommands = vec![
         add("xgroup|create", -5, group::create).peers_by(Peers::ALL, peers::placing_group).doc(
             "5.0.0",
@@ -190,17 +189,17 @@ fn xgroup() -> Spec {
             "key group",
             "Removes a consumer group.",
         ),
-        Spec::new("xgroup|setid", -5, WRITE, group::setid)
+        Row::new("xgroup|setid", -5, WRITE, group::setid)
             .peers_by(Peers::ALL, peers::placing_group)
             .key(2, RW | UPDATE)
             .doc("5.0.0", "key group <id|$> [ENTRIESREAD entries-read]", "Makes a group read on after another id."),
-        Spec::help("xgroup|help", "5.0.0"),
+        Row::help("xgroup|help", "5.0.0"),
     ];
-    Spec::container("xgroup", subcommands).doc("5.0.0", "", "Manages consumer groups.")
+    Row::container("xgroup", subcommands).doc("5.0.0", "", "Manages consumer groups.")
 }
 
-fn xinfo() -> Spec {
-    let describe = |name, arity, handler| Spec::new(name, arity, READONLY, handler).key(2, RO | ACCESS);
+fn xinfo() -> Row {
+    let describe = |name, arity, handler| Row::new(name, arity, READONLY, handler).key(2, RO | ACCESS);
     let subcommands = vec![
         describe("xinfo|consumers", 4, info::consumers).tips(VARIES).doc(
             "5.0.0",
@@ -209,7 +208,7 @@ fn xinfo() -> Spec {
         ),
         describe("xinfo|groups", 3, info::groups).doc("5.0.0", "key", "Lists the groups of a stream."),
         describe("xinfo|stream", -3, info::stream).doc("5.0.0", "key [FULL [COUNT count]]", "Describes a stream."),
-        Spec::help("xinfo|help", "5.0.0"),
+        Row::help("xinfo|help", "5.0.0"),
     ];
-    Spec::container("xinfo", subcommands).doc("5.0.0", "", "Describes streams, groups and consumers.")
+    Row::container("xinfo", subcommands).doc("5.0.0", "", "Describes streams, groups and consumers.")
 }

@@ -1,8 +1,9 @@
 //! What replicas of other servers get of the commands on streams.
 
+use ruddle_engine::args::Keyword;
+use ruddle_engine::prelude::*;
+
 use super::trim;
-use crate::args::Keyword;
-use crate::prelude::*;
 
 /// Those who count the entries that were added and read.
 const COUNTS: Peers = Peers::redis(7, 0);

@@ -2,21 +2,23 @@
 
 use std::ops::RangeInclusive;
 
+use ruddle_engine::args::Keyword;
+use ruddle_engine::prelude::*;
 use ruddle_resp::Reply;
 use ruddle_types::stream::{Group, MOST_DELIVERIES, Pending, StreamId};
 use ruddle_types::{Stream, UnixMs};
 
 use super::range::write_each;
 use super::{find_group, id};
-use crate::args::Keyword;
-use crate::prelude::*;
 
 pub fn xack(cx: &mut Context, args: Args) -> Result {
     let mut acknowledged = 0;
     if let Some(mut stream) = cx.db.edit::<Stream>(args[1])?.filter(|stream| stream.group(args[2]).is_some()) {
         let ids = id::all(&args[3..])?;
         let (group, _) = stream.group_mut(args[2]).expect("the group was found");
-        acknowledged = ids.into_iter().filter(|&id| group.acknowledge(id)).count();
+        for id in ids {
+            acknowledged += usize::from(group.acknowledge(id));
+        }
         stream.record_quietly(acknowledged);
     }
     cx.reply.count(acknowledged);
@@ -25,25 +27,25 @@ pub fn xack(cx: &mut Context, args: Args) -> Result {
 
 /// What `XNACK` does to the count of deliveries.
 #[derive(Clone, Copy)]
-enum Recount {
+enum DeliveryCount {
     OneLess,
     Same,
     To(u64),
 }
 
 struct Release {
-    recount: Recount,
+    delivery_count: DeliveryCount,
     force: bool,
     ids: id::Ids,
 }
 
 fn parse_release(mode: &[u8], mut options: Options) -> Result<Release> {
     const BAD_COUNT: Error = Error::new("ERR numids must be a positive integer");
-    const BAD_IDS: [Error; 2] = [BAD_COUNT, Error::new("ERR number of IDs doesn't match numids")];
-    let mut recount = match &*Keyword::new(mode) {
-        b"SILENT" => Recount::OneLess,
-        b"FAIL" => Recount::Same,
-        b"FATAL" => Recount::To(MOST_DELIVERIES),
+    const TOO_FEW: Error = Error::new("ERR number of IDs doesn't match numids");
+    let mut delivery_count = match &*Keyword::new(mode) {
+        b"SILENT" => DeliveryCount::OneLess,
+        b"FAIL" => DeliveryCount::Same,
+        b"FATAL" => DeliveryCount::To(MOST_DELIVERIES),
         _ => return Err(Error::new("ERR mode must be SILENT, FAIL, or FATAL")),
     };
     let (mut force, mut ids) = (false, None);
@@ -52,23 +54,24 @@ fn parse_release(mode: &[u8], mut options: Options) -> Result<Release> {
             (b"IDS", [count, ..]) if count.integer().is_ok_and(|count| count > i32::MAX.into()) => {
                 return Err(BAD_COUNT);
             }
-            (b"IDS", [_, ..]) => ids = Some(id::counted(&mut options, BAD_IDS)?),
+            (b"IDS", [_, ..]) => ids = Some(id::counted(&mut options, BAD_COUNT, TOO_FEW)?),
             (b"FORCE", _) => force = true,
             (b"RETRYCOUNT", [_, ..]) => {
                 let count = u64::try_from(options.value()?.integer()?);
-                recount = Recount::To(count.map_err(|_| Error::new("ERR Invalid RETRYCOUNT value, must be >= 0"))?);
+                delivery_count =
+                    DeliveryCount::To(count.map_err(|_| Error::new("ERR Invalid RETRYCOUNT value, must be >= 0"))?);
             }
             _ => return Err(Error::quoting("ERR Unrecognized XNACK option '", word, "'")),
         }
     }
-    let ids = id::all(ids.ok_or(Error::new("ERR syntax error, expected IDS keyword"))?)?;
-    Ok(Release { recount, force, ids })
+    let ids = id::all(ids.ok_or(Error::of(ErrorKind::NotUnderstood, "ERR syntax error, expected IDS keyword"))?)?;
+    Ok(Release { delivery_count, force, ids })
 }
 
 pub fn xnack(cx: &mut Context, args: Args) -> Result {
     let stream = cx.db.edit::<Stream>(args[1])?;
     find_group(stream.as_deref(), args[1], args[2], "")?;
-    let Release { recount, force, ids } = parse_release(args[3], Options(&args[4..]))?;
+    let Release { delivery_count, force, ids } = parse_release(args[3], Options(&args[4..]))?;
     let mut stream = stream.expect("the stream was found");
     let (group, entries) = stream.group_mut(args[2]).expect("the group was found");
     let mut released = 0;
@@ -78,17 +81,17 @@ pub fn xnack(cx: &mut Context, args: Args) -> Result {
             None if force && entries.get(id).is_some() => 0,
             None => continue,
         };
-        let deliveries = match recount {
-            Recount::OneLess => deliveries.saturating_sub(1),
-            Recount::Same => deliveries,
-            Recount::To(count) => count,
+        let deliveries = match delivery_count {
+            DeliveryCount::OneLess => deliveries.saturating_sub(1),
+            DeliveryCount::Same => deliveries,
+            DeliveryCount::To(count) => count,
         };
         group.release(id, deliveries);
         released += 1;
     }
     stream.record_quietly(released);
     drop(stream);
-    cx.db.wake_waiters(args[1]);
+    cx.db.wake_waiters(cx.db.db(), args[1]);
     cx.reply.count(released);
     Ok(())
 }
@@ -112,7 +115,8 @@ fn parse_listing(args: Args<'_>) -> Result<Listing<'_>> {
 }
 
 pub fn xpending(cx: &mut Context, args: Args) -> Result {
-    let (listing, now) = ((args.len() > 3).then(|| parse_listing(&args[3..])).transpose()?, cx.db.now());
+    let listing = if args.len() > 3 { Some(parse_listing(&args[3..])?) } else { None };
+    let now = cx.db.now();
     let group = find_group(cx.db.read(args[1])?, args[1], args[2], "")?;
     let Some(listing) = listing else {
         write_summary(cx.reply, group);

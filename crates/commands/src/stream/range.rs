@@ -2,12 +2,12 @@
 
 use std::ops::RangeInclusive;
 
+use ruddle_engine::prelude::*;
 use ruddle_resp::Reply;
 use ruddle_types::Stream;
 use ruddle_types::stream::{Entries, Record, StreamId};
 
 use super::id;
-use crate::prelude::*;
 
 pub fn xlen(cx: &mut Context, args: Args) -> Result {
     cx.reply.count(cx.db.read::<Stream>(args[1])?.map_or(0, |stream| stream.entries().len()));
@@ -47,16 +47,22 @@ fn reply_range(
     Ok(())
 }
 
-/// An array of what `write` makes of each item.
+/// Writes an array of what `write` makes of each item, and returns its length.
 #[inline]
-pub fn write_each<T>(reply: &mut Reply, items: impl Iterator<Item = T>, mut write: impl FnMut(&mut Reply, T)) {
+pub fn write_each<T>(reply: &mut Reply, items: impl Iterator<Item = T>, mut write: impl FnMut(&mut Reply, T)) -> usize {
     let array = reply.defer();
-    let len = items.map(|item| write(reply, item)).count();
+    let mut len = 0;
+    items.for_each(|item| {
+        write(reply, item);
+        len += 1;
+    });
     reply.finish_array(array, len);
+    len
 }
 
-pub fn write_records<'a>(reply: &mut Reply, records: impl Iterator<Item = Record<'a>>) {
-    write_each(reply, records, write_record);
+/// Returns how many there were.
+pub fn write_records<'a>(reply: &mut Reply, records: impl Iterator<Item = Record<'a>>) -> usize {
+    write_each(reply, records, write_record)
 }
 
 #[inline]

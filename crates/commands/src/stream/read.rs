@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
+use ruddle_engine::Block;
+use ruddle_engine::prelude::*;
 use ruddle_resp::Reply;
 use ruddle_types::stream::{Record, StreamId};
 use ruddle_types::{Kind, Stream, UnixMs};
 use smallvec::SmallVec;
 
-use super::consumer::{Visit, Visitor};
+use super::consumer::{Delivery, Recipient};
 use super::range::{write_id_and_fields, write_record, write_records};
 use super::{find_group, id};
-use crate::engine::Block;
-use crate::prelude::*;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Command {
@@ -39,7 +39,10 @@ pub fn find_keys(args: Args, visit: &mut dyn FnMut(usize, KeyFlags)) {
             b"COUNT" | b"BLOCK" | b"CLAIM" => 1,
             b"STREAMS" if options.0.len() % 2 == 0 => {
                 let first = args.len() - options.0.len();
-                return (first..first + options.0.len() / 2).for_each(|index| visit(index, RO | ACCESS));
+                for index in first..first + options.0.len() / 2 {
+                    visit(index, RO | ACCESS);
+                }
+                return;
             }
             b"NOACK" => 0,
             _ => return,
@@ -92,7 +95,7 @@ fn begin_stream(reply: &mut Reply, key: &[u8]) {
     reply.bulk(key);
 }
 
-/// Lets `serve` write about each stream, or take back what it began by returning false. Returns whether any was served.
+/// Lets `serve` write about each stream. If it returns false, that stream is left out. Returns whether any is in.
 fn reply_streams(cx: &mut Context, keys: Args, mut serve: impl FnMut(&mut Context, usize) -> bool) -> bool {
     let (streams, mut served) = (cx.reply.defer(), 0);
     for (index, key) in keys.iter().enumerate() {
@@ -117,7 +120,8 @@ pub fn xread(cx: &mut Context, args: Args) -> Result {
             b"$" => Some(stream.map_or(StreamId::MIN, |stream| stream.entries().history().last_id)),
             b">" => {
                 return Err(Error::new(
-                    "ERR The > ID can be specified only when calling XREADGROUP using the GROUP <group> <consumer> option.",
+                    "ERR The > ID can be specified only when calling XREADGROUP using the GROUP <group> \
+                     <consumer> option.",
                 ));
             }
             _ => Some(id::one(id)?),
@@ -126,8 +130,8 @@ pub fn xread(cx: &mut Context, args: Args) -> Result {
     let served = reply_streams(cx, request.keys, |cx, index| {
         let Ok(Some(stream)) = cx.db.peek::<Stream>(request.keys[index]) else { return false };
         match positions[index] {
-            Some(id) => write_if_any(cx.reply, stream.entries().after(id).take(request.count)),
-            None => write_if_any(cx.reply, stream.entries().last().into_iter()),
+            Some(id) => write_records(cx.reply, stream.entries().after(id).take(request.count)) > 0,
+            None => write_records(cx.reply, stream.entries().last().into_iter()) > 0,
         }
     });
     match request.block {
@@ -141,12 +145,6 @@ pub fn xread(cx: &mut Context, args: Args) -> Result {
         }
     }
     Ok(())
-}
-
-fn write_if_any<'a>(reply: &mut Reply, records: impl Iterator<Item = Record<'a>>) -> bool {
-    let mut any = false;
-    write_records(reply, records.inspect(|_| any = true));
-    any
 }
 
 pub fn xreadgroup(cx: &mut Context, args: Args) -> Result {
@@ -163,13 +161,13 @@ pub fn xreadgroup(cx: &mut Context, args: Args) -> Result {
         });
     }
     let served = reply_streams(cx, request.keys, |cx, index| {
-        Visitor { key: request.keys[index], group, consumer }.visit(cx, |visit| {
-            let array = visit.reply.defer();
+        Recipient { key: request.keys[index], group, consumer }.deliver(cx, |delivery| {
+            let array = delivery.reply.defer();
             let len = match starts[index] {
-                Some(start) => redeliver(visit, start, request.count),
-                None => deliver(visit, &request),
+                Some(start) => redeliver(delivery, start, request.count),
+                None => deliver_new(delivery, &request),
             };
-            visit.reply.finish_array(array, len);
+            delivery.reply.finish_array(array, len);
             len > 0 || starts[index].is_some()
         })
     });
@@ -177,7 +175,11 @@ pub fn xreadgroup(cx: &mut Context, args: Args) -> Result {
         _ if served => {}
         None => cx.reply.null_array(),
         Some(timeout) => {
-            request.claim_after_ms.inspect(|&ms| request.keys.iter().for_each(|key| await_idle(cx, key, group, ms)));
+            if let Some(min_idle_ms) = request.claim_after_ms {
+                for key in request.keys {
+                    await_idle(cx, key, group, min_idle_ms);
+                }
+            }
             cx.block(Block { keys: request.keys, kind: None, timeout, retry: args }, Reply::null_array);
         }
     }
@@ -186,9 +188,9 @@ pub fn xreadgroup(cx: &mut Context, args: Args) -> Result {
 
 fn meaningless_id(symbol: char) -> Error {
     Error::text(format!(
-        "ERR The {symbol} ID is meaningless in the context of XREADGROUP: you want to read the history of this consumer \
-         by specifying a proper ID, or use the > ID to get new messages. The {symbol} ID would just return an empty \
-         result set."
+        "ERR The {symbol} ID is meaningless in the context of XREADGROUP: you want to read the history of this \
+         consumer by specifying a proper ID, or use the > ID to get new messages. The {symbol} ID would just return an \
+         empty result set."
     ))
 }
 
@@ -202,52 +204,57 @@ fn await_idle(cx: &Context, key: &[u8], group: &[u8], min_idle_ms: i64) {
 }
 
 /// Writes the entries that the consumer has pending.
-fn redeliver(visit: &mut Visit, start: StreamId, count: usize) -> usize {
-    let consumer = visit.group.consumer(visit.consumer).into_iter();
+fn redeliver(delivery: &mut Delivery, start: StreamId, count: usize) -> usize {
+    let consumer = delivery.group.consumer(delivery.consumer).into_iter();
     let ids: Vec<_> = consumer.flat_map(|consumer| consumer.pending_from(start)).take(count).collect();
     for &id in &ids {
-        if let Some(record) = visit.entries.get(id) {
-            let deliveries = visit.group.pending(id).map_or(1, |pending| pending.next_delivery());
-            visit.take_again(id, visit.now, deliveries);
-            write_record(visit.reply, record);
+        if let Some(record) = delivery.entries.get(id) {
+            let deliveries = delivery.group.pending(id).map_or(1, |pending| pending.next_delivery());
+            delivery.reassign(id, delivery.now, deliveries);
+            write_record(delivery.reply, record);
         } else {
-            visit.reply.array(2);
-            visit.reply.bulk(id.text());
-            visit.reply.null_array();
+            delivery.reply.array(2);
+            delivery.reply.bulk(id.text());
+            delivery.reply.null_array();
         }
     }
     ids.len()
 }
 
 /// Writes idle entries, if the consumer claims those, and then entries that the group has not read.
-fn deliver(visit: &mut Visit, request: &Request) -> usize {
-    let mut len = request.claim_after_ms.map_or(0, |min_idle_ms| claim_idle(visit, min_idle_ms, request.count));
-    for record in visit.entries.after(visit.group.last_delivered).take(request.count - len) {
-        visit.group.advance(visit.entries, record.id);
+fn deliver_new(delivery: &mut Delivery, request: &Request) -> usize {
+    let mut len = match request.claim_after_ms {
+        Some(min_idle_ms) => claim_idle(delivery, min_idle_ms, request.count),
+        None => 0,
+    };
+    for record in delivery.entries.after(delivery.group.last_delivered).take(request.count - len) {
+        delivery.group.advance(delivery.entries, record.id);
         if !request.no_ack {
-            visit.take(record.id, visit.now, 1);
+            delivery.assign(record.id, delivery.now, 1);
         }
         match request.claim_after_ms {
-            Some(_) => write_with_past(visit.reply, record, 0, 0),
-            None => write_record(visit.reply, record),
+            Some(_) => write_with_deliveries(delivery.reply, record, 0, 0),
+            None => write_record(delivery.reply, record),
         }
         len += 1;
     }
     len
 }
 
-fn claim_idle(visit: &mut Visit, min_idle_ms: i64, count: usize) -> usize {
-    let idle = visit.group.pending_by_age().take_while(|(_, pending)| pending.idle_ms(visit.now) >= min_idle_ms);
+fn claim_idle(delivery: &mut Delivery, min_idle_ms: i64, count: usize) -> usize {
+    let idle = delivery.group.pending_by_age().take_while(|(_, pending)| pending.idle_ms(delivery.now) >= min_idle_ms);
     let mut claims = Vec::new();
-    for (record, pending) in idle.filter_map(|(id, pending)| Some((visit.entries.get(id)?, pending))).take(count) {
-        write_with_past(visit.reply, record, pending.idle_ms(visit.now), pending.deliveries);
+    for (record, pending) in idle.filter_map(|(id, pending)| Some((delivery.entries.get(id)?, pending))).take(count) {
+        write_with_deliveries(delivery.reply, record, pending.idle_ms(delivery.now), pending.deliveries);
         claims.push((record.id, pending.next_delivery()));
     }
-    claims.iter().for_each(|&(id, deliveries)| visit.take(id, visit.now, deliveries));
+    for &(id, deliveries) in &claims {
+        delivery.assign(id, delivery.now, deliveries);
+    }
     claims.len()
 }
 
-fn write_with_past(reply: &mut Reply, record: Record, idle_ms: i64, deliveries: u64) {
+fn write_with_deliveries(reply: &mut Reply, record: Record, idle_ms: i64, deliveries: u64) {
     reply.array(4);
     write_id_and_fields(reply, record);
     reply.integer(idle_ms);

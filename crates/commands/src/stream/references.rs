@@ -1,4 +1,4 @@
-//! Logging a deletion with regard to groups as the `XACK` and `XDEL` that it comes to, which every peer knows.
+//! Logging a deletion that concerns groups as plain `XACK` and `XDEL`, which every peer knows.
 
 use ruddle_keyspace::Txn;
 use ruddle_types::Stream;
@@ -36,7 +36,9 @@ impl Acknowledged {
     }
 
     pub fn log(&self, db: &mut Txn, key: &[u8]) {
-        self.0.iter().for_each(|(group, ids)| log_ids(db, &[b"XACK", key, group], ids));
+        for (group, ids) in &self.0 {
+            log_ids(db, &[b"XACK", key, group], ids);
+        }
     }
 }
 

@@ -1,14 +1,13 @@
 //! Trimming, by `XTRIM` or along with `XADD`.
 
 use ruddle_config::Settings;
+use ruddle_engine::prelude::*;
 use ruddle_keyspace::Edit;
 use ruddle_types::Stream;
 use ruddle_types::stream::{IdText, Precision, References, Threshold};
 
 use super::id;
 use super::references::Acknowledged;
-use crate::engine::Caller;
-use crate::prelude::*;
 
 /// The options as they are read.
 #[derive(Default)]
@@ -27,14 +26,14 @@ pub struct Trim {
 }
 
 /// A trim that has removed something.
-pub struct Done {
+pub struct AppliedTrim {
     count: usize,
-    exact: Exact,
+    exact: ExactTrim,
     pub acknowledged: Acknowledged,
 }
 
-/// With this the same entries go from any copy of the stream, wherever its blocks end.
-enum Exact {
+/// A trim that removes the same entries from any copy of the stream, wherever its blocks end.
+enum ExactTrim {
     Length(usize),
     /// Entries went from between pending ones. `XDEL` would note that in the stream, so only `ACKED` repeats it.
     Acknowledged(Threshold),
@@ -66,7 +65,10 @@ impl TrimOptions {
 
     fn take_threshold(&mut self, keyword: &[u8], options: &mut Options) -> Result {
         if self.threshold.is_some() {
-            return Err(Error::new("ERR syntax error, MAXLEN and MINID options at the same time are not compatible"));
+            return Err(Error::of(
+                ErrorKind::NotUnderstood,
+                "ERR syntax error, MAXLEN and MINID options at the same time are not compatible",
+            ));
         }
         if let [b"~" | b"=", _, ..] = options.0 {
             self.approximate = options.value()? == b"~";
@@ -83,15 +85,21 @@ impl TrimOptions {
 
     /// Redis logs an approximate trim as an exact one that still carries its `LIMIT`, which a replay must ignore.
     #[inline]
-    pub fn finish(self, caller: Caller, settings: &Settings) -> Result<Option<Trim>> {
-        let limit = if caller == Caller::Replay { Some(0).filter(|_| self.approximate) } else { self.limit };
+    pub fn finish(self, origin: Origin, settings: &Settings) -> Result<Option<Trim>> {
+        let limit = if origin.is_replay() { self.approximate.then_some(0) } else { self.limit };
         if self.threshold.is_none() && limit.is_some_and(|limit| limit > 0) {
-            return Err(Error::new("ERR syntax error, LIMIT cannot be used without specifying a trimming strategy"));
+            return Err(Error::of(
+                ErrorKind::NotUnderstood,
+                "ERR syntax error, LIMIT cannot be used without specifying a trimming strategy",
+            ));
         }
         let precision = match (self.approximate, limit) {
             (false, None) => Precision::Exact,
             (false, Some(_)) => {
-                return Err(Error::new("ERR syntax error, LIMIT cannot be used without the special ~ option"));
+                return Err(Error::of(
+                    ErrorKind::NotUnderstood,
+                    "ERR syntax error, LIMIT cannot be used without the special ~ option",
+                ));
             }
             (true, Some(0)) => Precision::Approximate { limit: usize::MAX },
             (true, Some(limit)) => Precision::Approximate { limit },
@@ -110,42 +118,42 @@ fn default_limit(settings: &Settings) -> usize {
 }
 
 impl Trim {
-    pub fn apply(self, stream: &mut Edit<Stream>) -> Option<Done> {
+    pub fn apply(self, stream: &mut Edit<Stream>) -> Option<AppliedTrim> {
         if !stream.exceeds(self.threshold) {
             return None;
         }
         let before = (self.references == References::Delete).then(|| Stream::clone(stream));
         let trimmed = stream.trim(self.threshold, self.precision, self.references);
         stream.record(Event::stream("xtrim"), trimmed.count);
-        let has_spared = !stream.entries().is_empty() && stream.entries().first_id() < trimmed.last;
+        let has_kept_older = !stream.entries().is_empty() && stream.entries().first_id() < trimmed.last;
         let exact = match trimmed.last.successor() {
-            _ if !has_spared => Exact::Length(stream.entries().len()),
-            Some(least) => Exact::Acknowledged(Threshold::MinId(least)),
-            None => Exact::Acknowledged(Threshold::MaxLen(0)),
+            _ if !has_kept_older => ExactTrim::Length(stream.entries().len()),
+            Some(least) => ExactTrim::Acknowledged(Threshold::MinId(least)),
+            None => ExactTrim::Acknowledged(Threshold::MaxLen(0)),
         };
         let acknowledged =
             before.map(|before| Acknowledged::by_trim(&before, stream, trimmed.last)).unwrap_or_default();
-        (trimmed.count > 0).then_some(Done { count: trimmed.count, exact, acknowledged })
+        (trimmed.count > 0).then_some(AppliedTrim { count: trimmed.count, exact, acknowledged })
     }
 }
 
-impl Done {
-    /// Passes on the options that repeat it.
+impl AppliedTrim {
+    /// Gives `work` the options of the exact trim that has the same effect.
     pub fn with_options<T>(&self, work: impl FnOnce(Args) -> T) -> T {
         let (mut digits, least): (_, IdText);
         let [keyword, threshold]: [&[u8]; 2] = match self.exact {
-            Exact::Length(len) | Exact::Acknowledged(Threshold::MaxLen(len)) => {
+            ExactTrim::Length(len) | ExactTrim::Acknowledged(Threshold::MaxLen(len)) => {
                 digits = itoa::Buffer::new();
                 [b"MAXLEN", digits.format(len).as_bytes()]
             }
-            Exact::Acknowledged(Threshold::MinId(id)) => {
+            ExactTrim::Acknowledged(Threshold::MinId(id)) => {
                 least = id.text();
                 [b"MINID", &least]
             }
         };
         match self.exact {
-            Exact::Length(_) => work(&[keyword, b"=", threshold]),
-            Exact::Acknowledged(_) => work(&[keyword, b"=", threshold, b"ACKED"]),
+            ExactTrim::Length(_) => work(&[keyword, b"=", threshold]),
+            ExactTrim::Acknowledged(_) => work(&[keyword, b"=", threshold, b"ACKED"]),
         }
     }
 }
@@ -157,16 +165,17 @@ pub fn xtrim(cx: &mut Context, args: Args) -> Result {
             return Err(Error::SYNTAX);
         }
     }
-    let no_strategy = Error::new("ERR syntax error, XTRIM must be called with a trimming strategy");
+    let no_strategy =
+        Error::of(ErrorKind::NotUnderstood, "ERR syntax error, XTRIM must be called with a trimming strategy");
     if trim.threshold.is_none() && trim.limit == Some(0) {
         return Err(no_strategy);
     }
-    let trim = trim.finish(cx.caller, &cx.settings)?.ok_or(no_strategy)?;
-    let done = cx.db.edit::<Stream>(args[1])?.and_then(|mut stream| trim.apply(&mut stream));
-    cx.reply.count(done.as_ref().map_or(0, |done| done.count));
-    if let Some(done) = done.filter(|_| cx.db.is_logging()) {
-        done.with_options(|options| cx.db.log_as(&[&args[..2], options].concat()));
-        done.acknowledged.log(&mut cx.db, args[1]);
+    let trim = trim.finish(cx.origin, cx.settings)?.ok_or(no_strategy)?;
+    let applied = cx.db.edit::<Stream>(args[1])?.and_then(|mut stream| trim.apply(&mut stream));
+    cx.reply.count(applied.as_ref().map_or(0, |applied| applied.count));
+    if let Some(applied) = applied.filter(|_| cx.db.is_logging()) {
+        applied.with_options(|options| cx.db.log_as(&[&args[..2], options].concat()));
+        applied.acknowledged.log(cx.db, args[1]);
     }
     Ok(())
 }

@@ -1,8 +1,7 @@
 //! Comparing a string with a value or a digest, and deleting on that condition.
 
+use ruddle_engine::prelude::*;
 use ruddle_types::{Entry, Str, Value};
-
-use crate::prelude::*;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Comparison {

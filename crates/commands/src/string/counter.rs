@@ -1,11 +1,11 @@
 //! Strings as numbers.
 
+use ruddle_engine::prelude::*;
 use ruddle_keyspace::NewDeadline;
 use ruddle_text::LongDouble;
 use ruddle_types::Str;
 
 use super::set::log_set;
-use crate::prelude::*;
 
 #[inline]
 pub fn add(cx: &mut Context, key: &[u8], amount: i64) -> Result {

@@ -1,10 +1,9 @@
 //! The options by which string commands set an expiry.
 
+use ruddle_engine::args::{TimeForm, invalid_expire_time};
+use ruddle_engine::prelude::*;
 use ruddle_keyspace::NewDeadline;
 use ruddle_types::UnixMs;
-
-use crate::args::{TimeForm, invalid_expire_time};
-use crate::prelude::*;
 
 #[derive(Clone, Copy, Default)]
 pub enum ExpiryOption<'a> {

@@ -1,20 +1,14 @@
 //! Reading whole strings.
 
+use ruddle_engine::prelude::*;
 use ruddle_keyspace::NewDeadline;
 use ruddle_types::Str;
 
 use super::expiry::ExpiryOption;
-use crate::engine::SHORTEST_LOAN;
 use crate::generic::{expire_at, persist_key};
-use crate::prelude::*;
 
 pub fn get(cx: &mut Context, args: Args) -> Result {
-    match cx.db.read::<Str>(args[1])?.map(|string| (string, string.bytes())) {
-        Some((string, bytes)) if bytes.len() >= SHORTEST_LOAN => cx.session.lend(string, cx.caller, cx.reply),
-        Some((_, bytes)) => cx.reply.bulk(bytes),
-        None => cx.reply.null(),
-    }
-    Ok(())
+    Ok(cx.reply_with_string(args[1])?)
 }
 
 /// As [`get`], for a command that goes on to change the key.

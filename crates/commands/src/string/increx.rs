@@ -1,5 +1,6 @@
 //! `INCREX`: adding within bounds, and setting the expiry in the same step.
 
+use ruddle_engine::prelude::*;
 use ruddle_keyspace::NewDeadline;
 use ruddle_resp::Reply;
 use ruddle_text::{LongDouble, parse_i64};
@@ -8,7 +9,6 @@ use ruddle_types::Str;
 use super::expiry::ExpiryOption;
 use super::set::log_set;
 use crate::generic::expire_at;
-use crate::prelude::*;
 
 #[derive(Default)]
 struct Request<'a> {
@@ -50,8 +50,8 @@ impl<'a> Request<'a> {
 trait Number: Copy + PartialOrd {
     const ZERO: Self;
     const EVENT: Event;
-    /// What an argument that does not parse is said to be.
-    const COMPLAINT: &str;
+    /// Ends the error for an argument that does not parse.
+    const PARSE_ERROR: &str;
     const OVERFLOW: Error;
 
     fn parse(text: &[u8]) -> Option<Self>;
@@ -66,7 +66,7 @@ trait Number: Copy + PartialOrd {
 impl Number for i64 {
     const ZERO: Self = 0;
     const EVENT: Event = Event::string("incrby");
-    const COMPLAINT: &str = "not an integer or out of range";
+    const PARSE_ERROR: &str = "not an integer or out of range";
     const OVERFLOW: Error = Error::new("ERR applied increment would overflow");
 
     fn parse(text: &[u8]) -> Option<Self> {
@@ -101,7 +101,7 @@ impl Number for i64 {
 impl Number for LongDouble {
     const ZERO: Self = Self::ZERO;
     const EVENT: Event = Event::string("incrbyfloat");
-    const COMPLAINT: &str = "not a valid float";
+    const PARSE_ERROR: &str = "not a valid float";
     const OVERFLOW: Error = Error::new("ERR applied increment would be Infinity");
 
     fn parse(text: &[u8]) -> Option<Self> {
@@ -135,7 +135,7 @@ impl Number for LongDouble {
 }
 
 fn argument<N: Number>(name: &str, text: &[u8]) -> Result<N> {
-    N::parse(text).ok_or_else(|| Error::text(format!("ERR {name} is {}", N::COMPLAINT)))
+    N::parse(text).ok_or_else(|| Error::text(format!("ERR {name} is {}", N::PARSE_ERROR)))
 }
 
 fn float_amount(text: &[u8]) -> Result<LongDouble> {
@@ -171,7 +171,10 @@ fn add<N: Number>(cx: &mut Context, key: &[u8], amount: N, request: &Request) ->
     cx.reply.array(2);
     new.unwrap_or(old).write(cx.reply);
     applied.write(cx.reply);
-    new.map_or(Ok(()), |new| store(cx, key, new, deadline, request.only_first_expiry))
+    if let Some(new) = new {
+        store(cx, key, new, deadline, request.only_first_expiry)?;
+    }
+    Ok(())
 }
 
 fn store<N: Number>(cx: &mut Context, key: &[u8], new: N, deadline: NewDeadline, only_first_expiry: bool) -> Result {

@@ -1,9 +1,8 @@
 //! The longest common subsequence of two strings.
 
+use ruddle_engine::prelude::*;
 use ruddle_resp::Reply;
 use ruddle_types::Str;
-
-use crate::prelude::*;
 
 /// A stretch that both strings share: where it starts in each, and its length.
 struct Match {
@@ -32,9 +31,11 @@ fn common_stretches(first: &[u8], second: &[u8]) -> Vec<Match> {
     while i > 0 && j > 0 {
         let cell = (i - 1) * width + j - 1;
         if first[i - 1] == second[j - 1] {
-            let continued = matches.pop_if(|last| last.starts == [i, j]).map_or(0, |last| last.len);
+            match matches.last_mut() {
+                Some(last) if last.starts == [i, j] => *last = Match { starts: [i - 1, j - 1], len: last.len + 1 },
+                _ => matches.push(Match { starts: [i - 1, j - 1], len: 1 }),
+            }
             (i, j) = (i - 1, j - 1);
-            matches.push(Match { starts: [i, j], len: continued + 1 });
         } else if go_up[cell / 64] >> (cell % 64) & 1 == 1 {
             i -= 1;
         } else {

@@ -9,9 +9,10 @@ mod lcs;
 mod range;
 mod set;
 
-use crate::args::TimeForm;
-use crate::prelude::*;
-use crate::table::keys::{Begin, Find};
+use ruddle_engine::args::TimeForm;
+use ruddle_engine::prelude::*;
+use ruddle_engine::table::keys::{Begin, Find};
+
 pub use set::store;
 
 const SET_MANY_TIPS: &str = "request_policy:multi_shard response_policy:all_succeeded";
@@ -28,36 +29,33 @@ macro_rules! comparison_syntax {
     };
 }
 
-/// The length to which a string may grow. What is replayed ran under another limit, but may be damaged too.
-pub fn longest(cx: &Context) -> usize {
-    let limit = cx.settings.proto_max_bulk_len;
-    if cx.caller == crate::engine::Caller::Replay { limit.max(u32::MAX as usize) } else { limit }
-}
-
 fn check_len(len: usize, longest: usize) -> Result {
     if len > longest {
-        return Err(Error::new("ERR string exceeds maximum allowed size (proto-max-bulk-len)"));
+        return Err(Error::of(
+            ErrorKind::NotUnderstood,
+            "ERR string exceeds maximum allowed size (proto-max-bulk-len)",
+        ));
     }
     Ok(())
 }
 
-pub fn commands() -> Vec<Spec> {
+pub fn rows() -> Vec<Row> {
     let (read, grow) = (READONLY | FAST, WRITE | DENYOOM);
-    let counter = |name, arity, handler| Spec::new(name, arity, grow | FAST, handler).key(1, RW | ACCESS | UPDATE);
+    let counter = |name, arity, handler| Row::new(name, arity, grow | FAST, handler).key(1, RW | ACCESS | UPDATE);
     vec![
-        Spec::new("get", 2, read, get::get).key(1, RO | ACCESS).doc("1.0.0", "key", "Returns a string."),
-        Spec::new("mget", -2, read, get::mget).keys(1, -1, 1, RO | ACCESS).tips("request_policy:multi_shard").doc(
+        Row::new("get", 2, read, get::get).key(1, RO | ACCESS).doc("1.0.0", "key", "Returns a string."),
+        Row::new("mget", -2, read, get::mget).keys(1, -1, 1, RO | ACCESS).tips("request_policy:multi_shard").doc(
             "1.0.0",
             "key ...",
             "Returns several strings, as of one instant.",
         ),
-        Spec::new("strlen", 2, read, get::strlen).key(1, RO).doc("2.2.0", "key", "Returns the length of a string."),
-        Spec::new("getdel", 2, WRITE | FAST, get::getdel).peers(Peers::ALL).key(1, RW | ACCESS | DELETE).doc(
+        Row::new("strlen", 2, read, get::strlen).key(1, RO).doc("2.2.0", "key", "Returns the length of a string."),
+        Row::new("getdel", 2, WRITE | FAST, get::getdel).peers(Peers::ALL).key(1, RW | ACCESS | DELETE).doc(
             "6.2.0",
             "key",
             "Returns a string and deletes it.",
         ),
-        Spec::new("set", -3, grow, set::set)
+        Row::new("set", -3, grow, set::set)
             .peers_by(Peers::ALL, set::for_peer)
             .key(1, RW | ACCESS | UPDATE | VARIABLE_FLAGS)
             .find_keys(set::find_key)
@@ -66,40 +64,40 @@ pub fn commands() -> Vec<Spec> {
                 concat!("key value [<NX|XX|", comparison_syntax!(), ">] [GET] [<", expiry_syntax!(), "|KEEPTTL>]"),
                 "Stores a string, in place of any value, perhaps on a condition.",
             ),
-        Spec::new("setex", 4, grow, |cx, args| set::set_expiring(cx, args, TimeForm::Seconds))
+        Row::new("setex", 4, grow, |cx, args| set::set_expiring(cx, args, TimeForm::Seconds))
             .peers(Peers::ALL)
             .key(1, OW | UPDATE)
             .doc("2.0.0", "key seconds value", "Stores a string that expires after some seconds."),
-        Spec::new("psetex", 4, grow, |cx, args| set::set_expiring(cx, args, TimeForm::Milliseconds))
+        Row::new("psetex", 4, grow, |cx, args| set::set_expiring(cx, args, TimeForm::Milliseconds))
             .peers(Peers::ALL)
             .key(1, OW | UPDATE)
             .doc("2.6.0", "key milliseconds value", "Stores a string that expires after some milliseconds."),
-        Spec::new("setnx", 3, grow | FAST, set::msetnx).peers(Peers::ALL).key(1, OW | INSERT).doc(
+        Row::new("setnx", 3, grow | FAST, set::msetnx).peers(Peers::ALL).key(1, OW | INSERT).doc(
             "1.0.0",
             "key value",
             "Stores a string if the key does not exist.",
         ),
-        Spec::new("getset", 3, grow | FAST, set::getset).peers(Peers::ALL).key(1, RW | ACCESS | UPDATE).doc(
+        Row::new("getset", 3, grow | FAST, set::getset).peers(Peers::ALL).key(1, RW | ACCESS | UPDATE).doc(
             "1.0.0",
             "key value",
             "Stores a string and returns the one before.",
         ),
-        Spec::new("getex", -2, WRITE | FAST, get::getex).key(1, RW | ACCESS | UPDATE).doc(
+        Row::new("getex", -2, WRITE | FAST, get::getex).key(1, RW | ACCESS | UPDATE).doc(
             "6.2.0",
             concat!("key [<", expiry_syntax!(), "|PERSIST>]"),
             "Returns a string, and sets or removes its expiry.",
         ),
-        Spec::new("mset", -3, grow, set::mset).peers(Peers::ALL).keys(1, -1, 2, OW | UPDATE).tips(SET_MANY_TIPS).doc(
+        Row::new("mset", -3, grow, set::mset).peers(Peers::ALL).keys(1, -1, 2, OW | UPDATE).tips(SET_MANY_TIPS).doc(
             "1.0.1",
             "<key value> ...",
             "Stores several strings in one step.",
         ),
-        Spec::new("msetnx", -3, grow, set::msetnx).peers(Peers::ALL).keys(1, -1, 2, OW | INSERT).doc(
+        Row::new("msetnx", -3, grow, set::msetnx).peers(Peers::ALL).keys(1, -1, 2, OW | INSERT).doc(
             "1.0.1",
             "<key value> ...",
             "Stores several strings if none of the keys exists.",
         ),
-        Spec::new("msetex", -4, grow, set::msetex)
+        Row::new("msetex", -4, grow, set::msetex)
             .peers(Peers::redis(8, 4))
             .key_spec(Begin::Index(1), Find::Counted { step: 2 }, OW | UPDATE)
             .tips(SET_MANY_TIPS)
@@ -108,7 +106,7 @@ pub fn commands() -> Vec<Spec> {
                 concat!("numkeys <key value> ... [<NX|XX>] [<", expiry_syntax!(), "|KEEPTTL>]"),
                 "Stores several strings with one expiry, perhaps on a condition.",
             ),
-        Spec::new("delex", -2, WRITE | FAST, condition::delex)
+        Row::new("delex", -2, WRITE | FAST, condition::delex)
             .peers(Peers::redis(8, 4))
             .key(1, RW | DELETE | VARIABLE_FLAGS)
             .doc(
@@ -116,11 +114,11 @@ pub fn commands() -> Vec<Spec> {
                 concat!("key [<", comparison_syntax!(), ">]"),
                 "Deletes a key, perhaps only if its string compares as asked.",
             ),
-        Spec::new("delifeq", 3, WRITE | FAST, condition::delifeq)
+        Row::new("delifeq", 3, WRITE | FAST, condition::delifeq)
             .peers(Peers::NONE.and_valkey(9, 0))
             .key(1, RM | ACCESS | DELETE)
             .doc("9.0.0", "key value", "Deletes a string if it equals the value. This command is Valkey's."),
-        Spec::new("digest", 2, read, condition::digest).key(1, RO | ACCESS).doc(
+        Row::new("digest", 2, read, condition::digest).key(1, RO | ACCESS).doc(
             "8.4.0",
             "key",
             "Returns the XXH3 hash of a string.",
@@ -147,27 +145,27 @@ pub fn commands() -> Vec<Spec> {
             ),
             "Adds to a number within bounds, and sets its expiry.",
         ),
-        Spec::new("append", 3, grow | FAST, range::append).peers(Peers::ALL).key(1, RW | INSERT).doc(
+        Row::new("append", 3, grow | FAST, range::append).peers(Peers::ALL).key(1, RW | INSERT).doc(
             "2.0.0",
             "key value",
             "Adds bytes to the end of a string.",
         ),
-        Spec::new("setrange", 4, grow, range::setrange).peers(Peers::ALL).key(1, RW | UPDATE).doc(
+        Row::new("setrange", 4, grow, range::setrange).peers(Peers::ALL).key(1, RW | UPDATE).doc(
             "2.2.0",
             "key offset value",
             "Overwrites part of a string, padding it with zeros if needed.",
         ),
-        Spec::new("getrange", 4, READONLY, range::getrange).key(1, RO | ACCESS).doc(
+        Row::new("getrange", 4, READONLY, range::getrange).key(1, RO | ACCESS).doc(
             "2.4.0",
             "key start end",
             "Returns part of a string.",
         ),
-        Spec::new("substr", 4, READONLY, range::getrange).key(1, RO | ACCESS).doc(
+        Row::new("substr", 4, READONLY, range::getrange).key(1, RO | ACCESS).doc(
             "1.0.0",
             "key start end",
             "The old name of GETRANGE.",
         ),
-        Spec::new("lcs", -3, READONLY, lcs::lcs).keys(1, 1, 1, RO | ACCESS).doc(
+        Row::new("lcs", -3, READONLY, lcs::lcs).keys(1, 1, 1, RO | ACCESS).doc(
             "7.0.0",
             "key1 key2 [LEN] [IDX] [MINMATCHLEN min-match-len] [WITHMATCHLEN]",
             "Finds the longest common subsequence of two strings.",

@@ -1,12 +1,12 @@
 //! Parts of strings.
 
+use ruddle_engine::prelude::*;
 use ruddle_types::Str;
 
 use super::check_len;
-use crate::prelude::*;
 
 pub fn append(cx: &mut Context, args: Args) -> Result {
-    let longest = super::longest(cx);
+    let longest = cx.longest_string();
     let mut string = cx.db.edit_or_create::<Str>(args[1])?;
     let len = string.bytes().len();
     check_len(len + args[2].len(), longest)?;
@@ -22,7 +22,7 @@ pub fn append(cx: &mut Context, args: Args) -> Result {
 
 pub fn setrange(cx: &mut Context, args: Args) -> Result {
     let offset = usize::try_from(args[2].integer()?).map_err(|_| Error::new("ERR offset is out of range"))?;
-    let longest = super::longest(cx);
+    let longest = cx.longest_string();
     let mut string = cx.db.edit_or_create::<Str>(args[1])?;
     if !args[3].is_empty() {
         check_len(offset + args[3].len(), longest)?;
@@ -38,6 +38,6 @@ pub fn getrange(cx: &mut Context, args: Args) -> Result {
     let bytes = cx.db.read::<Str>(args[1])?.map_or(&[][..], Str::bytes);
     // Unlike a list's range, one that ends before the string still has the first byte, unless it runs backwards.
     let end = if start < 0 && start > end { end } else { end.max(-(bytes.len() as i64)) };
-    cx.reply.bulk(&bytes[crate::args::index_range(start, end, bytes.len())]);
+    cx.reply.bulk(&bytes[ruddle_engine::args::index_range(start, end, bytes.len())]);
     Ok(())
 }

@@ -1,16 +1,16 @@
 //! Storing whole strings.
 
+use ruddle_engine::args::TimeForm;
+use ruddle_engine::prelude::*;
 use ruddle_keyspace::NewDeadline;
 
 use super::condition::Comparison;
 use super::expiry::ExpiryOption;
-use crate::args::TimeForm;
-use crate::prelude::*;
 
 const SET: Event = Event::string("set");
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Guard {
+enum Condition {
     Absent,
     Present,
     Compared(Comparison),
@@ -18,7 +18,7 @@ enum Guard {
 
 #[derive(Default)]
 struct SetOptions<'a> {
-    guard: Option<Guard>,
+    condition: Option<Condition>,
     operand: &'a [u8],
     get: bool,
     expiry: ExpiryOption<'a>,
@@ -29,11 +29,11 @@ impl<'a> SetOptions<'a> {
         let (mut set, mut options) = (Self::default(), Options(args));
         while let Some(keyword) = options.keyword() {
             match (&*keyword, Comparison::of_keyword(&keyword)) {
-                (b"NX", _) => set.add_guard(Guard::Absent)?,
-                (b"XX", _) => set.add_guard(Guard::Present)?,
+                (b"NX", _) => set.add_condition(Condition::Absent)?,
+                (b"XX", _) => set.add_condition(Condition::Present)?,
                 (b"GET", _) => set.get = true,
                 (_, Some(comparison)) => {
-                    set.add_guard(Guard::Compared(comparison))?;
+                    set.add_condition(Condition::Compared(comparison))?;
                     set.operand = options.value()?;
                 }
                 _ => set.expiry.parse(&keyword, &mut options, b"KEEPTTL")?,
@@ -42,29 +42,34 @@ impl<'a> SetOptions<'a> {
         Ok(set)
     }
 
-    fn add_guard(&mut self, guard: Guard) -> Result {
-        if *self.guard.get_or_insert(guard) == guard { Ok(()) } else { Err(Error::SYNTAX) }
+    /// A condition may be repeated, but not mixed with another.
+    fn add_condition(&mut self, condition: Condition) -> Result {
+        if self.condition.is_some_and(|earlier| earlier != condition) {
+            return Err(Error::SYNTAX);
+        }
+        self.condition = Some(condition);
+        Ok(())
     }
 
     fn allows(&self, cx: &mut Context, key: &[u8]) -> Result<bool> {
-        match self.guard {
+        match self.condition {
             None => Ok(true),
-            Some(Guard::Absent) => Ok(!cx.db.exists(key)),
-            Some(Guard::Present) => Ok(cx.db.exists(key)),
-            Some(Guard::Compared(comparison)) => comparison.holds(cx.db.find(key)?, self.operand),
+            Some(Condition::Absent) => Ok(!cx.db.exists(key)),
+            Some(Condition::Present) => Ok(cx.db.exists(key)),
+            Some(Condition::Compared(comparison)) => comparison.holds(cx.db.find(key)?, self.operand),
         }
     }
 }
 
 /// `SET` reads its key only with `GET` or a comparison.
 pub fn find_key(args: Args, visit: &mut dyn FnMut(usize, KeyFlags)) {
-    let reads = |options: SetOptions| options.get || matches!(options.guard, Some(Guard::Compared(_)));
+    let reads = |options: SetOptions| options.get || matches!(options.condition, Some(Condition::Compared(_)));
     visit(1, if SetOptions::parse(&args[3..]).is_ok_and(reads) { RW | ACCESS | UPDATE } else { OW | UPDATE });
 }
 
 /// Ruddle logs no conditions, but a Redis further up a chain does.
 pub fn for_peer(args: Args, replica: Identity) -> Verdict {
-    let is_old = |options: SetOptions| !options.get && !matches!(options.guard, Some(Guard::Compared(_)));
+    let is_old = |options: SetOptions| !options.get && !matches!(options.condition, Some(Condition::Compared(_)));
     let is_known = args.len() == 3 || replica.is_among(Peers::redis(8, 4));
     Verdict::send_if(is_known || SetOptions::parse(&args[3..]).is_ok_and(is_old))
 }
@@ -164,14 +169,16 @@ pub fn msetex(cx: &mut Context, args: Args) -> Result {
     let (pairs, rest) =
         args[2..].split_at_checked(count as usize * 2).ok_or(Error::new("ERR wrong number of key-value pairs"))?;
     let options = SetOptions::parse(rest)?;
-    if options.get || matches!(options.guard, Some(Guard::Compared(_))) {
+    if options.get || matches!(options.condition, Some(Condition::Compared(_))) {
         return Err(Error::SYNTAX);
     }
     let deadline = options.expiry.resolve(args[0], cx.db.now(), NewDeadline::Clear)?;
     let pairs = pairs.as_chunks().0;
     let allowed = pairs.iter().all(|[key, _]| options.allows(cx, key) == Ok(true));
     if allowed {
-        pairs.iter().for_each(|[key, value]| store(cx, key, value, deadline));
+        for [key, value] in pairs {
+            store(cx, key, value, deadline);
+        }
     }
     cx.reply.flag(allowed);
     Ok(())

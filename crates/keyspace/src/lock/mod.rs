@@ -1,12 +1,12 @@
-//! Two-phase locking without deadlock: only the holder of the single wide token may wait for a shard while it holds
-//! another.
+//! Two-phase locking without deadlock. There is one global lock, and only its holder may wait for a shard while it
+//! holds another.
 //!
-//! Everybody else takes all the shards it needs or none. So a cycle of waiters would need two token holders. Nobody
-//! starves either: the token is first come first served, and a shard that its holder wants goes to it next.
+//! Everybody else takes all the shards it needs or none. So a cycle of waiters would need two holders of the global
+//! lock. Nobody starves either: that lock is first come first served, and its holder is the next to get any shard.
 #![allow(unsafe_code, reason = "the lock hands out references to what it guards")]
 
+mod global;
 mod set;
-mod token;
 
 use std::cell::UnsafeCell;
 use std::future::poll_fn;
@@ -14,14 +14,21 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::task::{Poll, Waker};
 
 use crate::sync::{AtomicU8, Mutex, SPINS, spin_loop};
+pub use global::{GlobalLock, GlobalMutex};
 pub use set::{SHARDS, ShardId, ShardSet};
-pub use token::{Token, WideToken};
 
 const LOCKED: u8 = 1;
-/// The token holder is waiting, and nobody else may take the lock.
+/// The holder of the global lock is waiting for this lock, so nobody else may take it.
 const WANTED: u8 = 2;
 /// There are wakers to call on release.
 const SLEEPERS: u8 = 4;
+
+/// Why a transaction cannot go on. It has changed nothing: commit, [wait](crate::Keyspace::wait), and start again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    Shard(ShardId),
+    GlobalLock,
+}
 
 /// Aligned to a pair of cache lines, which processors fetch together.
 #[repr(C, align(128))]
@@ -42,10 +49,13 @@ impl<T> Lock<T> {
 
     #[cold]
     fn spin_lock(&self) -> bool {
-        (0..SPINS).any(|_| {
+        for _ in 0..SPINS {
             spin_loop();
-            self.state.load(Relaxed) == 0 && self.try_lock()
-        })
+            if self.state.load(Relaxed) == 0 && self.try_lock() {
+                return true;
+            }
+        }
+        false
     }
 
     fn try_lock_wanted(&self) -> bool {
@@ -65,7 +75,9 @@ impl<T> Lock<T> {
     fn unlock_contended(&self) {
         if self.state.fetch_and(WANTED, AcqRel) & SLEEPERS != 0 {
             let sleepers = std::mem::take(&mut *self.sleepers.lock());
-            sleepers.into_iter().for_each(Waker::wake);
+            for sleeper in sleepers {
+                sleeper.wake();
+            }
         }
     }
 
@@ -73,9 +85,10 @@ impl<T> Lock<T> {
     async fn released(&self, obstacles: u8) {
         let mut slept = false;
         poll_fn(|context| {
-            if std::mem::replace(&mut slept, true) {
+            if slept {
                 return Poll::Ready(());
             }
+            slept = true;
             let mut sleepers = self.sleepers.lock();
             let announce = |state| (state & obstacles != 0).then_some(state | SLEEPERS);
             if self.state.fetch_update(AcqRel, Acquire, announce).is_err() {
@@ -88,17 +101,17 @@ impl<T> Lock<T> {
     }
 }
 
-/// One value and lock for each shard, and the token.
+/// One value and lock for each shard, and the global lock.
 pub struct Shards<T> {
     locks: Box<[Lock<T>]>,
-    pub token: Token,
+    pub global_lock: GlobalMutex,
 }
 
 impl<T> Shards<T> {
     pub fn new(values: impl Iterator<Item = T>) -> Self {
         let lock =
             |value| Lock { state: AtomicU8::new(0), value: UnsafeCell::new(value), sleepers: Mutex::new(Vec::new()) };
-        Self { locks: values.map(lock).collect(), token: Token::new() }
+        Self { locks: values.map(lock).collect(), global_lock: GlobalMutex::new() }
     }
 
     /// The bytes that the locks and their values take, without what those point to.
@@ -122,14 +135,14 @@ impl<T> Shards<T> {
 pub struct Held<'a, T> {
     shards: &'a Shards<T>,
     set: ShardSet,
-    token: Option<WideToken<'a>>,
+    global_lock: Option<GlobalLock<'a>>,
     /// Not `Sync`: a shared `Held` gives shared access to values that need only be `Send`.
     exclusive: std::marker::PhantomData<std::cell::Cell<()>>,
 }
 
 impl<'a, T> Held<'a, T> {
     pub fn new(shards: &'a Shards<T>) -> Self {
-        Self { shards, set: ShardSet::EMPTY, token: None, exclusive: std::marker::PhantomData }
+        Self { shards, set: ShardSet::EMPTY, global_lock: None, exclusive: std::marker::PhantomData }
     }
 
     #[inline]
@@ -138,14 +151,14 @@ impl<'a, T> Held<'a, T> {
     }
 
     #[inline]
-    pub fn has_token(&self) -> bool {
-        self.token.is_some()
+    pub fn has_global_lock(&self) -> bool {
+        self.global_lock.is_some()
     }
 
-    /// The token, to be given, taken or dropped. Whoever takes it away may not wait for shards any more.
+    /// `None` releases the global lock, and with it the right to wait for shards.
     #[inline]
-    pub fn token(&mut self) -> &mut Option<WideToken<'a>> {
-        &mut self.token
+    pub fn set_global_lock(&mut self, global_lock: Option<GlobalLock<'a>>) {
+        self.global_lock = global_lock;
     }
 
     /// Takes a shard that is not held yet, unless that needs more than a short spin.
@@ -171,7 +184,7 @@ impl<'a, T> Held<'a, T> {
 
     /// Takes a shard that is not held yet, ahead of everybody else. The future must be run to its end.
     pub async fn lock(&mut self, shard: ShardId) {
-        assert!(self.has_token(), "only the token holder may wait for a shard");
+        assert!(self.has_global_lock(), "waiting for a shard takes the global lock");
         let lock = &self.shards.locks[shard.index()];
         lock.state.fetch_or(WANTED, Relaxed);
         while !lock.try_lock_wanted() {
@@ -202,7 +215,7 @@ impl<'a, T> Held<'a, T> {
         }
     }
 
-    /// Releases the shards, and keeps the token.
+    /// Releases the shards, and keeps the global lock.
     #[inline]
     pub fn release(&mut self) {
         self.set.drain(|shard| self.shards.locks[shard.index()].unlock());

@@ -68,7 +68,9 @@ impl ShardSet {
 impl FromIterator<ShardId> for ShardSet {
     fn from_iter<I: IntoIterator<Item = ShardId>>(shards: I) -> Self {
         let mut set = Self::EMPTY;
-        shards.into_iter().for_each(|shard| set.insert(shard));
+        for shard in shards {
+            set.insert(shard);
+        }
         set
     }
 }

@@ -57,11 +57,16 @@ impl Txn<'_> {
             Some(db) if walk.unfinished.is_empty() => {
                 db.table.relocate(walk.part, &mut done.blocks, |entry, moves| {
                     let moved_before = moves.moved;
-                    if entry.relocate(moves) {
-                        let next = relocate_value(entry, 0, &mut left, moves);
-                        walk.unfinished.extend(next.map(|part| (placement.hash(entry.key()), part)));
+                    if entry.relocate(moves)
+                        && let Some(next) = relocate_value(entry, 0, &mut left, moves)
+                    {
+                        walk.unfinished.push((placement.hash(entry.key()), next));
                     }
-                    *(if moves.moved > moved_before { &mut done.keys_moved } else { &mut done.keys_left }) += 1;
+                    if moves.moved > moved_before {
+                        done.keys_moved += 1;
+                    } else {
+                        done.keys_left += 1;
+                    }
                 });
                 walk.part += 1;
                 Step::More
@@ -70,9 +75,11 @@ impl Txn<'_> {
                 while left > 0
                     && let Some((hash, part)) = walk.unfinished.pop()
                 {
-                    let entry = db.table.find_hash(hash);
-                    let next = entry.and_then(|entry| relocate_value(entry, part, &mut left, &mut done.blocks));
-                    walk.unfinished.extend(next.map(|part| (hash, part)));
+                    if let Some(entry) = db.table.find_hash(hash)
+                        && let Some(next) = relocate_value(entry, part, &mut left, &mut done.blocks)
+                    {
+                        walk.unfinished.push((hash, next));
+                    }
                 }
                 Step::More
             }

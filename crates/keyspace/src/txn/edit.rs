@@ -7,8 +7,8 @@ use ruddle_types::table::Occupied;
 use ruddle_types::{Entry, Value};
 
 use super::WrongType;
-use super::record::Books;
-use crate::{Census, Event, Tracking};
+use super::recorder::Recorder;
+use crate::{Census, ChangeKind, Event, Tracking};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
@@ -25,28 +25,35 @@ enum State {
 pub struct Edit<'t, 'k, T> {
     /// Taken only on drop.
     slot: Option<Occupied<'t, Entry>>,
-    books: Books<'t, 'k>,
+    recorder: Recorder<'t, 'k>,
     /// What the entry counted for before, which is nothing for a new one.
     counted: Census,
-    /// Whether the entry is new and no change to it was recorded.
-    unborn: bool,
+    /// Whether the entry is new and no change to it was recorded. It is then removed on drop.
+    is_provisional: bool,
     state: State,
     value: PhantomData<&'t mut T>,
 }
 
 impl<'t, 'k, T: Value> Edit<'t, 'k, T> {
     #[inline]
-    pub(super) fn existing(slot: Occupied<'t, Entry>, books: Books<'t, 'k>) -> Result<Self, WrongType> {
-        let slot = books.touch(slot);
+    pub(super) fn existing(slot: Occupied<'t, Entry>, recorder: Recorder<'t, 'k>) -> Result<Self, WrongType> {
+        let slot = recorder.touch(slot);
         T::of(&slot).ok_or(WrongType)?;
         let counted = Census::of(&slot);
-        Ok(Self { slot: Some(slot), books, counted, unborn: false, state: State::Untouched, value: PhantomData })
+        Ok(Self {
+            slot: Some(slot),
+            recorder,
+            counted,
+            is_provisional: false,
+            state: State::Untouched,
+            value: PhantomData,
+        })
     }
 
     #[inline]
-    pub(super) fn created(slot: Occupied<'t, Entry>, books: Books<'t, 'k>) -> Self {
+    pub(super) fn created(slot: Occupied<'t, Entry>, recorder: Recorder<'t, 'k>) -> Self {
         let counted = Census::default();
-        Self { slot: Some(slot), books, counted, unborn: true, state: State::Untouched, value: PhantomData }
+        Self { slot: Some(slot), recorder, counted, is_provisional: true, state: State::Untouched, value: PhantomData }
     }
 }
 
@@ -68,7 +75,7 @@ impl<T> Edit<'_, '_, T> {
         let entry = &mut **self.slot.as_mut().expect("present until dropped");
         if self.state == State::Untouched {
             self.state = State::Borrowed;
-            self.books.preserve(entry);
+            self.recorder.preserve(entry);
         }
         entry
     }
@@ -76,16 +83,16 @@ impl<T> Edit<'_, '_, T> {
     /// Says that so many elements changed. Zero says that nothing did, and then there is no event.
     #[inline]
     pub fn record(&mut self, event: Event, elements: usize) {
-        self.record_quietly(elements);
-        if elements > 0 && self.books.record.is_observed() {
-            self.books.record.modified(self.slot.as_ref().expect("present until dropped").key(), event);
+        self.count(elements);
+        if elements > 0 && self.recorder.record.is_observed() {
+            self.recorder.record.modified(self.slot.as_ref().expect("present until dropped").key(), event);
         }
     }
 
     /// As [`Self::record`], for the second half of a change that was already counted, such as a move.
     pub fn record_uncounted(&mut self, event: Event) {
-        self.record_quietly(0);
-        self.books.record.modified(self.slot.as_ref().expect("present until dropped").key(), event);
+        self.count(0);
+        self.recorder.record.modified(self.slot.as_ref().expect("present until dropped").key(), event);
     }
 
     /// As [`Self::record`], naming the hash fields concerned.
@@ -93,18 +100,28 @@ impl<T> Edit<'_, '_, T> {
     pub fn record_fields(&mut self, event: Event, elements: usize, fields: impl IntoIterator<Item: AsRef<[u8]>>) {
         self.record(event, elements);
         if elements > 0 {
-            self.books.record.add_fields(fields);
+            self.recorder.record.add_fields(fields);
         }
     }
 
     /// Counts a change that is logged and saved, but that watchers, waiters and subscribers do not notice.
     #[inline]
     pub fn record_quietly(&mut self, elements: usize) {
+        self.count(elements);
+        if elements > 0 {
+            let key = self.slot.as_ref().expect("present until dropped").key();
+            self.recorder.record.note_unnamed(key, ChangeKind::Internal);
+        }
+    }
+
+    #[inline]
+    fn count(&mut self, elements: usize) {
         if self.state == State::Borrowed {
             self.state = State::Recorded;
         }
-        self.books.record.count_writes(elements);
-        if elements > 0 && std::mem::take(&mut self.unborn) {
+        self.recorder.record.count_writes(elements);
+        if elements > 0 && self.is_provisional {
+            self.is_provisional = false;
             self.announce(Event::NEW);
         }
     }
@@ -112,14 +129,14 @@ impl<T> Edit<'_, '_, T> {
     /// Publishes one more event, without counting a change.
     #[inline]
     pub fn announce(&mut self, event: Event) {
-        self.books.record.announce(self.slot.as_ref().expect("present until dropped").key(), event);
+        self.recorder.record.announce(self.slot.as_ref().expect("present until dropped").key(), event);
     }
 
     /// As [`Self::announce`], naming the hash fields concerned.
     pub fn announce_fields(&mut self, event: Event, fields: impl IntoIterator<Item: AsRef<[u8]>>) {
-        if self.books.record.published.intersects(event.class) {
+        if self.recorder.record.published.intersects(event.class) {
             self.announce(event);
-            self.books.record.add_fields(fields);
+            self.recorder.record.add_fields(fields);
         }
     }
 }
@@ -148,22 +165,22 @@ impl<T> Drop for Edit<'_, '_, T> {
             self.record(Event::UNNAMED, 1);
         }
         let Some(mut slot) = self.slot.take() else { return };
-        if self.unborn {
+        if self.is_provisional {
             slot.remove();
         } else if self.state == State::Untouched {
             // Nothing to settle.
         } else if slot.is_exhausted() {
-            self.books.record.modified(slot.key(), Event::DEL);
-            self.books.count(-self.counted);
-            self.books.record.discard(slot.remove());
+            self.recorder.record.modified(slot.key(), Event::DEL);
+            self.recorder.count(-self.counted);
+            self.recorder.record.discard(slot.remove());
         } else {
             // The handler may have put another entry in the old one's place.
-            if slot.mark() != self.books.mark || self.books.record.tracking == Tracking::LastChange {
-                self.books.stamp(slot.annotate());
+            if slot.mark() != self.recorder.mark || self.recorder.record.tracking == Tracking::LastChange {
+                self.recorder.prepare_new(slot.annotate());
             }
             let census = Census::of(&slot);
             if census != self.counted {
-                self.books.count(census - self.counted);
+                self.recorder.count(census - self.counted);
             }
         }
     }

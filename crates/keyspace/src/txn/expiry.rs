@@ -5,7 +5,7 @@ use ruddle_types::table::{Item, Occupied, Slot};
 use ruddle_types::{Entry, Hash, UnixMs, Value};
 
 use super::Txn;
-use super::record::Books;
+use super::recorder::Recorder;
 use crate::{Census, DbIndex, Event, ShardId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,7 +15,7 @@ pub enum Expiry {
     Suspended,
 }
 
-impl Books<'_, '_> {
+impl Recorder<'_, '_> {
     #[inline]
     pub fn is_due(&self, entry: &Entry) -> bool {
         entry.pointer().flag()
@@ -44,7 +44,9 @@ impl Books<'_, '_> {
         let are_names_wanted = self.record.is_logging() || self.record.is_observed();
         let hash = Hash::of_mut(&mut slot).expect("only a hash is due before its own deadline");
         let removed = hash.remove_due_fields(self.record.now, limit, |name| {
-            names.extend(are_names_wanted.then(|| name.to_vec()));
+            if are_names_wanted {
+                names.push(name.to_vec());
+            }
         });
         self.count(Census::of(&slot) - before);
         self.record.counters.totals.expired_fields.add(removed as i64);
@@ -71,7 +73,7 @@ impl Txn<'_> {
     /// Whether a deadline that a command is about to set has come, so that it should delete instead.
     #[inline]
     pub fn has_come(&self, deadline: UnixMs) -> bool {
-        self.record.expiry == Expiry::Enforced && deadline <= self.record.now
+        self.record.expiry == Expiry::Enforced && deadline <= self.now()
     }
 
     /// Removes what is due at a key, and leaves no other trace.
@@ -102,6 +104,7 @@ impl Txn<'_> {
         let is_due = |due: UnixMs| due.is_past(now);
         let mut dbs = self.held.get_mut(shard).dbs.iter_mut().enumerate();
         let Some((index, db)) = dbs.find(|(_, db)| db.table.earliest().is_some_and(is_due)) else { return false };
+        // The keys lie end to end in one buffer, which saves an allocation for each.
         let (mut keys, mut ends) = (Vec::new(), vec![0]);
         db.table.sweep(now, limit, |entry| {
             keys.extend_from_slice(entry.key());
@@ -118,9 +121,8 @@ impl Txn<'_> {
         totals.swept_keys.add(totals.expired_keys.get() - keys_before);
         totals.swept_fields.add(totals.expired_fields.get() - fields_before);
         self.select(selected);
-        // Locks that the lease clock spares would be reported again and again.
-        totals.expired_keys.get() > keys_before
-            || totals.expired_fields.get() > fields_before
-            || self.lease_now() >= now
+        let removed_any = totals.expired_keys.get() > keys_before || totals.expired_fields.get() > fields_before;
+        // While the lease clock is behind, the locks that it spares would be found again and again.
+        removed_any || self.lease_now() >= now
     }
 }

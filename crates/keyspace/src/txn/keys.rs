@@ -1,11 +1,11 @@
 //! Looking keys up, and adding, replacing and removing whole entries.
 
-use ruddle_types::table::{Occupied, Slot, Table, Vacant};
+use ruddle_types::table::{Slot, Table};
 use ruddle_types::{Collection, Entry, Str, UnixMs, Value};
 
-use super::record::Books;
+use super::recorder::Recorder;
 use super::{Edit, Txn};
-use crate::{Census, Event};
+use crate::{Census, ChangeKind, Event};
 
 /// The key holds another type of value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,24 +27,26 @@ fn typed<T: Value>(entry: Option<&Entry>) -> Result<Option<&T>, WrongType> {
 impl<'k> Txn<'k> {
     /// The slot of `key` in the selected database, after expiring whatever is due there.
     #[inline(always)]
-    pub(super) fn open(&mut self, key: &[u8]) -> (Slot<'_, Entry>, Books<'_, 'k>) {
+    pub(super) fn open(&mut self, key: &[u8]) -> (Slot<'_, Entry>, Recorder<'_, 'k>) {
         self.open_expiring(key, usize::MAX)
     }
 
     /// As [`Self::open`], but a large hash loses only about `field_limit` of its due fields.
     #[inline(always)]
-    pub(super) fn open_expiring(&mut self, key: &[u8], field_limit: usize) -> (Slot<'_, Entry>, Books<'_, 'k>) {
+    pub(super) fn open_expiring(&mut self, key: &[u8], field_limit: usize) -> (Slot<'_, Entry>, Recorder<'_, 'k>) {
         let hash = self.hash(key);
         self.ensure_locked(hash.into());
         let shard = self.held.get_mut(hash.into());
+        shard.last_writes.see(hash, &mut self.record.seen);
+        shard.last_writes.touch(hash);
         let mark = shard.mark;
         let db = shard.db_mut(self.record.db);
-        let mut books = Books { record: &mut self.record, census: &mut db.census, walk: &db.walk, mark };
+        let mut recorder = Recorder { record: &mut self.record, census: &mut db.census, walk: &db.walk, mark };
         let slot = match db.table.slot_hashed(hash, key) {
-            Slot::Occupied(entry) if books.is_due(&entry) => books.expire(entry, field_limit),
+            Slot::Occupied(entry) if recorder.is_due(&entry) => recorder.expire(entry, field_limit),
             slot => slot,
         };
-        (slot, books)
+        (slot, recorder)
     }
 
     /// Looks a key up for reading: a use of the key, and a hit or a miss. With `Entry` for `T`, any type will do.
@@ -56,9 +58,10 @@ impl<'k> Txn<'k> {
     fn read_entry(&mut self, key: &[u8], is_use: bool) -> Option<&Entry> {
         let (hash, db, now) = (self.hash(key), self.record.db, self.record.now);
         self.ensure_locked(hash.into());
+        self.held.get(hash.into()).last_writes.see(hash, &mut self.record.seen);
         if self.held.get(hash.into()).table(db).and_then(Table::earliest).is_some_and(|due| due.is_past(now)) {
             if self.hide_if_due(key) {
-                return self.read_remains(key);
+                return self.read_hidden(key);
             }
             self.expire_if_due(key);
         }
@@ -85,8 +88,8 @@ impl<'k> Txn<'k> {
     /// Looks a key up on the way to writing: a use of the key, but no hit or miss.
     #[inline]
     pub fn find<T: Value>(&mut self, key: &[u8]) -> Result<Option<&T>, WrongType> {
-        let (slot, books) = self.open(key);
-        typed(slot.occupied().map(|entry| books.touch(entry).into_ref()))
+        let (slot, recorder) = self.open(key);
+        typed(slot.occupied().map(|entry| recorder.touch(entry).into_ref()))
     }
 
     /// Whether a key exists, as [`Self::find`] would tell.
@@ -104,7 +107,7 @@ impl<'k> Txn<'k> {
     pub fn peek<T: Value>(&self, key: &[u8]) -> Result<Option<&T>, WrongType> {
         let hash = self.hash(key);
         match self.held.get(hash.into()).table(self.record.db).and_then(|table| table.get_hashed(hash, key)) {
-            Some(entry) if self.remains.is_some() && self.is_due(entry) => typed(self.remains_of(key)),
+            Some(entry) if self.hidden.is_some() && self.is_due(entry) => typed(self.visible_part(key)),
             entry => typed(entry),
         }
     }
@@ -119,19 +122,19 @@ impl<'k> Txn<'k> {
     /// Opens a key's value for change, if the key exists.
     #[inline]
     pub fn edit<T: Value>(&mut self, key: &[u8]) -> Result<Option<Edit<'_, 'k, T>>, WrongType> {
-        let (slot, books) = self.open(key);
-        slot.occupied().map(|entry| Edit::existing(entry, books)).transpose()
+        let (slot, recorder) = self.open(key);
+        slot.occupied().map(|entry| Edit::existing(entry, recorder)).transpose()
     }
 
     /// Opens a key's value for change, or a new empty one. That goes again unless a change is recorded.
     #[inline]
     pub fn edit_or_create<T: Collection>(&mut self, key: &[u8]) -> Result<Edit<'_, 'k, T>, WrongType> {
         match self.open(key) {
-            (Slot::Occupied(entry), books) => Edit::existing(entry, books),
-            (Slot::Vacant(vacant), books) => {
+            (Slot::Occupied(entry), recorder) => Edit::existing(entry, recorder),
+            (Slot::Vacant(vacant), mut recorder) => {
                 let mut entry = T::new(key).into();
-                books.stamp(&mut entry);
-                Ok(Edit::created(vacant.insert(entry), books))
+                recorder.prepare_new(&mut entry);
+                Ok(Edit::created(vacant.insert(entry), recorder))
             }
         }
     }
@@ -146,8 +149,8 @@ impl<'k> Txn<'k> {
             return;
         }
         match self.open(entry.key()) {
-            (Slot::Occupied(old), mut books) => books.replace(old, entry, event),
-            (Slot::Vacant(vacant), mut books) => books.add(vacant, entry, event),
+            (Slot::Occupied(old), mut recorder) => recorder.replace(old, entry, event),
+            (Slot::Vacant(vacant), mut recorder) => recorder.add(vacant, entry, event),
         }
     }
 
@@ -156,7 +159,7 @@ impl<'k> Txn<'k> {
     pub fn put_relocated(&mut self, entry: Entry, announce: impl FnOnce(&mut Self)) {
         let (key, kind) = (entry.key().to_vec(), entry.kind());
         let displaced = match self.open(&key) {
-            (Slot::Occupied(old), mut books) => Some(books.vacate(old).0),
+            (Slot::Occupied(old), mut recorder) => Some(recorder.vacate(old).0),
             (Slot::Vacant(_), _) => None,
         };
         self.put(entry, Event::UNNAMED);
@@ -173,7 +176,7 @@ impl<'k> Txn<'k> {
     /// Stores a string in place of whatever was there, reusing the old entry's memory where it can.
     #[inline]
     pub fn put_string(&mut self, key: &[u8], value: &[u8], deadline: NewDeadline, event: Event) {
-        let (slot, mut books) = self.open(key);
+        let (slot, mut recorder) = self.open(key);
         let deadline = match (deadline, &slot) {
             (NewDeadline::At(deadline), _) => Some(deadline),
             (NewDeadline::Keep, Slot::Occupied(old)) => old.deadline(),
@@ -181,95 +184,42 @@ impl<'k> Txn<'k> {
         };
         let new = || Entry::from(Str::with_deadline(key, value, deadline));
         match slot {
-            Slot::Occupied(old) if Str::of(&old).is_none() || old.free_effort() > 1 => books.replace(old, new(), event),
-            Slot::Occupied(old) => books.overwrite_string(old, value, deadline, event),
-            Slot::Vacant(vacant) => books.add(vacant, new(), event),
+            Slot::Occupied(old) if Str::of(&old).is_none() || old.free_effort() > 1 => {
+                recorder.replace(old, new(), event)
+            }
+            Slot::Occupied(old) => recorder.overwrite_string(old, value, deadline, event),
+            Slot::Vacant(vacant) => recorder.add(vacant, new(), event),
         }
     }
 
     /// Takes a key's entry out of the keyspace. It counts as one change.
     pub fn take(&mut self, key: &[u8], event: Event) -> Option<Entry> {
-        let (slot, mut books) = self.open(key);
-        let (entry, _) = books.vacate(slot.occupied()?);
-        books.record.count_writes(1);
-        books.record.modified(key, event);
+        let (slot, mut recorder) = self.open(key);
+        let (entry, _) = recorder.vacate(slot.occupied()?);
+        recorder.record.count_writes(1);
+        recorder.record.modified(key, event);
         Some(entry)
     }
 
     /// Deletes a key, with the event `del`. Returns whether it existed.
     pub fn delete(&mut self, key: &[u8]) -> bool {
-        self.take(key, Event::DEL).map(|entry| self.record.discard(entry)).is_some()
+        let Some(entry) = self.take(key, Event::DEL) else { return false };
+        self.record.discard(entry);
+        true
     }
 
     /// Adds an entry read from a file: no change is counted, published or logged. Gives it back if the key exists.
     ///
     /// The entry keeps its access bits, if it has any.
     pub fn load(&mut self, mut entry: Entry) -> Result<(), Entry> {
-        let (Slot::Vacant(vacant), mut books) = self.open(entry.key()) else { return Err(entry) };
+        let (Slot::Vacant(vacant), mut recorder) = self.open(entry.key()) else { return Err(entry) };
         match entry.access() {
-            0 => books.stamp(&mut entry),
-            _ => entry.set_mark(books.mark),
+            0 => recorder.prepare_new(&mut entry),
+            _ => entry.set_mark(recorder.mark),
         }
-        books.count(Census::of(&entry));
+        recorder.count(Census::of(&entry));
+        recorder.record.note_unnamed(entry.key(), ChangeKind::Loaded);
         vacant.insert(entry);
         Ok(())
-    }
-}
-
-impl Books<'_, '_> {
-    #[inline(always)]
-    pub fn touch<'t>(&self, mut entry: Occupied<'t, Entry>) -> Occupied<'t, Entry> {
-        self.record.touch(entry.annotate());
-        entry
-    }
-
-    #[inline]
-    fn add(&mut self, vacant: Vacant<Entry>, mut entry: Entry, event: Event) {
-        self.stamp(&mut entry);
-        self.count(Census::of(&entry));
-        self.record.count_writes(1);
-        self.record.announce(entry.key(), Event::NEW);
-        self.record.modified(entry.key(), event);
-        vacant.insert(entry);
-    }
-
-    fn replace(&mut self, mut slot: Occupied<Entry>, mut entry: Entry, event: Event) {
-        self.preserve_leaving(slot.annotate());
-        entry.set_mark(self.mark);
-        entry.set_access(self.record.tracking.overwritten(slot.access(), self.record.now));
-        self.count(Census::of(&entry) - Census::of(&slot));
-        self.record.count_writes(1);
-        self.record.announce(entry.key(), Event::OVERWRITTEN);
-        if entry.kind() != slot.kind() {
-            self.record.announce(entry.key(), Event::TYPE_CHANGED);
-        }
-        self.record.modified(entry.key(), event);
-        self.record.discard(std::mem::replace(&mut *slot, entry));
-    }
-
-    #[inline]
-    fn overwrite_string(&mut self, mut slot: Occupied<Entry>, value: &[u8], deadline: Option<UnixMs>, event: Event) {
-        if deadline != slot.deadline() {
-            self.preserve(slot.annotate());
-            let before = Census::of(&slot);
-            slot.set_deadline(deadline);
-            self.count(Census::of(&slot) - before);
-        }
-        let entry = slot.annotate();
-        self.preserve(entry);
-        entry.set_access(self.record.tracking.overwritten(entry.access(), self.record.now));
-        Str::of_mut(entry).expect("the caller checked the type").set(value);
-        self.record.count_writes(1);
-        if self.record.is_observed() {
-            self.record.announce(entry.key(), Event::OVERWRITTEN);
-            self.record.modified(entry.key(), event);
-        }
-    }
-
-    pub fn vacate<'t>(&mut self, slot: Occupied<'t, Entry>) -> (Entry, Vacant<'t, Entry>) {
-        let (mut entry, vacant) = slot.vacate();
-        self.preserve_leaving(&mut entry);
-        self.count(-Census::of(&entry));
-        (entry, vacant)
     }
 }

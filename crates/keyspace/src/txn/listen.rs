@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Txn;
-use crate::listeners::KeyListeners;
-use crate::{Change, DbIndex, Event, ShardId, Waiter, Watch};
+use crate::listeners::{KeyListeners, Listeners};
+use crate::{Change, ChangeKind, DbIndex, ShardId, Waiter, Watch};
 
 impl Txn<'_> {
     pub(super) fn listeners(&self, db: DbIndex, key: &[u8]) -> Option<&KeyListeners> {
@@ -12,20 +12,30 @@ impl Txn<'_> {
     }
 
     pub(super) fn change_listeners(&mut self, db: DbIndex, key: &[u8], change: impl FnOnce(&mut KeyListeners)) {
-        let listeners = &mut self.shard_mut(self.shard_of(key)).listeners;
-        listeners.get_or_insert_default().change(db, key, change);
-        listeners.take_if(|listeners| listeners.is_empty());
+        self.change_shard_listeners(self.shard_of(key), |listeners| listeners.change(db, key, change));
+    }
+
+    /// A shard that nobody listens to has no `Listeners` at all, which is the one thing that its transactions check.
+    fn change_shard_listeners(&mut self, shard: ShardId, change: impl FnOnce(&mut Listeners)) {
+        let shard = self.shard_mut(shard);
+        let listeners = shard.listeners.get_or_insert_default();
+        change(listeners);
+        if listeners.is_empty() {
+            shard.listeners = None;
+        }
         self.record.listened = true;
     }
 
-    /// Has all transactions record every change for [`Self::take_changes`], or no longer. It needs the token.
-    pub fn record_all_changes(&mut self, wanted: bool) {
-        for shard in ShardId::all() {
-            let listeners = &mut self.shard_mut(shard).listeners;
-            listeners.get_or_insert_default().to_all_keys = wanted;
-            listeners.take_if(|listeners| listeners.is_empty());
-        }
-        self.record.listened = true;
+    /// Has all transactions on a shard record their changes for [`Self::take_changes`]. Each call with `true` holds
+    /// until one with `false`. The shard is locked, or else the transaction holds the global lock.
+    pub fn record_all_changes(&mut self, shard: ShardId, wanted: bool) {
+        self.change_shard_listeners(shard, |listeners| {
+            if wanted {
+                listeners.to_all_keys += 1;
+            } else {
+                listeners.to_all_keys -= 1;
+            }
+        });
     }
 
     /// Breaks `watch` when the key next changes. Take the changes made so far first.
@@ -61,7 +71,7 @@ impl Txn<'_> {
         self.listeners(db, key)?.waiters.get(ahead)
     }
 
-    /// Whether a locked shard has any watcher or waiter.
+    /// Whether a locked shard has a watcher or a waiter, or records all its changes.
     #[inline]
     pub fn is_listened_to(&self) -> bool {
         self.record.listened
@@ -74,10 +84,10 @@ impl Txn<'_> {
     }
 
     fn can_reach(&self, waiter: &dyn Waiter) -> bool {
-        self.is_wide() || !waiter.feeds_another_key() && waiter.shards().is_subset(self.held.set())
+        self.holds_global_lock() || (!waiter.feeds_another_key() && waiter.shards().is_subset(self.held.set()))
     }
 
-    /// Locks the shards that serving a waiter needs. Returns false if that would take the token.
+    /// Locks the shards that serving a waiter needs. Returns false if that would take the global lock.
     pub fn reach(&mut self, waiter: &dyn Waiter) -> bool {
         let (reachable, mut shards) = (self.can_reach(waiter), *waiter.shards());
         if reachable {
@@ -91,18 +101,18 @@ impl Txn<'_> {
         !self.record.changes.is_empty()
     }
 
-    /// Takes the record so far, after ending the watches and leases it concerns and noting whose waiters to try.
+    /// Takes the record so far, after ending the watches that it concerns and noting whose waiters to try.
     #[cold]
     pub fn take_changes(&mut self) -> Vec<Change> {
         let changes = std::mem::take(&mut self.record.changes);
-        for change in changes.iter().filter(|change| change.modified) {
+        for change in changes.iter().filter_map(Change::of_key) {
+            if !matches!(change.kind, ChangeKind::Modified | ChangeKind::Loaded) {
+                continue;
+            }
             let Some(listeners) = self.listeners(change.db, &change.key) else { continue };
-            listeners.watches.iter().for_each(|watch| watch.set_broken());
+            listeners.break_watches();
             let is_repeat = self.record.ready.last().is_some_and(|(db, key)| (*db, key) == (change.db, &change.key));
-            // A value that merely ages out says nothing about the data behind it.
-            if !listeners.leases.is_empty() && ![Event::EXPIRED, Event::EVICTED].contains(&change.event) {
-                self.void_leases(change.db, &change.key);
-            } else if !listeners.waiters.is_empty() && !is_repeat {
+            if !listeners.waiters.is_empty() && !is_repeat {
                 self.record.ready.push((change.db, change.key.clone()));
             }
         }
@@ -110,9 +120,9 @@ impl Txn<'_> {
     }
 
     /// Has the waiters of a locked key tried again at commit, for a reason that is no change to its watchers.
-    pub fn wake_waiters(&mut self, key: &[u8]) {
-        if self.is_listened_to() && self.waiter(self.db(), key, 0).is_some() {
-            self.record.ready.push((self.db(), key.into()));
+    pub fn wake_waiters(&mut self, db: DbIndex, key: &[u8]) {
+        if self.is_listened_to() && self.waiter(db, key, 0).is_some() {
+            self.record.ready.push((db, key.into()));
         }
     }
 

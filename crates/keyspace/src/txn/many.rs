@@ -14,8 +14,12 @@ impl Txn<'_> {
         let hashes: SmallVec<[KeyHash; GROUP]> = keys.map(|key| self.hash(key)).collect();
         let locked = hashes.iter().copied().filter(|&hash| self.held.set().contains(hash.into()));
         let tables = locked.filter_map(|hash| Some((self.held.get(hash.into()).table(self.record.db)?, hash)));
-        tables.clone().for_each(|(table, hash)| table.prefetch_bucket(hash));
-        tables.for_each(|(table, hash)| table.prefetch_item(hash));
+        for (table, hash) in tables.clone() {
+            table.prefetch_bucket(hash);
+        }
+        for (table, hash) in tables {
+            table.prefetch_item(hash);
+        }
         hashes
     }
 

@@ -6,15 +6,16 @@ mod compact;
 mod edit;
 mod evict;
 mod expiry;
+mod hidden;
 mod keys;
-mod lease;
 mod listen;
-mod locks;
+mod logging;
 mod many;
-mod paused;
 mod record;
-mod shard_sizes;
+mod recorder;
 mod slots;
+mod stored_locks;
+mod undo;
 mod whole;
 
 use ruddle_config::EventClasses;
@@ -23,36 +24,34 @@ use ruddle_types::table::KeyHash;
 
 use crate::lock::Held;
 use crate::shard::Shard;
-use crate::{DbIndex, Keyspace, Placement, ShardId, ShardSet, Tracking, WideToken};
+use crate::{DbIndex, EntryNumber, GlobalLock, Keyspace, Placement, ShardId, ShardSet, Tracking, Wait};
 pub use compact::{Compacted, ShardWalk, Step};
 pub use edit::Edit;
 pub use evict::Eviction;
-pub(crate) use evict::Evictor;
 pub use expiry::Expiry;
+use hidden::HiddenKeys;
 pub use keys::{NewDeadline, WrongType};
 use record::Record;
 pub use whole::Free;
-
-/// Why a transaction cannot go on. It has changed nothing: commit, [wait](Keyspace::wait), and start again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wait {
-    Shard(ShardId),
-    Token,
-}
 
 pub struct Txn<'k> {
     held: Held<'k, Shard>,
     record: Record<'k>,
     /// The address and length of the key at hand, and its hash. It is forgotten at the commit.
     hashed: Option<(usize, usize, KeyHash)>,
-    remains: Option<Box<paused::Remains>>,
+    hidden: Option<Box<HiddenKeys>>,
 }
 
 impl<'k> Txn<'k> {
     /// Reads the clock, and holds nothing yet.
     #[inline]
     pub fn new(keyspace: &'k Keyspace, db: DbIndex) -> Self {
-        Self { held: Held::new(&keyspace.shards), record: Record::new(keyspace, db), hashed: None, remains: None }
+        Self { held: Held::new(&keyspace.shards), record: Record::new(keyspace, db), hashed: None, hidden: None }
+    }
+
+    #[inline]
+    pub fn keyspace(&self) -> &'k Keyspace {
+        self.record.keyspace
     }
 
     #[inline]
@@ -68,7 +67,50 @@ impl<'k> Txn<'k> {
     /// The time of the transaction. It is fixed once the declared keys are locked.
     #[inline]
     pub fn now(&self) -> UnixMs {
-        self.record.now
+        UnixMs(self.record.now.0 + self.record.lateness_ms)
+    }
+
+    /// Lets the next command of a script see a key at the time of the key's shard.
+    ///
+    /// A script locks a key that it did not declare when it gets there. Others may have written that key since the
+    /// script's time was fixed, and by that time its deadline would seem further away than it ever was.
+    #[inline]
+    pub fn catch_up_with(&mut self, key: &[u8]) {
+        let (fixed, of_shard) = (self.record.now, self.shard_mut(self.shard_of(key)).now);
+        if of_shard > fixed {
+            self.record.now = of_shard;
+            self.expire_if_due(key);
+            self.record.now = fixed;
+            self.record.lateness_ms = self.record.lateness_ms.max(of_shard.0 - fixed.0);
+        }
+    }
+
+    /// Goes back to the transaction's own time.
+    #[inline]
+    pub fn end_catching_up(&mut self) {
+        self.record.lateness_ms = 0;
+    }
+
+    /// The last log entry that the transactions so far may have seen or made, or one that is released.
+    #[inline]
+    pub fn seen(&self) -> EntryNumber {
+        self.record.seen
+    }
+
+    /// Notes that the transaction shows a locked key that it has only [peeked](Self::peek) at.
+    pub fn see_key(&mut self, key: &[u8]) {
+        let hash = self.hash(key);
+        self.held.get(hash.into()).last_writes.see(hash, &mut self.record.seen);
+    }
+
+    /// Notes that the transaction shows something of an entry that it has not found through a key.
+    pub fn see(&mut self, entry: EntryNumber) {
+        self.record.seen = self.record.seen.max(entry);
+    }
+
+    /// Notes that the transaction shows something that any entry of the log may have changed.
+    pub fn see_whole_log(&mut self) {
+        self.see(self.record.keyspace.log().last_held());
     }
 
     /// Reads the clock again, between transactions.
@@ -83,10 +125,10 @@ impl<'k> Txn<'k> {
         self.record.published = classes;
     }
 
-    /// Whether lookups count as a use of the key.
+    /// Whether lookups count as a use of the key. Returns the former state.
     #[inline]
-    pub fn set_touching(&mut self, touching: bool) {
-        self.record.touching = touching;
+    pub fn set_touching(&mut self, touching: bool) -> bool {
+        std::mem::replace(&mut self.record.touching, touching)
     }
 
     /// What the access bits of entries say.
@@ -100,14 +142,14 @@ impl<'k> Txn<'k> {
         self.record.tracking = tracking;
     }
 
-    /// Books what this thread has allocated and freed, and returns the sum of all that it ever has.
+    /// As [`Keyspace::book_memory`]. Returns all that this thread has ever allocated, less what it has freed.
     #[inline]
     pub fn book_memory(&self) -> i64 {
         self.record.counters.book_memory();
         self.record.counters.totals.memory.get()
     }
 
-    /// Locks a shard, holding no other, unless it is in use. It does not wait even with the token.
+    /// Locks a shard unless it is in use. No other is held. Even the holder of the global lock does not wait here.
     fn try_lock(&mut self, shard: ShardId) -> bool {
         let locked = self.held.try_lock(shard);
         if locked {
@@ -116,14 +158,14 @@ impl<'k> Txn<'k> {
         locked
     }
 
-    /// Locks a shard before anything is read or changed. Without the token, it does not wait.
+    /// Locks a shard before anything is read or changed. Without the global lock, it does not wait.
     #[inline(always)]
     pub fn lock(&mut self, shard: ShardId) -> Result<(), Wait> {
         if self.held.set().contains(shard) {
             return Ok(());
         }
         if !self.held.try_lock(shard) {
-            if !self.held.has_token() {
+            if !self.held.has_global_lock() {
                 return Err(Wait::Shard(shard));
             }
             self.wait_for(shard);
@@ -133,6 +175,7 @@ impl<'k> Txn<'k> {
         Ok(())
     }
 
+    /// Enters a shard that was just locked, at a time that is not before its last transaction.
     #[inline(always)]
     fn enter_in_order(&mut self, shard: ShardId) {
         // Reading the clock, rather than adopting the shard's time, lets us follow a clock that was set back.
@@ -173,10 +216,10 @@ impl<'k> Txn<'k> {
         self.lock(self.shard_of(key))
     }
 
-    /// Locks a shard in the middle of a transaction that holds the token. The time stays.
+    /// Locks a shard in the middle of a transaction that holds the global lock. The transaction's time stays as it is.
     #[cold]
     fn lock_late(&mut self, shard: ShardId) {
-        assert!(self.held.has_token(), "a command touched a key that it did not declare");
+        assert!(self.held.has_global_lock(), "a command touched a key that it did not declare");
         if !self.held.try_lock(shard) {
             self.wait_for(shard);
         }
@@ -192,6 +235,7 @@ impl<'k> Txn<'k> {
     fn enter(&mut self, shard: ShardId, now: UnixMs) {
         let shard = self.held.get_mut(shard);
         shard.now = now;
+        shard.last_writes.begin_transaction();
         self.record.listened |= shard.listeners.is_some();
     }
 
@@ -208,9 +252,9 @@ impl<'k> Txn<'k> {
         self.held.get_mut(shard)
     }
 
-    /// Works on one shard from a thread that may block. Without the token, nothing is held before or after.
+    /// Works on one shard from a thread that may block. Without the global lock, nothing is held before or after.
     pub(crate) fn visit_shard<T>(&mut self, shard: ShardId, visit: impl FnOnce(&mut Shard) -> T) -> T {
-        if self.is_wide() {
+        if self.holds_global_lock() {
             return visit(self.shard_mut(shard));
         }
         self.lock_blocking(shard);
@@ -222,56 +266,71 @@ impl<'k> Txn<'k> {
     /// Locks one shard, holding no other, from a thread that may block.
     pub fn lock_blocking(&mut self, shard: ShardId) {
         while let Err(wait) = self.lock(shard) {
-            assert!(*self.held.set() == ShardSet::EMPTY, "only the token holder may wait while it holds a shard");
+            assert!(!self.holds_any_shard(), "waiting while holding a shard takes the global lock");
             let keyspace = self.record.keyspace;
             keyspace.block_on(keyspace.wait(wait));
         }
     }
 
-    /// Whether the transaction holds the token, and so locks any shard as it touches it.
-    #[inline]
-    pub fn is_wide(&self) -> bool {
-        self.held.has_token()
+    pub fn holds_any_shard(&self) -> bool {
+        *self.held.set() != ShardSet::EMPTY
     }
 
-    /// Takes the token, if that needs no waiting.
+    /// Whether the transaction holds the global lock, and so locks any shard as it touches it.
     #[inline]
-    pub fn widen(&mut self) -> Result<(), Wait> {
-        if !self.is_wide() {
-            *self.held.token() = Some(self.record.keyspace.shards.token.try_take().ok_or(Wait::Token)?);
+    pub fn holds_global_lock(&self) -> bool {
+        self.held.has_global_lock()
+    }
+
+    /// Takes the global lock, if that needs no waiting.
+    #[inline]
+    pub fn take_global_lock(&mut self) -> Result<(), Wait> {
+        if !self.holds_global_lock() {
+            let global_lock = self.record.keyspace.shards.global_lock.try_take().ok_or(Wait::GlobalLock)?;
+            self.set_global_lock(Some(global_lock));
         }
         Ok(())
     }
 
-    /// Takes the token, holding nothing else, from a thread that may block.
-    pub fn widen_blocking(&mut self) {
-        if self.widen().is_err() {
+    /// Takes the global lock, holding nothing else, from a thread that may block.
+    pub fn wait_for_global_lock(&mut self) {
+        if self.take_global_lock().is_err() {
             let keyspace = self.record.keyspace;
-            *self.held.token() = keyspace.block_on(keyspace.wait(Wait::Token));
+            self.set_global_lock(keyspace.block_on(keyspace.wait(Wait::GlobalLock)));
             self.refresh_time();
         }
     }
 
-    /// Gives the transaction a token that its caller waited for, or takes its token away.
+    /// Hands the transaction the global lock that its caller has waited for. `None` releases it.
     #[inline]
-    pub fn set_token(&mut self, token: Option<WideToken<'k>>) {
-        *self.held.token() = token;
+    pub fn set_global_lock(&mut self, global_lock: Option<GlobalLock<'k>>) {
+        self.held.set_global_lock(global_lock);
     }
 
-    /// Locks every shard. The transaction holds the token.
+    /// Locks every shard. The transaction holds the global lock.
     pub fn lock_all(&mut self) {
-        ShardId::all().for_each(|shard| self.ensure_locked(shard));
+        for shard in ShardId::all() {
+            self.ensure_locked(shard);
+        }
+        self.see_whole_log();
     }
 
     /// Puts the transaction's entry into the log. Messages about its changes may be sent after this.
     #[inline]
     pub fn append_to_log(&mut self) {
         if !self.record.log_entry.is_empty() {
-            self.record.keyspace.log().append(&mut self.record.log_entry);
+            self.append_entry();
         }
     }
 
-    /// Ends the transaction: logs it, tells watchers, and releases its shards. The token stays until it is taken away.
+    fn append_entry(&mut self) {
+        let Some(number) = self.record.keyspace.log().append(&mut self.record.log_entry) else { return };
+        self.record.seen = number;
+        let mut shards = *self.held.set();
+        shards.drain(|shard| self.held.get_mut(shard).last_writes.stamp(number));
+    }
+
+    /// Ends the transaction: logs it, tells watchers, and releases its shards. It keeps the global lock.
     #[inline(always)]
     pub fn commit(&mut self) {
         self.hashed = None;
@@ -287,6 +346,9 @@ impl<'k> Txn<'k> {
 impl Drop for Txn<'_> {
     #[inline]
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.abandon();
+        }
         self.commit();
         self.record.counters.book_memory();
     }

@@ -1,9 +1,10 @@
 //! The keys of one hash slot, in a keyspace that is [placed by slot](crate::Placement::BySlot).
 //!
-//! The transaction holds the slot's shard or the token. Keys that are due but not yet removed are among them.
+//! The transaction holds the slot's shard or the global lock. Keys that are due but not yet removed are among them.
 
 use ruddle_resp::Slot;
 use ruddle_types::Entry;
+use ruddle_types::table::Table;
 
 use super::Txn;
 use crate::placement::group_of;
@@ -13,26 +14,32 @@ use crate::{DbIndex, Event};
 const DROP_BATCH: usize = 1024;
 
 impl Txn<'_> {
+    /// The table that a slot's keys lie in.
+    fn slot_table(&mut self, slot: Slot) -> &Table<Entry> {
+        self.ensure_locked(slot.into());
+        self.see_whole_log();
+        &self.held.get_mut(slot.into()).db_mut(DbIndex(0)).table
+    }
+
     pub fn slot_len(&mut self, slot: Slot) -> usize {
-        self.shard_mut(slot.into()).db_mut(DbIndex(0)).table.group_len(group_of(slot))
+        self.slot_table(slot).group_len(group_of(slot))
     }
 
     pub fn slot_entries(&mut self, slot: Slot) -> impl Iterator<Item = &Entry> {
-        self.shard_mut(slot.into()).db_mut(DbIndex(0)).table.group(group_of(slot))
+        self.slot_table(slot).group(group_of(slot))
     }
 
-    /// Without those that are due.
+    /// As [`Self::slot_entries`], without those that are due.
     pub fn live_slot_entries(&mut self, slot: Slot) -> impl Iterator<Item = &Entry> {
         self.ensure_locked(slot.into());
+        self.see_whole_log();
         let table = self.held.get(slot.into()).table(DbIndex(0));
         table.into_iter().flat_map(move |table| table.group(group_of(slot))).filter(|entry| self.is_alive(entry))
     }
 
     /// Whether a command would find the key. Asking is no use of it, and no hit or miss.
     pub fn is_live(&mut self, key: &[u8]) -> bool {
-        if !self.hide_if_due(key) {
-            self.expire_if_due(key);
-        }
+        self.expire_if_due(key);
         matches!(self.peek::<Entry>(key), Ok(Some(_)))
     }
 
@@ -42,7 +49,9 @@ impl Txn<'_> {
         let mut drop_all = || {
             while self.slot_len(slot) > 0 {
                 let keys: Vec<_> = self.slot_entries(slot).take(DROP_BATCH).map(|entry| entry.key().to_vec()).collect();
-                keys.iter().for_each(|key| self.drop_key(key));
+                for key in &keys {
+                    self.drop_key(key);
+                }
             }
         };
         if len > DROP_BATCH {

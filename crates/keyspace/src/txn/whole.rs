@@ -1,12 +1,12 @@
-//! Operations on whole databases. All but `scan` need the token.
+//! Operations on whole databases. All but `scan` need the global lock.
 
 use ruddle_types::Entry;
 use ruddle_types::table::{CURSOR_BITS, Table};
 
-use super::{Txn, Wait};
+use super::Txn;
 use crate::reclaim::estimated_size;
 use crate::shard::{Db, Shard};
-use crate::{DbIndex, SHARDS, ShardId};
+use crate::{Change, DbIndex, SHARDS, ShardId, Wait};
 
 /// When the memory of a flushed database is freed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,7 +15,7 @@ pub enum Free {
     InBackground,
 }
 
-/// Freeing more keys than this takes long enough to give the worker away.
+/// Freeing more keys than this takes long enough to hand the thread's other work to another.
 const LARGEST_QUICK_FLUSH: usize = 10_000;
 
 const _: () = assert!(CURSOR_BITS + SHARDS.ilog2() <= 53, "JavaScript and Lua clients keep cursors in doubles");
@@ -37,11 +37,21 @@ impl Txn<'_> {
         self.tables().flat_map(Table::iter).filter(|entry| self.is_alive(entry))
     }
 
+    fn table_of_nth_key(&self, mut position: usize) -> Option<&Table<Entry>> {
+        for table in self.tables() {
+            if position < table.len() {
+                return Some(table);
+            }
+            position -= table.len();
+        }
+        None
+    }
+
     /// A key chosen uniformly.
     pub fn random_key(&mut self) -> Option<Vec<u8>> {
         loop {
-            let mut skip = fastrand::choice(0..self.key_count())?;
-            let table = self.tables().find(|table| skip.checked_sub(table.len()).map(|rest| skip = rest).is_none())?;
+            let position = fastrand::choice(0..self.key_count())?;
+            let table = self.table_of_nth_key(position)?;
             let key = table.random()?.key().to_vec();
             if self.record.keyspace.is_expiry_deferred() {
                 // What is due stays, so drawing again might never end.
@@ -56,8 +66,8 @@ impl Txn<'_> {
 
     /// Visits about `count` entries from `cursor` on, and returns the next cursor, which is 0 at the end.
     ///
-    /// Without the token it holds one shard at a time, committing in between, and stops early at one that is in use.
-    /// With `only`, the other shards are passed over.
+    /// Without the global lock it holds one shard at a time, committing in between, and stops early at one that is in
+    /// use. With `only`, the other shards are passed over.
     pub fn scan(
         &mut self,
         cursor: u64,
@@ -71,7 +81,7 @@ impl Txn<'_> {
         let (mut position, mut left) = (cursor & ((1 << CURSOR_BITS) - 1), count);
         for number in first..shards.end {
             let shard = ShardId::from_low_bits(number);
-            if self.is_wide() {
+            if self.holds_global_lock() {
                 self.ensure_locked(shard);
             } else {
                 self.commit();
@@ -81,6 +91,7 @@ impl Txn<'_> {
                     Ok(()) => {}
                 }
             }
+            self.see_whole_log();
             while let Some(table) = self.held.get(shard).table(self.db()).filter(|table| !table.is_empty()) {
                 if left == 0 {
                     return Ok(number << CURSOR_BITS | position);
@@ -100,13 +111,15 @@ impl Txn<'_> {
         Ok(0)
     }
 
-    /// Empties the databases for which `chosen` is true. It counts as one change for each key, and at least as one.
-    pub fn flush(&mut self, chosen: impl Fn(DbIndex) -> bool, free: Free) {
+    /// Empties one database, or all. It counts as one change for each key, and at least as one.
+    pub fn flush(&mut self, only: Option<DbIndex>, free: Free) {
+        let chosen = |db| only.is_none_or(|only| only == db);
         let (keyspace, counters) = (self.record.keyspace, self.record.counters);
         let (mut garbage, mut keys) = (Vec::new(), 0);
         self.lock_all();
-        self.void_leases_where(|db, _| chosen(db));
+        self.record.note_whole(Change::Flushed(only));
         for shard in ShardId::all() {
+            self.held.get_mut(shard).last_writes.touch_all();
             for index in keyspace.dbs().take(self.held.get(shard).dbs.len()).filter(|&db| chosen(db)) {
                 self.tell_listeners(shard, index, index);
                 let Shard { dbs, mark, .. } = self.held.get_mut(shard);
@@ -114,7 +127,7 @@ impl Txn<'_> {
                 counters.add_census(index.index(), -census);
                 keys += table.len();
                 match walk {
-                    Some(walk) => keyspace.handover.table(table, walk, *mark),
+                    Some(walk) => keyspace.snapshot_backlog.add_table(table, walk, *mark),
                     None if table.is_empty() => {}
                     None => garbage.push(table),
                 }
@@ -134,7 +147,7 @@ impl Txn<'_> {
     /// Exchanges the contents of two databases. Watchers and waiters stay with their numbers.
     pub fn swap(&mut self, first: DbIndex, second: DbIndex) {
         self.lock_all();
-        self.void_leases_where(|db, _| db == first || db == second);
+        self.record.note_whole(Change::Swapped(first, second));
         for shard in ShardId::all().filter(|_| first != second) {
             self.tell_listeners(shard, first, second);
             self.tell_listeners(shard, second, first);
@@ -142,6 +155,7 @@ impl Txn<'_> {
             let change = shard.db_mut(second).census - shard.db_mut(first).census;
             self.record.counters.add_census(first.index(), change);
             self.record.counters.add_census(second.index(), -change);
+            shard.last_writes.touch_all();
             shard.dbs.swap(first.index(), second.index());
         }
         self.record.count_writes(1);
@@ -154,7 +168,7 @@ impl Txn<'_> {
             let entry = |db| shard.table(db)?.get(key);
             // An entry that leaves while it is due was alive when it was watched, and its expiry is a change too.
             if entry(db).is_some() || entry(other).is_some_and(|entry| self.is_alive(entry)) {
-                listeners.watches.iter().for_each(|watch| watch.set_broken());
+                listeners.break_watches();
                 if !listeners.waiters.is_empty() {
                     self.record.ready.push((db, key.into()));
                 }

@@ -1,4 +1,4 @@
-//! Appending the commit log to the AOF, and deciding when a reply may leave.
+//! Appending the commit log to the AOF, and releasing its entries once they are written or synced.
 //!
 //! Whoever needs the log written writes all of it, for everybody, unless someone else is doing so. Syncs are left to
 //! one background thread, and each covers all that was written before it.
@@ -24,22 +24,26 @@ use super::{Folder, Increment, Part};
 /// The write buffer keeps at most this much room between writes.
 const LARGEST_KEPT_BUFFER: usize = 4 << 20;
 
-/// The commit log. A position counts the bytes that were ever appended.
-pub trait Feed: Send + Sync {
-    fn end(&self) -> u64;
+/// The commit log. Its entries are whole transactions, whose numbers rise but may have gaps.
+pub trait CommitLog: Send + Sync {
+    /// The number of the last entry.
+    fn last(&self) -> u64;
 
-    /// Appends the bytes not taken yet, which are whole transactions, and returns the position of their end.
+    /// Appends the entries that were not taken yet, and returns the number of the last.
     fn take(&self, into: &mut Vec<u8>) -> u64;
+
+    /// The entries up to a number that [`Self::take`] has returned are safe enough to be shown.
+    fn release(&self, entry: u64);
 }
 
 pub struct Journal {
-    feed: Box<dyn Feed>,
+    log: Box<dyn CommitLog>,
     syncing: Mutex<()>,
     writing: Mutex<Writing>,
     status: Mutex<Status>,
-    /// With the positions that they wait for.
+    /// With the entries that they wait for.
     waiters: Mutex<Vec<(u64, Waker)>>,
-    /// Replies that depend on the log up to here may leave.
+    /// The last entry that may be shown.
     released: AtomicU64,
     /// Whether `status` has a failure.
     failed: AtomicBool,
@@ -55,7 +59,7 @@ pub struct Journal {
 struct Writing {
     /// Without one, the log is dropped, since a rewrite that is yet to begin will cover it.
     increment: Option<Increment>,
-    /// Taken from the feed and not written.
+    /// Taken from the log and not written.
     pending: Vec<u8>,
     stamped_second: i64,
 }
@@ -67,8 +71,12 @@ pub struct Status {
     pub failure: Option<String>,
     /// What became of the files, if someone else has removed or replaced them and no rewrite has mended that.
     pub loss: Option<String>,
+    /// The last entry that is written.
     pub written: u64,
+    /// The last entry that is synced.
     pub synced: u64,
+    /// The bytes of a write that has failed and is to be tried again.
+    pub unwritten_len: usize,
     /// The bytes in all parts.
     pub size: u64,
     /// What `size` was after the last load or rewrite.
@@ -89,9 +97,9 @@ pub enum Phase {
 pub struct Unwritten;
 
 impl Journal {
-    pub fn new(feed: impl Feed + 'static) -> Self {
+    pub fn new(log: impl CommitLog + 'static) -> Self {
         Self {
-            feed: Box::new(feed),
+            log: Box::new(log),
             syncing: Mutex::default(),
             writing: Mutex::default(),
             status: Mutex::default(),
@@ -141,7 +149,7 @@ impl Journal {
     pub fn resume(&self, increment: Increment, size: u64, base_size: u64) {
         let mut writing = self.lock();
         writing.increment = Some(increment);
-        let end = self.feed.take(&mut Vec::new());
+        let end = self.log.take(&mut Vec::new());
         let resumed = Status { phase: Phase::On, written: end, synced: end, size, base_size, ..Status::default() };
         self.update(|status| *status = resumed);
     }
@@ -150,30 +158,34 @@ impl Journal {
     pub fn turn_on(&self) {
         let _writing = self.lock();
         self.update(|status| {
-            status.phase = if status.phase == Phase::Off { Phase::AwaitingRewrite } else { status.phase }
+            if status.phase == Phase::Off {
+                status.phase = Phase::AwaitingRewrite;
+            }
         });
     }
 
-    /// Syncs and closes the file. What is added to the feed from now on is dropped.
+    /// Syncs and closes the file. What is added to the log from now on is dropped.
     pub fn turn_off(&self) -> io::Result<()> {
         let outcome = self.sync();
         let (_syncing, mut writing) = (self.syncing.lock(), self.lock());
         *writing = Writing::default();
-        let end = self.feed.take(&mut Vec::new());
+        let end = self.log.take(&mut Vec::new());
         self.update(|status| *status = Status { written: end, synced: end, ..Status::default() });
         outcome
     }
 
-    /// Whether a reply that depends on the log up to `position` may leave.
+    /// Whether the log up to `entry` may be shown.
     #[inline]
-    pub fn is_released(&self, position: u64) -> bool {
-        self.released.load(Ordering::Acquire) >= position
+    pub fn is_released(&self, entry: u64) -> bool {
+        self.released.load(Ordering::Acquire) >= entry
     }
 
     /// As [`Self::is_released`], but writes the log if nobody else does. If that is not enough, `waker` is woken at
     /// the next progress; with [`Self::releases_after_sync`], the caller must see to it that someone syncs.
-    pub fn poll_released(&self, position: u64, waker: &Waker) -> Poll<Result<(), Unwritten>> {
-        let should_write = || !self.releases_after_sync() && !self.has_failed() && !self.is_released(position);
+    ///
+    /// The log must have reached `entry`.
+    pub fn poll_released(&self, entry: u64, waker: &Waker) -> Poll<Result<(), Unwritten>> {
+        let should_write = || !self.releases_after_sync() && !self.has_failed() && !self.is_released(entry);
         loop {
             if should_write()
                 && let Some(writing) = self.writing.try_lock()
@@ -182,12 +194,12 @@ impl Journal {
                 _ = self.write_locked(&mut Locked { writing: Some(writing), journal: self });
             }
             let mut waiters = self.waiters.lock();
-            if self.is_released(position) {
+            if self.is_released(entry) {
                 return Poll::Ready(Ok(()));
             } else if self.has_failed() {
                 return Poll::Ready(Err(Unwritten));
             } else if self.releases_after_sync() || self.writing.is_locked() {
-                waiters.push((position, waker.clone()));
+                waiters.push((entry, waker.clone()));
                 return Poll::Pending;
             }
         }
@@ -246,7 +258,9 @@ impl Journal {
         match (&installed, writing.increment.as_ref().map(Increment::len)) {
             (Ok(base_len), Some(len)) => self.update(|status| {
                 (status.phase, status.size, status.base_size) = (Phase::On, base_len + len, base_len + len);
-                status.failure.take_if(|_| writing.pending.is_empty());
+                if writing.pending.is_empty() {
+                    status.failure = None;
+                }
                 status.loss = None;
             }),
             (Err(_), Some(_)) if self.status().phase != Phase::On => *writing = Writing::default(),
@@ -262,36 +276,39 @@ impl Journal {
     }
 
     fn write_locked(&self, writing: &mut Writing) -> io::Result<()> {
-        if writing.pending.is_empty() && self.feed.end() == self.status.lock().written {
+        if writing.pending.is_empty() && self.log.last() == self.status.lock().written {
             return Ok(());
         }
         if self.timestamps.load(Ordering::Relaxed) && writing.pending.is_empty() {
             let second = UnixMs::now().0 / 1000;
-            if std::mem::replace(&mut writing.stamped_second, second) != second {
+            if writing.stamped_second != second {
+                writing.stamped_second = second;
                 write!(writing.pending, "#TS:{second}\r\n")?;
             }
         }
-        let end = self.feed.take(&mut writing.pending);
-        self.write_pending(writing, writing.pending.len(), end)
+        let end = self.log.take(&mut writing.pending);
+        self.write_pending(writing, end)
     }
 
-    /// Writes the first `len` pending bytes, which end at `position`.
-    fn write_pending(&self, writing: &mut Writing, len: usize, position: u64) -> io::Result<()> {
-        let bytes = &writing.pending[..len];
+    /// Writes the pending bytes, which end with the entry `last`.
+    fn write_pending(&self, writing: &mut Writing, last: u64) -> io::Result<()> {
+        let (bytes, len) = (&writing.pending[..], writing.pending.len());
         let outcome = writing.increment.as_mut().map(|increment| self.write_time.time(|| increment.write_all(bytes)));
         if let Some(Err(error)) = outcome {
-            self.update(|status| status.failure = Some(error.to_string()));
+            self.update(|status| (status.failure, status.unwritten_len) = (Some(error.to_string()), len));
             return Err(error);
         }
-        writing.pending.drain(..len);
+        writing.pending.clear();
         writing.pending.shrink_to(LARGEST_KEPT_BUFFER);
         self.update(|status| {
-            status.written = position;
+            (status.written, status.unwritten_len) = (last, 0);
             if outcome.is_some() {
                 status.size += len as u64;
-                status.failure.take_if(|_| status.phase == Phase::On);
+                if status.phase == Phase::On {
+                    status.failure = None;
+                }
             } else {
-                status.synced = position;
+                status.synced = last;
             }
         });
         Ok(())
@@ -321,8 +338,12 @@ impl Journal {
         let mut status = self.status.lock();
         change(&mut status);
         if status.failure.is_none() {
-            let position = if self.releases_after_sync() { status.synced } else { status.written };
-            self.released.fetch_max(position, Ordering::Release);
+            let entry = if self.releases_after_sync() { status.synced } else { status.written };
+            if !self.is_released(entry) {
+                // The log comes first, so that whoever finds an entry released here finds it so there too.
+                self.log.release(entry);
+                self.released.store(entry, Ordering::Release);
+            }
         }
         self.failed.store(status.failure.is_some(), Ordering::Release);
     }
@@ -331,8 +352,7 @@ impl Journal {
     fn wake_waiters(&self) {
         let mut waiters = self.waiters.lock();
         let concerns_all = self.has_failed() || !self.releases_after_sync();
-        let woken: Vec<_> =
-            waiters.extract_if(.., |(position, _)| concerns_all || self.is_released(*position)).collect();
+        let woken: Vec<_> = waiters.extract_if(.., |(entry, _)| concerns_all || self.is_released(*entry)).collect();
         drop(waiters);
         woken.into_iter().for_each(|(_, waker)| waker.wake());
     }
@@ -387,19 +407,25 @@ impl Pause<'_> {
         self.journal.status().phase != Phase::Off
     }
 
-    /// Sends the log from `position` on to a new increment. The base must be a snapshot of that position.
-    pub fn begin_rewrite(mut self, folder: &mut Folder, position: u64) -> io::Result<Rewrite> {
+    /// Takes the entries that the base includes, and returns the number of the last. Nothing may be added to the log
+    /// between the instant of the base's snapshot and this call.
+    pub fn take_log(&mut self) -> u64 {
+        self.journal.log.take(&mut self.writing.pending)
+    }
+
+    /// Ends the old increment with the entries that were [taken](Self::take_log), up to `last_taken`, and sends all
+    /// later ones to a new increment.
+    pub fn begin_rewrite(mut self, folder: &mut Folder, last_taken: u64) -> io::Result<Rewrite> {
         let (journal, writing) = (self.journal, &mut *self.writing);
         let base = folder.next_base();
+        journal.write_pending(writing, last_taken)?;
         if journal.status().phase == Phase::Off {
             return Ok(Rewrite { base, increment: None });
         }
-        let later = journal.feed.take(&mut writing.pending) - position;
-        journal.write_pending(writing, writing.pending.len() - later as usize, position)?;
         let (part, increment) = if let Some(old) = &mut writing.increment {
             old.cut_tail()?;
             journal.sync_time.time(|| old.flush()).map_err(|error| journal.give_up(writing, error))?;
-            journal.update(|status| status.synced = position);
+            journal.update(|status| status.synced = last_taken);
             journal.sync_time.time(|| folder.rotate())?
         } else {
             journal.sync_time.time(|| folder.start_unlisted())?

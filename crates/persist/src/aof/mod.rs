@@ -11,6 +11,6 @@ mod stall;
 
 pub use folder::Folder;
 pub use increment::Increment;
-pub use journal::{Feed, Journal, Pause, Phase, Rewrite, Status, Unwritten};
+pub use journal::{CommitLog, Journal, Pause, Phase, Rewrite, Status, Unwritten};
 pub use manifest::{Manifest, Part};
 pub use replay::{BadTail, Replay, replay, replay_part};

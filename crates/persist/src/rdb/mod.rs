@@ -10,6 +10,7 @@
 
 mod checksum;
 mod extension;
+pub mod formats;
 mod hash;
 pub mod intset;
 mod list;

@@ -6,7 +6,7 @@ use std::io::{self, Cursor, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{Claim, File, Lock, Stat, Storage, claimed_by_another, folder_of};
 
@@ -32,6 +32,8 @@ struct State {
     operations: u64,
     fault: Option<(u64, Fault)>,
     is_full: bool,
+    are_syncs_held: bool,
+    syncs_released: Arc<Condvar>,
 }
 
 type Names = BTreeMap<PathBuf, Node>;
@@ -113,6 +115,13 @@ impl Simulated {
     /// While the disk is full no file can grow, and all else works.
     pub fn set_full(&self, is_full: bool) {
         self.0.lock().is_full = is_full;
+    }
+
+    /// While syncs are held, each sync of a file blocks, and all else works.
+    pub fn hold_syncs(&self, is_held: bool) {
+        let mut state = self.0.lock();
+        state.are_syncs_held = is_held;
+        state.syncs_released.notify_all();
     }
 
     pub fn mend(&self) {
@@ -293,6 +302,7 @@ impl File for Handle {
 
     fn sync(&self) -> io::Result<()> {
         let mut state = self.disk.0.lock();
+        Arc::clone(&state.syncs_released).wait_while(&mut state, |state| state.are_syncs_held);
         let outcome = state.operate();
         let file = &mut state.files[self.index];
         file.has_hole |= outcome.is_err() && file.bytes != file.safe;

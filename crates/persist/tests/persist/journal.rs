@@ -7,23 +7,36 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use parking_lot::Mutex;
-use ruddle_persist::aof::{Feed, Folder, Journal, Phase, Unwritten};
+use ruddle_persist::aof::{CommitLog, Folder, Journal, Phase, Unwritten};
 use ruddle_persist::storage::{Fault, Replacement, Simulated};
 
 use crate::aof::{commands, open, replay};
 
 #[derive(Clone, Default)]
-struct Log(Arc<Mutex<(Vec<u8>, u64)>>);
+struct Log(Arc<Mutex<Entries>>);
 
-impl Feed for Log {
-    fn end(&self) -> u64 {
-        self.0.lock().1
+#[derive(Default)]
+struct Entries {
+    untaken: Vec<u8>,
+    last: u64,
+    released: u64,
+}
+
+impl CommitLog for Log {
+    fn last(&self) -> u64 {
+        self.0.lock().last
     }
 
     fn take(&self, into: &mut Vec<u8>) -> u64 {
-        let mut log = self.0.lock();
-        into.append(&mut log.0);
-        log.1
+        let mut entries = self.0.lock();
+        into.append(&mut entries.untaken);
+        entries.last
+    }
+
+    fn release(&self, entry: u64) {
+        let mut entries = self.0.lock();
+        assert!(entries.released < entry && entry <= entries.last);
+        entries.released = entry;
     }
 }
 
@@ -35,7 +48,7 @@ struct Life {
     disk: Simulated,
     folder: Folder,
     log: Log,
-    journal: Journal,
+    journal: Arc<Journal>,
     committed: usize,
     /// How many transactions a kill must not lose.
     acknowledged: usize,
@@ -46,7 +59,7 @@ struct Life {
 impl Life {
     fn begin(always: bool) -> Self {
         let (disk, log) = (Simulated::default(), Log::default());
-        let journal = Journal::new(log.clone());
+        let journal = Arc::new(Journal::new(log.clone()));
         journal.set_release_after_sync(always);
         journal.turn_on();
         Self { folder: open(&disk).unwrap(), disk, log, journal, committed: 0, acknowledged: 0, synced: 0 }
@@ -54,21 +67,22 @@ impl Life {
 
     fn commit(&mut self) {
         if !self.journal.has_failed() {
-            let (bytes, mut log) = (transaction(self.committed), self.log.0.lock());
-            log.1 += bytes.len() as u64;
-            log.0.extend(bytes);
+            let mut entries = self.log.0.lock();
+            entries.untaken.extend(transaction(self.committed));
+            entries.last += 1;
             self.committed += 1;
         }
     }
 
     fn write(&mut self) {
         self.commit();
-        let poll = || self.journal.poll_released(self.log.end(), Waker::noop());
+        let poll = || self.journal.poll_released(self.log.last(), Waker::noop());
         if poll().is_pending() {
             _ = self.journal.sync();
         }
         let Poll::Ready(outcome) = poll() else { panic!("the reply still waits") };
-        assert_eq!(outcome == Err(Unwritten), self.journal.has_failed() && !self.journal.is_released(self.log.end()));
+        assert_eq!(outcome == Err(Unwritten), self.journal.has_failed() && !self.journal.is_released(self.log.last()));
+        assert_eq!(outcome.is_ok(), self.log.0.lock().released == self.committed as u64);
         if outcome.is_ok() && self.journal.status().phase == Phase::On {
             self.acknowledged = self.committed;
             if self.journal.releases_after_sync() {
@@ -81,7 +95,7 @@ impl Life {
     fn sync(&mut self) {
         _ = self.journal.sync();
         let status = self.journal.status();
-        if status.phase == Phase::On && status.synced == self.log.end() {
+        if status.phase == Phase::On && status.synced == self.log.last() {
             self.synced = self.committed;
         }
         self.check();
@@ -89,9 +103,11 @@ impl Life {
 
     fn rewrite(&mut self) -> io::Result<()> {
         self.commit();
-        let (instant, position) = (self.committed, self.log.end());
+        let (journal, instant) = (Arc::clone(&self.journal), self.committed);
+        let mut pause = journal.pause();
+        let last_taken = pause.take_log();
         self.commit();
-        let rewrite = self.journal.pause().begin_rewrite(&mut self.folder, position)?;
+        let rewrite = pause.begin_rewrite(&mut self.folder, last_taken)?;
         self.write();
         let base: Vec<_> = b"REDIS0003\xff".iter().copied().chain((0..instant).flat_map(transaction)).collect();
         let path = self.folder.path_of(&rewrite.base);
@@ -183,4 +199,24 @@ fn many_replies_share_one_write_and_one_sync() {
     (0..50).for_each(|_| life.commit());
     life.write();
     assert_eq!(life.disk.operations(), before + 2);
+}
+
+#[test]
+fn nothing_is_released_while_its_sync_hangs() {
+    let mut life = Life::begin(true);
+    life.rewrite().unwrap();
+    life.commit();
+    life.disk.hold_syncs(true);
+    std::thread::scope(|scope| {
+        let syncing = scope.spawn(|| life.journal.sync());
+        while life.journal.status().written < life.log.last() || life.journal.stalled_for().is_zero() {
+            std::thread::yield_now();
+        }
+        let was_pending = life.journal.poll_released(life.log.last(), Waker::noop()).is_pending();
+        let released = life.log.0.lock().released;
+        life.disk.hold_syncs(false);
+        syncing.join().unwrap().unwrap();
+        assert!(was_pending && released < life.log.last());
+    });
+    assert_eq!(life.log.0.lock().released, life.committed as u64);
 }

@@ -35,8 +35,12 @@ impl Header {
 
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         let rest = &mut bytes.strip_prefix(MAGIC)?;
-        let error_rate = Some(f64::from_le_bytes(take(rest)?)).filter(|&rate| 0.0 < rate && rate < 1.0)?;
-        let expansion = Some(u32::from_le_bytes(take(rest)?)).filter(|&factor| factor <= LARGEST_EXPANSION)?;
+        let error_rate = f64::from_le_bytes(take(rest)?);
+        let expansion = u32::from_le_bytes(take(rest)?);
+        let is_valid = 0.0 < error_rate && error_rate < 1.0 && expansion <= LARGEST_EXPANSION;
+        if !is_valid {
+            return None;
+        }
         let mut layers = Vec::new();
         while !rest.is_empty() {
             let shape = Shape {

@@ -1,7 +1,7 @@
 //! One plain Bloom filter.
 //!
-//! Its bits form equal slices, and an item sets one bit in each. Slices are then independent, which makes the error rate
-//! an exact product. The usual formula holds only in the limit, and promises too much for a small filter.
+//! Its bits form equal slices, and an item sets one bit in each. Slices are then independent, which makes the error
+//! rate an exact product. The usual formula holds only in the limit, and promises too much for a small filter.
 
 use libm::{expm1, log1p, log2, pow};
 use ruddle_heap::{Heap, HeapVec, SharedSlice, usable_size};
@@ -45,7 +45,7 @@ impl Shape {
     }
 
     /// The byte and the mask of each bit of an item.
-    fn bits(self, Probe { start, step }: Probe) -> impl Iterator<Item = (usize, u8)> {
+    fn bits(self, ItemHash { start, step }: ItemHash) -> impl Iterator<Item = (usize, u8)> {
         (0..u64::from(self.slices)).map(move |slice| {
             // Without the mixing, two items would share all their bits whenever two of them agree.
             let draw = mix(start.wrapping_add(step.wrapping_mul(slice)));
@@ -62,14 +62,14 @@ fn mix(mut bits: u64) -> u64 {
     bits ^ bits >> 31
 }
 
-/// An item's hash.
+/// The start and the step of the sequence that an item's bits are drawn from.
 #[derive(Clone, Copy)]
-pub(super) struct Probe {
+pub(super) struct ItemHash {
     start: u64,
     step: u64,
 }
 
-impl Probe {
+impl ItemHash {
     pub fn of(item: &[u8]) -> Self {
         let hash = xxh3_128(item);
         Self { start: hash as u64, step: (hash >> 64) as u64 | 1 }
@@ -103,12 +103,12 @@ impl Layer {
         Ok(Self { shape, items, blocks })
     }
 
-    pub fn contains(&self, probe: Probe) -> bool {
-        self.shape.bits(probe).all(|(byte, mask)| self.blocks[byte / BLOCK_BYTES][byte % BLOCK_BYTES] & mask != 0)
+    pub fn contains(&self, hash: ItemHash) -> bool {
+        self.shape.bits(hash).all(|(byte, mask)| self.blocks[byte / BLOCK_BYTES][byte % BLOCK_BYTES] & mask != 0)
     }
 
-    pub fn insert(&mut self, probe: Probe) {
-        for (byte, mask) in self.shape.bits(probe) {
+    pub fn insert(&mut self, hash: ItemHash) {
+        for (byte, mask) in self.shape.bits(hash) {
             self.blocks[byte / BLOCK_BYTES].make_mut()[byte % BLOCK_BYTES] |= mask;
         }
         self.items += 1;

@@ -17,7 +17,7 @@ use ruddle_heap::{Heap, HeapVec, SharedSlice};
 use ruddle_types::Extended;
 
 pub use header::Header;
-use layer::{Layer, Probe, Shape};
+use layer::{ItemHash, Layer, Shape};
 
 pub const MOST_LAYERS: usize = 1024;
 pub const LARGEST_EXPANSION: u32 = 32_768;
@@ -25,7 +25,7 @@ pub const LARGEST_EXPANSION: u32 = 32_768;
 /// The share of the error rate that layers are sized for, so that chance does not carry a full filter past it.
 const MARGIN: f64 = 0.9;
 
-/// What a filter was asked to be.
+/// The parameters that a filter was created with.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Plan {
     /// Above 0 and below 1.
@@ -102,7 +102,7 @@ impl Filter {
         self.layers.len()
     }
 
-    /// How many items it takes before it next grows, those that it has included.
+    /// How many items it can hold before it next grows, including those that it has.
     pub fn capacity(&self) -> u64 {
         self.layers.iter().map(|layer| layer.shape.capacity).sum()
     }
@@ -118,25 +118,25 @@ impl Filter {
     }
 
     pub fn contains(&self, item: &[u8]) -> bool {
-        self.has(Probe::of(item))
+        self.contains_hash(ItemHash::of(item))
     }
 
-    fn has(&self, probe: Probe) -> bool {
+    fn contains_hash(&self, hash: ItemHash) -> bool {
         // The later layers hold most of the items.
-        self.layers.iter().rev().any(|layer| layer.contains(probe))
+        self.layers.iter().rev().any(|layer| layer.contains(hash))
     }
 
     /// Adds an item, and returns whether it is new. The bits grow to no more than `most_bytes`.
     pub fn add(&mut self, item: &[u8], most_bytes: usize) -> Result<bool, Full> {
-        let probe = Probe::of(item);
-        if self.has(probe) {
+        let hash = ItemHash::of(item);
+        if self.contains_hash(hash) {
             return Ok(false);
         }
         let last = self.layers.last().expect("a filter has a layer");
         if last.items >= last.shape.capacity {
             self.grow(last.shape.capacity, most_bytes)?;
         }
-        self.layers.last_mut().expect("a filter has a layer").insert(probe);
+        self.layers.last_mut().expect("a filter has a layer").insert(hash);
         Ok(true)
     }
 

@@ -21,9 +21,10 @@ fn a_full_filter_keeps_its_error_rate() {
         (0.05, 200, 1, 4_000),
     ] {
         let mut filter = filter(error_rate, capacity, expansion);
-        let added =
-            (0u64..).take_while(|item| filter.items() < items && filter.add(&item.to_le_bytes(), usize::MAX).is_ok());
-        let added = added.count() as u64;
+        let mut added = 0u64;
+        while filter.items() < items && filter.add(&added.to_le_bytes(), usize::MAX).is_ok() {
+            added += 1;
+        }
         assert_eq!((filter.items(), filter.capacity()), (items, items));
         assert!((0..added).all(|item| filter.contains(&item.to_le_bytes())));
         let trials = (200.0 / error_rate) as u64;
@@ -44,7 +45,10 @@ fn growth_ends_with_its_reason_and_loses_nothing() {
         [(0, usize::MAX, Full::NotScaling), (1, usize::MAX, Full::TooManyLayers), (2, 1000, Full::TooLarge)]
     {
         let mut filter = filter(0.01, 1, expansion);
-        let refused = (0u64..).find(|item| filter.add(&item.to_le_bytes(), most_bytes).is_err()).unwrap();
+        let mut refused = 0u64;
+        while filter.add(&refused.to_le_bytes(), most_bytes).is_ok() {
+            refused += 1;
+        }
         assert_eq!(filter.add(&refused.to_le_bytes(), most_bytes), Err(reason));
         assert!(filter.bytes() <= most_bytes && (0..refused).all(|item| filter.contains(&item.to_le_bytes())));
         assert_eq!(Header::decode(&filter.header().encode()), Some(filter.header()));
@@ -76,7 +80,9 @@ proptest! {
         }
         prop_assert!(untouched.blocks().flatten().all(|&byte| byte == 0));
         let mut copy = Filter::blank(&Header::decode(&filter.header().encode()).unwrap());
-        (0..filter.bytes()).step_by(chunk_len).for_each(|offset| copy.merge(offset, &filter.read(offset, chunk_len)));
+        for offset in (0..filter.bytes()).step_by(chunk_len) {
+            copy.merge(offset, &filter.read(offset, chunk_len));
+        }
         prop_assert!(copy.blocks().eq(filter.blocks()) && copy.items() == filter.items());
         prop_assert!(model.iter().all(|item| copy.contains(item)));
     }

@@ -22,9 +22,9 @@ fn keyspace() -> Arc<Keyspace> {
     Arc::new(Keyspace::new(1, |work| work()).with_extensions(BOTH))
 }
 
-fn wide(keyspace: &Keyspace) -> Txn<'_> {
+fn global(keyspace: &Keyspace) -> Txn<'_> {
     let mut txn = Txn::new(keyspace, DbIndex(0));
-    txn.widen().unwrap();
+    txn.take_global_lock().unwrap();
     txn
 }
 
@@ -49,7 +49,7 @@ fn restore(body: &[u8], extensions: Registry) -> Result<Entry, Problem> {
 #[test]
 fn the_keyspace_tells_two_extension_types_apart() {
     let keyspace = keyspace();
-    let mut txn = wide(&keyspace);
+    let mut txn = global(&keyspace);
     txn.put(bloom(b"filter"), CHANGE);
     set_count(&mut txn, b"tally", 1);
     assert_eq!(txn.read::<Tally>(b"filter").err(), Some(WrongType));
@@ -63,18 +63,20 @@ fn the_keyspace_tells_two_extension_types_apart() {
     assert_eq!((census.of_own_type, census.of_redis_8_type), (1, 1));
     assert_eq!([LoadedBy::RuddleOnly, LoadedBy::Redis8].map(|by| BOTH.describe(by)), ["Bloom filters", "tallies"]);
 
-    let mut txn = wide(&keyspace);
+    let mut txn = global(&keyspace);
     txn.set_published(EventClasses::TYPE_CHANGED);
     txn.put(bloom(b"filter"), CHANGE);
     txn.put(bloom(b"tally"), CHANGE);
-    let changes = txn.take_changes().into_iter().filter(|change| change.event.name == "type_changed");
-    assert_eq!(changes.map(|change| change.key.to_vec()).collect::<Vec<_>>(), [b"tally"]);
+    let changes = txn.take_changes();
+    let of_type =
+        changes.iter().filter_map(|change| change.of_key()).filter(|change| change.event.name == "type_changed");
+    assert_eq!(of_type.map(|change| change.key.to_vec()).collect::<Vec<_>>(), [b"tally"]);
 }
 
 #[test]
 fn an_exhausted_value_takes_its_key_along() {
     let keyspace = keyspace();
-    let mut txn = wide(&keyspace);
+    let mut txn = global(&keyspace);
     set_count(&mut txn, b"key", 1);
     set_count(&mut txn, b"key", 0);
     assert!(!txn.exists(b"key"));
@@ -131,11 +133,11 @@ fn a_registry_refuses_types_that_clash() {
 #[test]
 fn a_snapshot_under_writes_gives_a_file_of_its_instant() {
     let keyspace = keyspace();
-    let set_all = |count| (0..500u32).for_each(|key| set_count(&mut wide(&keyspace), &key.to_be_bytes(), count));
+    let set_all = |count| (0..500u32).for_each(|key| set_count(&mut global(&keyspace), &key.to_be_bytes(), count));
     set_all(1);
-    wide(&keyspace).put(bloom(b"filter"), CHANGE);
+    global(&keyspace).put(bloom(b"filter"), CHANGE);
 
-    let mut snapshot = Snapshot::begin(&keyspace, &mut wide(&keyspace)).unwrap();
+    let mut snapshot = Snapshot::begin(&keyspace, &mut global(&keyspace)).unwrap();
     let (mut file, mut batch) = (Vec::new(), Vec::new());
     let written = rdb::write_stream(&mut file, Version::COMMON, WriteOptions::default(), |file| {
         // The writes reach values that the walk holds, and values that it has yet to visit.
@@ -158,13 +160,13 @@ fn a_snapshot_under_writes_gives_a_file_of_its_instant() {
     read.unwrap();
     assert_eq!(entries.iter().filter_map(Tally::of).map(|tally| tally.counts[0]).collect::<Vec<_>>(), [1; 500]);
     assert!(entries.iter().find_map(Bloom::of).unwrap().contains(b"item"));
-    assert!(wide(&keyspace).entries().filter_map(Tally::of).all(|tally| tally.counts[0] == 2));
+    assert!(global(&keyspace).entries().filter_map(Tally::of).all(|tally| tally.counts[0] == 2));
 }
 
 #[test]
 fn defragmentation_moves_values_and_their_blocks_and_leaks_nothing() {
     let keyspace = keyspace();
-    let mut txn = wide(&keyspace);
+    let mut txn = global(&keyspace);
     for key in 0..20_000u32 {
         set_count(&mut txn, &key.to_be_bytes(), 7);
     }
@@ -173,7 +175,7 @@ fn defragmentation_moves_values_and_their_blocks_and_leaks_nothing() {
     }
     drop(txn);
     let addresses = || {
-        let mut txn = wide(&keyspace);
+        let mut txn = global(&keyspace);
         let tallies = txn.entries().filter_map(Tally::of).inspect(|tally| assert_eq!(tally.counts[0], 7));
         tallies.map(|tally| (&raw const **tally, tally.counts.as_ptr())).collect::<Vec<_>>()
     };
@@ -190,6 +192,6 @@ fn defragmentation_moves_values_and_their_blocks_and_leaks_nothing() {
     assert_eq!(after.len(), 2000);
     assert!(before.iter().zip(&after).any(|(old, new)| old.0 != new.0), "no value has moved");
     assert!(before.iter().zip(&after).any(|(old, new)| old.1 != new.1), "no block has moved");
-    wide(&keyspace).flush(|_| true, Free::BeforeReturning);
+    global(&keyspace).flush(None, Free::BeforeReturning);
     assert_eq!(keyspace.totals().memory, 0);
 }

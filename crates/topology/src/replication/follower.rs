@@ -1,7 +1,7 @@
 //! The state of a replica's link to its primary.
 
 use super::Address;
-use super::rebirth::Hold;
+use super::lost_data::Hold;
 
 /// After a failed attempt. A link that was up is dialled again at once.
 const RETRY_MS: u64 = 500;

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::rebirth::Start;
+use super::lost_data::Start;
 use super::{
     Address, Backlog, Dropped, Failover, Follower, Format, History, Id, LinkError, Oversight, Phase, Position, Profile,
     Replica, Replicas, Stage, Standing,
@@ -77,7 +77,7 @@ pub struct Machine<L> {
     is_recording: bool,
     generation: u64,
     /// When there last was a replica or a primary.
-    company_ms: u64,
+    last_peer_ms: u64,
     pinged_ms: u64,
     rng: Rng,
 }
@@ -98,7 +98,7 @@ impl<L: PartialEq> Machine<L> {
             backlog: Backlog::default(),
             is_recording: false,
             generation: 0,
-            company_ms: 0,
+            last_peer_ms: 0,
             pinged_ms: 0,
             rng,
         }
@@ -149,9 +149,11 @@ impl<L: PartialEq> Machine<L> {
         self.backlog.trim(self.replicas.lowest_cursor().map_or(wanted, |cursor| cursor.min(wanted)));
     }
 
-    /// Adds the next bytes for a replica to `into`, at most `most`. Returns the offset of their end.
-    pub fn read_for(&mut self, link: &L, most: usize, into: &mut Vec<u8>) -> Option<u64> {
+    /// Adds the next bytes for a replica to `into`, at most `most` and none from the offset `limit` on. Returns the
+    /// offset of their end.
+    pub fn read_before(&mut self, link: &L, limit: u64, most: usize, into: &mut Vec<u8>) -> Option<u64> {
         let cursor = self.replicas.get(link).filter(|replica| replica.stage == Stage::Online)?.cursor.as_mut()?;
+        let most = limit.saturating_sub(*cursor).min(most as u64) as usize;
         *cursor += self.backlog.read(*cursor, most, into) as u64;
         Some(*cursor)
     }
@@ -198,7 +200,7 @@ impl<L: PartialEq> Machine<L> {
     fn branch(&mut self, now_ms: u64) {
         self.history.branch(Id::random(&mut self.rng), self.backlog.end());
         self.replicas.drop_where(Dropped::NewHistory, |_| true);
-        self.company_ms = now_ms;
+        self.last_peer_ms = now_ms;
     }
 
     /// Returns false if that is the primary already, and its link is neither stopped nor held.
@@ -357,7 +359,7 @@ impl<L: PartialEq> Machine<L> {
             // Files of the time without a stream name its last offset, and may lack writes that this replica gets.
             self.begin_history(id, self.offset() + u64::from(self.is_shared), true);
         }
-        self.company_ms = now_ms;
+        self.last_peer_ms = now_ms;
         self.replicas.add(link, profile, None, now_ms);
         Ok(Answer::Full)
     }
@@ -374,7 +376,7 @@ impl<L: PartialEq> Machine<L> {
     /// Drops the replicas that are silent or have been behind for too long.
     pub fn tick(&mut self, now_ms: u64) {
         if self.follower.is_some() || !self.replicas.all().is_empty() {
-            self.company_ms = now_ms;
+            self.last_peer_ms = now_ms;
         }
         self.replicas.drop_silent(&self.limits, now_ms);
         self.append(&[], now_ms);
@@ -396,6 +398,6 @@ impl<L: PartialEq> Machine<L> {
         self.records_writes()
             && self.replicas.all().is_empty()
             && ttl_ms > 0
-            && now_ms > self.company_ms.saturating_add(ttl_ms)
+            && now_ms > self.last_peer_ms.saturating_add(ttl_ms)
     }
 }

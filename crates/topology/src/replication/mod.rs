@@ -11,13 +11,12 @@ mod failover;
 mod follower;
 mod handshake;
 mod history;
-mod identity;
+mod info;
 mod inquiry;
+mod lost_data;
 mod machine;
-mod rebirth;
 mod refusals;
 mod replicas;
-mod report;
 mod screen;
 
 pub use backlog::Backlog;
@@ -25,13 +24,14 @@ pub use failover::{Failover, FailoverError, FailoverRequest, FailoverStep, Hando
 pub use follower::{Follower, Phase, Standing};
 pub use handshake::{Agreement, Handshake, Introduction, LinkError, Payload};
 pub use history::{History, Id, Position};
-pub use identity::{Identity, Peers, Release};
+pub use info::{Field, Figure};
 pub use inquiry::{Findings, Respondent, inquire};
+pub use lost_data::{Claim, Oversight};
 pub use machine::{Answer, Counts, Limits, Machine, SyncError};
-pub use rebirth::{Claim, Oversight};
 pub use refusals::Refusals;
-pub use replicas::{Dropped, Flavor, Format, Profile, Replica, Replicas, Stage};
-pub use screen::{Screen, Verdict};
+pub use replicas::{Dropped, Format, Profile, Replica, Replicas, Stage};
+pub use ruddle_resp::peers::{Flavor, Identity, Peers, Release, Verdict};
+pub use screen::Screen;
 
 /// Where a server listens.
 #[derive(Clone, Debug, PartialEq, Eq)]

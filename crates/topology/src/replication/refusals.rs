@@ -3,9 +3,7 @@
 //! One that is turned away keeps its data and asks again every second, which costs little. A full sync costs much, so a
 //! replica that keeps being dropped waits longer for each.
 
-use std::fmt::Display;
-
-use super::{Address, History, Identity, Position, Profile};
+use super::{Address, Field, Figure, History, Identity, Position, Profile};
 
 const MOST_REFUSALS: usize = 64;
 
@@ -22,13 +20,13 @@ struct Refusal {
     /// Until the replica is admitted again.
     reason: Option<String>,
     asked_ms: u64,
-    last_drop: Option<Setback>,
+    last_drop: Option<Disconnection>,
 }
 
-struct Setback {
+struct Disconnection {
     cause: String,
     /// The replica cannot continue from before here. It has none if it was dropped during its snapshot.
-    barrier: Option<Position>,
+    refused_at: Option<Position>,
     time_ms: u64,
     wait_ms: u64,
 }
@@ -55,30 +53,30 @@ impl Refusals {
         self.0.last_mut().expect("it was just added")
     }
 
-    fn last_drop(&self, profile: &Profile) -> Option<&Setback> {
+    fn last_drop(&self, profile: &Profile) -> Option<&Disconnection> {
         self.0.iter().find(|refusal| refusal.is_for(profile))?.last_drop.as_ref()
     }
 
-    /// The replica's link has been ended before something that it cannot take, which lies before `barrier`.
-    pub fn note_dropped(&mut self, profile: &Profile, cause: String, barrier: Option<Position>, now_ms: u64) {
+    /// The replica's link has been ended before something that it cannot take, which ends by `refused_at`.
+    pub fn note_dropped(&mut self, profile: &Profile, cause: String, refused_at: Option<Position>, now_ms: u64) {
         let refusal = self.touch(profile, now_ms);
         let recent = refusal.last_drop.take().filter(|last| now_ms < last.time_ms + 2 * LONGEST_WAIT_MS);
         let wait_ms = recent.map_or(0, |last| (4 * last.wait_ms).clamp(FIRST_WAIT_MS, LONGEST_WAIT_MS));
         refusal.reason = Some(cause.clone());
-        refusal.last_drop = Some(Setback { cause, barrier, time_ms: now_ms, wait_ms });
+        refusal.last_drop = Some(Disconnection { cause, refused_at, time_ms: now_ms, wait_ms });
     }
 
     /// Whether continuing from `position` would lead the replica to the command that it was dropped for.
     pub fn bars(&self, profile: &Profile, position: Position, history: &History) -> bool {
-        let barrier = self.last_drop(profile).and_then(|last| last.barrier);
-        barrier.is_some_and(|barrier| {
-            history.includes(barrier) && history.includes(position) && position.offset < barrier.offset
+        let refused_at = self.last_drop(profile).and_then(|last| last.refused_at);
+        refused_at.is_some_and(|refused_at| {
+            history.includes(refused_at) && history.includes(position) && position.offset < refused_at.offset
         })
     }
 
     /// Why the replica has to wait for its full sync. One that is not barred has been emptied or pointed here anew.
     pub fn wait(&self, profile: &Profile, is_barred: bool, now_ms: u64) -> Option<String> {
-        let last = self.last_drop(profile).filter(|last| is_barred || last.barrier.is_none())?;
+        let last = self.last_drop(profile).filter(|last| is_barred || last.refused_at.is_none())?;
         let (cause, seconds) = (&last.cause, last.wait_ms / 1000);
         (now_ms < last.time_ms + last.wait_ms)
             .then(|| format!("{cause}; this keeps happening so its next full sync waits {seconds} seconds"))
@@ -97,16 +95,20 @@ impl Refusals {
         }
     }
 
-    /// Reports the fields of `INFO replication`.
-    pub fn describe(&self, now_ms: u64, field: &mut dyn FnMut(&str, &dyn Display)) {
+    /// The fields of `INFO replication`.
+    pub fn fields(&self, now_ms: u64) -> Vec<Field> {
         let recent = self.0.iter().filter(|refusal| now_ms < refusal.asked_ms + SHOWN_MS);
         let shown: Vec<_> = recent.filter_map(|refusal| Some((refusal, refusal.reason.as_ref()?))).collect();
-        field("refused_replicas", &shown.len());
-        for (number, (Refusal { address: Address { host, port }, identity, .. }, reason)) in shown.iter().enumerate() {
-            field(
-                &format!("refused_replica{number}"),
-                &format_args!("ip={host},port={port},server={identity},reason={reason}"),
-            );
+        let mut fields = vec![Field::new("refused_replicas", shown.len())];
+        for (number, (Refusal { address, identity, .. }, reason)) in shown.into_iter().enumerate() {
+            let parts = vec![
+                ("ip", Figure::text(&address.host)),
+                ("port", address.port.into()),
+                ("server", Figure::text(identity)),
+                ("reason", Figure::text(reason)),
+            ];
+            fields.push(Field::numbered("refused_replica", number, parts));
         }
+        fields
     }
 }

@@ -1,15 +1,7 @@
 //! A server's replicas, and how far each has come.
 
+use super::Flavor;
 use super::{Address, Identity, Limits, Release};
-
-/// Which server a replica is, as far as its handshake tells.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Flavor {
-    #[default]
-    Redis,
-    Valkey,
-    Ruddle,
-}
 
 /// What a replica has said with `REPLCONF`.
 #[derive(Clone, Debug, Default)]
@@ -137,6 +129,10 @@ impl<L: PartialEq> Replicas<L> {
         &self.list
     }
 
+    pub fn all_mut(&mut self) -> &mut [Replica<L>] {
+        &mut self.list
+    }
+
     pub fn get(&mut self, link: &L) -> Option<&mut Replica<L>> {
         self.list.iter_mut().find(|replica| replica.link == *link)
     }
@@ -222,8 +218,8 @@ impl<L: PartialEq> Replicas<L> {
         limits: &Limits,
         now_ms: u64,
     ) -> Vec<&Replica<L>> {
-        let takers = self.list.iter_mut().filter(|it| it.stage == Stage::AwaitingSnapshot);
-        let begun = takers.filter(|replica| replica.profile.format(limits) == format).map(|replica| {
+        let waiting = self.list.iter_mut().filter(|it| it.stage == Stage::AwaitingSnapshot);
+        let begun = waiting.filter(|replica| replica.profile.format(limits) == format).map(|replica| {
             (replica.stage, replica.since_ms, replica.heard_ms) = (Stage::ReceivingSnapshot, None, now_ms);
             replica.cursor = (!replica.profile.snapshot_only).then_some(offset);
             &*replica

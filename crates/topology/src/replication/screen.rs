@@ -3,30 +3,9 @@
 //! All replicas count the same offsets. So where one gets a command in a shorter form, empty lines make up the length.
 //! They go first, so that the replica acknowledges them together with the command.
 
-use std::ops::Range;
-
+use ruddle_resp::peers::Verdict;
 use ruddle_resp::value::encode_request;
 use ruddle_resp::{Request, RequestLimits, RequestParser};
-
-/// What one replica gets of one command.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Send,
-    /// These words only concern something that the replica has no notion of.
-    SendWithout(Range<usize>),
-    /// So does the whole command.
-    Skip,
-    /// The word at this index goes in another form. If that is longer, the command is refused.
-    SendWith(usize, Vec<u8>),
-    /// The link must end before it.
-    Refuse,
-}
-
-impl Verdict {
-    pub fn send_if(is_applied_alike: bool) -> Self {
-        if is_applied_alike { Self::Send } else { Self::Refuse }
-    }
-}
 
 /// Follows the stream on its way to one replica.
 #[derive(Default)]

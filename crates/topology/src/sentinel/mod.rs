@@ -23,6 +23,7 @@ mod peers;
 mod scripts;
 mod server;
 mod strangers;
+mod summary;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -42,6 +43,7 @@ use link::Expect;
 use peers::Peers;
 pub use scripts::{Exit, ScriptId};
 pub use strangers::Origin;
+pub use summary::{Health, PrimarySummary, Summary};
 
 /// A time or a duration in milliseconds.
 type Ms = i64;

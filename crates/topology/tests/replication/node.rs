@@ -255,7 +255,7 @@ impl Node {
         for socket in self.machine.replicas.all().iter().map(|replica| replica.link).collect::<Vec<_>>() {
             // A socket takes only so much, and nothing while the way is blocked.
             let (most, mut bytes) = (if net.is_blocked(self.id, net.peer(socket)) { 0 } else { 3000 }, Vec::new());
-            self.machine.read_for(&socket, most, &mut bytes);
+            self.machine.read_before(&socket, u64::MAX, most, &mut bytes);
             send(net, socket, &bytes);
         }
     }

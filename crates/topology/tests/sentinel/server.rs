@@ -231,7 +231,7 @@ impl Server {
         }
         for at in 0..self.machine.replicas.all().len() {
             let (socket, mut bytes) = (self.machine.replicas.all()[at].link, Vec::new());
-            self.machine.read_for(&socket, usize::MAX, &mut bytes);
+            self.machine.read_before(&socket, u64::MAX, usize::MAX, &mut bytes);
             if !bytes.is_empty() {
                 net.send(socket, Message::Stream(bytes));
             }
@@ -300,8 +300,10 @@ impl Server {
                 write!(text, "{name}:{value}\r\n").unwrap();
             }
         };
-        self.machine.describe_role(now_ms, &mut field);
-        self.machine.describe_stream(now_ms, &mut field);
+        for line in [self.machine.role_fields(now_ms), self.machine.stream_fields(now_ms)].concat() {
+            let number = line.number.map(|number| number.to_string()).unwrap_or_default();
+            field(&format!("{}{number}", line.name), &line.figure);
+        }
         field("slave_priority", &if self.disk.is_redis || self.machine.has_synced() { self.disk.priority } else { 0 });
         if !self.data.is_empty() {
             field("db0", &format_args!("keys={},expires=0", self.data.len()));

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use ruddle_resp::value::Value;
 use ruddle_topology::replication::{Address, Claim, Id, Position};
-use ruddle_topology::sentinel::Origin;
+use ruddle_topology::sentinel::{Health, Origin};
 use ruddle_topology::simulation::{Network, NodeId};
 
 use crate::process::Process;
@@ -141,10 +141,11 @@ impl World {
         let up = || self.servers.iter().enumerate().filter(|&(node, _)| self.net.is_up(node));
         let (primary, Server { data, .. }) = up().find(|(_, server)| server.primary().is_none())?;
         let follows = |it: &Server| it.primary() == Some(primary) && it.is_linked() && it.data == *data;
-        let counts = format!("{primary}:{PORT},slaves={},sentinels={}", self.servers.len() - 1, self.sentinels.len());
         let agrees = |sentinel: &Process| {
-            let (_, status) = sentinel.machine.info().pop().unwrap();
-            status.contains("status=ok") && status.ends_with(&counts)
+            let seen = sentinel.machine.summary().primaries.pop().unwrap();
+            seen.health == Health::Up
+                && (node_at(&seen.host), seen.port) == (primary, PORT)
+                && (seen.replicas, seen.sentinels) == (self.servers.len() - 1, self.sentinels.len())
         };
         let is_agreed = up().all(|(node, server)| node == primary || follows(server))
             && self.sentinels.iter().all(|(&node, sentinel)| !self.net.is_up(node) || agrees(sentinel));
@@ -173,6 +174,6 @@ impl World {
                 server.data.len()
             )
         });
-        servers.chain(self.sentinels.iter().map(|(node, it)| format!("{node} {:?}\n", it.machine.info()))).collect()
+        servers.chain(self.sentinels.iter().map(|(node, it)| format!("{node} {:?}\n", it.machine.summary()))).collect()
     }
 }

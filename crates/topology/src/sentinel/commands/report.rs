@@ -192,31 +192,4 @@ impl Sentinel {
                 .for_each(|it| reply.bulk(it));
         }
     }
-
-    /// The fields of the Sentinel section of `INFO`.
-    pub fn info(&self) -> Vec<(String, String)> {
-        let cx = &self.cx;
-        let crashes = u8::from(cx.crashes.after_election) | u8::from(cx.crashes.after_promotion) << 1;
-        let totals = [
-            ("masters", self.groups.len().to_string()),
-            ("tilt", u8::from(cx.is_tilted()).to_string()),
-            ("tilt_since_seconds", cx.tilt_since.map_or(-1, |since| cx.since(since) / 1000).to_string()),
-            ("total_tilt", cx.tilts.to_string()),
-            ("running_scripts", cx.scripts.running().to_string()),
-            ("scripts_queue_length", cx.scripts.queue.len().to_string()),
-            ("simulate_failure_flags", crashes.to_string()),
-        ];
-        let groups = self.groups.values().enumerate().map(|(number, group)| {
-            let (name, Server { address, is_down, .. }) = (&group.name, group.primary());
-            let status = match (group.agreed_down_at, is_down) {
-                (Some(_), _) => "odown",
-                (None, true) => "sdown",
-                (None, false) => "ok",
-            };
-            let (host, port) = (address.shown(cx), address.port);
-            let counts = format!("slaves={},sentinels={}", group.servers.len() - 1, group.voters.len() + 1);
-            (format!("master{number}"), format!("name={name},status={status},address={host}:{port},{counts}"))
-        });
-        totals.into_iter().map(|(name, value)| (format!("sentinel_{name}"), value)).chain(groups).collect()
-    }
 }

@@ -1,0 +1,40 @@
+//! `INFO`: the [statistics](crate::statistics) as text.
+
+mod key_sizes;
+
+use ruddle_engine::Mode;
+use ruddle_engine::server_prelude::*;
+use ruddle_engine::stats::Section;
+
+use crate::statistics;
+
+pub fn row() -> Row {
+    Row::server("info", -1, LOADING | STALE | ROAMS, info)
+        .acl(Acl::DANGEROUS)
+        .tips("nondeterministic_output request_policy:all_shards response_policy:special")
+        .doc("1.0.0", "[section ...]", "Returns facts and figures about the server.")
+}
+
+/// Sections that are too long to be among the default ones.
+const ON_REQUEST: [Section; 2] = [Section::Commandstats, Section::Latencystats];
+
+fn info(cx: &mut ServerContext, args: Args) -> Result {
+    let asked = |name: &str| args[1..].iter().any(|arg| arg.is(name));
+    let (all, default) = (asked("all") || asked("everything"), args.len() == 1 || asked("default"));
+    cx.db.book_memory();
+    let mut parts = Vec::new();
+    for &(heading, section) in statistics::sections(cx.engine) {
+        if all || asked(heading) || default && !ON_REQUEST.contains(&section) {
+            parts.push(format!("# {heading}\r\n{}", statistics::section(cx.engine, section)));
+            // The counts of keys are a read of the whole keyspace.
+            if section == Section::Keyspace {
+                cx.db.see_whole_log();
+            }
+        }
+    }
+    if asked("keysizes") && cx.engine.mode != Mode::Sentinel {
+        parts.push(format!("# Keysizes\r\n{}", key_sizes::section(cx)));
+    }
+    cx.reply.verbatim(b"txt", parts.join("\r\n"));
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! `SHUTDOWN`.
+
+use ruddle_config::ShutdownFlags;
+use ruddle_durability::Durability;
+use ruddle_engine::Stop;
+use ruddle_engine::server_prelude::*;
+use ruddle_replication::Replication;
+
+pub fn row() -> Row {
+    Row::server("shutdown", -1, ADMIN | NOSCRIPT | LOADING | STALE | NO_MULTI | ALLOW_BUSY, shutdown).doc(
+        "1.0.0",
+        "[<NOSAVE|SAVE>] [NOW] [FORCE] [ABORT]",
+        "Stops the server.",
+    )
+}
+
+fn shutdown(cx: &mut ServerContext, args: Args) -> Result {
+    let has = |option| args[1..].iter().any(|arg| arg.is(option));
+    let is_known = |arg: &&[u8]| ["NOSAVE", "SAVE", "NOW", "FORCE", "ABORT"].iter().any(|option| arg.is(option));
+    if !args[1..].iter().all(is_known) || has("SAVE") && has("NOSAVE") || has("ABORT") && args.len() > 2 {
+        return Err(Error::SYNTAX);
+    }
+    if has("ABORT") {
+        let replication = cx.engine.find_service::<Replication>();
+        if !replication.is_some_and(|replication| replication.abort_shutdown()) {
+            return Err(Error::new("ERR No shutdown in progress."));
+        }
+        cx.reply.ok();
+        return Ok(());
+    }
+    if let Some(busy) = cx.engine.conditions.error(Condition::Busy).filter(|_| !has("NOSAVE")) {
+        return Err(busy);
+    }
+    let save = (has("SAVE") || has("NOSAVE")).then(|| has("SAVE"));
+    save_and_stop(cx, ShutdownFlags { save, now: has("NOW"), force: has("FORCE") })
+}
+
+fn save_and_stop(cx: &mut ServerContext, flags: ShutdownFlags) -> Result {
+    let replication = cx.engine.find_service::<Replication>();
+    let _pause = match &replication {
+        Some(replication) if !flags.now => replication.let_replicas_catch_up(cx)?,
+        _ => None,
+    };
+    if let Some(durability) = cx.engine.find_service::<Durability>() {
+        durability.save_for_shutdown(cx, flags)?;
+    }
+    tracing::warn!("Shutting down");
+    cx.engine.stop(Stop::Requested);
+    Ok(())
+}
+
+/// Does what `SHUTDOWN` does, from a thread that may block. Returns false if a failed save keeps the server up.
+pub fn shut_down(engine: &Engine, flags: ShutdownFlags) -> bool {
+    engine.with_context(&mut engine.internal_session(), |cx| match save_and_stop(cx, flags) {
+        Err(Error::Wait(_)) => {
+            cx.db.wait_for_global_lock();
+            cx.reload_settings();
+            engine.conditions.holds(Condition::Stopping) || save_and_stop(cx, flags).is_ok()
+        }
+        outcome => outcome.is_ok(),
+    })
+}

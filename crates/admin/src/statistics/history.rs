@@ -1,0 +1,163 @@
+//! The figures that depend on an earlier moment: counts since `CONFIG RESETSTAT`, rates and peaks.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use ruddle_engine::Engine;
+use ruddle_engine::client::Client;
+use ruddle_engine::stats::CommandStats;
+use ruddle_keyspace::Counter;
+use ruddle_types::UnixMs;
+
+use super::usage::Memory;
+
+const RATE_WINDOW: Duration = Duration::from_millis(1600);
+
+/// How long a client's buffer counts as recent.
+const BUFFER_WINDOW: Duration = Duration::from_secs(8);
+
+#[derive(Clone, Copy)]
+pub struct CommandCounts {
+    pub calls: i64,
+    pub ticks: i64,
+    pub rejected: i64,
+    pub failed: i64,
+}
+
+impl CommandCounts {
+    /// By the id of the row.
+    pub fn of_all(engine: &Engine) -> Vec<Self> {
+        let of_command = |id: usize| {
+            let sum = |counter: fn(&CommandStats) -> &Counter| engine.stats.sum(|thread| counter(&thread.commands[id]));
+            let (calls, ticks) = (sum(|stats| &stats.calls), sum(|stats| &stats.ticks));
+            Self { calls, ticks, rejected: sum(|stats| &stats.rejected), failed: sum(|stats| &stats.failed) }
+        };
+        (0..engine.table.row_count()).map(of_command).collect()
+    }
+}
+
+pub fn total_calls(engine: &Engine) -> i64 {
+    engine.stats.threads().flat_map(|thread| &thread.commands).map(|command| command.calls.get()).sum()
+}
+
+/// Commands, bytes received and bytes sent.
+type Traffic = [i64; 3];
+
+#[derive(Default)]
+pub struct History {
+    pub counters_at_reset: HashMap<Cow<'static, str>, i64>,
+    commands_at_reset: Vec<CommandCounts>,
+    samples: VecDeque<(Instant, Traffic)>,
+    peak_memory: usize,
+    pub peak_time: UnixMs,
+    /// The largest input and the largest output that any client held at each recent sample.
+    buffers: VecDeque<(Instant, [usize; 2])>,
+    /// Since when the samples have found memory over `maxmemory`, and for how long they did before that.
+    over_limit_since: Option<Instant>,
+    earlier_over_limit: Duration,
+}
+
+/// The server at one tick.
+pub struct Sample {
+    traffic: Traffic,
+    used_memory: usize,
+    is_over_limit: bool,
+    buffers: [usize; 2],
+}
+
+impl Sample {
+    pub fn take(engine: &Engine) -> Self {
+        let (stats, limit) = (&engine.stats, engine.settings.load().maxmemory);
+        Self {
+            traffic: [
+                total_calls(engine),
+                stats.sum(|thread| &thread.input_bytes),
+                stats.sum(|thread| &thread.output_bytes),
+            ],
+            used_memory: Memory::of(engine).used(),
+            is_over_limit: limit != 0 && engine.limited_memory().max(0) as usize > limit,
+            buffers: largest(engine.clients.all().iter().map(|client| buffers_of(client))),
+        }
+    }
+}
+
+impl History {
+    pub fn after_reset(
+        counters_at_reset: HashMap<Cow<'static, str>, i64>,
+        commands_at_reset: Vec<CommandCounts>,
+    ) -> Self {
+        Self { counters_at_reset, commands_at_reset, ..Self::default() }
+    }
+
+    pub fn add(&mut self, Sample { traffic, used_memory, is_over_limit, buffers }: Sample) {
+        self.peak_memory(used_memory);
+        self.note_limit(is_over_limit);
+        self.buffers.retain(|(time, _)| time.elapsed() < BUFFER_WINDOW);
+        if buffers != [0; 2] {
+            self.buffers.push_back((Instant::now(), buffers));
+        }
+        self.samples.push_back((Instant::now(), traffic));
+        while self.samples.len() > 2 && self.samples[0].0.elapsed() > RATE_WINDOW {
+            self.samples.pop_front();
+        }
+    }
+
+    /// By the id of the row.
+    pub fn command_counts(&self, engine: &Engine) -> Vec<CommandCounts> {
+        let mut counts = CommandCounts::of_all(engine);
+        for (now, then) in counts.iter_mut().zip(&self.commands_at_reset) {
+            now.calls -= then.calls;
+            now.ticks -= then.ticks;
+            now.rejected -= then.rejected;
+            now.failed -= then.failed;
+        }
+        counts
+    }
+
+    /// Commands, bytes received and bytes sent per second, of late.
+    pub fn rates(&self) -> [f64; 3] {
+        match (self.samples.front(), self.samples.back()) {
+            (Some((start, first)), Some((end, last))) if end > start => {
+                std::array::from_fn(|index| (last[index] - first[index]) as f64 / (*end - *start).as_secs_f64())
+            }
+            _ => [0.0; 3],
+        }
+    }
+
+    pub fn peak_memory(&mut self, used: usize) -> usize {
+        if used > self.peak_memory {
+            (self.peak_memory, self.peak_time) = (used, UnixMs::now());
+        }
+        self.peak_memory
+    }
+
+    /// The largest input and output of late, these clients' present ones included.
+    pub fn largest_buffers(&self, clients: &[Arc<Client>]) -> [usize; 2] {
+        largest(self.buffers.iter().map(|&(_, sizes)| sizes).chain(clients.iter().map(|client| buffers_of(client))))
+    }
+
+    /// For how long memory has been over `maxmemory`: this time, and in all.
+    pub fn time_over_limit(&self) -> (Duration, Duration) {
+        let current = self.over_limit_since.map(|since| since.elapsed()).unwrap_or_default();
+        (current, self.earlier_over_limit + current)
+    }
+
+    fn note_limit(&mut self, is_over: bool) {
+        if is_over {
+            self.over_limit_since.get_or_insert_with(Instant::now);
+        } else if let Some(since) = self.over_limit_since.take() {
+            self.earlier_over_limit += since.elapsed();
+        }
+    }
+}
+
+fn buffers_of(client: &Client) -> [usize; 2] {
+    [client.activity.input_len.load(Relaxed), client.output_len()]
+}
+
+fn largest(sizes: impl Iterator<Item = [usize; 2]>) -> [usize; 2] {
+    sizes.fold([0; 2], |most, next| [most[0].max(next[0]), most[1].max(next[1])])
+}

@@ -1,0 +1,53 @@
+//! The memory section.
+
+use ruddle_engine::stats::{Report, Value};
+use ruddle_engine::{Engine, Mode};
+
+use super::Admin;
+use super::usage::{Heap, Memory, ratio, resident_bytes, system_bytes};
+
+pub fn section(report: &mut Report, engine: &Engine, admin: &Admin) {
+    let (memory, heap, settings) = (Memory::of(engine), Heap::read(), engine.settings.load());
+    let (used, resident) = (memory.used(), resident_bytes());
+    let peak = admin.history.lock().peak_memory(used);
+    let sizes = [
+        ("used_memory", Some(used)),
+        ("used_memory_rss", resident),
+        ("used_memory_peak", Some(peak)),
+        ("total_system_memory", system_bytes()),
+        ("maxmemory", Some(settings.maxmemory)),
+    ];
+    for (name, bytes) in sizes.into_iter().filter_map(|(name, bytes)| Some((name, bytes?))) {
+        report.field(name, bytes);
+        report.field(format!("{name}_human"), Value::Size(bytes as u64));
+    }
+    report.field("used_memory_peak_perc", Value::Percent(100.0 * ratio(used, peak)));
+    report.field("used_memory_peak_time", admin.history.lock().peak_time.0 / 1000);
+    report.field("used_memory_overhead", memory.overhead());
+    report.field("used_memory_startup", memory.fixed);
+    report.field("used_memory_dataset", memory.data);
+    report.field("used_memory_dataset_perc", Value::Percent(100.0 * ratio(memory.data, used)));
+    report.field("maxmemory_policy", settings.maxmemory_policy.name());
+    report.field("allocator_allocated", heap.allocated);
+    report.field("allocator_active", heap.active);
+    report.field("allocator_resident", heap.resident);
+    for (name, outer, inner) in [("frag", heap.active, heap.allocated), ("rss", heap.resident, heap.active)] {
+        report.field(format!("allocator_{name}_ratio"), Value::Decimal(ratio(outer, inner), 2));
+        report.field(format!("allocator_{name}_bytes"), outer - inner);
+    }
+    report.field("mem_not_counted_for_evict", memory.clients + memory.departing);
+    report.field("active_defrag_running", engine.defragmenter.running_share());
+    if let Some(resident) = resident {
+        report.field("rss_overhead_ratio", Value::Decimal(ratio(resident, heap.resident), 2));
+        report.field("rss_overhead_bytes", resident as i64 - heap.resident as i64);
+        report.field("mem_fragmentation_ratio", Value::Decimal(ratio(resident, used), 2));
+        report.field("mem_fragmentation_bytes", resident as i64 - used as i64);
+    }
+    report.field("mem_clients_normal", memory.clients);
+    if engine.mode != Mode::Cluster {
+        report.zeros(&["mem_cluster_links"]);
+    }
+    report.field("lazyfree_pending_objects", engine.keyspace.pending_frees());
+    report.field("mem_allocator", "ruddle");
+    report.counter("lazyfreed_objects", engine.keyspace.background_frees());
+}

@@ -1,0 +1,103 @@
+//! The server's figures as typed values. They come from published counters, and take no shard.
+//!
+//! Each section has the figures of the engine, and then those that the services add.
+
+mod commands;
+mod counters;
+pub(crate) mod history;
+mod memory;
+mod server;
+mod state;
+pub(crate) mod usage;
+
+use ruddle_engine::stats::{Report, Section, Value};
+use ruddle_engine::{Engine, Mode};
+
+pub use state::Admin;
+
+const OF_SERVER: &[(&str, Section)] = &[
+    ("Server", Section::Server),
+    ("Clients", Section::Clients),
+    ("Memory", Section::Memory),
+    ("Persistence", Section::Persistence),
+    ("Threads", Section::Threads),
+    ("Stats", Section::Stats),
+    ("Replication", Section::Replication),
+    ("CPU", Section::Cpu),
+    ("Modules", Section::Modules),
+    ("Commandstats", Section::Commandstats),
+    ("Errorstats", Section::Errorstats),
+    ("Latencystats", Section::Latencystats),
+    ("Cluster", Section::Cluster),
+    ("Keyspace", Section::Keyspace),
+];
+
+const OF_SENTINEL: &[(&str, Section)] = &[
+    ("Server", Section::Server),
+    ("Clients", Section::Clients),
+    ("Stats", Section::Stats),
+    ("CPU", Section::Cpu),
+    ("Sentinel", Section::Sentinel),
+];
+
+/// The sections that this kind of server has, with their headings in `INFO`.
+pub fn sections(engine: &Engine) -> &'static [(&'static str, Section)] {
+    if engine.mode == Mode::Sentinel { OF_SENTINEL } else { OF_SERVER }
+}
+
+/// One section, with its counters as they have grown since `CONFIG RESETSTAT`.
+pub fn section(engine: &Engine, section: Section) -> Report {
+    let admin = engine.service::<Admin>();
+    let mut report = since_start(engine, &admin, section);
+    let history = admin.history.lock();
+    for field in &mut report.fields {
+        if let Value::Counter(count) = &mut field.value {
+            *count -= history.counters_at_reset.get(&field.name).unwrap_or(&0);
+        }
+    }
+    report
+}
+
+/// Some of the sections, in one report.
+pub fn gather(engine: &Engine, is_wanted: impl Fn(Section) -> bool) -> Report {
+    let wanted = sections(engine).iter().map(|&(_, section)| section).filter(|&section| is_wanted(section));
+    Report { fields: wanted.flat_map(|wanted| section(engine, wanted).fields).collect() }
+}
+
+fn since_start(engine: &Engine, admin: &Admin, section: Section) -> Report {
+    let mut report = Report::default();
+    match section {
+        Section::Server => server::identity(&mut report, engine, admin),
+        Section::Clients => server::clients(&mut report, engine, admin),
+        Section::Memory => memory::section(&mut report, engine, admin),
+        Section::Threads => server::threads(&mut report, engine),
+        Section::Stats => counters::section(&mut report, engine, admin),
+        Section::Cpu => server::cpu(&mut report),
+        Section::Commandstats => commands::calls(&mut report, engine, admin),
+        Section::Errorstats => commands::errors(&mut report, engine),
+        Section::Latencystats => commands::latencies(&mut report, engine),
+        Section::Cluster => report.field("cluster_enabled", engine.mode == Mode::Cluster),
+        Section::Keyspace => server::keyspace(&mut report, engine),
+        Section::Persistence | Section::Replication | Section::Modules | Section::Sentinel | Section::ClusterInfo => {}
+    }
+    for service in engine.services() {
+        service.report(section, &mut report);
+    }
+    report
+}
+
+/// Threads own their counters, so nothing can zero them. A reset remembers a reading to subtract.
+pub(crate) fn reset(engine: &Engine) {
+    let admin = engine.service::<Admin>();
+    let fields = sections(engine).iter().flat_map(|&(_, section)| since_start(engine, &admin, section).fields);
+    let counters = fields.filter_map(|field| match field.value {
+        Value::Counter(count) => Some((field.name, count)),
+        _ => None,
+    });
+    let history = history::History::after_reset(counters.collect(), history::CommandCounts::of_all(engine));
+    *admin.history.lock() = history;
+    engine.stats.reset();
+    for service in engine.services() {
+        service.reset_stats();
+    }
+}

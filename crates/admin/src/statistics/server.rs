@@ -1,0 +1,115 @@
+//! The sections about the process, its clients and its databases.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+use nix::sys::utsname::uname;
+use ruddle_engine::client::{Client, LinkTo};
+use ruddle_engine::stats::{Report, Value};
+use ruddle_engine::{Engine, Mode, REDIS_VERSION};
+use ruddle_types::UnixMs;
+
+use super::Admin;
+
+pub fn identity(report: &mut Report, engine: &Engine, admin: &Admin) {
+    let (settings, uptime) = (engine.settings.load(), engine.started.elapsed().as_secs());
+    report.field("redis_version", REDIS_VERSION);
+    // What Redis gives for a build that is from no checkout of its own.
+    report.field("redis_git_sha1", "00000000");
+    report.field("redis_git_dirty", 0);
+    report.field("server_name", "ruddle");
+    report.field("ruddle_version", env!("CARGO_PKG_VERSION"));
+    report.field("redis_mode", engine.mode.name());
+    if let Ok(os) = uname() {
+        report.field("os", Value::text([os.sysname(), os.release(), os.machine()].join(" ".as_ref()).display()));
+    }
+    report.field("arch_bits", usize::BITS);
+    report.field("multiplexing_api", if cfg!(target_os = "linux") { "epoll" } else { "kqueue" });
+    report.field("process_id", std::process::id());
+    report.field("process_supervised", if settings.supervised.is_in_effect() { "systemd" } else { "no" });
+    report.field("run_id", admin.run_id.as_str());
+    report.field("tcp_port", if settings.port == 0 { settings.tls_port } else { settings.port });
+    report.field("server_time_usec", ruddle_types::since_epoch().as_micros());
+    report.field("uptime_in_seconds", uptime);
+    report.field("uptime_in_days", uptime / 86_400);
+    report.field("hz", settings.hz);
+    report.field("configured_hz", settings.hz);
+    report.field("threads", settings.threads);
+    report.field("executable", Value::text(std::env::current_exe().unwrap_or_default().display()));
+    report.field(
+        "config_file",
+        Value::text(admin.config_file.as_ref().map_or("".as_ref(), |file| file.path()).display()),
+    );
+    let addresses: String = settings.bind.iter().map(|address| format!(",bind={address}")).collect();
+    let on_port = |name, port| (port != 0).then(|| format!("name={name}{addresses},port={port}"));
+    let unix = settings.unixsocket.as_ref().map(|path| format!("name=unix,bind={}", path.display()));
+    let listeners = [on_port("tcp", settings.port), unix, on_port("tls", settings.tls_port)];
+    for (index, listener) in listeners.into_iter().enumerate() {
+        if let Some(listener) = listener {
+            report.labelled("listener", index, listener);
+        }
+    }
+}
+
+/// A connection belongs to no thread, so threads have no count of clients.
+pub fn threads(report: &mut Report, engine: &Engine) {
+    let counts = engine.stats.threads().map(|thread| (thread.reads.get(), thread.writes.get()));
+    for (index, (reads, writes)) in counts.filter(|&counts| counts != (0, 0)).enumerate() {
+        report.labelled("io_thread_", index, Value::record([("reads", reads.into()), ("writes", writes.into())]));
+    }
+}
+
+pub fn clients(report: &mut Report, engine: &Engine, admin: &Admin) {
+    let mut clients = engine.clients.all();
+    clients.retain(|client| !client.is_killed() && client.link_to.get() != Some(&LinkTo::Replica));
+    let count = |test: fn(&Client) -> bool| clients.iter().filter(|client| test(client)).count();
+    let [input, output] = admin.history.lock().largest_buffers(&clients);
+    report.field("connected_clients", clients.len());
+    report.field("maxclients", engine.settings.load().maxclients);
+    report.field("client_recent_max_input_buffer", input);
+    report.field("client_recent_max_output_buffer", output);
+    report.field("pubsub_clients", count(Client::is_subscriber));
+    report.field("watching_clients", count(|client| client.activity.watched.load(Relaxed) > 0));
+
+    let blocked: Vec<_> = clients.iter().filter_map(|client| client.blocked()).filter(|it| it.is_waiting()).collect();
+    let distinct_keys = |only_on_deletion: bool| {
+        let chosen = blocked.iter().filter(|blocked| !only_on_deletion || blocked.wakes_on_deletion());
+        chosen.flat_map(|blocked| blocked.keys()).map(|(db, key)| (db.0, key)).collect::<foldhash::HashSet<_>>().len()
+    };
+    report.field("blocked_clients", blocked.len());
+    report.field("clients_in_timeout_table", blocked.iter().filter(|blocked| blocked.deadline.is_some()).count());
+    report.field("total_blocking_keys", distinct_keys(false));
+    report.field("total_blocking_keys_on_nokey", distinct_keys(true));
+    report.field("tracking_clients", engine.tracking.client_count());
+    if engine.mode != Mode::Cluster {
+        report.zeros(&["cluster_connections"]);
+    }
+    engine.report_pause(report);
+}
+
+pub fn cpu(report: &mut Report) {
+    for (who, suffix) in [(UsageWho::RUSAGE_SELF, ""), (UsageWho::RUSAGE_CHILDREN, "_children")] {
+        let Ok(usage) = getrusage(who) else { continue };
+        for (mode, time) in [("sys", usage.system_time()), ("user", usage.user_time())] {
+            let seconds = time.num_microseconds() as f64 / 1e6;
+            report.field(format!("used_cpu_{mode}{suffix}"), Value::Decimal(seconds, 6));
+        }
+    }
+}
+
+pub fn keyspace(report: &mut Report, engine: &Engine) {
+    let now = UnixMs::now();
+    for db in engine.keyspace.dbs() {
+        let census = engine.keyspace.census(db);
+        if census.keys > 0 {
+            let sizes = Value::record([
+                ("keys", census.keys.into()),
+                ("expires", census.with_deadline.into()),
+                ("avg_ttl", census.mean_ttl_ms(now).into()),
+                ("subexpiry", census.with_field_deadline.into()),
+            ]);
+            report.labelled("db", db, sizes);
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! What the administrative commands keep between calls.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use ruddle_config::ConfigFile;
+use ruddle_engine::{ServerContext, Service};
+
+use super::history::{History, Sample};
+
+pub struct Admin {
+    /// The file that the server was started with.
+    pub(crate) config_file: Option<Arc<ConfigFile>>,
+    /// A random name for this run of the server.
+    pub(crate) run_id: String,
+    pub(crate) history: Mutex<History>,
+    /// Held while the ACL file is read or written, so that an older state never replaces a newer.
+    pub(crate) acl_file: Mutex<()>,
+}
+
+impl Admin {
+    pub fn new(config_file: Option<Arc<ConfigFile>>) -> Self {
+        let run_id = (0..40).map(|_| fastrand::digit(16)).collect();
+        Self { config_file, run_id, history: Mutex::default(), acl_file: Mutex::default() }
+    }
+}
+
+impl Service for Admin {
+    fn tick(&self, cx: &mut ServerContext) {
+        let sample = Sample::take(cx.engine);
+        self.history.lock().add(sample);
+    }
+}

@@ -1,0 +1,106 @@
+//! Looking at the server as one of its users, for the HTTP port.
+//!
+//! A viewer may see what the commands that its user may run would show. It is no client and runs no command, so it
+//! leaves no trace in the figures that it shows: no call, no hit or miss, no use of a key.
+
+mod keys;
+mod value;
+
+use ruddle_engine::barrier::Release;
+use ruddle_engine::client::Peer;
+use ruddle_engine::server_prelude::*;
+use ruddle_engine::stats::slowlog::SlowCommand;
+use ruddle_engine::stats::{self, Report, Section};
+use ruddle_keyspace::EntryNumber;
+use ruddle_resp::value::{Decoder, Value};
+use ruddle_resp::{Protocol, Reply};
+use ruddle_types::UnixMs;
+
+use crate::statistics;
+pub use keys::{KeyFacts, Search};
+
+pub struct Viewer<'e> {
+    engine: &'e Engine,
+    session: Session,
+    /// The last log entry that the keys it has looked at may show.
+    seen: EntryNumber,
+}
+
+impl<'e> Viewer<'e> {
+    /// As the user of that name and password, or else as the default user if that needs none.
+    pub fn sign_in(engine: &'e Engine, peer: Peer, credentials: Option<(&[u8], &[u8])>) -> Result<Self> {
+        let mut session = engine.unlisted_session(peer);
+        match credentials {
+            Some((name, password)) => {
+                let name = if name.is_empty() { b"default" } else { name };
+                engine.with_context(&mut session, |cx| cx.authenticate(b"HTTP", name, password))?;
+            }
+            None if session.is_authenticated() => {}
+            None => return Err(Error::NO_AUTH),
+        }
+        Ok(Self { engine, session, seen: EntryNumber::NONE })
+    }
+
+    pub fn user(&self) -> &[u8] {
+        &self.session.account.name
+    }
+
+    /// The row of a request that the user may send.
+    fn permit(&self, request: Args) -> Result<&'static Spec> {
+        let spec = self.engine.table.resolve(request)?;
+        self.engine.permit_viewer(&self.session, spec, request)?;
+        Ok(spec)
+    }
+
+    /// The figures that `INFO` would give this user, in one report.
+    pub fn statistics(&self, is_wanted: impl Fn(Section) -> bool) -> Result<Report> {
+        self.permit(&[b"info"])?;
+        Ok(statistics::gather(self.engine, is_wanted))
+    }
+
+    /// The figures of `CLUSTER INFO`, of which there are none outside a cluster.
+    pub fn cluster_statistics(&self) -> Result<Report> {
+        self.permit(&[b"cluster", b"info"])?;
+        Ok(statistics::section(self.engine, Section::ClusterInfo))
+    }
+
+    /// The fields that `CLIENT LIST` would give for each client.
+    pub fn clients(&self) -> Result<Vec<Vec<(&'static str, stats::Value)>>> {
+        self.permit(&[b"client", b"list"])?;
+        let (clients, now) = (self.engine.clients.all(), UnixMs::now());
+        Ok(clients.iter().filter(|it| !it.is_killed()).map(|client| client.fields(self.engine.table, now)).collect())
+    }
+
+    /// The latest slow commands with their ids, apart from those that show a write which is not yet released.
+    pub fn slow_commands<T>(&self, most: usize, view: impl Fn(i64, &SlowCommand) -> T) -> Result<Vec<T>> {
+        self.permit(&[b"slowlog", b"get"])?;
+        let log = self.engine.stats.slowlog.lock();
+        let released = log.entries.iter().filter(|(_, command)| self.engine.gate.is_released(command.after));
+        Ok(released.take(most).map(|(id, command)| view(*id, command)).collect())
+    }
+
+    /// The RESP3 reply to a request that has no key and changes nothing.
+    pub fn ask(&mut self, request: Args) -> Result<Value> {
+        let (spec, mut reply) = (self.engine.table.resolve(request)?, Reply::new(Protocol::Resp3));
+        self.engine.with_context(&mut self.session, |cx| {
+            cx.nested(Origin::Viewer, &mut reply, |cx| cx.execute(spec, request, None))
+        })?;
+        let mut decoder = Decoder::default();
+        decoder.feed(reply.as_bytes());
+        Ok(decoder.decode().ok().flatten().expect("a handler writes one reply"))
+    }
+
+    /// Waits at the barrier for what it has seen, as a connection does before it sends. Like any read, it goes on if
+    /// that is lost.
+    pub async fn pass_barrier(&self) -> Release {
+        self.engine.gate.settled(self.seen.max(self.session.seen())).await
+    }
+}
+
+/// Whether a `PING` would be answered now.
+pub fn health(engine: &Engine) -> Result {
+    if engine.conditions.holds(Condition::Stalled) {
+        return Err(Error::of(ErrorKind::Unavailable, "MISCONF The AOF is not being written"));
+    }
+    engine.conditions.admit(engine.table.resolve(&[b"ping"])?)
+}

@@ -1,0 +1,94 @@
+//! Whether a replica's data is all to be found in a history, so that a full sync within it loses nothing.
+//!
+//! An RDB file names its history, and has a property if clients have written to the replica. An AOF gets a comment
+//! after each piece of the primary's stream: `#H:` and the history's id, or `#H` alone for the same id again. Any other
+//! write has no such comment behind it, so an AOF holds only its primary's writes if it ends in one.
+
+use parking_lot::Mutex;
+use ruddle_keyspace::Log;
+use ruddle_topology::replication::{Id, Position};
+
+/// The property of an RDB file that stands for [`Provenance::has_own_writes`].
+pub const OWN_WRITES: &str = "ruddle-own-writes";
+
+const SAME_HISTORY: &str = "#H";
+const HISTORY: &str = "#H:";
+
+#[derive(Default)]
+pub struct Provenance(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    has_own_writes: bool,
+    /// Where the loaded AOF ends, and the count of changes up to which that describes the data.
+    loaded: Option<(Position, i64)>,
+    /// The id that the AOF's current increment has named last.
+    named: Option<Id>,
+}
+
+impl Provenance {
+    /// A client has written to this replica, and has not committed yet.
+    pub fn note_own_write(&self) {
+        self.0.lock().has_own_writes = true;
+    }
+
+    /// Whether a client has done so since the last full sync.
+    pub fn has_own_writes(&self) -> bool {
+        self.0.lock().has_own_writes
+    }
+
+    pub fn note_full_sync(&self) {
+        *self.0.lock() = State::default();
+    }
+
+    pub(crate) fn note_loaded(&self, position: Option<Position>, changes: i64) {
+        self.0.lock().loaded = position.map(|position| (position, changes));
+    }
+
+    /// Where in a history the loaded AOF ends, unless the data has changed since.
+    pub fn loaded_position(&self, changes: i64) -> Option<Position> {
+        self.0.lock().loaded.filter(|&(_, loaded)| loaded == changes).map(|(position, _)| position)
+    }
+
+    pub(crate) fn note_new_increment(&self) {
+        self.0.lock().named = None;
+    }
+
+    /// Has the AOF say that all its writes so far are in the history `id`. The caller holds the global lock.
+    pub fn mark_history(&self, log: &Log, id: Id) {
+        // The lock keeps a client's write from coming between the check and the comment.
+        let mut state = self.0.lock();
+        if state.has_own_writes || !log.is_enabled() {
+            return;
+        }
+        if state.named == Some(id) {
+            log.comment(SAME_HISTORY);
+        } else {
+            log.comment(&format!("{HISTORY}{id}"));
+            state.named = Some(id);
+        }
+    }
+}
+
+/// Follows the comments of an AOF that is being loaded.
+#[derive(Clone, Copy, Default)]
+pub struct HistoryReader {
+    named: Option<Id>,
+    /// How many commands came before the last such comment.
+    marked_commands: u64,
+}
+
+impl HistoryReader {
+    pub fn note(&mut self, comment: &[u8], commands: u64) {
+        if let Some(id) = comment.strip_prefix(HISTORY.as_bytes()) {
+            (self.named, self.marked_commands) = (Id::parse(id), commands);
+        } else if comment == SAME_HISTORY.as_bytes() {
+            self.marked_commands = commands;
+        }
+    }
+
+    /// The history of an AOF that has so many `commands`.
+    pub fn finish(self, commands: u64) -> Option<Id> {
+        self.named.filter(|_| self.marked_commands == commands)
+    }
+}

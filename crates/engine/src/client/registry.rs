@@ -1,0 +1,205 @@
+//! The connected clients, and the bounds on their memory: output limits and `maxmemory-clients`.
+//!
+//! Adding up all clients takes a walk over them, which upkeep makes on each round. In between, a client whose size has
+//! moved by a few kilobytes books that against the headroom that the last walk found, and whoever uses it up walks at
+//! once. An error in that sum, as from a client that has left, lasts only until the next walk.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicIsize, AtomicU64, AtomicUsize};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use ruddle_config::{ByteShare, OutputLimits, Settings};
+use ruddle_types::UnixMs;
+
+use super::{Client, Peer, Push};
+use crate::acl::Account;
+use crate::stats::Stats;
+
+/// A lower `maxmemory-clients` counts as this, so that one can still connect to raise it.
+const SMALLEST_LIMIT: usize = 128 << 10;
+
+/// Smaller changes are not booked, which keeps ordinary requests away from the shared counter.
+const BOOKING_STEP: usize = 4 << 10;
+
+/// Roughly what it takes to register a watched key or a subscription, on the client's side and on the other.
+pub(crate) fn registration_size(name: &[u8]) -> usize {
+    2 * (name.len() + 48)
+}
+
+fn limit_of(settings: &Settings) -> usize {
+    let limit = match settings.maxmemory_clients {
+        ByteShare::Bytes(bytes) => bytes,
+        ByteShare::Percent(percent) => settings.maxmemory.div_ceil(100).saturating_mul(percent),
+    };
+    if limit == 0 { 0 } else { limit.clamp(SMALLEST_LIMIT, isize::MAX as usize) }
+}
+
+pub struct Clients {
+    by_id: Mutex<BTreeMap<u64, Arc<Client>>>,
+    last_id: AtomicU64,
+    /// `maxmemory-clients` in bytes, or 0 for none.
+    limit: AtomicUsize,
+    headroom: AtomicIsize,
+    walking: Mutex<()>,
+    stats: Arc<Stats>,
+}
+
+impl Clients {
+    pub(crate) fn new(settings: &Settings, stats: Arc<Stats>) -> Self {
+        let (by_id, walking, limit) = (Mutex::default(), Mutex::default(), limit_of(settings).into());
+        Self { by_id, last_id: 0.into(), limit, headroom: 0.into(), walking, stats }
+    }
+
+    pub(crate) fn add(&self, peer: Peer, account: Arc<Account>, most: usize) -> Option<Arc<Client>> {
+        let mut by_id = self.by_id.lock();
+        if by_id.len() >= most {
+            return None;
+        }
+        let client = Arc::new(Client::new(self.last_id.fetch_add(1, Relaxed) + 1, peer, account));
+        by_id.insert(client.id, Arc::clone(&client));
+        Some(client)
+    }
+
+    pub(crate) fn remove(&self, id: u64) {
+        self.by_id.lock().remove(&id);
+    }
+
+    pub fn get(&self, id: u64) -> Option<Arc<Client>> {
+        self.by_id.lock().get(&id).cloned()
+    }
+
+    /// In order of arrival.
+    pub fn all(&self) -> Vec<Arc<Client>> {
+        self.by_id.lock().values().cloned().collect()
+    }
+
+    /// Queues a push. It never waits for the client: one that is too far behind is disconnected.
+    #[inline]
+    pub(crate) fn push(&self, client: &Client, push: Push, limits: &OutputLimits) {
+        if client.is_killed() {
+            return;
+        }
+        let len = client.enqueue(push) + client.activity.output_len.load(Relaxed);
+        self.check_output(client, len, limits);
+    }
+
+    /// Disconnects a client whose `len` unsent bytes are over the hard limit.
+    #[inline]
+    pub(crate) fn check_output(&self, client: &Client, len: usize, limits: &OutputLimits) {
+        if client.exceeds_hard_limit(len, limits) {
+            self.kill_for_output(client);
+        }
+        self.book_memory(client);
+    }
+
+    #[cold]
+    pub(crate) fn kill_for_output(&self, client: &Client) {
+        if !client.is_killed() {
+            client.kill();
+            self.stats.local().output_limit_disconnections.add(1);
+            let Client { id, peer, .. } = client;
+            tracing::warn!("Closing client {id} at {}: it is over client-output-buffer-limit", peer.address);
+        }
+    }
+
+    /// Disconnects clients that have been idle or behind for too long, or take too much memory together. One for which
+    /// a service is at work is not idle.
+    pub fn check_all(&self, settings: &Settings, is_served: impl Fn(&Client) -> bool) {
+        let now = UnixMs::now();
+        for client in self.all() {
+            client.wake_if_awaiting_recovery();
+            if client.link_to.get().is_some() {
+                continue;
+            }
+            let listens = client.is_subscriber() || client.activity.is_monitor.load(Relaxed);
+            let may_time_out = settings.timeout > 0 && !listens && client.blocked().is_none();
+            if may_time_out && client.activity.idle_ms(now) > i64::from(settings.timeout) * 1000 && !is_served(&client)
+            {
+                tracing::debug!("Closing the idle client {}", client.id);
+                client.kill();
+            }
+            self.check_soft_limit(&client, &settings.client_output_buffer_limit);
+        }
+        self.apply_settings(settings);
+    }
+
+    fn check_soft_limit(&self, client: &Client, limits: &OutputLimits) {
+        let (len, limit) = (client.output_len(), client.output_limit(limits));
+        let mut since = client.over_soft_limit.lock();
+        *since = (1..=len).contains(&limit.soft).then(|| since.unwrap_or_else(Instant::now));
+        if since.is_some_and(|since| since.elapsed().as_secs() > limit.soft_seconds)
+            || client.exceeds_hard_limit(len, limits)
+        {
+            self.kill_for_output(client);
+        }
+    }
+
+    /// Follows `maxmemory-clients`.
+    pub fn apply_settings(&self, settings: &Settings) {
+        self.limit.store(limit_of(settings), Relaxed);
+        self.evict_largest();
+    }
+
+    /// What all clients together may take, or 0 for no limit.
+    #[inline]
+    pub(crate) fn memory_limit(&self) -> usize {
+        self.limit.load(Relaxed)
+    }
+
+    /// Notes that a client's size may have changed, which can evict it or others.
+    #[inline]
+    pub(crate) fn book_memory(&self, client: &Client) {
+        let limit = self.limit.load(Relaxed);
+        if limit != 0 {
+            self.book_against(client, limit);
+        }
+    }
+
+    #[cold]
+    fn book_against(&self, client: &Client, limit: usize) {
+        let (size, activity) = (client.memory(), &client.activity);
+        let must_go = size > limit && !activity.no_evict.load(Relaxed) && client.link_to.get().is_none();
+        if client.is_killed() || !must_go && size.abs_diff(activity.booked.load(Relaxed)) < BOOKING_STEP {
+            return;
+        }
+        let growth = size as isize - activity.booked.swap(size, Relaxed) as isize;
+        let headroom = self.headroom.fetch_sub(growth, Relaxed).saturating_sub(growth);
+        if must_go || growth > 0 && headroom < 0 {
+            self.evict_largest();
+        }
+    }
+
+    /// Disconnects the largest clients until all together are within `maxmemory-clients`.
+    fn evict_largest(&self) {
+        let _walking = self.walking.lock();
+        let limit = self.memory_limit();
+        if limit == 0 {
+            return;
+        }
+        let mut clients = self.all();
+        clients.retain(|client| client.link_to.get().is_none());
+        let mut sizes: Vec<_> = clients.iter().filter(|it| !it.is_killed()).map(|it| (it.memory(), it)).collect();
+        sizes.iter().for_each(|(size, client)| client.activity.booked.store(*size, Relaxed));
+        let mut total: usize = sizes.iter().map(|(size, _)| size).sum();
+        if total > limit {
+            sizes.retain(|(_, client)| !client.activity.no_evict.load(Relaxed));
+            sizes.sort_unstable_by_key(|(size, _)| *size);
+        }
+        while total > limit
+            && let Some((size, client)) = sizes.pop()
+        {
+            self.evict(client);
+            total -= size;
+        }
+        self.headroom.store(limit as isize - total as isize, Relaxed);
+    }
+
+    pub(crate) fn evict(&self, client: &Client) {
+        self.stats.local().evicted_clients.add(1);
+        client.kill();
+        tracing::warn!("Evicting client {} at {}: clients are over maxmemory-clients", client.id, client.peer.address);
+    }
+}

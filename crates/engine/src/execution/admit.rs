@@ -1,0 +1,101 @@
+//! Whether a command may run: its arity, its origin, the user's rights, and the state of the server.
+
+use ruddle_keyspace::Wait;
+use ruddle_resp::Protocol;
+
+use super::{Origin, ServerContext};
+use crate::args::Args;
+use crate::conditions::Condition;
+use crate::error::{Error, ErrorKind, Result};
+use crate::table::Spec;
+use crate::table::flags::*;
+
+impl ServerContext<'_> {
+    #[inline(always)]
+    pub(super) fn admit(&mut self, origin: Origin, spec: &Spec, args: Args) -> Result {
+        if !spec.accepts(args.len()) {
+            return Err(wrong_arity(origin, spec));
+        }
+        if origin != Origin::Client {
+            self.admit_origin(origin, spec, args)?;
+        }
+        // A waiter runs in its writer's session, so that says nothing of its rights.
+        if !self.session.is_trusted() || origin == Origin::Waiter {
+            self.authorize(spec, args)?;
+        }
+        match origin {
+            Origin::Client => self.admit_request(spec, args),
+            Origin::Script => self.admit_in_script(spec),
+            // `EXEC` has checked the conditions, but an earlier command may have been `REPLICAOF`.
+            Origin::Exec if spec.flags.contains(WRITE) => {
+                self.engine.conditions.error(Condition::ReadOnly).map_or(Ok(()), Err)
+            }
+            Origin::Exec | Origin::Waiter | Origin::Aof | Origin::Replication | Origin::Viewer => Ok(()),
+        }
+    }
+
+    /// Whether such a command can come from there at all.
+    #[inline(always)]
+    fn admit_origin(&self, origin: Origin, spec: &Spec, args: Args) -> Result {
+        match origin {
+            _ if self.is_abandoned => Err(Error::of(ErrorKind::Internal, "ERR the transaction was given up")),
+            Origin::Script if spec.flags.contains(NOSCRIPT) => {
+                Err(Error::new("ERR This Redis command is not allowed from script"))
+            }
+            Origin::Aof | Origin::Replication if !spec.belongs_in_log() => {
+                Err(Error::of(ErrorKind::NotUnderstood, "ERR a log cannot hold this command"))
+            }
+            Origin::Viewer => self.engine.permit_viewer(self.session, spec, args),
+            _ => Ok(()),
+        }
+    }
+
+    #[inline(always)]
+    fn admit_request(&mut self, spec: &Spec, args: Args) -> Result {
+        let is_subscriber = self.session.subscriptions.any() && self.reply.protocol == Protocol::Resp2;
+        if is_subscriber && !spec.flags.contains(SUBSCRIBER) {
+            let allowed = "only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context";
+            return Err(Error::text(format!("ERR Can't execute '{}': {allowed}", spec.name)));
+        }
+        if let Err(refusal) = self.engine.conditions.admit(spec) {
+            return Err(self.redirection_or(spec, args, refusal));
+        }
+        if self.settings.maxmemory != 0
+            && let Err(refusal) = self.respect_memory_limit(spec, args)
+        {
+            return Err(self.redirection_or(spec, args, refusal));
+        }
+        Ok(())
+    }
+
+    /// A client of a cluster is told where to go rather than why this node would refuse it, as a replica does a write.
+    #[cold]
+    fn redirection_or(&mut self, spec: &Spec, args: Args, refusal: Error) -> Error {
+        let Some(router) = self.router else { return refusal };
+        match router.check_ahead(self, spec, args) {
+            Err(redirection @ Error::Reply(..)) => redirection,
+            // A replica that is taking over has its slots a moment before its role. Both change under the global lock.
+            _ if refusal.is(ErrorKind::ReadOnly) && !self.db.holds_global_lock() => Error::Wait(Wait::GlobalLock),
+            _ => refusal,
+        }
+    }
+
+    /// The server's state can change until a request holds its locks, so it is checked again under them.
+    #[cold]
+    pub(super) fn admit_again(&mut self, spec: &Spec, args: Args) -> Result {
+        // In this order, since the end of a failover refuses writes before it ends their pause.
+        self.wait_out_pause(spec, args)?;
+        if spec.flags.contains(HEALTH_CHECK) && self.engine.conditions.holds(Condition::Stalled) {
+            self.db.see_whole_log();
+        }
+        self.engine.conditions.admit(spec)
+    }
+}
+
+#[cold]
+fn wrong_arity(origin: Origin, spec: &Spec) -> Error {
+    match origin {
+        Origin::Script => Error::new("ERR Wrong number of args calling Redis command from script"),
+        _ => Error::wrong_arity(spec.name).with_kind(ErrorKind::NotUnderstood),
+    }
+}

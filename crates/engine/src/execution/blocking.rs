@@ -1,0 +1,121 @@
+//! How a command begins to wait, and how its connection goes on afterwards.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ruddle_keyspace::{ShardSet, Waiter};
+use ruddle_resp::Reply;
+use ruddle_types::Kind;
+
+use super::upkeep::Leftover;
+use super::{Context, Engine, Origin, Replies, ServerContext, Session};
+use crate::args::Args;
+use crate::client::{Blocked, OnTimeout, Retry, Urgency};
+use crate::table::Request;
+
+/// How a command that found nothing wants to wait.
+pub struct Block<'a> {
+    pub keys: &'a [&'a [u8]],
+    /// It is run again when one of the keys changes and holds this type. With `None`, on any change, deletion too.
+    pub kind: Option<Kind>,
+    /// `None` is for ever.
+    pub timeout: Option<Duration>,
+    /// The request to run again, which is the original one unless that must be pinned down, as `XREAD $` must.
+    pub retry: Args<'a>,
+}
+
+impl Context<'_, '_> {
+    /// Ends a command that found nothing, and has written nothing: it blocks, and on timeout replies a null array.
+    ///
+    /// Inside a transaction or script it cannot block, and `nothing` writes its reply at once.
+    pub fn block(&mut self, block: Block, nothing: fn(&mut Reply)) {
+        self.block_with(block, nothing, Reply::null_array);
+    }
+
+    /// As [`Self::block`], with another reply on timeout.
+    pub fn block_with(&mut self, block: Block, nothing: fn(&mut Reply), timed_out: fn(&mut Reply)) {
+        match self.origin {
+            Origin::Client => self.session.wants_to_block = true,
+            Origin::Waiter => return self.session.wants_to_block = true,
+            _ => return nothing(self.reply),
+        }
+        let spec = self.engine.table.find(block.retry).expect("the request to retry names a command");
+        let mut keys: Vec<Box<[u8]>> = block.keys.iter().map(|&key| key.into()).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        let (mut shards, mut has_destination) = (ShardSet::EMPTY, false);
+        spec.for_each_key(block.retry, |index, _| {
+            shards.insert(self.db.shard_of(block.retry[index]));
+            has_destination |= keys.binary_search_by(|key| (**key).cmp(block.retry[index])).is_err();
+        });
+        let request = Request::new(spec, block.retry);
+        let retry = Retry { request, db: self.db.db(), keys, kind: block.kind, shards, has_destination };
+        let blocked = self.start_blocking(block.timeout, Some(Box::new(timed_out)), Some(retry));
+        for (db, key) in blocked.keys() {
+            self.db.add_waiter(db, key, Arc::clone(&blocked) as Arc<dyn Waiter>);
+        }
+    }
+
+    pub(super) fn start_blocking(
+        &mut self,
+        timeout: Option<Duration>,
+        on_timeout: Option<OnTimeout>,
+        retry: Option<Retry>,
+    ) -> Arc<Blocked> {
+        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let form = (self.reply.protocol, self.session.replies != Replies::On);
+        let blocked = Blocked::begin(&self.session.client, form, deadline, on_timeout, retry);
+        self.session.blocked = Some(Arc::clone(&blocked));
+        blocked
+    }
+}
+
+impl ServerContext<'_> {
+    /// Ends a client's command without a reply. The connection runs nothing more until somebody calls
+    /// [`Blocked::answer`].
+    pub fn suspend(
+        &mut self,
+        timeout: Option<Duration>,
+        on_timeout: impl Fn(&mut Reply) + Send + Sync + 'static,
+    ) -> Arc<Blocked> {
+        assert_eq!(self.origin, Origin::Client);
+        self.data().start_blocking(timeout, Some(Box::new(on_timeout)), None)
+    }
+}
+
+impl Session {
+    /// The command that the session is waiting in.
+    pub fn blocked(&self) -> Option<&Arc<Blocked>> {
+        self.blocked.as_ref()
+    }
+
+    /// Adds the blocked command's answer to `reply`, if it has one. Returns whether the session can go on.
+    pub fn resume(&mut self, engine: &Engine, reply: &mut Reply) -> bool {
+        let Some(blocked) = &self.blocked else { return true };
+        if !blocked.has_ended() {
+            return false;
+        }
+        let may_have_written = blocked.retry.is_some();
+        self.collect_pushes(engine, reply, Urgency::BeforeReply);
+        // An answer names its entry only while that is held, and one that is released may not be synced yet.
+        if may_have_written {
+            self.note_writes(engine.keyspace.log().released(), engine);
+        }
+        engine.abandon_blocked(self);
+        true
+    }
+}
+
+impl Engine {
+    pub(super) fn abandon_blocked(&self, session: &mut Session) {
+        let Some(blocked) = session.blocked.take() else { return };
+        blocked.close();
+        session.wants_to_block = false;
+        self.with_context(session, |cx| {
+            for (db, key) in blocked.keys() {
+                cx.settle(Leftover::Waiter(db, key.into(), Arc::clone(&blocked)));
+                cx.commit();
+            }
+        });
+    }
+}

@@ -1,0 +1,257 @@
+//! The one function that executes a command, whatever its origin.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use ruddle_keyspace::EntryNumber;
+use ruddle_types::UnixMs;
+use ruddle_types::table::KeyHash;
+
+use super::outbox::Effect;
+use super::row::AnyHandler;
+use super::{Observer, Origin, ServerContext, Stop, exec_abort};
+use crate::args::Args;
+use crate::client::Urgency;
+use crate::error::{Error, ErrorKind, Result};
+use crate::stats::slowlog::{self, SlowCommand};
+use crate::stats::ticks;
+use crate::table::Spec;
+use crate::table::flags::*;
+
+/// After a command that took this long, around 100 µs, the batch's time is stale.
+pub(super) const SLOW_TICKS: u64 = 1 << 18;
+
+const INTERNAL: Error = Error::of(ErrorKind::Internal, "ERR internal error, see the server's log");
+
+impl ServerContext<'_> {
+    /// Admits, locks and runs a command from the context's origin, as a part of the current transaction.
+    ///
+    /// An error reply is both written and returned. After a wait, nothing has happened. Only a client and the viewer
+    /// can be told to wait: the other origins hold the command's keys already, or the global lock.
+    #[inline(always)]
+    fn execute_from(&mut self, origin: Origin, spec: &'static Spec, args: Args, hash: Option<KeyHash>) -> Result {
+        if let Err(refusal) = self.admit(origin, spec, args) {
+            return Err(self.refuse(Some(spec), refusal));
+        }
+        if origin == Origin::Client && self.session.queue.is_some() && !spec.flags.contains(UNQUEUED) {
+            return self.enqueue(spec, args).map_err(|refusal| self.refuse(Some(spec), refusal));
+        }
+        if let Err(refusal) = self.lock_and_check(origin, spec, args, hash) {
+            return Err(self.refuse(Some(spec), refusal));
+        }
+        if origin == Origin::Client {
+            self.collect_earlier_pushes();
+        }
+        if self.router.is_some() { self.run_in_slot(origin, spec, args) } else { self.run(origin, spec, args) }
+    }
+
+    /// The copy of [`Self::execute_from`] that the compiler fits to a client's request.
+    #[inline(always)]
+    pub(super) fn execute_request(&mut self, spec: &'static Spec, args: Args, hash: Option<KeyHash>) -> Result {
+        self.execute_from(Origin::Client, spec, args, hash)
+    }
+
+    /// Executes a command from any origin but a client. `hash` is that of its key, if it has just one and that is known.
+    pub fn execute(&mut self, spec: &'static Spec, args: Args, hash: Option<KeyHash>) -> Result {
+        debug_assert_ne!(self.origin, Origin::Client);
+        // The time of an outer command includes that of this one.
+        let outer_start = std::mem::replace(&mut self.ticks, ticks::now());
+        let outcome = self.execute_from(self.origin, spec, args, hash);
+        self.ticks = outer_start;
+        self.db.end_catching_up();
+        outcome
+    }
+
+    /// A reply must not overtake a push from a transaction that came before its own. All those are in the inbox once
+    /// the command holds its locks.
+    #[inline(always)]
+    pub(super) fn collect_earlier_pushes(&mut self) {
+        if self.session.client.has_pushes() {
+            self.session.collect_pushes(self.engine, self.reply, Urgency::BeforeReply);
+            self.reply_start = self.reply.len();
+        }
+    }
+
+    /// A script holds all its locks only when it ends.
+    fn put_pushes_before_reply(&mut self) {
+        let own_reply = self.reply.buffer().split_off(self.reply_start);
+        self.collect_earlier_pushes();
+        self.reply.buffer().extend(own_reply);
+    }
+
+    #[inline(always)]
+    pub(super) fn run(&mut self, origin: Origin, spec: &'static Spec, args: Args) -> Result {
+        let reply_start = self.reply.len();
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.call_handler(spec, args)));
+        let outcome = outcome.unwrap_or_else(|_| self.contain_panic(spec));
+        if let Err(error) = &outcome {
+            self.note_failure(spec, args, error, reply_start);
+            if matches!(error, Error::Wait(_)) {
+                return outcome;
+            }
+        }
+        self.db.log_if_needed(args);
+        let may_be_heard = self.db.is_listened_to() | self.db.holds_global_lock() | self.db.has_changes();
+        if may_be_heard | !self.engine.observers().is_empty() {
+            self.tell_observers(spec, args);
+        }
+        if origin.is_observed() {
+            self.count(spec, args);
+        }
+        outcome
+    }
+
+    #[inline(always)]
+    fn call_handler(&mut self, spec: &Spec, args: Args) -> Result {
+        let behaviour = &self.engine.behaviours[spec.id];
+        match behaviour.handler {
+            AnyHandler::Data(handler) => handler(&mut self.data(), args),
+            AnyHandler::Server(handler) => {
+                if let Some(precondition) = behaviour.precondition {
+                    precondition(self)?;
+                }
+                let outcome = match behaviour.wrapper {
+                    Some(wrapper) => wrapper(self, args, handler),
+                    None => handler(self, args),
+                };
+                if spec.flags.contains(SEES_ALL) {
+                    self.db.see_whole_log();
+                }
+                outcome
+            }
+        }
+    }
+
+    #[cold]
+    fn tell_observers(&mut self, spec: &Spec, args: Args) {
+        if spec.flags.contains(NO_MANDATORY_KEYS) && self.origin == Origin::Client && self.session.client.has_pushes() {
+            self.put_pushes_before_reply();
+        }
+        let observers = self.engine.observers();
+        // The holder of the global lock may not have locked a key that its command gave up before reaching.
+        let is_listened_to =
+            self.db.is_listened_to() || self.db.holds_global_lock() || observers.contains(Observer::WRITES);
+        if is_listened_to && spec.flags.contains(WRITE) && !self.session.wants_to_block {
+            for listener in &self.engine.plugins().listeners {
+                listener.written(self, spec, args);
+            }
+        }
+        self.announce_changes();
+        if observers.contains(Observer::TRACKING) {
+            self.track(spec, args);
+        }
+        if !spec.flags.contains(SKIP_MONITOR) {
+            self.show_to_monitors(spec, args);
+        }
+    }
+
+    #[inline(always)]
+    fn count(&mut self, spec: &Spec, args: Args) {
+        let now = ticks::now();
+        let elapsed = now.saturating_sub(self.ticks);
+        self.ticks = now;
+        // A command that blocks is counted when it is answered.
+        if !self.session.wants_to_block {
+            let stats = &self.stats.commands[spec.id];
+            stats.calls.add(1);
+            stats.ticks.add(elapsed as i64);
+            if self.keeps_histograms {
+                stats.histogram.record(elapsed);
+            }
+        }
+        if elapsed >= self.notable_ticks {
+            self.took_long(spec, args, elapsed);
+        }
+    }
+
+    #[cold]
+    fn took_long(&mut self, spec: &Spec, args: Args, elapsed: u64) {
+        if !self.session.wants_to_block && !self.origin.is_replay() {
+            self.note_duration(spec, args, Duration::from_micros(ticks::to_micros(elapsed) as u64));
+        }
+        if elapsed > SLOW_TICKS && self.origin == Origin::Client {
+            self.commit();
+            self.db.refresh_time();
+        }
+    }
+
+    /// Enters a command that may have been slow in the slow log and the latency history.
+    fn note_duration(&mut self, spec: &Spec, args: Args, duration: Duration) {
+        self.engine.note_latency(if spec.flags.contains(FAST) { "fast-command" } else { "command" }, duration);
+        let threshold = u64::try_from(self.settings.slowlog_log_slower_than).map(Duration::from_micros);
+        if !threshold.is_ok_and(|threshold| duration >= threshold) || spec.flags.contains(SKIP_SLOWLOG) {
+            return;
+        }
+        let client = self.requester();
+        let (address, client_name) = match self.origin {
+            Origin::Script => Default::default(),
+            _ => (client.peer.address.clone(), client.labels.lock().name.clone()),
+        };
+        let words = slowlog::abridged(self.engine.table.redacted(spec, args), args.len(), &self.settings);
+        let command =
+            SlowCommand { ended: UnixMs::now(), duration, words, address, client_name, after: EntryNumber::NONE };
+        self.outbox.effects.push(Effect::Slow(spec.id, command));
+    }
+
+    /// Replaces what the handler has written by its error.
+    #[cold]
+    fn note_failure(&mut self, spec: &Spec, args: Args, error: &Error, reply_start: usize) {
+        // The handler may have collected pushes, which stay.
+        self.reply.truncate(if self.origin == Origin::Client { self.reply_start } else { reply_start });
+        let Error::Reply(_, text) = error else { return };
+        self.write_error(text);
+        self.stats.commands[spec.id].failed.add(self.origin.is_observed().into());
+        // A script is shown as it starts, and this one did not get that far.
+        if spec.flags.contains(SKIP_MONITOR) {
+            self.show_to_monitors(spec, args);
+        }
+    }
+
+    /// A lone read has changed nothing. Anything else may be half done, and must be neither served nor kept.
+    #[cold]
+    fn contain_panic(&mut self, spec: &Spec) -> Result {
+        let is_lone_read = self.origin == Origin::Client && spec.flags.contains(READONLY);
+        if is_lone_read || self.origin == Origin::Viewer {
+            tracing::error!("The command {} failed on an internal error", spec.name);
+        } else {
+            tracing::error!("The command {} failed on an internal error and may be half done. Stopping.", spec.name);
+            self.engine.stop(Stop::Failed);
+            self.abandon();
+        }
+        Err(INTERNAL)
+    }
+
+    /// Writes and counts an error reply.
+    pub fn write_error(&mut self, text: &[u8]) {
+        self.reply.error(text);
+        if self.origin.is_observed() {
+            self.engine.stats.count_error(text);
+        }
+    }
+
+    /// Answers a command that does not run, and returns the error.
+    #[cold]
+    pub(super) fn refuse(&mut self, spec: Option<&Spec>, mut error: Error) -> Error {
+        if matches!(error, Error::Wait(_)) {
+            return error;
+        }
+        if let Some(spec) = spec.filter(|_| self.origin.is_observed()) {
+            self.stats.commands[spec.id].rejected.add(1);
+        }
+        if self.origin == Origin::Client {
+            self.collect_earlier_pushes();
+            if spec.is_some_and(|spec| spec.flags.contains(RUNS_QUEUE)) {
+                self.discard_transaction();
+                // Clients must be able to follow a redirection, so that alone is not wrapped.
+                error = if error.is(ErrorKind::Redirected) { error } else { exec_abort(error) };
+            } else if let Some(queue) = &mut self.session.queue {
+                queue.doom();
+            }
+            self.session.end_caching_exception();
+        }
+        if let Error::Reply(_, text) = &error {
+            self.write_error(text);
+        }
+        error
+    }
+}

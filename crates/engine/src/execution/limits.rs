@@ -1,0 +1,82 @@
+//! Bounds on one connection's input and output, and on a reply while it is being written.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Engine, ServerContext, Session};
+use crate::client::Client;
+
+/// The least that `client-query-buffer-limit` can be, and the limit before authentication.
+const SMALLEST_INPUT_LIMIT: usize = 1 << 20;
+
+const UNAUTHENTICATED_OUTPUT_LIMIT: usize = 64 << 10;
+
+impl Engine {
+    /// Notes how much of a client's input is not yet run. Returns false if that is too much, and it must go.
+    #[inline]
+    pub fn note_input(&self, session: &Session, len: usize) -> bool {
+        let (activity, queued) = (&session.client.activity, session.queue.as_ref().map_or(0, |queue| queue.bytes));
+        activity.input_len.store(len, Relaxed);
+        activity.state_len.store(queued + session.watched.bytes + session.subscriptions.bytes, Relaxed);
+        self.clients.book_memory(&session.client);
+        if session.client.is_killed() {
+            return false;
+        }
+        let held = len + queued;
+        if held <= SMALLEST_INPUT_LIMIT {
+            return true;
+        }
+        let settings = self.settings.load();
+        let authenticated = session.authenticated || self.accounts.is_open();
+        let fits = authenticated && held <= settings.client_query_buffer_limit;
+        if !fits {
+            self.stats.local().query_limit_disconnections.add(1);
+            let Client { id, peer, .. } = &*session.client;
+            tracing::warn!("Closing client {id} at {}: it is over client-query-buffer-limit", peer.address);
+        }
+        fits
+    }
+
+    /// Notes how much of a client's output is unsent, and disconnects it if that is over the hard limit.
+    #[inline]
+    pub fn note_output(&self, session: &Session, len: usize) {
+        session.client.activity.output_len.store(len, Relaxed);
+        if len == 0 {
+            return self.clients.book_memory(&session.client);
+        }
+        let settings = self.settings.load();
+        let is_stranger = !session.authenticated && !self.accounts.is_open();
+        if is_stranger && len > UNAUTHENTICATED_OUTPUT_LIMIT {
+            self.clients.kill_for_output(&session.client);
+        }
+        self.clients.check_output(&session.client, len, &settings.client_output_buffer_limit);
+    }
+}
+
+impl ServerContext<'_> {
+    /// The hard output limit and the limit for all clients, as far as they apply to this one.
+    #[inline]
+    fn reply_limits(&self) -> [usize; 2] {
+        let client = &self.session.client;
+        let hard = client.output_limit(&self.settings.client_output_buffer_limit).hard;
+        let shared = if client.activity.no_evict.load(Relaxed) { 0 } else { self.engine.clients.memory_limit() };
+        [hard, shared].map(|limit| if limit == 0 { usize::MAX } else { limit })
+    }
+
+    /// Stops the replies from here on growing far beyond what the client may hold. A short request such as `MGET` can
+    /// ask for more than the machine has, so checking afterwards would be too late.
+    #[inline]
+    pub fn bound_reply(&mut self) {
+        let [hard, shared] = self.reply_limits();
+        self.reply.allow(hard.min(shared));
+    }
+
+    #[cold]
+    pub(super) fn close_for_cut_reply(&mut self) {
+        let ([hard, shared], client) = (self.reply_limits(), &self.session.client);
+        if hard <= shared {
+            self.engine.clients.kill_for_output(client);
+        } else if !client.is_killed() {
+            self.engine.clients.evict(client);
+        }
+    }
+}

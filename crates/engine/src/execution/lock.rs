@@ -1,0 +1,153 @@
+//! Taking the locks that a command needs, and the checks that only hold under them.
+
+use ruddle_config::SlotMetrics;
+use ruddle_keyspace::Wait;
+use ruddle_resp::Slot;
+use ruddle_types::table::KeyHash;
+
+use super::{Origin, Router, ServerContext, SlotUsage};
+use crate::args::Args;
+use crate::error::{Error, Result};
+use crate::table::Spec;
+use crate::table::flags::*;
+
+impl ServerContext<'_> {
+    #[inline(always)]
+    pub(super) fn lock_and_check(&mut self, origin: Origin, spec: &Spec, args: Args, hash: Option<KeyHash>) -> Result {
+        match origin {
+            // `EXEC` has locked and routed all its commands together, and a load holds every shard.
+            Origin::Exec | Origin::Aof => {}
+            Origin::Script => self.lock_in_script(spec, args)?,
+            // Its writer has locked its shards. Its keys may have migrated while it waited.
+            Origin::Waiter => {
+                if let Some(router) = self.router {
+                    self.slot = router.route(self, spec, args, None)?;
+                }
+            }
+            Origin::Replication | Origin::Viewer => self.lock_request(spec, args, hash)?,
+            Origin::Client => {
+                match self.router {
+                    None => self.lock_request(spec, args, hash)?,
+                    Some(router) => self.route_request(router, spec, args, hash)?,
+                }
+                if self.engine.conditions.any() {
+                    self.admit_again(spec, args)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn lock_request(&mut self, spec: &Spec, args: Args, hash: Option<KeyHash>) -> std::result::Result<(), Wait> {
+        if let Some(hash) = hash {
+            self.db.lock_key(args[1], hash)?;
+        }
+        if hash.is_none() || self.db.is_listened_to() { self.lock(spec, args) } else { Ok(()) }
+    }
+
+    /// In a cluster, a request that may run has one slot, and routing locks its shard.
+    #[inline(never)]
+    fn route_request(&mut self, router: &dyn Router, spec: &Spec, args: Args, hash: Option<KeyHash>) -> Result {
+        self.slot = match self.session.queue.take_if(|_| spec.flags.contains(RUNS_QUEUE)) {
+            Some(queue) => {
+                let routed = router.route_transaction(self, queue.requests());
+                self.session.queue = Some(queue);
+                routed?
+            }
+            None => router.route(self, spec, args, hash)?,
+        };
+        if self.db.is_listened_to() {
+            self.lock(spec, args)?;
+        }
+        Ok(())
+    }
+
+    /// A script holds the global lock, so it waits for each shard as it gets there, and the routes stand still.
+    #[inline]
+    fn lock_in_script(&mut self, spec: &Spec, args: Args) -> Result {
+        spec.for_each_key(args, |index, _| self.db.catch_up_with(args[index]));
+        let Some(router) = self.router.filter(|_| !self.script.is_replayed) else { return Ok(()) };
+        match router.route(self, spec, args, None)? {
+            Some(slot) if self.script.stays_in_one_slot && *self.slot.get_or_insert(slot) != slot => {
+                Err(Error::new("ERR Script attempted to access keys that do not hash to the same slot"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Locks what a request needs, as far as it can be known before it runs.
+    pub(crate) fn lock(&mut self, spec: &Spec, args: Args) -> std::result::Result<(), Wait> {
+        if spec.needs_global_lock(args) {
+            self.db.take_global_lock()?;
+        }
+        if spec.is_plain {
+            self.db.lock_shard_of(args[1])?;
+        } else {
+            self.lock_keys(spec, args)?;
+        }
+        if self.db.is_listened_to() && spec.flags.contains(WRITE) && !self.db.holds_global_lock() {
+            self.reach_waiters(spec, args)?;
+        }
+        Ok(())
+    }
+
+    fn lock_keys(&mut self, spec: &Spec, args: Args) -> std::result::Result<(), Wait> {
+        let mut locked = Ok(());
+        spec.for_each_key(args, |index, _| {
+            if locked.is_ok() {
+                locked = self.db.lock_shard_of(args[index]);
+            }
+        });
+        locked
+    }
+
+    /// A write serves the waiters of its keys before it commits. If they need other shards, that takes the global lock.
+    #[cold]
+    fn reach_waiters(&mut self, spec: &Spec, args: Args) -> std::result::Result<(), Wait> {
+        let mut out_of_reach = false;
+        spec.for_each_key(args, |index, _| out_of_reach |= self.db.has_waiters_out_of_reach(args[index]));
+        if out_of_reach { self.db.take_global_lock() } else { Ok(()) }
+    }
+
+    /// Runs a command in a cluster, and counts what it costs its slot if the settings ask for that.
+    #[inline(never)]
+    pub(super) fn run_in_slot(&mut self, origin: Origin, spec: &'static Spec, args: Args) -> Result {
+        let is_counted = self.settings.cluster_slot_stats_enabled.intersects(SlotMetrics::CPU | SlotMetrics::NET);
+        let counted = self.slot.filter(|_| is_counted && matches!(origin, Origin::Client | Origin::Waiter));
+        let before = counted.map(|slot| (slot, self.ticks, self.reply.len(), self.request_bytes(args)));
+        let outcome = self.run(origin, spec, args);
+        if let Some((slot, started, reply_start, request_bytes)) = before
+            && !matches!(outcome, Err(Error::Wait(_)))
+        {
+            self.count_usage(slot, started, reply_start, request_bytes);
+        }
+        outcome
+    }
+
+    /// What the request took on the wire, with the commands that it runs. A waiter's was counted when it arrived.
+    fn request_bytes(&self, args: Args) -> usize {
+        if self.origin == Origin::Waiter {
+            return 0;
+        }
+        let queued = self.session.queue.iter().flat_map(|queue| queue.requests());
+        encoded_len(args) + queued.map(|request| encoded_len(&request.args())).sum::<usize>()
+    }
+
+    fn count_usage(&self, slot: Slot, started: u64, reply_start: usize, request_bytes: usize) {
+        let lent = self.session.loan.as_ref().map_or(0, |loan| loan.bytes().len());
+        let reply_bytes = self.reply.len().saturating_sub(reply_start) + lent;
+        if let Some(router) = self.router {
+            router.count_usage(
+                self,
+                slot,
+                SlotUsage { ticks: self.ticks.saturating_sub(started), request_bytes, reply_bytes },
+            );
+        }
+    }
+}
+
+fn encoded_len(args: Args) -> usize {
+    let header = |number: usize| number.max(1).ilog10() as usize + 4;
+    header(args.len()) + args.iter().map(|arg| header(arg.len()) + arg.len() + 2).sum::<usize>()
+}

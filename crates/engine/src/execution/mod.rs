@@ -1,0 +1,55 @@
+//! A command's way through the engine.
+//!
+//! | step | file |
+//! |---|---|
+//! | parse a connection's requests | `batch` |
+//! | the one function that executes a command, whatever its [`Origin`] | `execute` |
+//! | may it run? | `admit`, `authorize`, `eviction`, `pause` |
+//! | take its shards | `lock` |
+//! | log it, serve its waiters and send its effects | `commit`, `waiters`, `outbox` |
+
+mod admit;
+mod authorize;
+mod batch;
+mod blocking;
+mod commit;
+mod context;
+mod engine;
+mod events;
+mod eviction;
+mod execute;
+mod host;
+mod invalidation;
+mod limits;
+mod loan;
+mod lock;
+mod monitors;
+mod origin;
+mod outbox;
+mod pause;
+mod plugins;
+mod pushes;
+mod row;
+mod script;
+mod server_context;
+mod session;
+mod transaction;
+mod upkeep;
+mod waiters;
+
+pub use batch::{Next, Progress};
+pub use blocking::Block;
+pub use context::Context;
+pub use engine::{Engine, Mode, Observer, REDIS_VERSION};
+pub use host::{BlockingLink, Host, Stop};
+pub use loan::Loan;
+pub use origin::Origin;
+pub use pause::{PauseOwner, PauseScope};
+pub use plugins::{ChangeListener, Plugins, Router, Service, SlotUsage, StoredState};
+pub use row::{Commands, Family, Handler, Row, ServerHandler, TypeFamily};
+pub use script::{ScriptFate, ScriptRules};
+pub use server_context::ServerContext;
+pub(crate) use session::Replies;
+pub use session::Session;
+pub(crate) use transaction::{Queue, exec_abort};
+pub use upkeep::Sweeper;

@@ -1,0 +1,187 @@
+//! The command table. Dispatch, locking, `COMMAND` and the command reference all derive from it.
+
+pub mod flags;
+mod group;
+pub mod keys;
+mod renames;
+mod request;
+mod spec;
+
+use ruddle_text::until_nul;
+
+use crate::args::{Arg, Args};
+use crate::error::{Error, ErrorKind, Result};
+use flags::Acl;
+use group::Category;
+pub use group::Group;
+pub use renames::Renames;
+pub use request::Request;
+pub use spec::{Channels, IsSecret, Spec, Topic};
+
+/// Commands of Redis that a table may lack. Files written for Redis name them, mostly to forbid them.
+const OF_REDIS: [&str; 4] = ["hotkeys", "module", "sentinel", "trimslots"];
+
+/// Slots of the name index, which is kept sparse so that a lookup seldom probes twice.
+const SLOTS: usize = 2048;
+
+pub struct Table {
+    commands: Vec<Spec>,
+    /// Short names, with their commands' indexes. A free slot's index is out of range.
+    by_name: Box<[(u64, usize); SLOTS]>,
+    rows: usize,
+    /// The ACL categories, by their names in lower case.
+    categories: Vec<(String, Acl)>,
+}
+
+/// A name's length and first seven bytes in lower case. For most commands that is all of it.
+#[inline(always)]
+fn short_name(name: &[u8]) -> u64 {
+    let length = name.len().min(8) as u64;
+    name.iter().take(7).fold(0, |short, byte| short << 8 | u64::from(byte.to_ascii_lowercase())) | length << 56
+}
+
+#[inline(always)]
+fn first_slot(short_name: u64) -> usize {
+    (short_name.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS.ilog2())) as usize
+}
+
+impl Table {
+    pub(crate) fn new(groups: Vec<(Group, Vec<Spec>)>) -> Self {
+        let categories = Acl::all().iter_names().map(|(name, category)| (name.to_lowercase(), category)).collect();
+        let mut table = Self { commands: Vec::new(), by_name: Box::new([(0, usize::MAX); SLOTS]), rows: 0, categories };
+        for (group, specs) in groups {
+            let category = table.enter_category(group.category);
+            for mut spec in specs {
+                spec.enter(group, category, &mut table.rows);
+                table.add(spec);
+            }
+        }
+        table
+    }
+
+    fn enter_category(&mut self, category: Category) -> Acl {
+        match category {
+            Category::OfRedis(category) => category,
+            Category::Own(name) => self.category(name.as_bytes()).unwrap_or_else(|| {
+                let next = Acl::from_bits_retain(1 << self.categories.len());
+                self.categories.push((name.into(), next));
+                next
+            }),
+        }
+    }
+
+    fn add(&mut self, spec: Spec) {
+        assert!(self.command(spec.name.as_bytes()).is_none(), "{} has two rows", spec.name);
+        let short = short_name(spec.name.as_bytes());
+        let mut slot = first_slot(short);
+        while self.by_name[slot].1 != usize::MAX {
+            slot = (slot + 1) % SLOTS;
+        }
+        self.by_name[slot] = (short, self.commands.len());
+        self.commands.push(spec);
+    }
+
+    pub fn category(&self, name: &[u8]) -> Option<Acl> {
+        self.categories.iter().find(|(known, _)| name.is(known)).map(|&(_, category)| category)
+    }
+
+    /// The names of those categories that are among `chosen`.
+    pub fn category_names(&self, chosen: Acl) -> impl Iterator<Item = &str> {
+        self.categories.iter().filter(move |(_, category)| chosen.contains(*category)).map(|(name, _)| name.as_str())
+    }
+
+    pub fn all_category_names(&self) -> impl Iterator<Item = &str> {
+        self.categories.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// Whether this is a command of Redis that the table lacks.
+    pub fn is_absent_command(&self, name: &[u8]) -> bool {
+        self.command(name).is_none() && OF_REDIS.iter().any(|known| name.is(known))
+    }
+
+    /// A request with its secrets replaced, for showing it to other clients.
+    pub fn redacted<'a>(&self, spec: &Spec, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        // The arguments of an inner request are all hidden if its command can have a secret.
+        let can_have_secrets =
+            |command: &Spec| std::iter::once(command).chain(&command.subcommands).any(|row| row.is_secret.is_some());
+        let inner = spec
+            .inner_request
+            .filter(|&start| args.get(start).and_then(|name| self.command(name)).is_some_and(can_have_secrets));
+        let is_secret = spec.is_secret;
+        (0..args.len()).map(move |index| {
+            let is_hidden = is_secret.is_some_and(|it| it(args, index)) || inner.is_some_and(|start| index > start);
+            if is_hidden { b"(redacted)" } else { args[index] }
+        })
+    }
+
+    /// The commands, without their subcommands.
+    pub fn commands(&self) -> &[Spec] {
+        &self.commands
+    }
+
+    /// Commands and subcommands, in the order of their ids.
+    pub fn rows(&self) -> impl Iterator<Item = &Spec> {
+        self.commands.iter().flat_map(|command| std::iter::once(command).chain(&command.subcommands))
+    }
+
+    pub fn row_count(&self) -> usize {
+        self.rows
+    }
+
+    #[inline(always)]
+    pub fn command(&self, name: &[u8]) -> Option<&Spec> {
+        let short = short_name(name);
+        let mut slot = first_slot(short);
+        loop {
+            let (found, index) = self.by_name[slot];
+            let spec = self.commands.get(index)?;
+            if found == short && (name.len() < 8 || name.is(spec.name)) {
+                return Some(spec);
+            }
+            slot = (slot + 1) % SLOTS;
+        }
+    }
+
+    /// The command or subcommand that a request names. Its arity is not checked.
+    #[inline(always)]
+    pub fn find(&self, args: Args) -> Option<&Spec> {
+        let command = self.command(args.first()?)?;
+        match args.get(1) {
+            Some(name) if !command.subcommands.is_empty() => {
+                command.subcommands.iter().find(|subcommand| name.is(&subcommand.name[command.name.len() + 1..]))
+            }
+            _ => Some(command),
+        }
+    }
+
+    /// The row for a request, or the error that the client gets.
+    pub fn resolve(&self, args: Args) -> Result<&Spec> {
+        let spec = self.find(args).ok_or_else(|| self.unknown(args))?;
+        if spec.accepts(args.len()) { Ok(spec) } else { Err(Error::wrong_arity(spec.name)) }
+    }
+
+    pub(crate) fn unknown(&self, args: Args) -> Error {
+        if let (Some(container), Some(name)) = (self.command(args[0]), args.get(1)) {
+            let advice = format!("'. Try {} HELP.", container.name.to_uppercase());
+            return Error::quoting("ERR unknown subcommand '", clipped(name, 128), &advice);
+        }
+        Self::unknown_command(args)
+    }
+
+    pub(crate) fn unknown_command(args: Args) -> Error {
+        let mut shown = Vec::new();
+        for argument in &args[1..] {
+            if shown.len() >= 128 {
+                break;
+            }
+            shown.extend([b"'", clipped(argument, 128 - shown.len()), b"' "].concat());
+        }
+        let between = if args.len() > 1 { &b"', with args beginning with: "[..] } else { b"'" };
+        Error::text([b"ERR unknown command '", clipped(args[0], 128), between, &shown].concat())
+            .with_kind(ErrorKind::NotUnderstood)
+    }
+}
+
+fn clipped(argument: &[u8], len: usize) -> &[u8] {
+    until_nul(&argument[..argument.len().min(len)])
+}

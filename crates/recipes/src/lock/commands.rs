@@ -1,0 +1,160 @@
+//! The handlers of `LOCK.*`.
+
+use std::time::Duration;
+
+use ruddle_engine::Block;
+use ruddle_engine::server_prelude::*;
+use ruddle_keyspace::steady_now;
+use ruddle_resp::Reply;
+use ruddle_types::UnixMs;
+use ruddle_types::lock::{Holder, Mode};
+
+use super::Locks;
+use super::state::Lock;
+use crate::rules::{later, milliseconds, require_primary};
+
+/// Every command on a lock reads all its holders.
+const MOST_HOLDERS: usize = 1000;
+
+struct AcquireOptions {
+    mode: Mode,
+    lease_ms: i64,
+    is_reentrant: bool,
+    keeps_alive: bool,
+    /// The timeout, if the caller waits.
+    wait: Option<Option<Duration>>,
+}
+
+impl AcquireOptions {
+    fn parse(args: Args, now: UnixMs) -> Result<Self> {
+        let lease_ms = milliseconds(args[3], "the lease")?;
+        let mut parsed = Self { mode: Mode::Exclusive, lease_ms, is_reentrant: false, keeps_alive: false, wait: None };
+        let mut options = Options(&args[4..]);
+        while let Some(keyword) = options.keyword() {
+            match &*keyword {
+                b"SHARED" => parsed.mode = Mode::Shared,
+                b"REENTRANT" => parsed.is_reentrant = true,
+                b"KEEPALIVE" => parsed.keeps_alive = true,
+                b"WAIT" => parsed.wait = Some(options.value()?.timeout_ms(now)?),
+                _ => return Err(Error::SYNTAX),
+            }
+        }
+        Ok(parsed)
+    }
+
+    /// What an owner holds after asking again. The lease never gets shorter, since an outer hold relies on it.
+    fn repeated(&self, holder: Holder, ends: UnixMs) -> Result<Holder> {
+        if (holder.mode, self.mode) == (Mode::Shared, Mode::Exclusive) {
+            return Err(Error::new("ERR a shared lock cannot be upgraded; release it first"));
+        }
+        Ok(Holder { holds: holder.holds + i64::from(self.is_reentrant), ends: ends.max(holder.ends), ..holder })
+    }
+}
+
+pub fn acquire(cx: &mut ServerContext, args: Args) -> Result {
+    let (key, owner) = (args[1], args[2]);
+    let options = AcquireOptions::parse(args, cx.db.now())?;
+    if options.keeps_alive {
+        require_primary(cx)?;
+    }
+    let locks = cx.engine.service::<Locks>();
+    let mut lock = Lock::find(cx, key)?;
+    let ends = later(cx.db.lease_now(), options.lease_ms);
+    let is_compatible = lock.all().all(|holder| holder.mode == Mode::Shared && options.mode == Mode::Shared);
+    let holder = match lock.holder(owner) {
+        Some(holder) => options.repeated(holder, ends)?,
+        None if !is_compatible || cx.waiters_in_line(key).next().is_some() => {
+            match options.wait {
+                Some(timeout) => wait_in_line(cx, args, timeout, lock),
+                None => cx.reply.null(),
+            }
+            return Ok(());
+        }
+        None if lock.holders.len() >= MOST_HOLDERS => {
+            return Err(Error::text(format!("ERR a lock can have at most {MOST_HOLDERS} holders")));
+        }
+        None => Holder { mode: options.mode, token: locks.clocks.new_token(cx), holds: 1, ends },
+    };
+    lock.set(owner, Some(holder));
+    locks.store(cx, key, &lock);
+    if options.keeps_alive {
+        locks.renewals.add(cx, key, owner, holder.token, options.lease_ms);
+    }
+    cx.reply.integer(holder.token);
+    Ok(())
+}
+
+fn wait_in_line(cx: &mut ServerContext, args: Args, timeout: Option<Duration>, lock: Lock) {
+    if let Some(free_at) = lock.last_end() {
+        let left_ms = free_at.0 - cx.db.lease_now().0;
+        cx.engine.alarms.set(cx.db.db(), args[1], later(steady_now(), left_ms + 1));
+    }
+    // Of those behind this one, only a holder who asks again can be answered.
+    cx.skip_waiters(move |request| {
+        request.spec.flags.contains(WAITS_IN_LINE) && lock.holder(request.args()[2]).is_none()
+    });
+    cx.data().block_with(Block { keys: &args[1..2], kind: None, timeout, retry: args }, Reply::null, Reply::null);
+}
+
+pub fn release(cx: &mut ServerContext, args: Args) -> Result {
+    let (key, owner) = (args[1], args[2]);
+    let mut lock = Lock::find(cx, key)?;
+    let Some(holder) = lock.holder(owner) else {
+        cx.reply.integer(-1);
+        return Ok(());
+    };
+    let locks = cx.engine.service::<Locks>();
+    let holds = holder.holds - 1;
+    lock.set(owner, (holds > 0).then_some(Holder { holds, ..holder }));
+    locks.store(cx, key, &lock);
+    if holds == 0 {
+        locks.renewals.remove(cx, key, holder.token);
+    }
+    cx.reply.integer(holds);
+    Ok(())
+}
+
+pub fn renew(cx: &mut ServerContext, args: Args) -> Result {
+    let (key, owner, lease_ms) = (args[1], args[2], milliseconds(args[3], "the lease")?);
+    let mut lock = Lock::find(cx, key)?;
+    let holder = lock.holder(owner);
+    if let Some(holder) = holder {
+        let locks = cx.engine.service::<Locks>();
+        lock.set(owner, Some(Holder { ends: later(cx.db.lease_now(), lease_ms), ..holder }));
+        locks.store(cx, key, &lock);
+        locks.renewals.bring_forward(cx, key, holder.token, lease_ms);
+    }
+    cx.reply.flag(holder.is_some());
+    Ok(())
+}
+
+pub fn info(cx: &mut ServerContext, args: Args) -> Result {
+    let now = cx.db.lease_now();
+    let mut lock = Lock::of(cx.db.read(args[1])?, now)?;
+    let waiters = cx.waiters_in_line(args[1]).count();
+    lock.holders.sort_unstable_by_key(|(_, holder)| holder.token);
+    let field = |reply: &mut Reply, name: &str, value: Option<i64>| {
+        reply.bulk(name);
+        match value {
+            Some(value) => reply.integer(value),
+            None => reply.null(),
+        }
+    };
+    cx.reply.map(5);
+    cx.reply.bulk("mode");
+    cx.reply.bulk(lock.all().next().map_or("free", |holder| holder.mode.name()));
+    cx.reply.bulk("holders");
+    cx.reply.array(lock.holders.len());
+    for (owner, holder) in &lock.holders {
+        cx.reply.map(4);
+        cx.reply.bulk("owner");
+        cx.reply.bulk(owner);
+        field(cx.reply, "token", Some(holder.token));
+        field(cx.reply, "holds", Some(holder.holds));
+        field(cx.reply, "ttl", Some(holder.ends.0 - now.0));
+    }
+    field(cx.reply, "token", lock.all().map(|holder| holder.token).max());
+    field(cx.reply, "ttl", lock.last_end().map(|end| end.0 - now.0));
+    field(cx.reply, "waiters", Some(waiters as i64));
+    Ok(())
+}

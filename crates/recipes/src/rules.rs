@@ -1,0 +1,26 @@
+//! The limits and conditions that several of the commands have.
+
+use ruddle_engine::server_prelude::*;
+use ruddle_types::UnixMs;
+
+/// Parses a length of time that is above zero, and short enough for its end to be stored.
+pub fn milliseconds(argument: &[u8], what: &str) -> Result<i64> {
+    const LONGEST: i64 = 1 << 46;
+    let ms = argument.integer()?;
+    if !(1..=LONGEST).contains(&ms) {
+        return Err(Error::text(format!("ERR {what} must be between 1 and {LONGEST} milliseconds")));
+    }
+    Ok(ms)
+}
+
+pub fn later(time: UnixMs, ms: i64) -> UnixMs {
+    UnixMs(time.0.saturating_add(ms))
+}
+
+/// For a command that relies on this server seeing every write of a key. Not even a writable replica does.
+pub fn require_primary(cx: &ServerContext) -> Result {
+    if cx.engine.keyspace.is_replica() {
+        return Err(Error::of(ErrorKind::ReadOnly, "READONLY This command needs a primary."));
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! `EVAL` and `SCRIPT`.
+
+use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ruddle_engine::server_prelude::*;
+use ruddle_script::{Retention, ScriptCache, Sha};
+
+use crate::host::{Access, Invocation, declares_writes};
+use crate::running::Kind;
+use crate::{Scripting, discard, flush_mode, load_error};
+
+const NO_SCRIPT: Error = Error::new("NOSCRIPT No matching script. Please use EVAL.");
+
+pub fn eval(cx: &mut ServerContext, args: Args) -> Result {
+    run_text(cx, args, Access::ReadWrite)
+}
+
+pub fn eval_ro(cx: &mut ServerContext, args: Args) -> Result {
+    run_text(cx, args, Access::ReadOnly)
+}
+
+pub fn evalsha(cx: &mut ServerContext, args: Args) -> Result {
+    run_digest(cx, args, Access::ReadWrite)
+}
+
+pub fn evalsha_ro(cx: &mut ServerContext, args: Args) -> Result {
+    run_digest(cx, args, Access::ReadOnly)
+}
+
+pub fn text_declares_writes(_: &ServerContext, args: Args) -> Option<bool> {
+    ruddle_script::Flags::declared_by(args[1]).map(declares_writes)
+}
+
+pub fn digest_declares_writes(cx: &ServerContext, args: Args) -> Option<bool> {
+    let scripting = cx.engine.service::<Scripting>();
+    let flags = scripting.cache.lock().get(&Sha::parse(args[1])?)?.flags();
+    flags.map(declares_writes)
+}
+
+fn run_text(cx: &mut ServerContext, args: Args, access: Access) -> Result {
+    let scripting = cx.engine.service::<Scripting>();
+    let invocation = Invocation::new(Kind::Script, access, args, args[2].integer()?)?;
+    let mut cache = scripting.cache.lock();
+    let sha = add(cx, &scripting, &mut cache, args[1], Retention::Evictable)?;
+    run(cx, &scripting, &mut cache, &sha, invocation)
+}
+
+#[inline]
+fn run_digest(cx: &mut ServerContext, args: Args, access: Access) -> Result {
+    let scripting = cx.engine.service::<Scripting>();
+    let sha = Sha::parse(args[1]).ok_or(NO_SCRIPT)?;
+    let invocation = Invocation::new(Kind::Script, access, args, args[2].integer()?)?;
+    let mut cache = scripting.cache.lock();
+    run(cx, &scripting, &mut cache, &sha, invocation)
+}
+
+#[inline]
+fn run(
+    cx: &mut ServerContext,
+    scripting: &Scripting,
+    cache: &mut ScriptCache,
+    sha: &Sha,
+    invocation: Invocation,
+) -> Result {
+    let script = cache.get(sha).ok_or(NO_SCRIPT)?;
+    let result = invocation.run(cx, scripting, sha.as_bytes(), script.flags(), |call| script.run(call));
+    scripting.publish_cache(cache);
+    result
+}
+
+fn add(
+    cx: &ServerContext,
+    scripting: &Scripting,
+    cache: &mut ScriptCache,
+    source: &[u8],
+    retention: Retention,
+) -> Result<Sha> {
+    let (sha, evicted) = cache.load(source, retention, cx.settings.lua_memory_limit).map_err(load_error)?;
+    if evicted > 0 {
+        scripting.census.evicted_scripts.fetch_add(evicted as u64, Relaxed);
+    }
+    Ok(sha)
+}
+
+pub fn load(cx: &mut ServerContext, args: Args) -> Result {
+    let scripting = cx.engine.service::<Scripting>();
+    let mut cache = scripting.cache.lock();
+    let sha = add(cx, &scripting, &mut cache, args[2], Retention::Permanent)?;
+    scripting.publish_cache(&cache);
+    cx.reply.bulk(sha.as_bytes());
+    Ok(())
+}
+
+pub fn exists(cx: &mut ServerContext, args: Args) -> Result {
+    let scripting = cx.engine.service::<Scripting>();
+    let cache = scripting.cache.lock();
+    cx.reply.array(args.len() - 2);
+    for digest in &args[2..] {
+        cx.reply.flag(Sha::parse(digest).is_some_and(|sha| cache.contains(&sha)));
+    }
+    Ok(())
+}
+
+pub fn flush(cx: &mut ServerContext, args: Args) -> Result {
+    let scripting = cx.engine.service::<Scripting>();
+    let free = flush_mode(&args[2..]).ok_or(Error::new("ERR SCRIPT FLUSH only support SYNC|ASYNC option"))?;
+    let mut cache = scripting.cache.lock();
+    discard(cx, mem::take(&mut *cache), free);
+    scripting.publish_cache(&cache);
+    cx.reply.ok();
+    Ok(())
+}

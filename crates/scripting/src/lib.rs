@@ -1,0 +1,136 @@
+//! Scripts and functions.
+//!
+//! They run under the global lock and lock shards as they touch them. The interpreters are used only by that lock's
+//! holder, so their mutexes are never waited for; what others need to know about them is published separately.
+
+mod eval;
+mod function;
+mod host;
+mod rows;
+mod running;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use parking_lot::Mutex;
+use ruddle_config::Settings;
+use ruddle_engine::Service;
+use ruddle_engine::server_prelude::*;
+use ruddle_engine::stats::{Report, Section, Value};
+use ruddle_keyspace::{EntryNumber, Free};
+use ruddle_script::{Collision, Libraries, LoadError, LoadLimits, ScriptCache};
+
+pub use function::library_peers;
+pub use rows::family;
+use running::Running;
+
+#[derive(Default)]
+pub struct Scripting {
+    cache: Mutex<ScriptCache>,
+    libraries: Mutex<Libraries>,
+    /// The script that is running, once it has run long enough for others to care.
+    running: Mutex<Option<Running>>,
+    sources: Mutex<Vec<Arc<[u8]>>>,
+    /// No library was changed by a later log entry than this. `None` stands for a change that is not yet looked at.
+    last_library_entry: Mutex<Option<EntryNumber>>,
+    census: Census,
+}
+
+/// What `INFO` shows.
+#[derive(Default)]
+struct Census {
+    scripts: AtomicUsize,
+    evicted_scripts: AtomicU64,
+    script_memory: AtomicUsize,
+    libraries: AtomicUsize,
+    functions: AtomicUsize,
+    function_memory: AtomicUsize,
+}
+
+impl Scripting {
+    fn publish_cache(&self, cache: &ScriptCache) {
+        self.census.scripts.store(cache.len(), Relaxed);
+        self.census.script_memory.store(cache.memory_used(), Relaxed);
+    }
+
+    /// The caller holds the global lock, so the transaction that last changed a library is its own or has committed.
+    fn last_library_entry(&self, cx: &ServerContext) -> EntryNumber {
+        let last_held = cx.engine.keyspace.log().last_held();
+        let mut known = self.last_library_entry.lock();
+        if cx.origin == Origin::Client { *known.get_or_insert(last_held) } else { known.unwrap_or(last_held) }
+    }
+
+    fn change_libraries<T>(&self, change: impl FnOnce(&mut Libraries) -> T) -> T {
+        let mut libraries = self.libraries.lock();
+        let result = change(&mut libraries);
+        *self.last_library_entry.lock() = None;
+        *self.sources.lock() = libraries.iter().map(|library| Arc::clone(&library.source)).collect();
+        self.census.libraries.store(libraries.iter().len(), Relaxed);
+        self.census.functions.store(libraries.function_count(), Relaxed);
+        self.census.function_memory.store(libraries.memory_used(), Relaxed);
+        result
+    }
+
+    /// The text of each library. They change only under the global lock, so a snapshot takes them while it holds that.
+    pub fn library_sources(&self) -> Vec<Arc<[u8]>> {
+        self.sources.lock().clone()
+    }
+
+    /// Adds libraries from a snapshot: all of them, or none. The caller holds the global lock.
+    pub fn load_libraries(
+        &self,
+        settings: &Settings,
+        sources: &[impl AsRef<[u8]>],
+        collision: Collision,
+    ) -> std::result::Result<(), LoadError> {
+        let limits = LoadLimits { memory: settings.lua_memory_limit, time: None };
+        self.change_libraries(|libraries| libraries.load_all(sources, collision, limits))
+    }
+}
+
+impl Service for Scripting {
+    fn report(&self, section: Section, report: &mut Report) {
+        let census = &self.census;
+        match section {
+            Section::Stats => report.counter("evicted_scripts", census.evicted_scripts.load(Relaxed)),
+            Section::Memory => {
+                let (of_scripts, of_functions) =
+                    (census.script_memory.load(Relaxed), census.function_memory.load(Relaxed));
+                for (name, bytes) in
+                    [("used_memory_lua", of_scripts), ("used_memory_vm_total", of_scripts + of_functions)]
+                {
+                    report.field(name, bytes);
+                    report.field(format!("{name}_human"), Value::Size(bytes as u64));
+                }
+                report.field("used_memory_vm_eval", of_scripts);
+                report.field("used_memory_vm_functions", of_functions);
+                report.field("number_of_cached_scripts", census.scripts.load(Relaxed));
+                report.field("number_of_functions", census.functions.load(Relaxed));
+                report.field("number_of_libraries", census.libraries.load(Relaxed));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The option of `SCRIPT FLUSH` and `FUNCTION FLUSH`.
+fn flush_mode(options: Args) -> Option<Free> {
+    match options {
+        [] => Some(Free::InBackground),
+        [mode] if mode.is("ASYNC") => Some(Free::InBackground),
+        [mode] if mode.is("SYNC") => Some(Free::BeforeReturning),
+        _ => None,
+    }
+}
+
+fn discard(cx: &ServerContext, interpreter: impl Send + 'static, free: Free) {
+    match free {
+        Free::InBackground => cx.engine.keyspace.free_in_background(Box::new(interpreter)),
+        Free::BeforeReturning => cx.engine.keyspace.run_blocking(|| drop(interpreter)),
+    }
+}
+
+fn load_error(error: LoadError) -> Error {
+    Error::text(format!("ERR {error}"))
+}
