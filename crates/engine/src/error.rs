@@ -32,6 +32,8 @@ pub enum ErrorKind {
     OutOfMemory,
     /// The server's state does not allow it for now.
     Unavailable,
+    /// A script has started and ended with an error. The writes that it had made by then stay.
+    ScriptFailed,
     /// The server has a fault.
     Internal,
 }

@@ -56,7 +56,9 @@ impl From<Error> for Refusal {
         let status = match kind {
             ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,
             ErrorKind::Forbidden => StatusCode::FORBIDDEN,
-            ErrorKind::Invalid | ErrorKind::NotUnderstood | ErrorKind::NoSuchDatabase => StatusCode::BAD_REQUEST,
+            ErrorKind::Invalid | ErrorKind::NotUnderstood | ErrorKind::NoSuchDatabase | ErrorKind::ScriptFailed => {
+                StatusCode::BAD_REQUEST
+            }
             ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             ErrorKind::Redirected | ErrorKind::ReadOnly | ErrorKind::OutOfMemory | ErrorKind::Unavailable => {
                 StatusCode::SERVICE_UNAVAILABLE

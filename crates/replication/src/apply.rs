@@ -250,13 +250,7 @@ impl<'a, 'e> Executor<'a, 'e> {
         }
         self.is_writing |= is_script || spec.flags.contains(WRITE);
         cx.reply.truncate(0);
-        // A script that fails has its error as its reply, and only counts itself as failed.
-        let failures = &cx.stats.commands[spec.id].failed;
-        let failures_before = failures.get();
-        if cx.execute(spec, args, hash).is_ok() && failures.get() == failures_before {
-            return Ok(());
-        }
-        Err(self.fail(args))
+        cx.execute(spec, args, hash).map_err(|error| self.fail(args, error))
     }
 
     fn steer(&mut self, spec: &Spec, args: Args) {
@@ -287,10 +281,10 @@ impl<'a, 'e> Executor<'a, 'e> {
 
     /// Takes back the transaction whose command has just failed, and returns the reason to stop the link.
     #[cold]
-    fn fail(&mut self, args: Args) -> String {
+    fn fail(&mut self, args: Args, error: Error) -> String {
         let (cx, engine) = (&mut *self.cx, &self.replication.engine);
-        let reply = cx.reply.as_bytes();
-        let error = quote_user_data(reply.get(1..).unwrap_or_default().trim_ascii());
+        let Error::Reply(_, text) = error else { unreachable!("the holder of the global lock waits for its shards") };
+        let error = quote_user_data(&text);
         let has_changed_keys = cx.db.writes() != self.writes_before;
         if !cx.roll_back() && has_changed_keys {
             // The shards are still locked, so nobody has seen the part that stays. Blocked clients must not either.

@@ -71,10 +71,7 @@ impl<'a> Invocation<'a> {
         });
         *cx.reply = reply;
         cx.db.set_propagation(Readers::all());
-        if verdict != Verdict::Success {
-            self.note_failure(cx, verdict, reply_start);
-        }
-        Ok(())
+        if verdict == Verdict::Success { Ok(()) } else { Err(failure(cx, verdict, reply_start)) }
     }
 
     /// A script that declares no flags may cross slots, as before Redis 7.
@@ -119,20 +116,21 @@ impl<'a> Invocation<'a> {
             Some(_) => cx.engine.conditions.admit_writing().map(|()| Access::ReadWrite),
         }
     }
+}
 
-    #[cold]
-    fn note_failure(self, cx: &mut ServerContext, verdict: Verdict, reply_start: usize) {
-        if let Some(spec) = cx.engine.table.find(self.args) {
-            cx.stats.commands[spec.id].failed.add(1);
-        }
-        if verdict == Verdict::Error {
-            cx.engine.stats.count_error(&cx.reply.as_bytes()[reply_start + 1..]);
-        }
-        // A script that a shutdown has cut short must leave nothing behind.
-        if cx.engine.conditions.holds(Condition::Stopping) {
-            cx.abandon();
-        }
+/// Turns the error that a script has written as its reply into that of its command.
+#[cold]
+fn failure(cx: &mut ServerContext, verdict: Verdict, reply_start: usize) -> Error {
+    let line = cx.reply.as_bytes().get(reply_start + 1..).unwrap_or_default();
+    let text = line.strip_suffix(b"\r\n").unwrap_or(line).to_vec();
+    if verdict == Verdict::Error {
+        cx.engine.stats.count_error(&text);
     }
+    // A script that a shutdown has cut short must leave nothing behind.
+    if cx.engine.conditions.holds(Condition::Stopping) {
+        cx.abandon();
+    }
+    Error::text(text).with_kind(ErrorKind::ScriptFailed)
 }
 
 struct ScriptHost<'a, 'e> {

@@ -175,6 +175,16 @@ fn an_aof_with_a_command_that_failed_outlasts_the_next_rewrite() {
 }
 
 #[test]
+fn a_script_that_fails_in_a_replay_is_reported_and_its_aof_is_kept() {
+    let home = home_with_tail(&logged("EVAL redis.call('SET','a',1)error('halfway') 0"));
+    let server = home.start(AOF);
+    server.client().check("GET a", r#""1""#);
+    assert!(server.log().contains(r#""EVAL" in the AOF failed: "ERR user_script:1: halfway"#), "{}", server.log());
+    super::rewrite(&server);
+    assert_eq!(super::side_files(&home.path("")).len(), 1);
+}
+
+#[test]
 fn what_cannot_be_replayed_stops_the_start() {
     for (tail, message) in [
         ("*2\r\n$5\r\nARLEN\r\n$1\r\nk\r\n", r#"at byte 27: Ruddle does not know the command "ARLEN""#),

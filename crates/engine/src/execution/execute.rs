@@ -198,9 +198,13 @@ impl ServerContext<'_> {
     fn note_failure(&mut self, spec: &Spec, args: Args, error: &Error, reply_start: usize) {
         // The handler may have collected pushes, which stay.
         self.reply.truncate(if self.origin == Origin::Client { self.reply_start } else { reply_start });
-        let Error::Reply(_, text) = error else { return };
-        self.write_error(text);
+        let Error::Reply(kind, text) = error else { return };
         self.stats.commands[spec.id].failed.add(self.origin.is_observed().into());
+        // Monitors have seen such a script start. Its error may be that of a command, so its host does the counting.
+        if *kind == ErrorKind::ScriptFailed {
+            return self.reply.error(text);
+        }
+        self.write_error(text);
         // A script is shown as it starts, and this one did not get that far.
         if spec.flags.contains(SKIP_MONITOR) {
             self.show_to_monitors(spec, args);
