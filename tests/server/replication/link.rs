@@ -1,5 +1,8 @@
 //! A replica facing a primary that misbehaves.
 
+use std::io::Write;
+use std::net::{Ipv4Addr, TcpListener};
+
 use super::mock::{self, ID};
 use super::*;
 
@@ -18,6 +21,7 @@ fn a_command_that_cannot_be_applied_stops_the_link() {
         ("LPUSH a x", "WRONGTYPE"),
         ("SET a 2 NEWOPTION", "syntax error"),
         ("SELECT 99", "out of range"),
+        ("EVAL redis.call('SET','b',1)error('halfway') 0", "halfway"),
         ("SHUTDOWN", "SHUTDOWN"),
         ("MULTI ; SET b 1 ; VADD v ; EXEC", "VADD"),
     ];
@@ -34,6 +38,24 @@ fn a_command_that_cannot_be_applied_stops_the_link() {
 
         follow(&replica, primary.port());
         assert_eq!(primary.accept().1, "PSYNC ? -1");
+    }
+}
+
+#[test]
+fn a_refusal_in_the_handshake_is_logged_as_text_and_without_secrets() {
+    for (arguments, answers, shown) in [
+        ("", "-ERR a\x1b[2J\rb\r\n", r#"PING with "-ERR a\x1b[2J\rb""#),
+        ("--hide-user-data-from-log yes", "-ERR no secret\r\n", "PING with -ERR *redacted*"),
+        ("--masterauth secret", "+PONG\r\n-ERR unknown command 'AUTH' 'secret'\r\n", r#""-ERR unknown command""#),
+    ] {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let replica = start(arguments);
+        follow(&replica, listener.local_addr().unwrap().port());
+        let mut link = listener.accept().unwrap().0;
+        link.write_all(answers.as_bytes()).unwrap();
+        await_info(&replica, "master_link_error", shown);
+        let log = replica.log();
+        assert!(log.contains(shown) && !log.contains("secret"), "{log}");
     }
 }
 

@@ -11,7 +11,7 @@
 //! The primary sends bare newlines while the replica has to wait.
 
 use ruddle_resp::Reply;
-use ruddle_text::{parse_u64, quote};
+use ruddle_text::{REDACTED, is_user_data_hidden, parse_u64, quote};
 
 use super::{Claim, Handover, Id, Position};
 
@@ -35,12 +35,25 @@ pub struct Introduction {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LinkError {
-    #[error("it answered {0} with {1}")]
+    #[error("it answered {0} with {shown}", shown = shown_answer(.0, .1))]
     Refused(&'static str, String),
     #[error("it sent a line of more than {LONGEST_LINE} bytes")]
     LongLine,
     #[error("it has restarted without writes that this replica has, so the data here is kept for a failover")]
     DataLost { is_confirmed: bool },
+}
+
+/// A peer's line as the log and `INFO` may have it.
+fn shown_answer(request: &str, line: &str) -> String {
+    // A server that does not know `AUTH` repeats its arguments between quotation marks.
+    let safe = if request == "AUTH" { line.split(['\'', '`', '"']).next().unwrap_or_default() } else { line };
+    if !is_user_data_hidden() {
+        return quote(safe.trim_end().as_bytes());
+    }
+    match safe.split(' ').next().and_then(|word| word.strip_prefix('-')) {
+        Some(code) if code.bytes().all(|byte| byte.is_ascii_uppercase()) => format!("-{code} {REDACTED}"),
+        _ => REDACTED.into(),
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -100,7 +113,7 @@ impl Handshake {
     }
 
     fn answer(&mut self, line: &[u8], output: &mut Reply) -> Result<Option<Agreement>, LinkError> {
-        let refused = |request| LinkError::Refused(request, quote(line));
+        let refused = |request| LinkError::Refused(request, String::from_utf8_lossy(line).into());
         self.awaiting = match self.awaiting {
             Awaiting::Pong => {
                 let fine: [&[u8]; 5] = [b"+", b"-NOAUTH", b"-NOPERM", b"-DATALOST", b"-ERR operation not permitted"];
