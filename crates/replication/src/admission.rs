@@ -1,4 +1,4 @@
-//! Finding out which server a replica is, and turning away one that could not load its snapshot.
+//! Finding out which server a replica is, and with that, whether it can load its snapshot and apply each command.
 
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
@@ -15,6 +15,8 @@ const TIME_LIMIT: Duration = Duration::from_secs(2);
 
 /// Several times an `INFO`.
 const MOST_BYTES: usize = 256 << 10;
+
+const IF_NEWER: &str = "If it is a later release, let this server reach its port, or set repl-assumed-release";
 
 struct Inquiry {
     link: Box<dyn BlockingLink>,
@@ -46,12 +48,13 @@ impl Respondent for Inquiry {
 
 /// Asks the server at `port` of the machine that this connection comes from. An address that the replica announces is
 /// never dialled, so that no client can point this server at a third machine.
-pub fn ask_replica(cx: &ServerContext, port: u16) -> Option<Findings> {
+pub fn ask_replica(cx: &ServerContext, profile: &Profile) -> Option<Findings> {
     let peer = &cx.session.client.peer;
     let host = peer.address.parse::<SocketAddr>().ok()?.ip().to_string();
     cx.engine.keyspace.run_blocking(|| {
-        let link = cx.engine.host.dial(&cx.settings, &host, port, peer.is_tls, TIME_LIMIT).ok()?;
-        inquire(&mut Inquiry { link, decoder: Decoder::default(), deadline: Instant::now() + TIME_LIMIT, received: 0 })
+        let link = cx.engine.host.dial(&cx.settings, &host, profile.port, peer.is_tls, TIME_LIMIT).ok()?;
+        let deadline = Instant::now() + TIME_LIMIT;
+        inquire(&mut Inquiry { link, decoder: Decoder::default(), deadline, received: 0 }, profile, &host)
     })
 }
 
@@ -74,9 +77,40 @@ pub fn admit(replication: &Replication, profile: &Profile, wanted: Option<Positi
         if refusals.note_refused(profile, &reason, now_ms) {
             let Profile { host, port, .. } = profile;
             tracing::warn!("The replica {host}:{port} ({identity}) gets no snapshot, and keeps its data: {reason}");
+            if !identity.is_exact {
+                tracing::warn!("{IF_NEWER}");
+            }
         }
         // After any other code, Redis tries again with `SYNC`.
         Err(Error::text(format!("NOMASTERLINK Can't SYNC a replica that is {identity}: {reason}"))
             .with_kind(ErrorKind::Unavailable))
     })
+}
+
+/// Says what one replica gets of each command of the stream.
+#[derive(Default)]
+pub struct Judge {
+    is_in_transaction: bool,
+    /// The commands of which the log has said that they are shortened or skipped.
+    reported: Vec<&'static str>,
+}
+
+impl Judge {
+    pub fn verdict(&mut self, spec: Option<&'static Spec>, args: Args, profile: &Profile) -> Verdict {
+        let (Some(spec), identity) = (spec, profile.identity()) else { return Verdict::Refuse };
+        if spec.flags.intersects(BEGINS_QUEUE | RUNS_QUEUE) {
+            self.is_in_transaction = spec.flags.contains(BEGINS_QUEUE);
+        }
+        let verdict = spec.verdict(args, identity);
+        match verdict {
+            Verdict::SendUnlessQueued => return Verdict::send_if(!self.is_in_transaction),
+            Verdict::Skip | Verdict::SendWithout(_) if !identity.is_exact && !self.reported.contains(&spec.name) => {
+                self.reported.push(spec.name);
+                let (Profile { host, port, .. }, name) = (profile, spec.name);
+                tracing::warn!("The replica {host}:{port} gets of {name} only what {identity} knows. {IF_NEWER}");
+            }
+            _ => {}
+        }
+        verdict
+    }
 }

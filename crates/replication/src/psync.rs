@@ -96,7 +96,8 @@ fn identify(cx: &mut ServerContext) {
         return;
     }
     known.was_asked = true;
-    let findings = ask_replica(cx, port).unwrap_or_default();
+    let said = known.profile.clone();
+    let findings = ask_replica(cx, &said).unwrap_or_default();
     let profile = &mut handshake(cx.session).profile;
     (profile.release, profile.databases) = (findings.redis_release, findings.databases);
 }

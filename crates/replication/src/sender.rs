@@ -16,6 +16,7 @@ use ruddle_topology::replication::{Position, Profile, Screen, Stage};
 use ruddle_types::UnixMs;
 
 use crate::Replication;
+use crate::admission::Judge;
 use crate::connection::{PORTION, Piece, ReplicaConnection};
 use crate::rows::is_about_link;
 
@@ -25,6 +26,7 @@ pub struct ReplicaSender {
     connection: Arc<ReplicaConnection>,
     profile: Profile,
     screen: Screen,
+    judge: Judge,
     /// The stream that has been read and not yet passed by the screen.
     unscreened: Vec<u8>,
     parser: RequestParser,
@@ -34,7 +36,8 @@ pub struct ReplicaSender {
 impl ReplicaSender {
     pub(crate) fn new(replication: Arc<Replication>, connection: Arc<ReplicaConnection>, profile: Profile) -> Self {
         let (screen, parser) = (Screen::default(), RequestParser::default());
-        Self { replication, connection, profile, screen, unscreened: Vec::new(), parser, is_done: false }
+        let judge = Judge::default();
+        Self { replication, connection, profile, screen, judge, unscreened: Vec::new(), parser, is_done: false }
     }
 
     /// Whether the connection should close once its output has left.
@@ -119,7 +122,7 @@ impl ReplicaSender {
     /// Adds what the replica can apply of the stream that has been read, up to the offset `end`.
     fn pass_screen(&mut self, end: u64, output: &mut Vec<u8>) {
         let (table, identity) = (self.replication.engine.table, self.profile.identity());
-        let judge = |args: &[&[u8]]| table.find(args).map_or(Verdict::Refuse, |spec| spec.verdict(args, identity));
+        let judge = |args: &[&[u8]]| self.judge.verdict(table.find(args), args, &self.profile);
         match self.screen.pass(&self.unscreened, output, judge) {
             Ok(len) => {
                 self.unscreened.drain(..len);

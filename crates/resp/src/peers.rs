@@ -52,6 +52,11 @@ impl Identity {
         if self.is_among(peers) { Verdict::Send } else { Verdict::Skip }
     }
 
+    /// For a command whose loss would be noticed, and that no later one depends on.
+    pub fn tries_unless_among(self, peers: Peers) -> Verdict {
+        if self.is_exact || self.is_among(peers) { self.skips_unless_among(peers) } else { Verdict::SendUnlessQueued }
+    }
+
     pub fn has_database(self, index: u64) -> bool {
         self.databases.is_none_or(|count| index < count.into())
     }
@@ -95,6 +100,9 @@ impl Peers {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Send,
+    /// The replica may know the command, and otherwise passes over it without harm. That does not hold in a transaction,
+    /// all of which it would discard.
+    SendUnlessQueued,
     /// These words only concern something that the replica has no notion of.
     SendWithout(Range<usize>),
     /// So does the whole command.

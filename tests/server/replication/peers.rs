@@ -100,8 +100,19 @@ fn the_oldest_peer_gets_shorter_commands_at_the_same_offsets() {
     run(&primary, "XSETID s 2-0 ENTRIESADDED 9 ; XCFGSET s IDMP-MAXSIZE 5 ; SPUBLISH news item");
     let start = "SELECT 0 ; XADD s 1-1 f v";
     oldest.expect(&format!("{start} ; XGROUP CREATE s g 0 ; MULTI ; XGROUP SETID s g 1-1"));
-    oldest.expect("XGROUP CREATECONSUMER s g c ; EXEC ; XSETID s 2-0 ; PING ; PING");
+    oldest.expect("XGROUP CREATECONSUMER s g c ; EXEC ; XSETID s 2-0 ; PING ; SPUBLISH news item");
+    assert!(primary.log().contains("gets of xsetid only what Redis 6.2 (assumed) knows"), "{}", primary.log());
     own.expect(&format!("{start} ; XGROUP CREATE s g 0 ENTRIESREAD 0 ; MULTI ; XGROUP SETID s g 1-1 ENTRIESREAD 1"));
+}
+
+#[test]
+fn a_shard_message_in_a_transaction_ends_the_link_of_a_peer_that_might_discard_all_of_it() {
+    let primary = start(QUIET);
+    let (unknown, mut valkey) = (Wire::replica_of(&primary, UNKNOWN), Wire::replica_of(&primary, VALKEY));
+    run(&primary, "MULTI ; SET k v ; SPUBLISH news item ; EXEC");
+    valkey.expect("SELECT 0 ; MULTI ; SET k v ; SPUBLISH news item ; EXEC");
+    assert_eq!(unknown.rest(), b"");
+    assert!(info(&primary, "refused_replica0").contains("SPUBLISH"));
 }
 
 #[test]
@@ -110,16 +121,25 @@ fn a_replica_is_asked_for_its_release_and_never_given_a_password() {
     let bulk = |text: &str| format!("${}\r\n{text}\r\n*0\r\n", text.len());
     let (known, unknown) = ("-ERR wrong number of arguments\r\n", "-ERR unknown command\r\n");
     let locked = "-NOAUTH\r\n".repeat(2);
-    for (answers, expected) in [
-        (bulk("redis_version:7.4.7\r\nmaster_link_status:down"), "Redis 7.4"),
-        (bulk("redis_version:8.8.0\r\nrole:master"), "Redis 7.0 (assumed)"),
-        (format!("{locked}{known}{unknown}{}{}", known.repeat(2), unknown.repeat(5)), "Redis 7.2"),
-        (format!("{locked}{}", known.repeat(9)), "Redis 7.0 (assumed)"),
-        ("HTTP/1.1 400 Bad Request\r\n".into(), "Redis 7.0 (assumed)"),
+    let knowing =
+        |count: usize| format!("{locked}{known}{unknown}{}{}", known.repeat(count), unknown.repeat(7 - count));
+    let (redis_8, open_7) = (" capa rdb-channel-repl", bulk("redis_version:7.4.7\r\nmaster_link_status:down"));
+    for (said, answers, expected) in [
+        ("", open_7.clone(), "Redis 7.4"),
+        (redis_8, open_7, "Redis 8.0 (assumed)"),
+        ("", bulk("redis_version:8.8.0\r\nrole:master"), "Redis 7.0 (assumed)"),
+        ("", knowing(2), "Redis 7.2"),
+        (" ip-address 127.0.0.1", knowing(3), "Redis 7.4"),
+        (" ip-address 127.0.0.2", knowing(3), "Redis 7.0 (assumed)"),
+        (redis_8, knowing(7), "Redis 8.8"),
+        (redis_8, knowing(2), "Redis 8.0 (assumed)"),
+        ("", knowing(7), "Redis 7.0 (assumed)"),
+        ("", format!("{locked}{}", known.repeat(9)), "Redis 7.0 (assumed)"),
+        ("", "HTTP/1.1 400 Bad Request\r\n".into(), "Redis 7.0 (assumed)"),
     ] {
         let (listener, mut wire) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap(), Wire::to(&primary));
         let port = listener.local_addr().unwrap().port();
-        wire.send(&format!("REPLCONF listening-port {port} capa eof capa psync2 ; PSYNC ? -1"));
+        wire.send(&format!("REPLCONF listening-port {port} capa eof capa psync2{said} ; PSYNC ? -1"));
         let (mut callback, mut asked) = (listener.accept().unwrap().0, String::new());
         callback.write_all(answers.as_bytes()).unwrap();
         callback.read_to_string(&mut asked).unwrap();

@@ -75,7 +75,7 @@ pub fn rows() -> Vec<Row> {
             .doc("2.0.0", "channel message", "Sends a message to the subscribers of a channel."),
         Row::server("spublish", 3, open | FAST | SIDE_EFFECTS | REPLAYABLE, |cx, args| publish(cx, args, ShardChannel))
             .channel(ShardChannel)
-            .peers_by(Peers::ALL, |_, replica| replica.skips_unless_among(Peers::redis(7, 0)))
+            .peers_by(Peers::ALL, |_, replica| replica.tries_unless_among(Peers::redis(7, 0)))
             .key(1, NOT_KEY)
             .doc("7.0.0", "shardchannel message", "Sends a message to the subscribers of a shard channel."),
         Row::container("pubsub", subcommands).doc("2.8.0", "", "Inspects channels and their subscribers."),

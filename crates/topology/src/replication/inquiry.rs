@@ -3,10 +3,15 @@
 //! Redis 6.2 to 7.4 shake hands in the same words, and a replica answers nothing on its link. So the primary connects to
 //! it as a client. It sends no password, since it cannot be sure who listens there. A Redis that wants one still tells
 //! a command that it lacks from one with too few arguments, and that gives its release away.
+//!
+//! Behind NAT another server may have the replica's port, and too late a release would cost the replica its data. So an
+//! answer counts only if it fits the handshake.
+
+use std::net::IpAddr;
 
 use ruddle_resp::value::{Value, encode_request};
 
-use super::Release;
+use super::{Profile, Release};
 
 /// Each came with the release beside it, and does nothing without arguments.
 const LANDMARKS: [(&str, Release); 7] = [
@@ -22,6 +27,9 @@ const LANDMARKS: [(&str, Release); 7] = [
 /// Every Redis from 6.2 on has the first, and only Ruddle has the second.
 const CONTROLS: [&str; 2] = ["GETEX", "LOCK.ACQUIRE"];
 
+/// From this release on, a handshake tells Redis from the earlier ones, unless `repl-rdb-channel` is off.
+const NEW_HANDSHAKE: Release = Release(8, 0);
+
 /// A connection to the replica's own port.
 pub trait Respondent {
     /// Sends the requests, and returns that many replies, or `None` if the connection fails first.
@@ -35,22 +43,28 @@ pub struct Findings {
     pub databases: Option<u32>,
 }
 
-pub fn inquire(replica: &mut dyn Respondent) -> Option<Findings> {
+/// `profile` is what the replica has said so far, and `dialled` the address that its link comes from.
+pub fn inquire(replica: &mut dyn Respondent, profile: &Profile, dialled: &str) -> Option<Findings> {
     let mut requests = Vec::new();
     encode_request(&["INFO"], &mut requests);
     encode_request(&["CONFIG", "GET", "databases"], &mut requests);
     let [info, config] = replica.ask(&requests, 2)?.try_into().ok()?;
     if info.as_error().is_some() {
-        return Some(Findings { redis_release: Some(release_by_commands(replica)?), databases: None });
+        // It cannot say that it is the replica. One that announces another address than its link's may be behind NAT.
+        let is_elsewhere = profile.host.parse::<IpAddr>().is_ok_and(|announced| dialled.parse() != Ok(announced));
+        let release = release_by_commands(replica)?;
+        let fits = (release >= NEW_HANDSHAKE) == (profile.least_release >= Some(NEW_HANDSHAKE));
+        return (fits && !is_elsewhere).then_some(Findings { redis_release: Some(release), databases: None });
     }
     let info = String::from_utf8_lossy(info.as_bytes()?);
     let field = |name: &str| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-    // Behind NAT another server may have that port. The one in the handshake is a replica whose link is not up yet.
+    // The server in the handshake is a replica whose link is not up yet.
     if field("master_link_status") != Some("down") || field("ruddle_version").is_some() {
         return None;
     }
     let databases = config.as_items().and_then(|pair| pair.get(1)?.as_str()?.parse().ok());
-    Some(Findings { redis_release: Release::parse(field("redis_version")?.as_bytes()), databases })
+    let redis_release = Release::parse(field("redis_version")?.as_bytes());
+    (redis_release >= profile.least_release).then_some(Findings { redis_release, databases })
 }
 
 fn release_by_commands(replica: &mut dyn Respondent) -> Option<Release> {

@@ -17,12 +17,14 @@ impl Screen {
     /// Adds the whole commands at the start of `stream` to `output`, and returns their length. The next call's stream
     /// starts with the rest.
     ///
+    /// `judge` knows where transactions begin and end, and so settles [`Verdict::SendUnlessQueued`] itself.
+    ///
     /// An error has the name of a command that must not be sent.
     pub fn pass(
         &mut self,
         stream: &[u8],
         output: &mut Vec<u8>,
-        judge: impl Fn(&[&[u8]]) -> Verdict,
+        mut judge: impl FnMut(&[&[u8]]) -> Verdict,
     ) -> Result<usize, String> {
         let (mut passed, mut args) = (0, Vec::new());
         loop {
@@ -44,7 +46,7 @@ impl Screen {
                     pad(&[&args[..index], &[&word[..]], &args[index + 1..]].concat(), len, output)
                 }
                 Verdict::Skip => pad(&[b"PING"], len, output),
-                Verdict::Refuse => false,
+                Verdict::Refuse | Verdict::SendUnlessQueued => false,
             };
             if !is_sent {
                 return Err(ruddle_text::quote(args[0]));
