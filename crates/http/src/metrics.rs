@@ -1,5 +1,7 @@
 //! `/metrics`. A figure that `redis_exporter` has too goes by its name there, so that dashboards and alerts carry over.
 
+use std::collections::BTreeMap;
+
 use prometheus::TextEncoder;
 use prometheus::proto::{Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily, MetricType};
 use ruddle_admin::viewer::Viewer;
@@ -166,7 +168,7 @@ impl Families {
     }
 
     fn add_commands(&mut self, info: &Report, engine: &Engine) {
-        for (command, stats) in info.all("cmdstat_") {
+        for (command, stats) in info.all("cmdstat_").collect::<BTreeMap<_, _>>() {
             let (labels, seconds) = (&[("cmd", command.into())], part(stats, "usec").map(|micros| micros / 1e6));
             self.add("commands_total", "Calls of a command.", labels, part(stats, "calls"));
             self.add("commands_duration_seconds_total", "Time that it ran.", labels, seconds);
