@@ -43,6 +43,20 @@ fn the_version_is_the_oldest_that_holds_the_data() {
 }
 
 #[test]
+fn an_idle_consumer_keeps_the_time_of_its_last_entry_unless_a_dialect_lacks_it() {
+    let home = Home::new();
+    let server = home.start("");
+    let mut client = server.client();
+    super::run(&server, "XADD s 1-1 f v\nXGROUP CREATE s g $\nXREADGROUP GROUP g c STREAMS s >");
+    for (dialect, is_kept) in [("redis", true), ("redis-7.0", false)] {
+        client.check(&format!("CONFIG SET rdb-dialect {dialect}"), "+OK");
+        client.check("DEBUG RELOAD", "+OK");
+        let consumers = ruddle_testkit::transcript::render(&client.run("XINFO CONSUMERS s g"));
+        assert_eq!(consumers.contains(r#""inactive", -1"#), is_kept, "{consumers}");
+    }
+}
+
+#[test]
 fn shutdown_saves_as_its_options_and_the_rules_say() {
     for (arguments, command, keys) in
         [(RULES, "SHUTDOWN", "1"), (RULES, "SHUTDOWN NOSAVE", "0"), ("", "SHUTDOWN", "0"), ("", "SHUTDOWN SAVE", "1")]
