@@ -2,7 +2,7 @@
 //!
 //! That something has not arrived is shown by a later marker on the same way arriving first.
 
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
 
@@ -189,6 +189,93 @@ fn a_message_crosses_the_bus_only_when_its_write_is_synced() {
     assert_eq!(next_message(&mut subscriber), "marker");
     primary.disk.mend();
     assert_eq!(next_message(&mut subscriber), "written");
+}
+
+/// Closes without a reply, and not just after a time without one.
+#[track_caller]
+fn assert_closed(client: &mut Client) {
+    let error = client.receive().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::UnexpectedEof);
+}
+
+#[test]
+fn a_demoted_primary_confirms_no_write_that_it_still_held() {
+    let (primary, successor) = (Primary::start(""), crate::start(&[]));
+    let (mut operator, mut waiter) = (primary.client(), primary.client());
+    operator.check("SET before v", "+OK");
+    waiter.send(&["BLPOP", "q", "0"]).unwrap();
+    operator.check_eventually("INFO clients", r#"like "*blocked_clients:1*""#);
+    primary.disk.hold_syncs(true);
+    let mut holder = primary.write_unanswered(&["LOCK.ACQUIRE", "l", "a", "90000"]);
+    let mut pusher = primary.write_unanswered(&["LPUSH", "q", "job"]);
+    operator.send_raw(format!("SET own v\r\nREPLICAOF 127.0.0.1 {}\r\n", successor.port()).as_bytes()).unwrap();
+    [&mut holder, &mut pusher, &mut waiter].into_iter().for_each(assert_closed);
+    primary.disk.hold_syncs(false);
+    assert_eq!([(); 2].map(|()| render(&operator.receive().unwrap())), ["+OK"; 2]);
+}
+
+#[test]
+fn a_watched_primary_gives_up_a_write_that_hangs_before_it_hears_of_a_successor() {
+    let primary = Primary::start("");
+    let _replica = crate::start(&["--replicaof", "127.0.0.1", &primary.port.to_string()]);
+    let _sentinel = subscriber(primary.client(), "__sentinel__:hello");
+    primary.client().check_eventually("INFO replication", r#"like "*state=online*""#);
+    primary.disk.hold_syncs(true);
+    assert_closed(&mut primary.write_unanswered(&["SET", "k", "v"]));
+}
+
+#[test]
+fn held_writes_are_given_up_when_a_slot_is_taken_away_but_not_when_a_move_ends() {
+    let (primary, other) = (Primary::start("cluster-enabled yes"), crate::start(&["--cluster-enabled", "yes"]));
+    let (mut client, mut taker) = (primary.client(), other.client());
+    let id = taker.run("CLUSTER MYID").as_str().unwrap().to_owned();
+    client.check("CLUSTER ADDSLOTSRANGE 0 16383", "+OK");
+    client.check(&format!("CLUSTER MEET 127.0.0.1 {}", other.port()), "+OK");
+    client.check_eventually(&format!("CLUSTER SETSLOT 0 MIGRATING {id}"), "+OK");
+    taker.check_eventually("CLUSTER INFO", r#"like "*cluster_state:ok*""#);
+    client.check_eventually("SET b before", "+OK");
+    let mut take = |slot: u16| {
+        taker.check(&format!("CLUSTER SETSLOT {slot} NODE {id}"), "+OK");
+        taker.run("CLUSTER BUMPEPOCH");
+    };
+
+    primary.disk.hold_syncs(true);
+    let mut writer = primary.write_unanswered(&["SET", "b", "kept"]);
+    take(0);
+    // This key has slot 0. A redirection that waits for the barrier must not hold up the test.
+    let is_redirected = || {
+        let mut reader = primary.client();
+        reader.send(&["GET", "06S"]).unwrap();
+        let reply = reader.receive_within(std::time::Duration::from_millis(100)).ok()?;
+        render(&reply).starts_with("-MOVED 0 ").then_some(())
+    };
+    poll(is_redirected).expect("the slot moves");
+    primary.disk.hold_syncs(false);
+    assert_eq!(render(&writer.receive().unwrap()), "+OK");
+
+    primary.disk.hold_syncs(true);
+    let mut writer = primary.write_unanswered(&["SET", "b", "lost"]);
+    take(3300);
+    assert_closed(&mut writer);
+}
+
+#[test]
+fn replies_about_libraries_wait_for_their_changes() {
+    let primary = Primary::start("");
+    primary.disk.hold_syncs(true);
+    let library = "#!lua name=l\nredis.register_function('f', function() end)";
+    let _loader = primary.write_unanswered(&["FUNCTION", "LOAD", library]);
+    let requests = [&["FUNCTION", "LOAD", library][..], &["FUNCTION", "DELETE", "n"], &["FUNCTION", "STATS"]];
+    let readers = requests.map(|request| {
+        let mut reader = primary.client();
+        reader.send(request).unwrap();
+        assert!(reader.receive_within(std::time::Duration::from_millis(100)).is_err(), "{request:?}");
+        reader
+    });
+    primary.disk.hold_syncs(false);
+    for (mut reader, part) in readers.into_iter().zip(["already exists", "not found", "libraries_count"]) {
+        assert!(render(&reader.receive().unwrap()).contains(part));
+    }
 }
 
 #[test]

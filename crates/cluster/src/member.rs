@@ -12,8 +12,9 @@ use std::time::Instant;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use ruddle_config::{SaveBehavior, Settings};
 use ruddle_engine::Engine;
+use ruddle_engine::acl::DEFAULT_USER;
 use ruddle_engine::pubsub::Message;
-use ruddle_engine::table::Topic;
+use ruddle_engine::table::{Spec, Topic};
 use ruddle_topology::cluster::{Access, Action, Cluster as Machine, LinkId, Password, Published, packet};
 use ruddle_types::UnixMs;
 
@@ -86,7 +87,7 @@ fn has_news(machine: &Machine, seen_version: u64) -> bool {
 impl Member<'_> {
     /// Tells the machine the passwords. They have no version to compare, so the bus does it at each tick and new link.
     pub fn update_access(&mut self, engine: &Engine) {
-        let (settings, is_closed) = (&self.state.settings, !engine.accounts.is_open());
+        let (settings, is_closed) = (&self.state.settings, !anyone_may_meet(engine));
         let access = Access {
             is_closed,
             passwords: if is_closed { passwords(engine) } else { Vec::new() },
@@ -106,11 +107,21 @@ impl Member<'_> {
     }
 }
 
+const MEET: [&[u8]; 4] = [b"cluster", b"meet", b"", b""];
+
+fn meet_row(engine: &Engine) -> &'static Spec {
+    engine.table.find(&MEET).expect("a node of a cluster has this crate's rows")
+}
+
+/// Only then does the bus give a stranger nothing that it could not have as a client.
+fn anyone_may_meet(engine: &Engine) -> bool {
+    let accounts = &engine.accounts;
+    accounts.is_open() && accounts.get(DEFAULT_USER).is_some_and(|user| user.check(meet_row(engine), &MEET).is_ok())
+}
+
 /// The passwords that let a node into the cluster: those of the users who could let it in by `CLUSTER MEET`.
 fn passwords(engine: &Engine) -> Vec<Password> {
-    let request: [&[u8]; 4] = [b"cluster", b"meet", b"", b""];
-    let meet = engine.table.find(&request).expect("a node of a cluster has this crate's rows");
-    engine.accounts.passwords_that_allow(meet, &request).into_iter().map(Password).collect()
+    engine.accounts.passwords_that_allow(meet_row(engine), &MEET).into_iter().map(Password).collect()
 }
 
 impl Cluster {
@@ -200,7 +211,12 @@ impl Cluster {
         let must_save =
             member.has_vote_to_send() || member.state.settings.cluster_config_save_behavior == SaveBehavior::Sync;
         let mut actions = member.take_actions();
+        let has_resigned = member.has_resigned();
         drop(member);
+        // This comes before the replicas hear of it, and needs no lock that a command may hold while it waits for the disk.
+        if has_resigned {
+            self.engine.disown_held_writes(None);
+        }
         if self.save(false).is_err() && must_save {
             // A vote that a crash could forget must not leave. To the others, this node is down until it can save.
             let mut member = self.lock();

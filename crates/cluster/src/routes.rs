@@ -63,6 +63,13 @@ impl Routes {
         [self.owners[slot.index()] == Some(self.me), self.migrating.contains_key(&slot), self.importing.contains(&slot)]
     }
 
+    /// Whether the `next` routes give a slot of this node's to another, which may lack its latest writes. In a move that
+    /// has been finished it lacks none, since `MIGRATE` waits for them.
+    fn is_taken_away(&self, next: &Self, slot: Slot, has_keys: impl FnOnce() -> bool) -> bool {
+        let is_lost = self.owners[slot.index()] == Some(self.me) && next.owners[slot.index()] != Some(next.me);
+        is_lost && (!self.migrating.contains_key(&slot) || has_keys())
+    }
+
     pub(crate) fn is_moving(&self, slot: Slot) -> bool {
         self.migrating.contains_key(&slot) || self.importing.contains(&slot)
     }
@@ -140,6 +147,9 @@ impl Cluster {
         }
         cx.db.lock_all();
         let former = self.routing.replace(Arc::clone(&routes));
+        if Slot::all().any(|slot| former.is_taken_away(&routes, slot, || cx.db.slot_len(slot) > 0)) {
+            self.engine.disown_held_writes(Some(&cx.session.client));
+        }
         self.redirect_blocked_clients(&routes);
         // While a slot moves, and once it has, some of its writes go to another node and are not seen here.
         cx.disown_keys(|_, key| former.ownership(Slot::of(key)) != routes.ownership(Slot::of(key)));

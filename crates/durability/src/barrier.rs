@@ -12,7 +12,7 @@ use ruddle_persist::aof::{CommitLog, Unwritten};
 use crate::Durability;
 
 /// After a write or sync has hung for this long, health checks wait for it too.
-const STALL_LIMIT: Duration = Duration::from_secs(3);
+pub const STALL_LIMIT: Duration = Duration::from_secs(3);
 
 /// The AOF's lane of the log, as the journal reads it.
 pub struct AofLane(pub Arc<Keyspace>);

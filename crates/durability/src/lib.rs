@@ -42,6 +42,7 @@ use ruddle_persist::aof::Journal;
 use ruddle_persist::storage::Storage;
 use ruddle_scripting::Scripting;
 
+pub use barrier::STALL_LIMIT;
 pub use bookmark::{Bookmark, BookmarkReader};
 pub use files::ClaimedFiles;
 pub use full_sync::{ReplicaSnapshot, SendError};

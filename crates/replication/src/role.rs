@@ -130,6 +130,7 @@ impl Replication {
         // Writes may go, or have gone, to another primary, of which nothing here hears in time.
         cx.disown_keys(|_, _| true);
         if before.is_none() {
+            self.engine.disown_held_writes(Some(&cx.session.client));
             interrupt_blocked_clients(&self.engine);
         }
         self.wake_supervisor();

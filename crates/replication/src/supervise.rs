@@ -4,10 +4,12 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use ruddle_durability::STALL_LIMIT;
 use ruddle_engine::Condition;
-use ruddle_topology::replication::Stage;
+use ruddle_keyspace::EntryNumber;
+use ruddle_topology::replication::{Oversight, Stage};
 
 use crate::link::Attempt;
 use crate::{Replication, State};
@@ -16,6 +18,17 @@ const TICK: Duration = Duration::from_millis(100);
 
 /// Between the newlines for a replica that waits for its snapshot.
 const KEEP_ALIVE_MS: u64 = 500;
+
+/// Writes can go on while a sync hangs. One that is held for less than this is not stuck.
+const LEAST_WAIT: Duration = Duration::from_secs(1);
+
+/// An entry that the barrier holds.
+struct HeldEntry {
+    entry: EntryNumber,
+    since: Instant,
+    /// A replica that is promoted ends its link, so this is noted at the start.
+    had_replicas: bool,
+}
 
 /// Dropping this ends the link to the primary. Do that before the files are closed, since the link writes to them.
 pub struct Threads {
@@ -46,11 +59,12 @@ impl Replication {
     /// An attempt that has been abandoned may still be dialling, so each gets a thread of its own.
     fn supervise(&self) {
         self.supervisor.get_or_init(thread::current);
-        let mut kept_alive_ms = 0;
+        let (mut kept_alive_ms, mut oldest_held) = (0, None);
         thread::scope(|scope| {
             while !self.has_ended() {
                 self.advance_failover();
                 self.note_oversight();
+                self.disown_stuck_writes(&mut oldest_held);
                 let is_paused = self.engine.is_paused();
                 let attempt = self.with_state(|state, now_ms| {
                     let keeps_alive = now_ms >= kept_alive_ms + KEEP_ALIVE_MS;
@@ -70,6 +84,32 @@ impl Replication {
                 thread::park_timeout(TICK);
             }
         });
+    }
+
+    /// A primary whose disk hangs may hear of its successor only after the disk has come back and released its writes. So
+    /// it gives up confirming them as soon as the others can have begun to take it for dead.
+    fn disown_stuck_writes(&self, oldest: &mut Option<HeldEntry>) {
+        let engine = &self.engine;
+        oldest.take_if(|held| engine.gate.is_released(held.entry));
+        let Some(held) = oldest else {
+            let entry = engine.keyspace.log().last_held();
+            if !engine.gate.is_released(entry) {
+                let had_replicas = !self.state.lock().machine.replicas.all().is_empty();
+                *oldest = Some(HeldEntry { entry, since: Instant::now(), had_replicas });
+            }
+            return;
+        };
+        let settings = engine.settings.load();
+        let limit = if settings.cluster_enabled {
+            Duration::from_millis(settings.cluster_node_timeout)
+        } else if self.state.lock().machine.oversight != Oversight::None {
+            STALL_LIMIT
+        } else {
+            return;
+        };
+        if held.had_replicas && held.since.elapsed() > LEAST_WAIT && self.durability.aof_stalled_for() > limit {
+            engine.disown_held_writes(None);
+        }
     }
 
     fn check_replicas(&self, state: &mut State, keeps_alive: bool, is_paused: bool, now_ms: u64) {

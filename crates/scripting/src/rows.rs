@@ -71,7 +71,8 @@ fn script_subcommands() -> Vec<Row> {
 }
 
 fn function_subcommands() -> Vec<Row> {
-    let write = WRITE | NOSCRIPT | GLOBAL_LOCK;
+    // Even a write that fails shows which libraries there are.
+    let write = WRITE | NOSCRIPT | GLOBAL_LOCK | SEES_ALL;
     vec![
         Row::server("function|delete", 3, write, function::delete).peers(Peers::FUNCTIONS).tips(ON_ALL_SHARDS).doc(
             "7.0.0",
@@ -101,7 +102,7 @@ fn function_subcommands() -> Vec<Row> {
             .peers_by(Peers::FUNCTIONS, function::restore_for_peer)
             .tips(ON_ALL_SHARDS)
             .doc("7.0.0", "serialized-value [<FLUSH|APPEND|REPLACE>]", "Adds the libraries of a FUNCTION DUMP."),
-        Row::server("function|stats", 2, NOSCRIPT | ALLOW_BUSY, running::stats)
+        Row::server("function|stats", 2, NOSCRIPT | ALLOW_BUSY | SEES_ALL, running::stats)
             .tips("nondeterministic_output request_policy:all_shards response_policy:special")
             .doc("7.0.0", "", "Shows the running function, and counts libraries and functions."),
         Row::help("function|help", "7.0.0"),

@@ -142,6 +142,7 @@ fn is_replaced_when(health: Health) {
     successor.check_eventually(&format!("SET {KEY} new GET"), "\"confirmed\"");
 
     disk.set(Health::Working);
+    assert!(primary.receive().is_err(), "the write that the successor lacks was answered");
     let mut former = Client::connect(port).unwrap();
     former.check("READONLY", "+OK");
     former.check_eventually(&format!("GET {KEY}"), "\"new\"");

@@ -71,6 +71,19 @@ fn the_passwords_of_the_users_who_may_meet_count() {
 }
 
 #[test]
+fn a_default_user_that_may_not_meet_opens_the_bus_to_nobody() {
+    let cluster = super::cluster(1, 0);
+    let operator = "ACL SETUSER operator on >secret ~* &* +@all";
+    cluster[0].client().check(operator, "+OK");
+    cluster[0].client().check("ACL SETUSER default -cluster|meet", "+OK");
+    assert_kept_out(&cluster, &node(&[]));
+
+    let member = node(&SECRET);
+    meet(&member, &cluster[0]);
+    cluster.wait_until("the node with the password joins", || cluster[0].view().len() == 2);
+}
+
+#[test]
 fn a_members_file_does_not_stand_in_for_the_password() {
     let mut cluster = guarded(2, 1);
     let file = fs::read_to_string(cluster[0].dir().join("nodes.conf")).unwrap();

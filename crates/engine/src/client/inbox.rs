@@ -75,6 +75,11 @@ impl Inbox {
         self.ready.len() + self.held_len
     }
 
+    /// Whether it holds the answer to a blocked command that waits for a later entry than this.
+    pub fn has_answer_after(&self, entry: EntryNumber) -> bool {
+        self.held.iter().any(|push| push.if_lost == IfLost::CloseConnection && push.after > entry)
+    }
+
     /// Returns whether the connection's task has to be told.
     #[inline]
     pub fn add(&mut self, Push { bytes, after, if_lost }: Push) -> bool {

@@ -16,6 +16,7 @@ use arc_swap::ArcSwapOption;
 use atomic_waker::AtomicWaker;
 use parking_lot::Mutex;
 use ruddle_config::{OutputLimit, OutputLimits};
+use ruddle_keyspace::EntryNumber;
 use ruddle_resp::{Protocol, Reply};
 use ruddle_types::UnixMs;
 
@@ -118,6 +119,8 @@ const LOST_CHANNELS: u8 = 4;
 const HELD: u8 = 8;
 /// Its output waits for an entry that is lost, so the upkeep wakes it to look again.
 const AWAITS_RECOVERY: u8 = 16;
+/// Its writes after [`Client::disowned_after`] must not be confirmed.
+const DISOWNED: u8 = 32;
 
 pub struct Client {
     pub id: u64,
@@ -132,6 +135,7 @@ pub struct Client {
     inbox: Mutex<Inbox>,
     /// Since when the output has been above the soft limit.
     over_soft_limit: Mutex<Option<Instant>>,
+    disowned_after: Mutex<Option<EntryNumber>>,
     signals: AtomicU8,
     task: AtomicWaker,
 }
@@ -150,6 +154,7 @@ impl Client {
             blocked: Mutex::default(),
             inbox: Mutex::default(),
             over_soft_limit: Mutex::default(),
+            disowned_after: Mutex::default(),
             signals: AtomicU8::new(0),
             task: AtomicWaker::new(),
         }
@@ -207,6 +212,25 @@ impl Client {
     #[inline]
     pub(crate) fn take_lost_channels(&self) -> bool {
         self.signals.load(Relaxed) & LOST_CHANNELS != 0 && self.signals.fetch_and(!LOST_CHANNELS, AcqRel) != 0
+    }
+
+    /// Has the connection closed if it has made a write after `released`. Only its own task knows that.
+    pub(crate) fn disown_writes(&self, released: EntryNumber) {
+        // An answer that leaves the inbox counts as a write of the session, so the inbox is looked at first.
+        if self.inbox.lock().has_answer_after(released) {
+            return self.kill();
+        }
+        self.disowned_after.lock().get_or_insert(released);
+        self.signal(DISOWNED);
+    }
+
+    #[inline]
+    pub(crate) fn take_disowned(&self) -> Option<EntryNumber> {
+        if self.signals.load(Acquire) & DISOWNED == 0 {
+            return None;
+        }
+        self.signals.fetch_and(!DISOWNED, AcqRel);
+        self.disowned_after.lock().take()
     }
 
     /// Has the connection's task look again at whatever it waits for.

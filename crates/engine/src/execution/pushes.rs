@@ -7,15 +7,38 @@ use ruddle_resp::Reply;
 
 use super::{Engine, Session};
 use crate::barrier::Release;
-use crate::client::Urgency;
+use crate::client::{Client, Urgency};
 use crate::table::Topic;
+
+impl Engine {
+    /// Closes the connections whose writes the barrier still holds, without their replies. It is for when another server
+    /// may take over: no replica has those writes, so they may be gone although the disk takes them in the end.
+    ///
+    /// The client that has asked for the change knows of it, and is `spared`.
+    pub fn disown_held_writes(&self, spared: Option<&Client>) {
+        let log = self.keyspace.log();
+        let released = log.released();
+        if log.last_held() <= released {
+            return;
+        }
+        for client in self.clients.all() {
+            if client.link_to.get().is_none() && spared.is_none_or(|spared| spared.id != client.id) {
+                client.disown_writes(released);
+            }
+        }
+    }
+}
 
 impl Session {
     /// Whether output that may show the log up to `seen` can leave. If that is lost, reads go on all the same, but a
     /// connection whose own writes are lost must close without sending anything.
     #[inline]
     pub fn poll_output(&self, engine: &Engine, seen: EntryNumber, waker: &Waker) -> Release {
-        match engine.gate.poll(seen, waker) {
+        let release = engine.gate.poll(seen, waker);
+        // Polling may write the AOF, and another server may have taken over while that hung.
+        self.close_if_disowned();
+        match release {
+            _ if self.client.is_killed() => Release::Lost,
             Release::Lost if engine.gate.is_released(self.written) => Release::Released,
             release => release,
         }
@@ -28,8 +51,16 @@ impl Session {
         }
         while let Some(awaited) = self.collect_pushes(engine, reply, Urgency::WhenReleased) {
             if engine.gate.poll(awaited, waker) == Release::Pending {
-                return;
+                break;
             }
+        }
+        self.close_if_disowned();
+    }
+
+    #[inline]
+    fn close_if_disowned(&self) {
+        if self.client.take_disowned().is_some_and(|released| self.written > released) {
+            self.client.kill();
         }
     }
 

@@ -129,3 +129,23 @@ fn a_script_sees_a_key_that_it_locks_late_at_the_time_of_that_key() {
     drop(cx);
     assert_eq!(words(reply.as_bytes()), ":100000 :5");
 }
+
+#[test]
+fn a_disowned_write_is_not_confirmed_although_the_disk_takes_it() {
+    let rig = Rig::new();
+    let [mut earlier, mut writer, mut pipeliner, mut waiter, mut reader, mut later] = rig.connect();
+    earlier.send("SET a 1");
+    rig.sync();
+    waiter.send("TAKE job");
+    writer.send("SET k v");
+    pipeliner.send("SET job j");
+    reader.send("GET k");
+
+    rig.engine.disown_held_writes(None);
+    pipeliner.send("SET more 1");
+    assert_eq!(later.receive(), "");
+    later.send("SET b 2");
+    rig.sync();
+    assert_eq!([writer.receive(), pipeliner.receive(), waiter.receive()], ["(closed)"; 3]);
+    assert_eq!([earlier.receive(), reader.receive(), later.receive()], ["+OK", "v", "+OK"]);
+}

@@ -15,7 +15,7 @@ const REFUSAL_LOG_PERIOD_MS: u64 = 10_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Access {
-    /// Whether clients need a password here. Then other nodes do too.
+    /// Whether a client needs a password to send `CLUSTER MEET` here. Then other nodes need one too.
     pub is_closed: bool,
     /// Each of these lets a node in.
     pub passwords: Vec<Password>,

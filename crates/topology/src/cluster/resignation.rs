@@ -47,7 +47,7 @@ impl Cluster {
         is_in_doubt && self.me().is(Flags::PRIMARY) && self.has_work() && self.replicas_of(self.myself).next().is_some()
     }
 
-    pub(super) fn has_resigned(&self) -> bool {
+    pub fn has_resigned(&self) -> bool {
         self.now < self.fitness.resigned_until
     }
 
