@@ -8,14 +8,14 @@ use ruddle_types::table::KeyHash;
 use crate::lock::SHARDS;
 use crate::log::EntryNumber;
 
-const SLOTS: usize = u128::BITS as usize;
+const SLOTS: usize = 128;
 
 #[derive(Default)]
 pub(crate) struct LastWrites {
     /// The highest number in the table. Mostly it is long released, and then the table is not looked at.
     highest: EntryNumber,
     /// One bit for each slot in which the running transaction may have changed a key.
-    touched: u128,
+    touched: [u64; SLOTS / 64],
     /// It takes memory once the log has a barrier.
     table: Option<Box<[EntryNumber; SLOTS]>>,
 }
@@ -39,26 +39,28 @@ impl LastWrites {
 
     #[inline(always)]
     pub fn begin_transaction(&mut self) {
-        self.touched = 0;
+        self.touched = [0; _];
     }
 
     #[inline(always)]
     pub fn touch(&mut self, hash: KeyHash) {
-        self.touched |= 1 << slot(hash);
+        self.touched[slot(hash) / 64] |= 1 << (slot(hash) % 64);
     }
 
     pub fn touch_all(&mut self) {
-        self.touched = u128::MAX;
+        self.touched = [u64::MAX; _];
     }
 
     /// Notes that the changes so far are in the entry with this number.
     #[inline]
     pub fn stamp(&mut self, number: EntryNumber) {
-        while self.touched != 0 {
-            let table = self.table.get_or_insert_with(|| Box::new([EntryNumber::NONE; SLOTS]));
-            table[self.touched.trailing_zeros() as usize] = number;
-            self.touched &= self.touched - 1;
-            self.highest = number;
+        for (index, word) in self.touched.iter_mut().enumerate() {
+            while *word != 0 {
+                let table = self.table.get_or_insert_with(|| Box::new([EntryNumber::NONE; SLOTS]));
+                table[index * 64 + word.trailing_zeros() as usize] = number;
+                *word &= *word - 1;
+                self.highest = number;
+            }
         }
     }
 }

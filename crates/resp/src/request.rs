@@ -79,8 +79,12 @@ impl RequestParser {
             Some(_) => return inline(input),
             None => return Ok(Request::Incomplete { needed: 1 }),
         }
-        let Some((count, offset)) = number_line(input, 0, RequestError::LongCount, RequestError::BadCount)? else {
-            return Ok(Request::Incomplete { needed: input.len() + 1 });
+        let (count, offset) = match short_number_line(input, 0, b'*') {
+            Some(line) => line,
+            None => match long_number_line(input, 0, RequestError::LongCount, RequestError::BadCount)? {
+                Some(line) => line,
+                None => return Ok(Request::Incomplete { needed: input.len() + 1 }),
+            },
         };
         match limits {
             _ if count > i32::MAX.into() => Err(RequestError::BadCount),
@@ -103,7 +107,11 @@ impl RequestParser {
         };
         while progress.args_left > 0 {
             let mut needed = input.len() + 1;
-            if let Some((len, start)) = bulk_header(input, progress.offset)? {
+            let header = match short_number_line(input, progress.offset, b'$') {
+                None => long_bulk_header(input, progress.offset)?,
+                short => short,
+            };
+            if let Some((len, start)) = header {
                 if len as usize > longest {
                     return Err(match limits {
                         RequestLimits::Unauthenticated if len > 0 => RequestError::UnauthenticatedLength,
@@ -125,33 +133,28 @@ impl RequestParser {
 }
 
 /// The length that the `$` line at `offset` announces, and where the line ends.
-#[inline(always)]
-fn bulk_header(input: &[u8], offset: usize) -> Result<Option<(i64, usize)>, RequestError> {
+fn long_bulk_header(input: &[u8], offset: usize) -> Result<Option<(i64, usize)>, RequestError> {
     match input.get(offset) {
-        Some(b'$') => number_line(input, offset, RequestError::LongLength, RequestError::BadLength),
+        Some(b'$') => long_number_line(input, offset, RequestError::LongLength, RequestError::BadLength),
         Some(&other) => Err(RequestError::NotBulk(other)),
         None => Ok(None),
     }
 }
 
-/// The number after the type byte at `offset`, and where its line ends.
+/// As [`long_number_line`], for a line of this `kind` that has one or two digits, as most have.
 #[inline(always)]
-fn number_line(
-    input: &[u8],
-    offset: usize,
-    too_long: RequestError,
-    malformed: RequestError,
-) -> Result<Option<(i64, usize)>, RequestError> {
-    let digit = |byte: u8| i64::from(byte - b'0');
-    match input[offset..] {
-        [_, ones @ b'0'..=b'9', b'\r', _, ..] => Ok(Some((digit(ones), offset + 4))),
-        [_, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', _, ..] => {
-            Ok(Some((digit(tens) * 10 + digit(ones), offset + 5)))
-        }
-        _ => long_number_line(input, offset, too_long, malformed),
+fn short_number_line(input: &[u8], offset: usize, kind: u8) -> Option<(i64, usize)> {
+    let digit = |byte: u8| i64::from(byte) - i64::from(b'0');
+    match *input.get(offset..)?.first_chunk::<5>()? {
+        [first, ..] if first != kind => None,
+        [_, ones @ b'0'..=b'9', b'\r', _, _] => Some((digit(ones), offset + 4)),
+        [_, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', _] => Some((digit(tens) * 10 + digit(ones), offset + 5)),
+        _ => None,
     }
 }
 
+/// The number after the type byte at `offset`, and where its line ends.
+#[inline(never)]
 fn long_number_line(
     input: &[u8],
     offset: usize,

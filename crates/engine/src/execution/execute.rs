@@ -9,7 +9,7 @@ use ruddle_types::table::KeyHash;
 
 use super::outbox::Effect;
 use super::row::AnyHandler;
-use super::{Observer, Origin, ServerContext, Stop, exec_abort};
+use super::{Observer, Origin, ServerContext, ServerHandler, Stop, exec_abort};
 use crate::args::Args;
 use crate::client::Urgency;
 use crate::error::{Error, ErrorKind, Result};
@@ -82,14 +82,32 @@ impl ServerContext<'_> {
     #[inline(always)]
     pub(super) fn run(&mut self, origin: Origin, spec: &'static Spec, args: Args) -> Result {
         let reply_start = self.reply.len();
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.call_handler(spec, args)));
-        let outcome = outcome.unwrap_or_else(|_| self.contain_panic(spec));
-        if let Err(error) = &outcome {
-            self.note_failure(spec, args, error, reply_start);
-            if matches!(error, Error::Wait(_)) {
-                return outcome;
-            }
+        // Only a failure is written down, since moving a whole `Result` out of the closure costs every command.
+        let mut failure = None;
+        if catch_unwind(AssertUnwindSafe(|| self.call_handler(spec, args, &mut failure))).is_err() {
+            failure = Some(self.contain_panic(spec));
         }
+        match failure {
+            None => {
+                self.conclude(origin, spec, args);
+                Ok(())
+            }
+            Some(error) => Err(self.fail(origin, spec, args, error, reply_start)),
+        }
+    }
+
+    #[cold]
+    fn fail(&mut self, origin: Origin, spec: &Spec, args: Args, error: Error, reply_start: usize) -> Error {
+        self.note_failure(spec, args, &error, reply_start);
+        if !matches!(error, Error::Wait(_)) {
+            self.conclude(origin, spec, args);
+        }
+        error
+    }
+
+    /// Logs, announces and counts a command that has run.
+    #[inline(always)]
+    fn conclude(&mut self, origin: Origin, spec: &Spec, args: Args) {
         self.db.log_if_needed(args);
         let may_be_heard = self.db.is_listened_to() | self.db.holds_global_lock() | self.db.has_changes();
         if may_be_heard | !self.engine.observers().is_empty() {
@@ -98,28 +116,33 @@ impl ServerContext<'_> {
         if origin.is_observed() {
             self.count(spec, args);
         }
-        outcome
     }
 
     #[inline(always)]
-    fn call_handler(&mut self, spec: &Spec, args: Args) -> Result {
-        let behaviour = &self.engine.behaviours[spec.id];
-        match behaviour.handler {
+    fn call_handler(&mut self, spec: &Spec, args: Args, failure: &mut Option<Error>) {
+        let outcome = match self.engine.behaviours[spec.id].handler {
             AnyHandler::Data(handler) => handler(&mut self.data(), args),
-            AnyHandler::Server(handler) => {
-                if let Some(precondition) = behaviour.precondition {
-                    precondition(self)?;
-                }
-                let outcome = match behaviour.wrapper {
-                    Some(wrapper) => wrapper(self, args, handler),
-                    None => handler(self, args),
-                };
-                if spec.flags.contains(SEES_ALL) {
-                    self.db.see_whole_log();
-                }
-                outcome
-            }
+            AnyHandler::Server(handler) => self.call_server_handler(spec, args, handler),
+        };
+        if let Err(error) = outcome {
+            *failure = Some(error);
         }
+    }
+
+    #[inline(never)]
+    fn call_server_handler(&mut self, spec: &Spec, args: Args, handler: ServerHandler) -> Result {
+        let behaviour = &self.engine.behaviours[spec.id];
+        if let Some(precondition) = behaviour.precondition {
+            precondition(self)?;
+        }
+        let outcome = match behaviour.wrapper {
+            Some(wrapper) => wrapper(self, args, handler),
+            None => handler(self, args),
+        };
+        if spec.flags.contains(SEES_ALL) {
+            self.db.see_whole_log();
+        }
+        outcome
     }
 
     #[cold]
@@ -213,7 +236,7 @@ impl ServerContext<'_> {
 
     /// A lone read has changed nothing. Anything else may be half done, and must be neither served nor kept.
     #[cold]
-    fn contain_panic(&mut self, spec: &Spec) -> Result {
+    fn contain_panic(&mut self, spec: &Spec) -> Error {
         let is_lone_read = self.origin == Origin::Client && spec.flags.contains(READONLY);
         if is_lone_read || self.origin == Origin::Viewer {
             tracing::error!("The command {} failed on an internal error", spec.name);
@@ -222,7 +245,7 @@ impl ServerContext<'_> {
             self.engine.stop(Stop::Failed);
             self.abandon();
         }
-        Err(INTERNAL)
+        INTERNAL
     }
 
     /// Writes and counts an error reply.
