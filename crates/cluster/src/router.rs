@@ -93,7 +93,7 @@ impl Router for Routing {
             needs.add(request.spec, &request.args());
         }
         let Some(slot) = needs.slot else { return Ok(None) };
-        cx.db.lock(slot.into())?;
+        cx.lock_shard(slot.into())?;
         if !self.surely_serves(&needs) {
             for request in requests {
                 // A script's flags can be read only under the global lock.
@@ -135,7 +135,7 @@ impl Routing {
         }
         let mut needs = Needs::of_request(cx.session, spec, args);
         let Some(slot) = needs.slot else { return Ok(None) };
-        cx.db.lock(slot.into())?;
+        cx.lock_shard(slot.into())?;
         if !self.surely_serves(&needs) {
             needs.writes |= cx.declares_writes(spec, args);
             self.require_served(cx, &needs)?;
@@ -177,7 +177,7 @@ impl Routing {
             && routes.is_moving(slot)
             && !cx.db.holds_global_lock()
         {
-            cx.db.lock(slot.into())?;
+            cx.lock_shard(slot.into())?;
             routes = self.load();
         }
         check(cx, &routes, needs).map_err(|refusal| refusal.for_client(&routes, cx.requester()))

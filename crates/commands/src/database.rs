@@ -5,11 +5,11 @@ use ruddle_engine::prelude::*;
 
 pub fn rows() -> Vec<Row> {
     vec![
-        Row::new("dbsize", 1, READONLY | FAST | GLOBAL_LOCK, dbsize)
+        Row::new("dbsize", 1, READONLY | FAST | GLOBAL_LOCK | ALL_SHARDS, dbsize)
             .acl(Acl::KEYSPACE)
             .tips("request_policy:all_shards response_policy:agg_sum")
             .doc("1.0.0", "", "Counts the keys of the selected database."),
-        Row::new("swapdb", 3, WRITE | FAST | GLOBAL_LOCK, swapdb)
+        Row::new("swapdb", 3, WRITE | FAST | GLOBAL_LOCK | ALL_SHARDS, swapdb)
             .peers_by(Peers::ALL, |args, replica| databases_for_peer(&args[1..], replica))
             .acl(Acl::KEYSPACE | Acl::DANGEROUS)
             .doc("4.0.0", "index1 index2", "Exchanges the contents of two databases."),

@@ -7,7 +7,7 @@ use crate::Durability;
 
 pub fn rows() -> Vec<Row> {
     let flush = |name, handler| {
-        Row::server(name, -1, WRITE | GLOBAL_LOCK, handler)
+        Row::server(name, -1, WRITE | GLOBAL_LOCK | ALL_SHARDS, handler)
             .peers(Peers::ALL)
             .acl(Acl::KEYSPACE | Acl::DANGEROUS)
             .tips("request_policy:all_shards response_policy:all_succeeded")

@@ -25,7 +25,7 @@ pub fn join() -> bool {
     BATCHES.replace(BATCHES.get().saturating_add(1)) >= PROMPT_BATCHES
 }
 
-/// Goes to the back of the thread's queue. Tokio's own `yield_now` would also let in whoever becomes ready meanwhile.
+/// Goes to the back of the thread's queue. [Yielding](crate::runtime::yield_now) would also let in whoever becomes ready meanwhile.
 pub async fn others_to_run() {
     let mut has_waited = false;
     poll_fn(|context| {

@@ -15,7 +15,8 @@ use tokio::time::{sleep, sleep_until};
 
 use crate::buffers::{Input, Output};
 use crate::burst;
-use crate::gate::{OutputGate, let_others_run};
+use crate::gate::OutputGate;
+use crate::runtime::{let_others_run, yield_now};
 
 /// How often a command that waits for a lock checks whether it should answer `BUSY` instead.
 const BUSY_CHECK: Duration = Duration::from_millis(10);
@@ -78,7 +79,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
                 Next::Read(needed) => {
                     poll_fn(|context| self.poll_input(context, needed)).await?;
                     if self.owes_a_turn {
-                        Box::pin(tokio::task::yield_now()).await;
+                        Box::pin(yield_now()).await;
                     }
                 }
                 // The rare waits are boxed to keep every connection's task small.
@@ -140,7 +141,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
         poll_fn(|context| Poll::Ready(self.send_some(context))).await?;
         match reason {
             Next::SlowDown => sleep(Duration::from_millis(1)).await,
-            _ => tokio::task::yield_now().await,
+            _ => yield_now().await,
         }
         Ok(())
     }

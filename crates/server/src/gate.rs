@@ -1,12 +1,13 @@
 //! Holds a connection's output at the barrier until the log entries that it may show are released.
 
 use std::io;
-use std::pin::pin;
 use std::task::{Context, Poll};
 
 use ruddle_engine::barrier::Release;
 use ruddle_engine::{Engine, Session};
 use ruddle_keyspace::EntryNumber;
+
+use crate::runtime::let_others_run;
 
 #[derive(Default)]
 pub struct OutputGate {
@@ -58,12 +59,4 @@ impl OutputGate {
     pub fn is_waiting(&self) -> bool {
         self.awaited.is_some()
     }
-}
-
-/// Has the task polled again once the thread has run everything else that is ready.
-pub fn let_others_run<T>(context: &mut Context) -> Poll<T> {
-    if pin!(tokio::task::yield_now()).poll(context).is_ready() {
-        context.waker().wake_by_ref();
-    }
-    Poll::Pending
 }

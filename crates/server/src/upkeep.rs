@@ -10,6 +10,8 @@ use ruddle_keyspace::steady_now;
 use ruddle_recipes::Recipes;
 use tokio::time::{sleep, timeout};
 
+use crate::runtime::yield_now;
+
 /// How long the sweep for expired keys runs before the thread's connections get a turn.
 const SWEEP_SLICE: Duration = Duration::from_micros(500);
 
@@ -48,7 +50,7 @@ async fn tick(engine: Arc<Engine>) {
         }
         sweeper.tick(&engine);
         while !sweeper.sweep(&engine, SWEEP_SLICE) {
-            tokio::task::yield_now().await;
+            yield_now().await;
         }
     }
 }
@@ -58,7 +60,7 @@ async fn ring_alarms(engine: Arc<Engine>) {
     loop {
         let next = engine.ring_alarms(&mut session);
         match (next.0 - steady_now().0).min(1000) {
-            ..=0 => tokio::task::yield_now().await,
+            ..=0 => yield_now().await,
             ms => {
                 let sooner = poll_fn(|context| engine.alarms.poll_before(next, context.waker()));
                 let _ = timeout(Duration::from_millis(ms as u64), sooner).await;
@@ -85,7 +87,7 @@ async fn tend_memory(engine: Arc<Engine>) {
         let period = Duration::from_secs(1) / settings.hz;
         sleep(period.saturating_sub(due)).await;
         while !engine.evict_in_background() {
-            tokio::task::yield_now().await;
+            yield_now().await;
         }
         due = period * engine.defragmenter.plan(&engine.settings.load()) as u32 / 100;
         let (mut left, slice) = (due, Duration::from_micros(settings.active_defrag_cycle_us));
@@ -93,7 +95,7 @@ async fn tend_memory(engine: Arc<Engine>) {
             let started = Instant::now();
             let is_more = engine.defragment(&mut session, slice.min(left));
             left = if is_more { left.saturating_sub(started.elapsed()) } else { Duration::ZERO };
-            tokio::task::yield_now().await;
+            yield_now().await;
         }
     }
 }
@@ -106,7 +108,7 @@ async fn release_memory() {
         ruddle_heap::flush_thread_cache();
         for _ in 0..free_before.min(ruddle_heap::page_usage().free) / RELEASE_STEP {
             ruddle_heap::release_free_pages(RELEASE_STEP);
-            tokio::task::yield_now().await;
+            yield_now().await;
         }
         free_before = ruddle_heap::page_usage().free;
     }

@@ -114,14 +114,14 @@ pub fn rows() -> Vec<Row> {
             "key",
             "Returns the time in milliseconds at which a key expires.",
         ),
-        Row::new("keys", 2, READONLY | GLOBAL_LOCK, search::keys)
+        Row::new("keys", 2, READONLY | GLOBAL_LOCK | ALL_SHARDS, search::keys)
             .acl(Acl::KEYSPACE | Acl::DANGEROUS)
             .tips("request_policy:all_shards nondeterministic_output_order")
             .doc("1.0.0", "pattern", "Lists all keys that match a pattern, as of one instant."),
         Row::new("scan", -2, READONLY | ROAMS, search::scan)
             .tips("nondeterministic_output request_policy:special response_policy:special")
             .doc("2.8.0", "cursor [MATCH pattern] [COUNT count] [TYPE type]", "Lists keys a few at a time."),
-        Row::new("randomkey", 1, READONLY | GLOBAL_LOCK, search::randomkey)
+        Row::new("randomkey", 1, READONLY | GLOBAL_LOCK | ALL_SHARDS, search::randomkey)
             .tips("request_policy:all_shards response_policy:special nondeterministic_output")
             .doc("1.0.0", "", "Returns a key chosen at random."),
     ]

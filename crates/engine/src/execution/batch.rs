@@ -5,11 +5,13 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use arrayvec::ArrayVec;
 use ruddle_keyspace::{GlobalLock, Lookahead, Placement, Wait};
 use ruddle_resp::{Reply, Request, RequestError, RequestLimits, RequestParser};
 use ruddle_types::table::KeyHash;
 use smallvec::SmallVec;
 
+use super::lock::MOST_CONFLICTS;
 use super::{Engine, Replies, ServerContext, Session};
 use crate::args::{Arg, Args};
 use crate::client::Urgency;
@@ -25,9 +27,6 @@ const REPLY_BATCH: usize = 256 << 10;
 
 /// A batch also ends after this long, a millisecond or two, so that a pipeline of slow commands holds up nobody.
 const TURN_TICKS: u64 = 1 << 22;
-
-/// A command that has found a shard in use this often takes the global lock, and so cannot starve.
-const MOST_CONFLICTS: u8 = 3;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Progress {
@@ -64,9 +63,9 @@ struct Parsed {
 
 #[derive(Default)]
 struct Window<'a> {
-    requests: SmallVec<[Parsed; WINDOW]>,
+    requests: ArrayVec<Parsed, WINDOW>,
     args: SmallVec<[&'a [u8]; WINDOW * 4]>,
-    hashes: SmallVec<[KeyHash; WINDOW]>,
+    hashes: ArrayVec<KeyHash, WINDOW>,
 }
 
 /// What ended a window.
@@ -182,9 +181,9 @@ impl ServerContext<'_> {
                 window.rename(&self.engine.renames);
             }
             let mut lookahead = Lookahead::new(&self.engine.keyspace, self.db.db(), &window.hashes);
-            let mut args_start = 0;
+            let (all_args, mut args_start) = (window.args.as_slice(), 0);
             for request in &window.requests {
-                let args = &window.args[args_start..request.args_end];
+                let args = &all_args[args_start..request.args_end];
                 if request.hash.is_some() {
                     lookahead.advance();
                 }
@@ -241,8 +240,10 @@ impl ServerContext<'_> {
             Some(spec) => self.execute_request(spec, args, hash),
             None => self.refuse_unknown(args),
         };
+        let wait = if let Err(Error::Wait(wait)) = outcome { Some(wait) } else { None };
+        drop(outcome);
         self.commit();
-        if let Err(Error::Wait(wait)) = outcome {
+        if let Some(wait) = wait {
             if self.session.blocked.is_some() {
                 return Err(Next::Blocked);
             }

@@ -1,7 +1,7 @@
 //! Taking the locks that a command needs, and the checks that only hold under them.
 
 use ruddle_config::SlotMetrics;
-use ruddle_keyspace::Wait;
+use ruddle_keyspace::{ShardId, Wait};
 use ruddle_resp::Slot;
 use ruddle_types::table::KeyHash;
 
@@ -10,6 +10,9 @@ use crate::args::Args;
 use crate::error::{Error, Result};
 use crate::table::Spec;
 use crate::table::flags::*;
+
+/// A command that has had to wait more often than this takes the global lock and keeps it, and so cannot starve.
+pub(super) const MOST_CONFLICTS: u8 = 3;
 
 impl ServerContext<'_> {
     #[inline(always)]
@@ -82,7 +85,9 @@ impl ServerContext<'_> {
             self.db.take_global_lock()?;
         }
         if spec.is_plain {
-            self.db.lock_shard_of(args[1])?;
+            self.lock_shard(self.db.shard_of(args[1]))?;
+        } else if spec.flags.contains(ALL_SHARDS) && self.may_give_way() {
+            ShardId::all().try_for_each(|shard| self.db.lock_or_give_way(shard))?;
         } else {
             self.lock_keys(spec, args)?;
         }
@@ -92,11 +97,22 @@ impl ServerContext<'_> {
         Ok(())
     }
 
+    /// A client's command that waits for a slow one holds nothing meanwhile, not even the global lock.
+    fn may_give_way(&self) -> bool {
+        self.origin == Origin::Client && self.session.conflicts <= MOST_CONFLICTS
+    }
+
+    /// Locks a shard for a command that has not begun.
+    #[inline]
+    pub fn lock_shard(&mut self, shard: ShardId) -> std::result::Result<(), Wait> {
+        if self.may_give_way() { self.db.lock_or_give_way(shard) } else { self.db.lock(shard) }
+    }
+
     fn lock_keys(&mut self, spec: &Spec, args: Args) -> std::result::Result<(), Wait> {
         let mut locked = Ok(());
         spec.for_each_key(args, |index, _| {
             if locked.is_ok() {
-                locked = self.db.lock_shard_of(args[index]);
+                locked = self.lock_shard(self.db.shard_of(args[index]));
             }
         });
         locked

@@ -63,6 +63,8 @@ flags! {
         FILLS_CACHE = 37,
         /// Ours: in a replication stream it concerns the link and not the data.
         STEERS_STREAM = 38,
+        /// Ours: it needs every shard, besides the global lock.
+        ALL_SHARDS = 39,
     }
 }
 

@@ -35,7 +35,14 @@ pub enum Wait {
 struct Lock<T> {
     state: AtomicU8,
     value: UnsafeCell<T>,
-    sleepers: Mutex<Vec<Waker>>,
+    sleepers: Mutex<Sleepers>,
+}
+
+#[derive(Default)]
+struct Sleepers {
+    wakers: Vec<Waker>,
+    /// How often they have been woken.
+    round: u64,
 }
 
 // SAFETY: as for a mutex: the value is reached only through the one `Held` that set `LOCKED`.
@@ -74,27 +81,32 @@ impl<T> Lock<T> {
     #[cold]
     fn unlock_contended(&self) {
         if self.state.fetch_and(WANTED, AcqRel) & SLEEPERS != 0 {
-            let sleepers = std::mem::take(&mut *self.sleepers.lock());
-            for sleeper in sleepers {
-                sleeper.wake();
+            let mut sleepers = self.sleepers.lock();
+            sleepers.round += 1;
+            let wakers = std::mem::take(&mut sleepers.wakers);
+            drop(sleepers);
+            for waker in wakers {
+                waker.wake();
             }
         }
     }
 
-    /// Completes after the next release, or at once if none of the bits in `obstacles` is set. It may complete early.
+    /// Completes after the next release, or at once if none of the bits in `obstacles` is set.
+    ///
+    /// Its task may be woken for other reasons meanwhile, but it must stay the same task.
     async fn released(&self, obstacles: u8) {
-        let mut slept = false;
+        let mut slept_in = None;
         poll_fn(|context| {
-            if slept {
-                return Poll::Ready(());
-            }
-            slept = true;
             let mut sleepers = self.sleepers.lock();
+            if let Some(round) = slept_in {
+                return if sleepers.round == round { Poll::Pending } else { Poll::Ready(()) };
+            }
+            slept_in = Some(sleepers.round);
             let announce = |state| (state & obstacles != 0).then_some(state | SLEEPERS);
             if self.state.fetch_update(AcqRel, Acquire, announce).is_err() {
                 return Poll::Ready(());
             }
-            sleepers.push(context.waker().clone());
+            sleepers.wakers.push(context.waker().clone());
             Poll::Pending
         })
         .await;
@@ -109,8 +121,11 @@ pub struct Shards<T> {
 
 impl<T> Shards<T> {
     pub fn new(values: impl Iterator<Item = T>) -> Self {
-        let lock =
-            |value| Lock { state: AtomicU8::new(0), value: UnsafeCell::new(value), sleepers: Mutex::new(Vec::new()) };
+        let lock = |value| Lock {
+            state: AtomicU8::new(0),
+            value: UnsafeCell::new(value),
+            sleepers: Mutex::new(Sleepers::default()),
+        };
         Self { locks: values.map(lock).collect(), global_lock: GlobalMutex::new() }
     }
 

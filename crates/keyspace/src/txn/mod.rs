@@ -34,6 +34,9 @@ pub use keys::{NewDeadline, WrongType};
 use record::Record;
 pub use whole::Free;
 
+/// How often [`Txn::lock_all`] lets its shards go to wait for another.
+const MOST_RETREATS: usize = 8;
+
 pub struct Txn<'k> {
     held: Held<'k, Shard>,
     record: Record<'k>,
@@ -149,7 +152,7 @@ impl<'k> Txn<'k> {
         self.record.counters.totals.memory.get()
     }
 
-    /// Locks a shard unless it is in use. No other is held. Even the holder of the global lock does not wait here.
+    /// Locks a shard that is not held yet, unless it is in use. Even the holder of the global lock does not wait here.
     fn try_lock(&mut self, shard: ShardId) -> bool {
         let locked = self.held.try_lock(shard);
         if locked {
@@ -173,6 +176,11 @@ impl<'k> Txn<'k> {
         }
         self.enter_in_order(shard);
         Ok(())
+    }
+
+    /// As [`Self::lock`], but even the holder of the global lock is told to wait, so that it can let that lock go.
+    pub fn lock_or_give_way(&mut self, shard: ShardId) -> Result<(), Wait> {
+        if self.held.set().contains(shard) || self.try_lock(shard) { Ok(()) } else { Err(Wait::Shard(shard)) }
     }
 
     /// Enters a shard that was just locked, at a time that is not before its last transaction.
@@ -223,6 +231,10 @@ impl<'k> Txn<'k> {
         if !self.held.try_lock(shard) {
             self.wait_for(shard);
         }
+        self.enter_late(shard);
+    }
+
+    fn enter_late(&mut self, shard: ShardId) {
         self.enter(shard, self.record.now.max(self.held.get(shard).now));
     }
 
@@ -308,11 +320,36 @@ impl<'k> Txn<'k> {
     }
 
     /// Locks every shard. The transaction holds the global lock.
+    ///
+    /// While it waits for one that is in use, it lets go of those that it has gathered, so that a slow command there
+    /// does not stop all the others. After a few such retreats it keeps them, and so cannot starve.
     pub fn lock_all(&mut self) {
+        let in_use_by_us = *self.held.set();
+        for _ in 0..MOST_RETREATS {
+            let Some(busy) = self.lock_until_busy() else { break };
+            for shard in ShardId::all().filter(|&shard| !in_use_by_us.contains(shard)) {
+                self.held.release_one(shard);
+            }
+            self.lock_late(busy);
+        }
         for shard in ShardId::all() {
             self.ensure_locked(shard);
         }
         self.see_whole_log();
+    }
+
+    /// Locks shards in order, and returns the first that is in use.
+    fn lock_until_busy(&mut self) -> Option<ShardId> {
+        for shard in ShardId::all() {
+            if self.held.set().contains(shard) {
+                continue;
+            }
+            if !self.held.try_lock(shard) {
+                return Some(shard);
+            }
+            self.enter_late(shard);
+        }
+        None
     }
 
     /// Puts the transaction's entry into the log. Messages about its changes may be sent after this.

@@ -1,0 +1,76 @@
+//! The threads that serve connections.
+
+mod watchdog;
+mod yielding;
+
+use std::io;
+use std::sync::Arc;
+
+use tokio::runtime::{Builder, Runtime};
+
+use crate::burst;
+use watchdog::Watchdog;
+pub use yielding::{let_others_run, yield_now};
+
+/// A worker that runs out of work offers its core to others before it sleeps, unless it is the last one awake.
+///
+/// Asleep, it would be woken for each single request. Where it shares a core with the client, each waking would
+/// interrupt that client, and the two would take turns request by request. Those that are awake watch the sockets
+/// meanwhile. On a core that nobody else wants, the offer is over at once.
+pub fn start(threads: usize) -> io::Result<Runtime> {
+    let watchdog = Arc::new(Watchdog::new(threads));
+    let (on_start, on_park, on_unpark) = (Arc::clone(&watchdog), Arc::clone(&watchdog), Arc::clone(&watchdog));
+    let runtime = Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_name("ruddle-worker")
+        .on_thread_start(move || on_start.watch_this_thread())
+        .on_thread_park(move || {
+            burst::end();
+            if on_park.note_sleep() > 0 {
+                std::thread::yield_now();
+            }
+        })
+        .on_thread_unpark(move || on_unpark.note_waking())
+        .enable_all()
+        .build()?;
+    // A lone worker has nobody to stand in for it.
+    if threads > 1 {
+        watchdog.start(runtime.handle())?;
+    }
+    Ok(runtime)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+    use std::time::Duration;
+
+    use tokio::time::sleep;
+
+    use super::*;
+
+    const PATIENCE: Duration = Duration::from_secs(60);
+
+    #[test]
+    fn timers_and_tasks_that_yielded_go_on_while_a_worker_is_held_up() {
+        let runtime = start(3).unwrap();
+        for _ in 0..10 {
+            let ((done, dones), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
+            let timer_done = done.clone();
+            runtime.spawn(async move {
+                sleep(Duration::from_millis(20)).await;
+                timer_done.send(()).unwrap();
+            });
+            runtime.spawn(async move {
+                // By then all workers sleep, and the timer wakes only one. The new task is the next that it runs.
+                sleep(Duration::from_millis(10)).await;
+                tokio::spawn(async move { released.recv() });
+                yield_now().await;
+                done.send(()).unwrap();
+            });
+            let went_on = [(); 2].map(|()| dones.recv_timeout(PATIENCE).is_ok());
+            drop(release);
+            assert_eq!(went_on, [true; 2]);
+        }
+    }
+}
