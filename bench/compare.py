@@ -19,6 +19,7 @@ from replication import REPLICATION, REPLICATION_CAPTION
 from scale import scale_table
 from scenarios import scenario_table
 from servers import BenchError, Program
+from stalls import STALLS, STALLS_CAPTION
 from tables import memory_table, speed_table
 from threads import THREADS, THREADS_CAPTION
 from workloads import MEMORY, SPEED, Memory, Speed
@@ -30,6 +31,7 @@ SCENARIOS = {
     "persistence": (PERSISTENCE_CAPTION, PERSISTENCE),
     "replication": (REPLICATION_CAPTION, REPLICATION),
     "limits": (LIMITS_CAPTION, LIMITS),
+    "stalls": (STALLS_CAPTION, STALLS),
     "connections": (CONNECTIONS_CAPTION, CONNECTIONS),
     "failover": (FAILOVER_CAPTION, FAILOVER),
     "locks": (LOCKS_CAPTION, LOCKS),
