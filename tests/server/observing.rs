@@ -185,3 +185,20 @@ fn a_digest_follows_the_data_and_not_its_form() {
     ["SADD u 2 x 1", "SREM u x"].into_iter().for_each(|change| drop(client.run(change)));
     assert_eq!(client.run("DEBUG DIGEST-VALUE t"), client.run("DEBUG DIGEST-VALUE u"));
 }
+
+#[test]
+fn the_figures_of_services_stand_among_the_engines() {
+    let server = start(&[]);
+    let info = server.client().run("INFO memory stats");
+    let names: Vec<_> = info.as_str().unwrap().lines().filter_map(|line| Some(line.split_once(':')?.0)).collect();
+    for run in [
+        "used_memory_vm_total_human maxmemory maxmemory_human used_memory_vm_eval",
+        "number_of_cached_scripts number_of_functions number_of_libraries used_memory_peak_perc",
+        "total_net_repl_output_bytes sync_full sync_partial_ok sync_partial_err rejected_connections",
+        "evicted_scripts evicted_keys",
+        "migrate_cached_sockets tracking_total_keys",
+        "cache_tokens slowlog_commands_count",
+    ] {
+        assert!(names.join(" ").contains(run), "{run}: {names:?}");
+    }
+}

@@ -1,6 +1,6 @@
 //! The server's figures as typed values. They come from published counters, and take no shard.
 //!
-//! Each section has the figures of the engine, and then those that the services add.
+//! Each section has the figures of the engine, and then those that the services add, unless they have a place.
 
 mod commands;
 mod counters;
@@ -38,6 +38,20 @@ const OF_SENTINEL: &[(&str, Section)] = &[
     ("Stats", Section::Stats),
     ("CPU", Section::Cpu),
     ("Sentinel", Section::Sentinel),
+];
+
+/// Figures of services that stand among the engine's, each list behind the figure that is named first.
+const PLACES: &[(&str, &[&str])] = &[
+    (
+        "total_system_memory_human",
+        &["used_memory_lua", "used_memory_lua_human", "used_memory_vm_total", "used_memory_vm_total_human"],
+    ),
+    ("maxmemory_human", &["used_memory_vm_eval", "used_memory_vm_functions", "number_of_cached_scripts"]),
+    ("number_of_cached_scripts", &["number_of_functions", "number_of_libraries"]),
+    ("total_net_repl_output_bytes", &["sync_full", "sync_partial_ok", "sync_partial_err"]),
+    ("expire_cycle_cpu_milliseconds", &["evicted_scripts"]),
+    ("pubsubshard_channels", &["migrate_cached_sockets"]),
+    ("tracking_total_prefixes", &["cache_tokens"]),
 ];
 
 /// The sections that this kind of server has, with their headings in `INFO`.
@@ -83,7 +97,16 @@ fn since_start(engine: &Engine, admin: &Admin, section: Section) -> Report {
     for service in engine.services() {
         service.report(section, &mut report);
     }
+    put_in_place(&mut report);
     report
+}
+
+fn put_in_place(report: &mut Report) {
+    for &(leader, names) in PLACES {
+        let Some(place) = report.fields.iter().position(|field| field.name == leader) else { continue };
+        // The sort is stable, so the other figures keep their order.
+        report.fields[place + 1..].sort_by_key(|field| !names.contains(&&*field.name));
+    }
 }
 
 /// Threads own their counters, so nothing can zero them. A reset remembers a reading to subtract.
