@@ -48,11 +48,6 @@ impl Glob {
         !self.pattern.is_empty() && only_stars(&self.pattern)
     }
 
-    /// The one subject that matches, if the pattern has no special byte and does not ignore case.
-    pub fn as_literal(&self) -> Option<&[u8]> {
-        (self.literal_len == self.pattern.len()).then_some(&self.pattern)
-    }
-
     pub fn matches(&self, subject: &[u8]) -> bool {
         let (literal, mut pattern) = self.pattern.split_at(self.literal_len);
         let Some(mut subject) = subject.strip_prefix(literal) else { return false };

@@ -35,7 +35,6 @@ fn classes_and_escapes() {
 fn case_is_ignored_on_request() {
     assert!(Glob::ignoring_case(b"MAX[K-N]e*").matches(b"maxmEmory"));
     assert!(!Glob::new(b"MAX*").matches(b"maxmemory"));
-    assert_eq!(Glob::ignoring_case(b"port").as_literal(), None);
 }
 
 #[test]
@@ -51,6 +50,5 @@ proptest! {
         let expected = matches_by_recursion(pattern.as_bytes(), subject.as_bytes());
         prop_assert_eq!(glob.matches(subject.as_bytes()), expected);
         prop_assert!(expected || !glob.matches_everything());
-        prop_assert!(glob.as_literal().is_none_or(|literal| (literal == subject.as_bytes()) == expected));
     }
 }

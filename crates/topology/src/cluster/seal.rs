@@ -153,7 +153,7 @@ impl Exchange {
     }
 
     fn session(&self, password: Password, acceptor: Id, is_dialler: bool) -> Session {
-        let [up, down] = ["key of the dialler", "key of the acceptor"].map(|purpose| Lane {
+        let [up, down] = ["key of the dialler", "key of the acceptor"].map(|purpose| PacketSequence {
             key: Key::new(HMAC_SHA256, &self.sign(password, purpose, Some(acceptor))),
             count: 0,
         });
@@ -164,12 +164,12 @@ impl Exchange {
 
 /// One direction of a link.
 #[derive(Clone, Debug)]
-struct Lane {
+struct PacketSequence {
     key: Key,
     count: u64,
 }
 
-impl Lane {
+impl PacketSequence {
     fn next_message(&mut self, packet: &Digest) -> Vec<u8> {
         self.count += 1;
         [&self.count.to_be_bytes(), packet.as_ref()].concat()
@@ -180,8 +180,8 @@ impl Lane {
 pub(super) struct Session {
     pub peer: Id,
     pub password: Password,
-    sending: Lane,
-    receiving: Lane,
+    sending: PacketSequence,
+    receiving: PacketSequence,
     /// The seal of the packet that comes next.
     pub announced: Option<Tag>,
 }
