@@ -75,8 +75,9 @@ fn a_failed_sync_leaves_the_old_data() {
     for load in ["disabled", "swapdb"] {
         let replica = start(&format!("--repl-diskless-load {load} --databases 4"));
         run(&replica, "SET old 1");
+        // The cut comes before the first key, which may be one of database 9.
         let cases =
-            [(&snapshot[..999], "closed the connection"), (&damaged, "database 9"), (&b"REDIS0099"[..], "version 99")];
+            [(&snapshot[..40], "closed the connection"), (&damaged, "database 9"), (&b"REDIS0099"[..], "version 99")];
         for (sent, complaint) in cases {
             let primary = mock::Primary::new();
             follow(&replica, primary.port());
@@ -84,12 +85,12 @@ fn a_failed_sync_leaves_the_old_data() {
             wire.write(format!("+FULLRESYNC {ID} 0\r\n${}\r\n", snapshot.len()).as_bytes());
             await_info(&replica, "master_sync_in_progress", "1");
             wire.write(sent);
-            if sent.len() == 999 {
+            if sent.len() == 40 {
                 wire.hang_up();
             }
             await_info(&replica, "master_link_error", complaint);
             replica.client().check("KEYS *", r#"["old"]"#);
-            assert_eq!(info(&replica, "master_link_stopped") == "0", sent.len() == 999);
+            assert_eq!(info(&replica, "master_link_stopped") == "0", sent.len() == 40);
             run(&replica, "REPLICAOF NO ONE");
         }
     }
