@@ -69,11 +69,19 @@ impl Group {
         self.is_paused = primary.is_connected() && !primary.is_down && primary.role == Role::Primary;
         if self.is_paused {
             let request = words(["CLIENT", "PAUSE", &PAUSE.to_string(), "WRITE"]);
-            primary.send(cx, &self.options, (request, Expect::Success("CLIENT PAUSE")));
+            primary.send(cx, &self.options, (request, Expect::Pause));
             primary.send(cx, &self.options, (words(["INFO"]), Expect::FinalOffset));
             self.final_offset = None;
         }
         self.is_paused
+    }
+
+    /// A primary that goes on taking writes would lose those that come after its final offset.
+    pub(super) fn note_pause_refused(&mut self, cx: &mut Context) {
+        if self.failover.is_some_and(|failover| matches!(failover.stage, Stage::CatchingUp(_))) {
+            self.is_paused = false;
+            self.abort(cx, "-failover-abort-pause-refused");
+        }
     }
 
     pub(super) fn unpause(&mut self, cx: &mut Context) {

@@ -34,6 +34,8 @@ pub enum Expect {
     },
     Answer(Question),
     Check(GroupId, Check),
+    /// The `CLIENT PAUSE` of a forced failover.
+    Pause,
     /// The `INFO` of a primary whose writes are paused.
     FinalOffset,
     /// Only an error matters, which is logged under this name.
@@ -116,7 +118,12 @@ impl Connection {
     pub fn receive(&mut self, cx: &mut Context, from: &Address, reply: &Value) -> Expect {
         self.heard_at = cx.now;
         let expect = self.expected.pop_front().unwrap_or(Expect::Anything);
-        if let (Expect::Success(command), Some(error)) = (expect, reply.as_error()) {
+        let command = match expect {
+            Expect::Success(command) => Some(command),
+            Expect::Pause => Some("CLIENT PAUSE"),
+            _ => None,
+        };
+        if let (Some(command), Some(error)) = (command, reply.as_error()) {
             let error = String::from_utf8_lossy(&error[..error.len().min(200)]);
             cx.act(Action::Log(Level::Warning, format!("{} refused {command}: {error}", from.joined(cx))));
         }

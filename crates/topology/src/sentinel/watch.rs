@@ -164,6 +164,7 @@ impl Group {
                 _ => {}
             },
             Expect::Info { sent_at } => self.note_info(cx, at, reply.as_bytes()?, sent_at),
+            Expect::Pause if reply.as_error().is_some() => self.note_pause_refused(cx),
             Expect::FinalOffset => self.final_offset = Some(Info::parse(reply.as_bytes()?).data.offset),
             _ => return None,
         }
