@@ -3,16 +3,21 @@
 //! An RDB file names its history, and has a property if clients have written to the replica. An AOF gets a comment
 //! after each piece of the primary's stream: `#H:` and the history's id, or `#H` alone for the same id again. Any other
 //! write has no such comment behind it, so an AOF holds only its primary's writes if it ends in one.
+//!
+//! Apart from that, the AOF of any server that has a stream says with `#I:` which history the offsets after it are in.
 
 use parking_lot::Mutex;
-use ruddle_keyspace::Log;
+use ruddle_keyspace::{Log, OFFSET_MARK};
 use ruddle_topology::replication::{Id, Position};
+
+use crate::Durability;
 
 /// The property of an RDB file that stands for [`Provenance::has_own_writes`].
 pub const OWN_WRITES: &str = "ruddle-own-writes";
 
 const SAME_HISTORY: &str = "#H";
 const HISTORY: &str = "#H:";
+const HISTORY_OF_OFFSETS: &str = "#I:";
 
 #[derive(Default)]
 pub struct Provenance(Mutex<State>);
@@ -70,12 +75,29 @@ impl Provenance {
     }
 }
 
+impl Durability {
+    /// Has the AOF say that the offsets from here on are in the history `id`.
+    pub fn name_history_of_offsets(&self, id: Id) {
+        let log = self.engine.keyspace.log();
+        if log.is_enabled() {
+            log.comment(&format!("{HISTORY_OF_OFFSETS}{id}"));
+        }
+    }
+
+    /// The history of the last offset that the loaded AOF has named.
+    pub fn history_of_loaded_offset(&self) -> Option<Id> {
+        self.progress.last_load.lock().history.of_last_offset
+    }
+}
+
 /// Follows the comments of an AOF that is being loaded.
 #[derive(Clone, Copy, Default)]
 pub struct HistoryReader {
     named: Option<Id>,
     /// How many commands came before the last such comment.
     marked_commands: u64,
+    of_next_offsets: Option<Id>,
+    of_last_offset: Option<Id>,
 }
 
 impl HistoryReader {
@@ -84,6 +106,10 @@ impl HistoryReader {
             (self.named, self.marked_commands) = (Id::parse(id), commands);
         } else if comment == SAME_HISTORY.as_bytes() {
             self.marked_commands = commands;
+        } else if let Some(id) = comment.strip_prefix(HISTORY_OF_OFFSETS.as_bytes()) {
+            self.of_next_offsets = Id::parse(id);
+        } else if comment.starts_with(OFFSET_MARK.as_bytes()) {
+            self.of_last_offset = self.of_next_offsets;
         }
     }
 

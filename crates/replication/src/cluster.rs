@@ -50,7 +50,7 @@ impl Replication {
                 is_linked: link.is_some_and(|link| link.is_up()),
                 data_offset: machine.has_synced().then_some(last_write.unwrap_or(offset)),
                 primary_lost_data: is_current && machine.primary_lost_data(),
-                is_fenced: machine.is_fenced(now_ms),
+                is_fenced: machine.is_fenced(),
                 disk_wait_ms,
                 is_disk_failing: self.durability.has_aof_failed(),
             }

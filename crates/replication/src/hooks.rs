@@ -10,7 +10,12 @@ use crate::{Replication, transfer};
 
 impl ReplicationHooks for Replication {
     fn bookmark(&self) -> Option<Bookmark> {
-        self.with_state(|state, now_ms| state.bookmark(self.engine.keyspace.log(), now_ms))
+        self.with_state(|state, now_ms| {
+            // This may be a rewrite, whose new AOF has yet to name the history.
+            state.named_history = None;
+            self.name_history(state);
+            state.bookmark_for_file(self.engine.keyspace.log(), now_ms)
+        })
     }
 
     fn data_position(&self) -> Option<Position> {

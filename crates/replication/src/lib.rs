@@ -17,6 +17,7 @@ mod hooks;
 mod info;
 mod link;
 mod lost_data;
+mod note_file;
 mod own_keys;
 mod psync;
 mod receive;
@@ -57,6 +58,7 @@ pub struct Replication {
     /// Locked before the state.
     pending_waits: Mutex<Vec<wait::PendingWait>>,
     own_keys: Mutex<own_keys::OwnKeys>,
+    note_file: Mutex<note_file::NoteFile>,
     supervisor: OnceLock<Thread>,
     has_ended: AtomicBool,
 }
@@ -79,6 +81,7 @@ impl Replication {
             state,
             pending_waits: Mutex::default(),
             own_keys: Mutex::default(),
+            note_file: Mutex::default(),
             supervisor: OnceLock::new(),
             has_ended: AtomicBool::new(false),
         });

@@ -89,6 +89,7 @@ impl<'r> Attempt<'r> {
             bytes: Vec::new(),
             start: 0,
             end: 0,
+            is_intact: false,
         };
         let agreement = primary.shake_hands(&settings)?;
 
@@ -120,6 +121,8 @@ pub struct PrimaryConnection<'r> {
     bytes: Vec<u8>,
     start: usize,
     end: usize,
+    /// Whether the primary has said that it has had every write of the stream that is here.
+    pub is_intact: bool,
 }
 
 impl PrimaryConnection<'_> {
@@ -225,6 +228,7 @@ impl PrimaryConnection<'_> {
                 })?;
             }
             if let Some(agreement) = agreement {
+                self.is_intact = handshake.is_intact();
                 return Ok(agreement);
             }
         }

@@ -7,7 +7,7 @@ use ruddle_config::parse_host;
 use ruddle_engine::args::Keyword;
 use ruddle_engine::client::LinkTo;
 use ruddle_engine::server_prelude::*;
-use ruddle_topology::replication::{Answer, Claim, Flavor, Id, Position, Profile, Release, SyncError};
+use ruddle_topology::replication::{Address, Answer, Claim, Flavor, Id, Position, Profile, Release, SyncError};
 
 use crate::admission::{admit, ask_replica};
 use crate::connection::ReplicaConnection;
@@ -45,7 +45,8 @@ pub fn replconf(cx: &mut ServerContext, args: Args) -> Result {
     if let [[option, value]] = pairs
         && let Some(claim) = Claim::parse(option, value)
     {
-        return lost_data::answer_claim(cx, claim);
+        let replica = address(cx);
+        return lost_data::answer_claim(cx, &replica, claim);
     }
     let profile = &mut handshake(cx.session).profile;
     for &[option, value] in pairs {
@@ -81,9 +82,20 @@ pub fn replconf(cx: &mut ServerContext, args: Args) -> Result {
             _ => return Err(Error::quoting("ERR Unrecognized REPLCONF option: ", option, "")),
         }
     }
+    let has_capability = |name: &str| pairs.iter().any(|[option, value]| option.is("CAPA") && value.is(name));
+    if has_capability("RUDDLE") && !has_capability(Claim::CAPABILITY) {
+        let replica = address(cx);
+        cx.engine.service::<Replication>().note_no_claim(&replica);
+    }
     identify(cx);
     cx.reply.ok();
     Ok(())
+}
+
+/// Where the replica on this connection says that it listens.
+fn address(cx: &mut ServerContext) -> Address {
+    let Profile { host, port, .. } = profile(cx, false);
+    Address { host, port }
 }
 
 /// Asks the replica about itself once it has said what every Redis says. That is done here because `PSYNC` holds the

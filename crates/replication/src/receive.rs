@@ -100,7 +100,8 @@ impl Source<'_, '_> {
     fn keep_old_data(&mut self, cx: &mut ServerContext, position: Position) -> io::Result<()> {
         let replication = self.primary.replication;
         cx.db.lock_all();
-        if replication.is_merely_behind(position) {
+        // The primary's word is only about the stream, so the data must have nothing else.
+        if self.primary.is_intact && replication.data_position().is_some() || replication.is_merely_behind(position) {
             return Ok(());
         }
         // Writing the file may take longer than the primary waits for a sign of life.

@@ -35,6 +35,9 @@ pub fn replicaof(cx: &mut ServerContext, args: Args) -> Result {
     }
     if args[1].is("NO") && args[2].is("ONE") {
         replication.become_primary(cx);
+        if replication.with_state(|state, now_ms| state.machine.accept_loss(now_ms)) {
+            tracing::warn!("This primary serves the data that it has, whatever its replicas have");
+        }
     } else if !replication.follow(cx, address(args[1], args[2])?) {
         cx.reply.simple("OK Already connected to specified master");
         return Ok(());

@@ -7,11 +7,11 @@ use ruddle_durability::Bookmark;
 use ruddle_engine::client::Client;
 use ruddle_engine::{Condition, Error, ErrorKind, Observer, PauseOwner};
 use ruddle_keyspace::{DbIndex, EntryNumber, Log, Readers};
-use ruddle_topology::replication::{Address, Dropped, Limits, Machine, Refusals};
+use ruddle_topology::replication::{Address, Dropped, Id, Limits, Machine, Position, Refusals};
 
 use crate::Replication;
 use crate::connection::ReplicaConnection;
-use crate::lost_data::{DATA_LOST, Sentinels};
+use crate::lost_data::Restart;
 use crate::receive::Download;
 use crate::shutdown::Shutdowns;
 
@@ -42,9 +42,9 @@ pub struct State {
     /// Whether the snapshot thread is working for replicas.
     pub is_transferring: bool,
     pub shutdowns: Shutdowns,
-    pub sentinels: Sentinels,
-    /// The count of changes when the files had been loaded.
-    pub loaded_changes: i64,
+    pub restart: Restart,
+    /// The history that the AOF was last told of.
+    pub named_history: Option<Id>,
 }
 
 /// The stream from `offset` on must not be sent before `entry` is released.
@@ -89,8 +89,8 @@ impl State {
             is_paused_for_failover: false,
             is_transferring: false,
             shutdowns: Shutdowns::default(),
-            sentinels: Sentinels::default(),
-            loaded_changes: 0,
+            restart: Restart::default(),
+            named_history: None,
         }
     }
 
@@ -115,8 +115,22 @@ impl State {
 
     /// The caller holds the global lock and all shards. A primary's stream selects its database again after this.
     pub fn bookmark(&mut self, log: &Log, now_ms: u64) -> Option<Bookmark> {
+        self.cut_stream(log, |machine| machine.position(), now_ms)
+    }
+
+    /// As [`Self::bookmark`], for a file of this server's own.
+    pub fn bookmark_for_file(&mut self, log: &Log, now_ms: u64) -> Option<Bookmark> {
+        self.cut_stream(log, Machine::position_for_file, now_ms)
+    }
+
+    fn cut_stream(
+        &mut self,
+        log: &Log,
+        position: fn(&mut Machine<Arc<ReplicaConnection>>) -> Option<Position>,
+        now_ms: u64,
+    ) -> Option<Bookmark> {
         self.fill_backlog(log, Log::take_and_cut_stream, now_ms);
-        let position = self.machine.position_for_file()?;
+        let position = position(&mut self.machine)?;
         // A replica that gets this snapshot will claim its offset, and a rewritten AOF has yet to name any.
         log.mark_offset(position.offset);
         Some(Bookmark { position, db: self.stream_db })
@@ -160,6 +174,7 @@ impl Replication {
         state.fill_backlog(log, Log::take_stream, now_ms);
         let result = work(&mut state, now_ms);
         state.switch_stream(log);
+        self.name_history(&mut state);
         self.close_dropped_links(&mut state);
         self.publish_role(&mut state, now_ms);
         result
@@ -171,6 +186,14 @@ impl Replication {
             // This holds the backlog and the replicas to the new limits.
             state.machine.append(&[], now_ms);
         });
+    }
+
+    /// Tells the AOF of a new history, so that a restart knows which one its offsets are in.
+    pub(crate) fn name_history(&self, state: &mut State) {
+        if let Some(Position { id, .. }) = state.machine.position().filter(|it| Some(it.id) != state.named_history) {
+            state.named_history = Some(id);
+            self.durability.name_history_of_offsets(id);
+        }
     }
 
     fn close_dropped_links(&self, state: &mut State) {
@@ -206,10 +229,10 @@ impl Replication {
         let is_read_only = is_replica && settings.replica_read_only && !machine.is_failover_pending();
         conditions.set(Condition::ReadOnly, is_read_only, Error::READ_ONLY);
         conditions.set(Condition::Stale, is_replica && !is_up && !settings.replica_serve_stale_data, STALE_DATA);
-        conditions.set(Condition::DataLost, machine.is_fenced(now_ms), DATA_LOST);
         if state.is_paused_for_failover && !machine.is_failover_pending() {
             state.is_paused_for_failover = false;
             engine.end_pause(PauseOwner::Failover);
         }
+        self.publish_closure(state, now_ms);
     }
 }

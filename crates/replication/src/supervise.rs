@@ -80,9 +80,11 @@ impl Replication {
                         attempt.fail(&error);
                     }
                 }
+                self.save_note();
                 self.expire_own_keys();
                 thread::park_timeout(TICK);
             }
+            self.save_note();
         });
     }
 

@@ -77,7 +77,7 @@ fn the_files_of_every_version_load() {
     }
     let mut fixtures = names_in(Path::new(FIXTURES));
     // The state machine's tests read those.
-    fixtures.retain(|name| name != "cluster");
+    fixtures.retain(|name| name != "cluster" && name != "sentinel");
     assert!(fixtures.len() >= 3);
     for name in fixtures {
         let home = Home::new();

@@ -1,6 +1,7 @@
 //! A primary that restarts with less than its replicas have. A subscriber to the hellos stands in for a sentinel.
 
 use std::fs;
+use std::path::PathBuf;
 
 use ruddle_testkit::Client;
 
@@ -26,6 +27,110 @@ fn assert_held(primary: &Server, replica: &Server, keys: &str) {
     replica.client().check("DBSIZE", keys);
     ["PING", "GET a", "SET a 2"].iter().for_each(|command| primary.client().check(command, DATA_LOST));
     assert_eq!((syncs(primary), &*info(primary, "lost_data")), ([0, 0], "1"));
+}
+
+fn note_path(server: &Server) -> PathBuf {
+    server.dir().join(format!("ruddle-{}.watched", server.port()))
+}
+
+#[track_caller]
+fn await_note(server: &Server, word: &str) {
+    let has_word = || fs::read_to_string(note_path(server)).ok().filter(|note| note.contains(word));
+    assert!(poll(has_word).is_some(), "the note never says {word}:\n{}", server.log());
+}
+
+#[test]
+fn a_watched_primary_hands_out_no_held_lock_after_a_restart() {
+    let mut primary = start("");
+    let replica = replica_of(&primary, "");
+    let _sentinels = [&primary, &replica].map(watch);
+    write(&primary, &replica, "LOCK.ACQUIRE lock a 600000");
+    await_note(&primary, "replica");
+    await_note(&replica, "watched");
+    // This returns at the first answer that is not LOADING.
+    primary.restart();
+    primary.client().check("LOCK.ACQUIRE lock b 600000", DATA_LOST);
+    assert!(primary.log().contains("Waiting for the replicas"), "{}", primary.log());
+}
+
+#[test]
+fn a_primary_that_has_lost_data_stays_closed_until_it_is_demoted_or_opened() {
+    let mut primary = start("");
+    let replica = replica_of(&primary, "");
+    let _sentinel = watch(&replica);
+    write(&primary, &replica, "SET a 1 ; SAVE ; SET b 1");
+    await_note(&replica, "watched");
+    primary.restart();
+    assert_held(&primary, &replica, "2");
+
+    // Messages take its offset past the replica's.
+    run(&primary, &format!("PUBLISH c {}", "m".repeat(1000)));
+    let start_offset = info(&primary, "repl_start_offset");
+    run(&replica, "REPLICAOF NO ONE");
+    primary.client().send(&["SHUTDOWN", "SAVE"]).unwrap();
+    assert!(primary.wait_for_exit().success());
+    primary.restart();
+    assert_eq!((info(&primary, "repl_start_offset"), &*info(&primary, "lost_data")), (start_offset, "1"));
+    primary.client().check_eventually("PING", "like -MASTERDOWN *");
+    ["GET a", "SET a 2"].iter().for_each(|command| primary.client().check(command, "like -MASTERDOWN *"));
+
+    run(&primary, "REPLICAOF NO ONE");
+    primary.client().check("DBSIZE", "1");
+    poll(|| (!note_path(&primary).exists()).then_some(())).expect("nothing watches it");
+}
+
+#[test]
+fn a_replica_that_restarts_before_its_sentinels_holds() {
+    let mut primary = start("");
+    let mut replica = replica_of(&primary, "");
+    let sentinel = watch(&replica);
+    write(&primary, &replica, "SET a 1");
+    run(&replica, "SAVE");
+    await_note(&replica, "watched");
+    drop(sentinel);
+    primary.kill();
+    replica.restart();
+    primary.restart();
+    assert_held(&primary, &replica, "1");
+}
+
+#[test]
+fn a_stored_note_is_read_and_a_damaged_one_does_not_stop_the_server() {
+    let mut primary = start("");
+    primary.kill();
+    fs::write(note_path(&primary), include_str!("../../fixtures/sentinel/fenced.watched")).unwrap();
+    primary.restart();
+    assert_eq!(info(&primary, "lost_data"), "1");
+
+    primary.kill();
+    fs::write(note_path(&primary), "watched\nreplica x").unwrap();
+    primary.restart();
+    primary.client().check("SET a 1", "+OK");
+    assert!(primary.log().contains("line 2 is damaged"), "{}", primary.log());
+}
+
+#[test]
+fn an_unwatched_pair_waits_for_nothing_and_keeps_a_side_file_only_of_a_loss() {
+    let mut primary = start("--appendonly yes");
+    let replica = replica_of(&primary, "--save 3600 1");
+    for script in ["SET a 1", "SET b 1 ; PUBLISH c m", "SET c 1 ; BGREWRITEAOF", "GET a"] {
+        write(&primary, &replica, script);
+        for field in ["aof_rewrite_scheduled", "aof_rewrite_in_progress"] {
+            await_info(&primary, field, "0");
+        }
+        // Its reply waits until the AOF is written.
+        run(&primary, "KEYS *");
+        primary.restart();
+        assert_same(&primary, &replica);
+        assert_eq!(info(&replica, "side_files"), "0", "after {script}");
+        assert!(!note_path(&primary).exists() && !primary.log().contains("Waiting for the replicas"));
+    }
+
+    primary.kill();
+    fs::remove_dir_all(primary.dir().join("appendonlydir")).unwrap();
+    primary.restart();
+    assert_same(&primary, &replica);
+    assert_eq!(info(&replica, "side_files"), "1");
 }
 
 #[test]

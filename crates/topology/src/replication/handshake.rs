@@ -3,7 +3,7 @@
 //! ```text
 //! > PING                                    < +PONG
 //! > AUTH, REPLCONF ...                      < one line for each
-//! > REPLCONF claim-offset offset            < +INTACT           or    +LOST, which ends the handshake
+//! > REPLCONF claim-position id:offset       < +INTACT, +UNSURE  or    +LOST, at which a replica may hold
 //! > PSYNC id offset+1                       < +CONTINUE id      or    +FULLRESYNC id offset
 //!                                                                     $length or $EOF:mark, the RDB file, [mark]
 //! ```
@@ -13,7 +13,7 @@
 use ruddle_resp::Reply;
 use ruddle_text::{REDACTED, is_user_data_hidden, parse_u64, quote};
 
-use super::{Claim, Handover, Id, Position};
+use super::{Claim, Handover, Id, Position, Ruling};
 
 const LONGEST_LINE: usize = 4096;
 
@@ -77,13 +77,19 @@ enum Awaiting {
 pub struct Handshake {
     introduction: Introduction,
     awaiting: Awaiting,
+    ruling: Option<Ruling>,
 }
 
 impl Handshake {
     /// Writes the first request to `output`.
     pub fn begin(introduction: Introduction, output: &mut Reply) -> Self {
         output.bulks(["PING"]);
-        Self { introduction, awaiting: Awaiting::Pong }
+        Self { introduction, awaiting: Awaiting::Pong, ruling: None }
+    }
+
+    /// Whether the primary has said that it has had every write of the replica's.
+    pub fn is_intact(&self) -> bool {
+        self.ruling == Some(Ruling::Intact)
     }
 
     /// Whether `PSYNC` has been written to the output.
@@ -117,7 +123,10 @@ impl Handshake {
         self.awaiting = match self.awaiting {
             Awaiting::Pong => {
                 let fine: [&[u8]; 5] = [b"+", b"-NOAUTH", b"-NOPERM", b"-DATALOST", b"-ERR operation not permitted"];
-                if !fine.iter().any(|start| line.starts_with(start)) {
+                // A primary that has restarted says this while it waits to hear from its replicas.
+                let is_closed = line.starts_with(b"-LOADING") || line.starts_with(b"-MASTERDOWN");
+                let is_fine = fine.iter().any(|start| line.starts_with(start));
+                if !(is_fine || is_closed && self.introduction.handover.is_none()) {
                     return Err(refused("PING"));
                 }
                 self.introduce(output)
@@ -129,7 +138,8 @@ impl Handshake {
             // The claim waits for the login, so that a primary is never fenced by a replica that misses the verdict.
             Awaiting::Options(_) => match self.introduction.claim {
                 Some(claim) => {
-                    output.bulks(["REPLCONF", claim.option(), &claim.offset.to_string()]);
+                    let (option, value) = claim.words();
+                    output.bulks(["REPLCONF", option, &value]);
                     Awaiting::Verdict
                 }
                 None => self.ask_for_stream(output),
@@ -138,11 +148,10 @@ impl Handshake {
                 return Err(refused("REPLCONF"));
             }
             Awaiting::Verdict => {
-                let says = |word: &str| line.strip_prefix(b"+") == Some(word.as_bytes());
-                if says(Claim::LOST) {
+                self.ruling = line.strip_prefix(b"+").and_then(Ruling::parse);
+                if self.ruling == Some(Ruling::Lost) && self.introduction.claim.is_some_and(Claim::may_hold) {
                     return Err(LinkError::DataLost { is_confirmed: true });
                 }
-                self.introduction.claim.take_if(|_| says(Claim::INTACT));
                 self.ask_for_stream(output)
             }
             Awaiting::Decision => match line.split(|&byte| byte == b' ').collect::<Vec<_>>()[..] {
@@ -155,7 +164,9 @@ impl Handshake {
                     let (id, offset) = Id::parse(id).zip(offset).ok_or_else(|| refused("PSYNC"))?;
                     // A primary that has not answered the claim shows a restart by a new history that is no longer.
                     let Introduction { position, claim, .. } = self.introduction;
-                    if position.is_some_and(|own| own.id != id) && claim.is_some_and(|claim| offset <= claim.offset) {
+                    let unanswered = claim.filter(|claim| claim.may_hold() && self.ruling.is_none());
+                    let is_no_longer = unanswered.is_some_and(|claim| offset <= claim.position.offset);
+                    if position.is_some_and(|own| own.id != id) && is_no_longer {
                         return Err(LinkError::DataLost { is_confirmed: false });
                     }
                     Awaiting::Payload(Position { id, offset })
@@ -180,7 +191,9 @@ impl Handshake {
         if !announced_host.is_empty() {
             output.bulks([b"REPLCONF", &b"ip-address"[..], announced_host]);
         }
-        output.bulks(["REPLCONF", "capa", "eof", "capa", "psync2", "capa", "ruddle"]);
+        let capabilities = ["REPLCONF", "capa", "eof", "capa", "psync2", "capa", "ruddle", "capa", Claim::CAPABILITY];
+        let may_hold = self.introduction.claim.is_some_and(Claim::may_hold);
+        output.bulks(&capabilities[..if may_hold { 9 } else { 7 }]);
         output.bulks(["REPLCONF", "version", VALKEY_VERSION]);
         let options = 3 + usize::from(!announced_host.is_empty());
         if password.is_empty() { Awaiting::Options(options) } else { Awaiting::Login { options } }

@@ -144,9 +144,9 @@ impl<L: PartialEq> Machine<L> {
             Field::new("repl_backlog_histlen", backlog.map_or(0, |backlog| backlog.end() - backlog.start())),
         ]);
         if self.follower.is_none() {
-            fields.push(Field::new("lost_data", self.is_fenced(now_ms)));
+            fields.push(Field::new("lost_data", self.is_fenced()));
         }
-        if let Some(start) = self.start {
+        if let Some(start) = &self.start {
             fields.push(Field::new("repl_start_offset", start.offset.map_or(-1, |offset| offset as i64)));
         }
         fields

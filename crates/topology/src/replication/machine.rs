@@ -2,10 +2,10 @@
 
 use fastrand::Rng;
 
-use super::lost_data::Start;
+use super::restart::{Memory, Start};
 use super::{
-    Address, Backlog, Dropped, Failover, Follower, Format, History, Id, LinkError, Oversight, Phase, Position, Profile,
-    Replica, Replicas, Stage, Standing,
+    Address, Backlog, Claim, Dropped, Failover, Follower, Format, History, Id, LinkError, Oversight, Phase, Position,
+    Profile, Replica, Replicas, Stage, Standing,
 };
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -67,6 +67,9 @@ pub struct Machine<L> {
     /// The caller keeps this up to date.
     pub oversight: Oversight,
     pub(super) start: Option<Start>,
+    pub(super) memory: Memory,
+    /// How far the files reached at the start, if they named their history.
+    pub(super) loaded: Option<Position>,
     /// The history of the last primary that handed over to this server.
     predecessor: Option<Id>,
     /// Whether the data includes a stream up to the offset, even if it has gone on from there unrecorded.
@@ -92,6 +95,8 @@ impl<L: PartialEq> Machine<L> {
             counts: Counts::default(),
             oversight: Oversight::None,
             start: None,
+            memory: Memory::default(),
+            loaded: None,
             predecessor: None,
             is_shared: false,
             history: History::new(Id::random(&mut rng)),
@@ -128,8 +133,13 @@ impl<L: PartialEq> Machine<L> {
 
     /// What a file should name. Data that the stream does not tell gets a history that nobody can continue.
     pub fn position_for_file(&mut self) -> Option<Position> {
-        self.position()
-            .or_else(|| self.shared_offset().map(|offset| Position { id: Id::random(&mut self.rng), offset }))
+        let offset = match &self.start {
+            // Messages move its offset on, and must not make the file look as if it had the writes that were lost.
+            Some(start) if self.is_fenced() => start.offset,
+            _ if self.is_recording => return self.position(),
+            _ => self.shared_offset(),
+        };
+        offset.map(|offset| Position { id: Id::random(&mut self.rng), offset })
     }
 
     /// Whether this server's own writes must be given to [`Self::append`].
@@ -183,14 +193,17 @@ impl<L: PartialEq> Machine<L> {
     /// stopped, so it branches.
     pub fn restore(&mut self, position: Position, now_ms: u64) {
         self.begin_history(position.id, position.offset, true);
+        self.loaded = Some(position);
         match &mut self.follower {
             Some(follower) => follower.be_synced(position.offset),
             None => self.branch(now_ms),
         }
     }
 
-    /// The data has been loaded from a file that reaches at least this far, but names no history to continue.
-    pub fn restore_offset(&mut self, offset: u64) {
+    /// The data has been loaded from a file that reaches at least this far, perhaps in a known history. It may hold
+    /// more, so nobody can continue from it.
+    pub fn restore_offset(&mut self, id: Option<Id>, offset: u64) {
+        self.loaded = id.map(|id| Position { id, offset });
         self.begin_history(self.history.id, offset, false);
         self.is_shared = true;
         self.follower.iter_mut().for_each(|follower| follower.be_synced(offset));
@@ -215,7 +228,7 @@ impl<L: PartialEq> Machine<L> {
         let is_member = self.oversight != Oversight::None && self.has_synced();
         let standing = if is_member { Standing::Repointed } else { Standing::Stranger };
         (self.follower, self.failover) = (Some(Follower::new(primary, self.generation, standing)), None);
-        self.start = None;
+        self.forget_start();
         true
     }
 
@@ -246,7 +259,7 @@ impl<L: PartialEq> Machine<L> {
 
     /// Whether to dial the primary now.
     pub fn poll_dial(&mut self, now_ms: u64) -> bool {
-        let is_claiming = self.claim(now_ms).is_some();
+        let is_claiming = self.claim(now_ms).is_some_and(Claim::may_hold);
         let Some(follower) = &mut self.follower else { return false };
         // Each request would have a primary that does not know the claim make a snapshot.
         let waits = is_claiming && follower.hold.is_some_and(|hold| !hold.is_confirmed);
@@ -349,6 +362,7 @@ impl<L: PartialEq> Machine<L> {
         }
         if let Some(position) = wanted.filter(|&position| self.can_continue(position)) {
             self.counts.partial_syncs += 1;
+            self.remember_history();
             self.replicas.add(link, profile, Some(position.offset), now_ms);
             return Ok(Answer::Continue(self.history.id));
         }
@@ -360,6 +374,7 @@ impl<L: PartialEq> Machine<L> {
             self.begin_history(id, self.offset() + u64::from(self.is_shared), true);
         }
         self.last_peer_ms = now_ms;
+        self.remember_history();
         self.replicas.add(link, profile, None, now_ms);
         Ok(Answer::Full)
     }

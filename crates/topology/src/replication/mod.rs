@@ -15,8 +15,10 @@ mod info;
 mod inquiry;
 mod lost_data;
 mod machine;
+mod note;
 mod refusals;
 mod replicas;
+mod restart;
 mod screen;
 
 pub use backlog::Backlog;
@@ -26,10 +28,12 @@ pub use handshake::{Agreement, Handshake, Introduction, LinkError, Payload};
 pub use history::{History, Id, Position};
 pub use info::{Field, Figure};
 pub use inquiry::{Findings, Respondent, inquire};
-pub use lost_data::{Claim, Oversight};
+pub use lost_data::{Claim, Oversight, Ruling};
 pub use machine::{Answer, Counts, Limits, Machine, SyncError};
+pub use note::Note;
 pub use refusals::Refusals;
 pub use replicas::{Dropped, Format, Profile, Replica, Replicas, Stage};
+pub use restart::{Closure, Reach};
 pub use ruddle_resp::peers::{Flavor, Identity, Peers, Release, Verdict};
 pub use screen::Screen;
 

@@ -10,14 +10,14 @@ use crate::world::{World, address_of};
 const MIXES: [[bool; 3]; 4] = [[false; 3], [true; 3], [true, false, false], [false, true, true]];
 
 /// Only a restart can make the primary count as down.
-const PATIENT: &str = "; down-after-milliseconds m 600000";
+pub const PATIENT: &str = "; down-after-milliseconds m 600000";
 
-fn reboot(world: &mut World, node: NodeId) {
+pub fn reboot(world: &mut World, node: NodeId) {
     world.net.crash(node);
     world.restart(node);
 }
 
-fn write(world: &mut World, writes: usize) {
+pub fn write(world: &mut World, writes: usize) {
     (0..writes).for_each(|_| assert!(world.write(0)));
     world.run(100);
 }

@@ -5,6 +5,7 @@ use std::panic::catch_unwind;
 use ruddle_topology::sentinel::Origin;
 use ruddle_topology::simulation::{NodeId, seeds};
 
+use crate::candidates::reboot;
 use crate::world::World;
 
 const FAULTS_MS: u64 = 60_000;
@@ -98,7 +99,31 @@ fn strike(world: &mut World) {
     };
     let victim = victim.unwrap_or_else(|| rng.usize(nodes.clone()));
     let sentinel = rng.usize(servers..nodes.end);
-    match rng.u8(..22) {
+    match rng.u8(..26) {
+        22 => {
+            // The process is restarted twice, as by a liveness probe, and saves in between.
+            reboot(world, victim);
+            world.run(rng.u64(..8000));
+            if victim < servers {
+                world.servers[victim].save();
+            }
+            reboot(world, victim);
+        }
+        23 if victim < servers => {
+            // It returns on a new disk, but for its configuration, and a replica is late.
+            world.net.pause(rng.usize(..servers));
+            world.net.crash(victim);
+            let disk = &mut world.servers[victim].disk;
+            (disk.snapshot, disk.note) = (None, String::new());
+            world.restart(victim);
+        }
+        24 => {
+            // After a power cut, the sentinels are the last to start.
+            nodes.clone().for_each(|node| world.net.power_off(node));
+            (0..servers).for_each(|node| world.restart(node));
+            world.run(rng.u64(..10_000));
+            nodes.for_each(|node| world.restart(node));
+        }
         20 | 21 => {
             world.net.crash(victim);
             world.restart(victim);

@@ -32,6 +32,19 @@ fn a_replica_that_cannot_catch_up_is_not_promoted_and_writes_go_on() {
 }
 
 #[test]
+fn a_primary_that_refuses_the_pause_is_not_replaced() {
+    let mut world = world(0, &[1, 1, 2], "");
+    world.servers[0].disk.refuses_pause = true;
+    world.ask(3, "failover m");
+    for _ in 0..400 {
+        assert!(world.write(0));
+        world.run(10);
+    }
+    assert_eq!((count(&world, "-failover-abort-pause-refused"), count(&world, "+promoted-slave")), (1, 0));
+    assert_eq!((world.settle(10_000), world.servers[1].data.len()), (0, 400));
+}
+
+#[test]
 fn two_at_once_never_both_lead_one_epoch() {
     for seed in 0..20 {
         let mut world = world(seed, &[1, 1, 1], "");

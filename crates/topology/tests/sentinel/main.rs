@@ -8,6 +8,7 @@ mod chaos;
 mod forced;
 mod process;
 mod referee;
+mod restarts;
 mod scenarios;
 mod server;
 mod strangers;

@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use ruddle_resp::value::Value;
-use ruddle_topology::replication::{Address, Answer, Id, Limits, LinkError, Machine, Oversight, Position, Profile};
+use ruddle_topology::replication::{
+    Address, Answer, Claim, Closure, Flavor, Id, Limits, LinkError, Machine, Note, Oversight, Position, Profile, Ruling,
+};
 use ruddle_topology::simulation::{Event, NodeId, Socket};
 
-use crate::world::{Message, Net, PORT, ip_of, node_at};
+use crate::world::{Message, Net, PORT, address_of, ip_of, node_at};
 
 const TICK_MS: u64 = 500;
 const TIMEOUT_MS: u64 = 5000;
@@ -15,11 +17,14 @@ const TIMEOUT_MS: u64 = 5000;
 const NO_WRITE: u64 = 0;
 
 /// What outlives the process.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Disk {
     pub primary: Option<Address>,
     pub priority: u64,
     pub snapshot: Option<(Position, Vec<u64>)>,
+    pub note: String,
+    /// It refuses `CLIENT PAUSE`, as to a user without that right.
+    pub refuses_pause: bool,
     /// It neither makes nor answers claims, and reports its priority even if it has never synced.
     pub is_redis: bool,
 }
@@ -34,7 +39,9 @@ pub struct Server {
     /// It has started as a replica without a file, and has not synced since.
     pub is_blank: bool,
     paused_until_ms: u64,
-    watched_until_ms: u64,
+    loaded_writes: usize,
+    /// The replicas that have introduced themselves as Ruddle.
+    ruddle_replicas: BTreeSet<Socket>,
     machine: Machine<Socket>,
     upstream: Option<Socket>,
     clients: BTreeSet<Socket>,
@@ -56,13 +63,14 @@ impl Server {
             machine.restore(*position, net.now_ms());
             data.clone_from(saved);
         }
-        machine.start(net.now_ms());
+        machine.start(Note::parse(&disk.note).unwrap(), net.now_ms());
         net.wake(node, 0, 0);
         Server {
             node,
             is_blank: disk.primary.is_some() && disk.snapshot.is_none(),
             paused_until_ms: 0,
-            watched_until_ms: 0,
+            loaded_writes: data.len(),
+            ruddle_replicas: BTreeSet::new(),
             disk,
             run_id: Id::random(&mut net.rng),
             data,
@@ -84,13 +92,23 @@ impl Server {
     }
 
     pub fn save(&mut self) {
-        self.disk.snapshot = self.machine.position().map(|position| (position, self.data.clone()));
+        self.disk.snapshot = self.machine.position_for_file().map(|position| (position, self.data.clone()));
+    }
+
+    pub fn is_fenced(&self) -> bool {
+        self.machine.is_fenced()
+    }
+
+    /// As `REPLICAOF NO ONE` at a primary.
+    pub fn accept_loss(&mut self, net: &Net) {
+        self.machine.accept_loss(net.now_ms());
     }
 
     /// A client's write, which only a primary takes. Returns whether it has.
     pub fn write(&mut self, net: &mut Net, value: u64) -> bool {
         let now_ms = net.now_ms();
-        let is_taken = self.primary().is_none() && !self.machine.is_fenced(now_ms) && now_ms >= self.paused_until_ms;
+        let is_taken =
+            self.primary().is_none() && self.machine.closure(now_ms).is_none() && now_ms >= self.paused_until_ms;
         if is_taken {
             self.data.push(value);
             if self.machine.records_writes() {
@@ -117,21 +135,28 @@ impl Server {
             Event::Timer(_) => self.tick(net),
             Event::Accepted(_) => {}
             Event::Connected(socket) => {
-                let claim = self.machine.claim(now_ms);
+                let claim = self.machine.claim(now_ms).filter(|&claim| Claim::may_hold(claim));
+                if claim.is_none() && !self.disk.is_redis {
+                    net.send(socket, Message::NoClaim);
+                }
                 net.send(socket, claim.map_or(Message::Psync(self.machine.position()), Message::Claim));
             }
             Event::Message(socket, Message::Claim(claim)) => {
-                let is_lost = !self.disk.is_redis && self.machine.hear_claim(claim, false, now_ms);
-                net.send(socket, Message::Verdict { is_lost });
+                self.ruddle_replicas.insert(socket);
+                let replica = address_of(net.peer(socket));
+                let ruling = (!self.disk.is_redis).then(|| self.machine.hear_claim(&replica, claim, now_ms));
+                net.send(socket, Message::Verdict(ruling));
             }
-            Event::Message(_, Message::Verdict { is_lost: true }) => {
+            Event::Message(socket, Message::NoClaim) => {
+                self.ruddle_replicas.insert(socket);
+                self.machine.hear_no_claim(&address_of(net.peer(socket)));
+            }
+            Event::Message(_, Message::Verdict(Some(Ruling::Lost))) => {
                 self.machine.handshake_failed(&LinkError::DataLost { is_confirmed: true }, now_ms);
                 self.lose_primary(net);
             }
-            Event::Message(socket, Message::Verdict { .. }) => {
-                net.send(socket, Message::Psync(self.machine.position()))
-            }
-            Event::Message(socket, Message::Psync(_)) if self.machine.is_fenced(now_ms) => net.close(socket),
+            Event::Message(socket, Message::Verdict(_)) => net.send(socket, Message::Psync(self.machine.position())),
+            Event::Message(socket, Message::Psync(_)) if self.machine.closure(now_ms).is_some() => net.close(socket),
             Event::Closed(socket) if Some(socket) == self.upstream => self.lose_primary(net),
             Event::Closed(socket) => {
                 self.machine.replicas.retain(|replica| replica.link != socket);
@@ -147,6 +172,7 @@ impl Server {
                     host: ip_of(net.peer(socket)).to_string(),
                     port: PORT,
                     takes_mark: true,
+                    flavor: if self.ruddle_replicas.remove(&socket) { Flavor::Ruddle } else { Flavor::Redis },
                     ..Profile::default()
                 };
                 match self.machine.add_replica(socket, profile, position, now_ms) {
@@ -160,10 +186,9 @@ impl Server {
             }
             Event::Message(_, message) => self.apply(message, now_ms),
         }
-        if !self.subscribers.is_empty() && !self.disk.is_redis {
-            self.watched_until_ms = now_ms + 30_000;
-        }
-        self.machine.oversight = match now_ms < self.watched_until_ms {
+        let has_sentinel = !self.subscribers.is_empty() && !self.disk.is_redis;
+        self.machine.observe(has_sentinel, self.data.len() == self.loaded_writes, now_ms);
+        self.machine.oversight = match self.machine.is_watched(now_ms) {
             true if self.disk.priority > 0 => Oversight::Candidate,
             true => Oversight::Bystander,
             false => Oversight::None,
@@ -178,6 +203,7 @@ impl Server {
         let now_ms = net.now_ms();
         net.wake(self.node, TICK_MS, 0);
         self.machine.tick(now_ms);
+        self.disk.note = self.machine.note(now_ms).to_string();
         if self.machine.poll_ping(now_ms) {
             self.machine.append(&NO_WRITE.to_le_bytes(), now_ms);
         }
@@ -263,8 +289,14 @@ impl Server {
     fn run(&mut self, net: &mut Net, socket: Socket, request: &[Vec<u8>]) -> Value {
         let words: Vec<_> = request.iter().map(|word| str::from_utf8(word).unwrap()).collect();
         match words[..] {
-            ["PING"] if self.machine.is_fenced(net.now_ms()) => return Value::Error("DATALOST for now".into()),
-            ["PING"] => return Value::simple("PONG"),
+            ["PING"] => {
+                return match self.machine.closure(net.now_ms()) {
+                    None => Value::simple("PONG"),
+                    Some(Closure::AwaitingReplicas) => Value::Error("LOADING for now".into()),
+                    Some(Closure::Claimed) => Value::Error("DATALOST for now".into()),
+                    Some(Closure::Abandoned) => Value::Error("MASTERDOWN for now".into()),
+                };
+            }
             ["INFO"] => return Value::bulk(self.info(net.now_ms())),
             ["SUBSCRIBE", channel] => {
                 self.subscribers.insert(socket);
@@ -285,6 +317,7 @@ impl Server {
                     self.forget(other);
                 }
             }
+            ["CLIENT", "PAUSE", ..] if self.disk.refuses_pause => return Value::Error("NOPERM for this user".into()),
             ["CLIENT", "PAUSE", ms, "WRITE"] => self.paused_until_ms = net.now_ms() + ms.parse::<u64>().unwrap(),
             ["CLIENT", "UNPAUSE"] => self.paused_until_ms = 0,
             ["CLIENT", "SETNAME", _] | ["SCRIPT", "KILL"] => {}

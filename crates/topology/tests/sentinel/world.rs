@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use ruddle_resp::value::Value;
-use ruddle_topology::replication::{Address, Claim, Id, Position};
+use ruddle_topology::replication::{Address, Claim, Id, Position, Ruling};
 use ruddle_topology::sentinel::{Health, Origin};
 use ruddle_topology::simulation::{Network, NodeId};
 
@@ -19,7 +19,9 @@ pub enum Message {
     Request(Vec<Vec<u8>>),
     Reply(Value),
     Claim(Claim),
-    Verdict { is_lost: bool },
+    /// Comes first in a handshake in which the replica will not hold.
+    NoClaim,
+    Verdict(Option<Ruling>),
     Psync(Option<Position>),
     Continue(Id),
     Snapshot(Position, Vec<u64>),
@@ -69,7 +71,7 @@ impl World {
         let servers = priorities.iter().enumerate().map(|(node, &priority)| {
             referee.unfit.extend((priority == 0).then_some(node));
             let primary = (node > 0).then(|| address_of(0));
-            Server::start(&mut net, node, Disk { primary, priority, snapshot: None, is_redis: is_redis(node) })
+            Server::start(&mut net, node, Disk { primary, priority, is_redis: is_redis(node), ..Disk::default() })
         });
         let servers: Vec<_> = servers.collect();
         let file: Vec<_> = file.split(';').map(|line| line.split_whitespace().map(Vec::from).collect()).collect();
