@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use crate::convert::Verdict;
@@ -47,6 +47,8 @@ pub struct Libraries {
     libraries: BTreeMap<String, Library>,
     /// By name in lower case.
     functions: HashMap<Box<[u8]>, Arc<Function>>,
+    /// The names of the libraries that have come or gone since [`Self::take_changed`].
+    changed: Vec<String>,
 }
 
 fn key_of(function: &Function) -> Box<[u8]> {
@@ -57,6 +59,15 @@ impl Libraries {
     /// In the order of their names.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Library> {
         self.libraries.values()
+    }
+
+    pub fn library(&self, name: &str) -> Option<&Library> {
+        self.libraries.get(name)
+    }
+
+    /// The names of the libraries that were added, replaced or deleted since the last call.
+    pub fn take_changed(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.changed)
     }
 
     pub fn function_count(&self) -> usize {
@@ -112,6 +123,7 @@ impl Libraries {
         }
         for library in incoming {
             self.functions.extend(library.functions.iter().map(|function| (key_of(function), function.clone())));
+            self.changed.push(library.name.clone());
             self.libraries.insert(library.name.clone(), library);
         }
         Ok(())
@@ -124,25 +136,26 @@ impl Libraries {
             self.functions.remove(&key_of(function));
         }
         self.release(library.functions);
+        self.changed.push(library.name);
         true
     }
 
     /// Checks that no two libraries, and no two functions, would share a name once `incoming` is added.
     fn check_names(&self, incoming: &[Library], collision: Collision) -> Result<(), LoadError> {
-        let mut resulting: BTreeMap<&str, &Library> = BTreeMap::new();
-        let staying = self.iter().filter(|old| match collision {
-            Collision::Refuse => true,
-            Collision::Replace => incoming.iter().all(|new| new.name != old.name),
-            Collision::Flush => false,
-        });
-        for library in staying.chain(incoming) {
-            if resulting.insert(&library.name, library).is_some() {
+        let mut by_name: BTreeMap<&str, &Library> = BTreeMap::new();
+        for library in incoming {
+            let is_taken = collision == Collision::Refuse && self.libraries.contains_key(&library.name);
+            if by_name.insert(&library.name, library).is_some() || is_taken {
                 return Err(LoadError::new(format!("Library {} already exists", library.name)));
             }
         }
-        let mut taken = foldhash::HashSet::default();
-        for function in resulting.values().flat_map(|library| &library.functions) {
-            if !taken.insert(key_of(function)) {
+        let replaced = by_name.keys().filter_map(|name| self.library(name));
+        let freed: HashSet<_> = replaced.flat_map(|old| &old.functions).map(|function| key_of(function)).collect();
+        let mut added = HashSet::default();
+        for function in by_name.values().flat_map(|library| &library.functions) {
+            let key = key_of(function);
+            let is_taken = collision != Collision::Flush && self.functions.contains_key(&key) && !freed.contains(&key);
+            if is_taken || !added.insert(key) {
                 return Err(LoadError::new(format!("Function {} already exists", function.name)));
             }
         }

@@ -9,6 +9,7 @@ mod host;
 mod rows;
 mod running;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -31,7 +32,8 @@ pub struct Scripting {
     libraries: Mutex<Libraries>,
     /// The script that is running, once it has run long enough for others to care.
     running: Mutex<Option<Running>>,
-    sources: Mutex<Vec<Arc<[u8]>>>,
+    /// The text of each library, by its name.
+    sources: Mutex<BTreeMap<String, Arc<[u8]>>>,
     /// No library was changed by a later log entry than this. `None` stands for a change that is not yet looked at.
     last_library_entry: Mutex<Option<EntryNumber>>,
     census: Census,
@@ -65,16 +67,30 @@ impl Scripting {
         let mut libraries = self.libraries.lock();
         let result = change(&mut libraries);
         *self.last_library_entry.lock() = None;
-        *self.sources.lock() = libraries.iter().map(|library| Arc::clone(&library.source)).collect();
+        self.publish_sources(&mut libraries);
         self.census.libraries.store(libraries.iter().len(), Relaxed);
         self.census.functions.store(libraries.function_count(), Relaxed);
         self.census.function_memory.store(libraries.memory_used(), Relaxed);
         result
     }
 
+    fn publish_sources(&self, libraries: &mut Libraries) {
+        let mut sources = self.sources.lock();
+        // A flush replaces the interpreter, and the new one knows of no change.
+        if libraries.iter().len() == 0 {
+            sources.clear();
+        }
+        for name in libraries.take_changed() {
+            match libraries.library(&name) {
+                Some(library) => sources.insert(name, Arc::clone(&library.source)),
+                None => sources.remove(&name),
+            };
+        }
+    }
+
     /// The text of each library. They change only under the global lock, so a snapshot takes them while it holds that.
     pub fn library_sources(&self) -> Vec<Arc<[u8]>> {
-        self.sources.lock().clone()
+        self.sources.lock().values().cloned().collect()
     }
 
     /// Adds libraries from a snapshot: all of them, or none. The caller holds the global lock.
