@@ -16,6 +16,7 @@ mod conditions;
 pub mod defragmenter;
 mod error;
 mod execution;
+pub mod patterns;
 pub mod pubsub;
 pub mod stats;
 pub mod table;

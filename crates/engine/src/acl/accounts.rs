@@ -165,8 +165,8 @@ impl Accounts {
         account.filter(|_| accepted).map(adopt).is_some()
     }
 
-    /// Applies all the rules or none, to a new user if there is none of that name. Returns whether the user may have
-    /// lost a channel.
+    /// Applies all the rules or none, to a new user if there is none of that name. Returns whether a connection
+    /// may have lost a channel.
     pub fn change_user(&self, name: &[u8], rules: &[&[u8]], channels: ChannelDefault) -> Result<bool, RuleError> {
         let vocabulary = Vocabulary { table: self.table, channels };
         let mut by_name = self.by_name.write();
@@ -174,7 +174,8 @@ impl Accounts {
             by_name.insert(name.to_vec(), Account::new(name, User::new(vocabulary).with_rules(rules, vocabulary)?));
             return Ok(false);
         };
-        Ok(account.replace(User::clone(&account.user()).with_rules(rules, vocabulary)?))
+        let lost_channels = account.replace(User::clone(&account.user()).with_rules(rules, vocabulary)?);
+        Ok(lost_channels && Arc::strong_count(account) > 1)
     }
 
     /// Returns the accounts that are gone.

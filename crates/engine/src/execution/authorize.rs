@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use ruddle_types::UnixMs;
 
 use super::{Engine, Origin, ServerContext, Session};
@@ -77,9 +78,13 @@ impl ServerContext<'_> {
 
     /// Ends the connections of accounts that have been deleted.
     pub fn close_accounts(&mut self, gone: &[Arc<Account>]) {
+        // Nobody can take a deleted account, so one that only the caller holds has no connection.
+        let held: HashSet<_> = gone.iter().filter(|account| Arc::strong_count(account) > 1).map(Arc::as_ptr).collect();
+        if held.is_empty() {
+            return;
+        }
         for client in self.engine.clients.all() {
-            let held = client.account();
-            if gone.iter().any(|account| Arc::ptr_eq(account, &held)) {
+            if held.contains(&Arc::as_ptr(&client.account())) {
                 self.close(&client);
             }
         }

@@ -10,11 +10,11 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use ruddle_resp::{Protocol, Reply};
-use ruddle_text::Glob;
 use ruddle_types::table::KeyHash;
 use smallvec::SmallVec;
 
 use crate::client::Client;
+use crate::patterns::PatternMap;
 use crate::table::Topic;
 
 const STRIPES: usize = 64;
@@ -28,7 +28,6 @@ pub struct Message<'a> {
 
 type Subscribers = IndexMap<u64, Arc<Client>, RandomState>;
 type Channels = HashMap<Box<[u8]>, Subscribers>;
-type Patterns = HashMap<Box<[u8]>, (Glob, Subscribers)>;
 
 #[derive(Default)]
 struct Stripe {
@@ -44,7 +43,7 @@ impl Stripe {
 
 pub struct Hub {
     stripes: Box<[Mutex<Stripe>]>,
-    patterns: RwLock<Patterns>,
+    patterns: RwLock<PatternMap<Subscribers>>,
 }
 
 impl Hub {
@@ -59,7 +58,7 @@ impl Hub {
     pub(crate) fn subscribe(&self, topic: Topic, name: &[u8], client: &Arc<Client>) {
         let add = |subscribers: &mut Subscribers| subscribers.insert(client.id, Arc::clone(client));
         if topic == Topic::Pattern {
-            add(&mut self.patterns.write().entry(name.into()).or_insert_with(|| (Glob::new(name), <_>::default())).1);
+            add(self.patterns.write().get_or_insert(name, Subscribers::default()));
         } else {
             add(self.stripe(name).lock().channels(topic).entry(name.into()).or_default());
         }
@@ -73,7 +72,7 @@ impl Hub {
         };
         if topic == Topic::Pattern {
             let mut patterns = self.patterns.write();
-            if patterns.get_mut(name).is_some_and(|(_, subscribers)| was_last(subscribers)) {
+            if patterns.get_mut(name).is_some_and(was_last) {
                 patterns.remove(name);
             }
         } else {
@@ -110,7 +109,7 @@ impl Hub {
                     .for_each(|(name, subscribers)| visit_all(topic, name, subscribers));
             }
         }
-        self.patterns.read().iter().for_each(|(name, (_, subscribers))| visit_all(Topic::Pattern, name, subscribers));
+        self.patterns.read().iter().for_each(|(name, subscribers)| visit_all(Topic::Pattern, name, subscribers));
     }
 
     /// Visits each group of subscribers that a message reaches, with the pattern that it is reached by.
@@ -127,10 +126,10 @@ impl Hub {
             count += subscribers.len();
         }
         if topic == Topic::Channel {
-            for (name, (_, subscribers)) in self.patterns.read().iter().filter(|(_, (glob, _))| glob.matches(channel)) {
+            self.patterns.read().for_each_match(channel, |name, subscribers| {
                 visit(Some(name), subscribers);
                 count += subscribers.len();
-            }
+            });
         }
         count
     }
@@ -152,7 +151,7 @@ impl Hub {
     /// The names that have subscribers.
     pub fn names(&self, topic: Topic, mut visit: impl FnMut(&[u8])) {
         if topic == Topic::Pattern {
-            return self.patterns.read().keys().for_each(|name| visit(name));
+            return self.patterns.read().iter().for_each(|(name, _)| visit(name));
         }
         self.stripes.iter().for_each(|stripe| stripe.lock().channels(topic).keys().for_each(|name| visit(name)));
     }

@@ -1,12 +1,12 @@
 //! The clients that track.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use crate::client::{Client, Tracker};
+use crate::patterns::prefixes_of;
 
 #[derive(Default)]
 pub struct Registry {
@@ -38,16 +38,7 @@ impl Registry {
 
     /// Visits the prefixes that `key` starts with, without looking at most of the others.
     pub fn for_each_prefix_of<'a>(&'a self, key: &[u8], mut visit: impl FnMut(&'a [u8])) {
-        let mut rest = key;
-        while let Some((candidate, _)) = self.prefixes.range::<[u8], _>((Unbounded, Included(rest))).next_back() {
-            let mut shared = candidate.iter().zip(rest).take_while(|(one, other)| one == other).count();
-            if shared == candidate.len() {
-                visit(candidate);
-                let Some(shorter) = shared.checked_sub(1) else { return };
-                shared = shorter;
-            }
-            rest = &rest[..shared];
-        }
+        prefixes_of(&self.prefixes, key).for_each(|(prefix, _)| visit(prefix));
     }
 }
 

@@ -1,11 +1,11 @@
 //! One set of commands, keys and channels. A request is allowed if one selector allows all of it.
 
 use ruddle_config::ChannelDefault;
-use ruddle_text::Glob;
 
 use super::commands::Commands;
 use super::{Problem, Vocabulary, is_one_word};
 use crate::args::{Args, Keyword};
+use crate::patterns::PatternMap;
 use crate::table::flags::{ACCESS, DELETE, INSERT, KeyFlags, UPDATE};
 use crate::table::{Spec, Table, Topic};
 
@@ -52,38 +52,30 @@ impl Rights {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct Pattern {
-    text: Vec<u8>,
-    glob: Glob,
-}
-
-impl Pattern {
-    fn new(text: &[u8]) -> Result<Self, Problem> {
-        if is_one_word(text) { Ok(Self { text: text.to_vec(), glob: Glob::new(text) }) } else { Err(Problem::Syntax) }
-    }
+fn checked_pattern(text: &[u8]) -> Result<&[u8], Problem> {
+    if is_one_word(text) { Ok(text) } else { Err(Problem::Syntax) }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Scope<T> {
     All,
-    Only(Vec<T>),
+    Only(PatternMap<T>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Selector {
     commands: Commands,
-    keys: Scope<(Pattern, Rights)>,
-    channels: Scope<Pattern>,
+    keys: Scope<Rights>,
+    channels: Scope<()>,
 }
 
 impl Selector {
     pub(super) fn new(Vocabulary { table, channels }: Vocabulary) -> Self {
         let channels = match channels {
             ChannelDefault::All => Scope::All,
-            ChannelDefault::None => Scope::Only(Vec::new()),
+            ChannelDefault::None => Scope::Only(PatternMap::default()),
         };
-        Self { commands: Commands::all(table, false), keys: Scope::Only(Vec::new()), channels }
+        Self { commands: Commands::all(table, false), keys: Scope::Only(PatternMap::default()), channels }
     }
 
     pub(super) fn unrestricted(table: &Table) -> Self {
@@ -93,9 +85,9 @@ impl Selector {
     pub(super) fn apply(&mut self, table: &Table, rule: &[u8]) -> Result<(), Problem> {
         match (&*Keyword::new(rule), rule) {
             (b"ALLKEYS" | b"~*", _) => self.keys = Scope::All,
-            (b"RESETKEYS", _) => self.keys = Scope::Only(Vec::new()),
+            (b"RESETKEYS", _) => self.keys = Scope::Only(PatternMap::default()),
             (b"ALLCHANNELS" | b"&*", _) => self.channels = Scope::All,
-            (b"RESETCHANNELS", _) => self.channels = Scope::Only(Vec::new()),
+            (b"RESETCHANNELS", _) => self.channels = Scope::Only(PatternMap::default()),
             // Valkey writes this into its files. No user is confined to some databases here.
             (b"ALLDBS", _) => {}
             (b"ALLCOMMANDS", _) => self.commands = Commands::all(table, true),
@@ -115,18 +107,13 @@ impl Selector {
 
     fn add_keys(&mut self, text: &[u8], rights: Rights) -> Result<(), Problem> {
         let Scope::Only(patterns) = &mut self.keys else { return Err(Problem::AfterAllKeys) };
-        match patterns.iter_mut().find(|(pattern, _)| pattern.text == text) {
-            Some((_, held)) => *held |= rights,
-            None => patterns.push((Pattern::new(text)?, rights)),
-        }
+        *patterns.get_or_insert(checked_pattern(text)?, rights) |= rights;
         Ok(())
     }
 
     fn add_channels(&mut self, text: &[u8]) -> Result<(), Problem> {
         let Scope::Only(patterns) = &mut self.channels else { return Err(Problem::AfterAllChannels) };
-        if !patterns.iter().any(|pattern| pattern.text == text) {
-            patterns.push(Pattern::new(text)?);
-        }
+        patterns.get_or_insert(checked_pattern(text)?, ());
         Ok(())
     }
 
@@ -138,9 +125,7 @@ impl Selector {
             let mut denied = None;
             spec.for_each_key(args, |index, flags| {
                 let needed = Rights::needed_for(flags);
-                let covers =
-                    |(pattern, held): &(Pattern, Rights)| held.contains(needed) && pattern.glob.matches(args[index]);
-                if denied.is_none() && !patterns.iter().any(covers) {
+                if denied.is_none() && !patterns.any_match(args[index], |held| held.contains(needed)) {
                     denied = Some(Denial::Key(index));
                 }
             });
@@ -154,17 +139,15 @@ impl Selector {
     pub(super) fn allows_channel(&self, topic: Topic, name: &[u8]) -> bool {
         match &self.channels {
             Scope::All => true,
-            Scope::Only(patterns) if topic == Topic::Pattern => patterns.iter().any(|pattern| pattern.text == name),
-            Scope::Only(patterns) => patterns.iter().any(|pattern| pattern.glob.matches(name)),
+            Scope::Only(patterns) if topic == Topic::Pattern => patterns.get(name).is_some(),
+            Scope::Only(patterns) => patterns.any_match(name, |()| true),
         }
     }
 
     fn has_on_all_keys(&self, rights: Rights) -> bool {
         match &self.keys {
             Scope::All => true,
-            Scope::Only(patterns) => {
-                patterns.iter().any(|(pattern, held)| pattern.text == b"*" && held.contains(rights))
-            }
+            Scope::Only(patterns) => patterns.get(b"*").is_some_and(|held| held.contains(rights)),
         }
     }
 
@@ -172,8 +155,12 @@ impl Selector {
         self.has_on_all_keys(Rights::READ)
     }
 
-    pub(super) fn has_same_channels(&self, other: &Self) -> bool {
-        self.channels == other.channels
+    pub(super) fn has_channels_of(&self, other: &Self) -> bool {
+        match (&self.channels, &other.channels) {
+            (Scope::All, _) => true,
+            (Scope::Only(_), Scope::All) => false,
+            (Scope::Only(own), Scope::Only(others)) => others.iter().all(|(pattern, ())| own.get(pattern).is_some()),
+        }
     }
 
     pub(super) fn is_unrestricted(&self) -> bool {
@@ -188,7 +175,7 @@ impl Selector {
         match &self.keys {
             // Other patterns beside `~*` would not read back.
             Scope::Only(patterns) if !self.has_on_all_keys(Rights::all()) => {
-                let rules = patterns.iter().map(|(pattern, rights)| [rights.prefix(), &pattern.text].concat());
+                let rules = patterns.iter().map(|(pattern, rights)| [rights.prefix(), pattern].concat());
                 rules.collect::<Vec<_>>().join(&b' ')
             }
             _ => b"~*".to_vec(),
@@ -197,7 +184,7 @@ impl Selector {
 
     pub fn describe_channels(&self) -> Vec<u8> {
         let Scope::Only(patterns) = &self.channels else { return b"&*".to_vec() };
-        patterns.iter().map(|pattern| [b"&", &pattern.text[..]].concat()).collect::<Vec<_>>().join(&b' ')
+        patterns.iter().map(|(pattern, ())| [b"&", pattern].concat()).collect::<Vec<_>>().join(&b' ')
     }
 
     /// Rules that give this selector, whatever `acl-pubsub-default` is.

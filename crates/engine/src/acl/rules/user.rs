@@ -140,7 +140,7 @@ impl User {
 
     /// False if this user may have lost a channel that `old` had.
     pub fn keeps_channels_of(&self, old: &Self) -> bool {
-        old.selectors.iter().all(|old| self.selectors.iter().any(|new| new.has_same_channels(old)))
+        old.selectors.iter().all(|old| self.selectors.iter().any(|new| new.has_channels_of(old)))
     }
 
     pub fn flags(&self) -> Vec<&'static str> {

@@ -1,0 +1,154 @@
+//! Finding, among many glob patterns, those that match a name.
+//!
+//! A pattern is filed under the plain text that it starts with, or under the plain text that it ends with if that is
+//! longer. Only those whose text the name has are then tried. Patterns such as `*a*` have neither, and are always tried.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Included, Unbounded};
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use ruddle_text::Glob;
+use smallvec::SmallVec;
+
+/// Up to this many patterns, trying each is quicker than searching.
+const FEW: usize = 8;
+
+/// The positions of the patterns that are filed under each text.
+type Index = BTreeMap<Vec<u8>, BTreeSet<usize>>;
+
+/// A value for each pattern. They keep the order in which they came, until one is removed.
+#[derive(Clone, Debug)]
+pub struct PatternMap<V> {
+    entries: IndexMap<Box<[u8]>, (Glob, V), RandomState>,
+    by_start: Index,
+    /// Its texts are reversed.
+    by_end: Index,
+}
+
+impl<V> Default for PatternMap<V> {
+    fn default() -> Self {
+        Self { entries: IndexMap::default(), by_start: Index::new(), by_end: Index::new() }
+    }
+}
+
+impl<V: PartialEq> PartialEq for PatternMap<V> {
+    fn eq(&self, other: &Self) -> bool {
+        self.entries.iter().eq(&other.entries)
+    }
+}
+
+impl<V: Eq> Eq for PatternMap<V> {}
+
+impl<V> PatternMap<V> {
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &V)> {
+        self.entries.iter().map(|(pattern, (_, value))| (&**pattern, value))
+    }
+
+    pub fn get(&self, pattern: &[u8]) -> Option<&V> {
+        self.entries.get(pattern).map(|(_, value)| value)
+    }
+
+    pub fn get_mut(&mut self, pattern: &[u8]) -> Option<&mut V> {
+        self.entries.get_mut(pattern).map(|(_, value)| value)
+    }
+
+    pub fn get_or_insert(&mut self, pattern: &[u8], value: V) -> &mut V {
+        if !self.entries.contains_key(pattern) {
+            self.file(pattern, self.entries.len());
+            self.entries.insert(pattern.into(), (Glob::new(pattern), value));
+        }
+        &mut self.entries[pattern].1
+    }
+
+    pub fn remove(&mut self, pattern: &[u8]) {
+        let Some((position, ..)) = self.entries.swap_remove_full(pattern) else { return };
+        self.unfile(pattern, position);
+        if let Some(moved) = self.entries.get_index(position).map(|(moved, _)| moved.clone()) {
+            self.unfile(&moved, self.entries.len());
+            self.file(&moved, position);
+        }
+    }
+
+    fn file(&mut self, pattern: &[u8], position: usize) {
+        let (index, text) = self.index_for(pattern);
+        index.entry(text).or_default().insert(position);
+    }
+
+    fn unfile(&mut self, pattern: &[u8], position: usize) {
+        let (index, text) = self.index_for(pattern);
+        if index.get_mut(&text).is_some_and(|positions| positions.remove(&position) && positions.is_empty()) {
+            index.remove(&text);
+        }
+    }
+
+    fn index_for(&mut self, pattern: &[u8]) -> (&mut Index, Vec<u8>) {
+        let is_plain = |byte: &&u8| !b"*?[\\".contains(byte);
+        let start: Vec<u8> = pattern.iter().take_while(is_plain).copied().collect();
+        let end: Vec<u8> = pattern.iter().rev().take_while(is_plain).copied().collect();
+        // What looks like plain text at the end may lie in a class.
+        if end.len() > start.len() && !pattern.contains(&b'[') {
+            (&mut self.by_end, end)
+        } else {
+            (&mut self.by_start, start)
+        }
+    }
+
+    /// Gives `is_done` the patterns that may match, until it returns true. Returns whether it did.
+    pub fn search(&self, name: &[u8], mut is_done: impl FnMut(&Glob, &V) -> bool) -> bool {
+        if self.entries.len() <= FEW {
+            return self.entries.values().any(|(glob, value)| is_done(glob, value));
+        }
+        let mut reversed = SmallVec::<[u8; 128]>::new();
+        if !self.by_end.is_empty() {
+            reversed.extend(name.iter().rev().copied());
+        }
+        let filed = prefixes_of(&self.by_start, name).chain(prefixes_of(&self.by_end, &reversed));
+        filed.flat_map(|(_, positions)| positions).any(|&position| {
+            let (glob, value) = &self.entries[position];
+            is_done(glob, value)
+        })
+    }
+
+    /// Whether a pattern matches whose value is `wanted`.
+    pub fn any_match(&self, name: &[u8], wanted: impl Fn(&V) -> bool) -> bool {
+        self.search(name, |glob, value| wanted(value) && glob.matches(name))
+    }
+
+    pub fn for_each_match(&self, name: &[u8], mut visit: impl FnMut(&[u8], &V)) {
+        self.search(name, |glob, value| {
+            if glob.matches(name) {
+                visit(glob.as_bytes(), value);
+            }
+            false
+        });
+    }
+}
+
+/// The entries whose keys `name` starts with, longest first. Most of the others are not looked at.
+pub(crate) fn prefixes_of<'m, V>(
+    map: &'m BTreeMap<Vec<u8>, V>,
+    name: &[u8],
+) -> impl Iterator<Item = (&'m [u8], &'m V)> {
+    let mut remaining = Some(name);
+    std::iter::from_fn(move || {
+        loop {
+            let rest = remaining?;
+            let (candidate, value) = map.range::<[u8], _>((Unbounded, Included(rest))).next_back()?;
+            let shared = candidate.iter().zip(rest).take_while(|(one, other)| one == other).count();
+            if shared == candidate.len() {
+                remaining = shared.checked_sub(1).map(|shorter| &rest[..shorter]);
+                return Some((&candidate[..], value));
+            }
+            remaining = Some(&rest[..shared]);
+        }
+    })
+}
