@@ -27,6 +27,9 @@ impl Event {
     pub const DEL: Self = Self::generic("del");
     pub const EXPIRE: Self = Self::generic("expire");
     pub const PERSIST: Self = Self::generic("persist");
+    pub const XDEL: Self = Self::stream("xdel");
+    pub const XTRIM: Self = Self::stream("xtrim");
+    pub const XSETID: Self = Self::stream("xsetid");
     /// A change that watchers and waiters notice, and subscribers do not.
     pub const UNNAMED: Self = Self { name: "", class: EventClasses::empty() };
 
@@ -37,6 +40,11 @@ impl Event {
     pub(crate) const OVERWRITTEN: Self = Self { name: "overwritten", class: EventClasses::OVERWRITTEN };
     pub(crate) const TYPE_CHANGED: Self = Self { name: "type_changed", class: EventClasses::TYPE_CHANGED };
     pub(crate) const KEY_MISS: Self = Self { name: "keymiss", class: EventClasses::KEY_MISS };
+
+    /// False for changes that leave the key in place and bring nothing new to read.
+    pub(crate) fn may_answer_waiters(self) -> bool {
+        ![Self::EXPIRE, Self::PERSIST, Self::XDEL, Self::XTRIM, Self::XSETID].contains(&self)
+    }
 }
 
 /// One line of a transaction's record.

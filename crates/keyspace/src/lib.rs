@@ -23,13 +23,14 @@ mod shard;
 mod snapshot;
 mod snapshot_backlog;
 mod txn;
+mod waiters;
 
 pub use access::Tracking;
 pub use clock::{LeaseClock, boot_ns, steady_now};
 pub use counters::{Census, Counter, Totals};
 pub use event::{Change, ChangeKind, Event, KeyChange};
 pub use keyspace::{Keyspace, RunBlocking};
-pub use listeners::{Waiter, Watch};
+pub use listeners::Watch;
 pub use lock::{GlobalLock, SHARDS, ShardId, ShardSet, Wait};
 pub use log::{EntryNumber, Log, OFFSET_MARK, Readers};
 pub use placement::Placement;
@@ -37,6 +38,7 @@ pub use prefetch::Lookahead;
 pub use shard::DbIndex;
 pub use snapshot::Snapshot;
 pub use txn::{Compacted, Edit, Eviction, Expiry, Free, NewDeadline, ShardWalk, Step, Txn, WrongType};
+pub use waiters::{Awaited, Place, ReadyKey, Waiter, Waiters};
 
 /// What `lock` is built from. The model check compiles that module against its own version of this one.
 mod sync {

@@ -1,13 +1,12 @@
 //! Clients that watch a key or are blocked on it.
 
-use std::any::Any;
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use foldhash::HashMap;
+use parking_lot::Mutex;
 
-use crate::{DbIndex, ShardSet};
+use crate::{DbIndex, Waiters};
 
 /// One client's `WATCH`. It is set and checked under the locks of the watched keys.
 #[derive(Debug, Default)]
@@ -19,35 +18,38 @@ impl Watch {
     }
 }
 
-/// A blocked command.
-pub trait Waiter: Any + Send + Sync {
-    /// The shards needed to serve it.
-    fn shards(&self) -> &ShardSet;
-
-    /// Whether serving it writes to a key that it does not wait on, whose own waiters may need any shard.
-    fn feeds_another_key(&self) -> bool;
-}
-
 #[derive(Default)]
 pub(crate) struct KeyListeners {
-    pub watches: Vec<Arc<Watch>>,
-    /// In order of arrival.
-    pub waiters: VecDeque<Arc<dyn Waiter>>,
+    /// Those that the key has not broken yet, by address. Nobody waits for the mutex, since the shard's lock comes first.
+    watches: Mutex<HashMap<usize, Arc<Watch>>>,
+    pub waiters: Waiters,
 }
 
 impl KeyListeners {
+    pub fn watch(&mut self, watch: &Arc<Watch>) {
+        self.watches.get_mut().insert(Arc::as_ptr(watch).addr(), Arc::clone(watch));
+    }
+
+    pub fn unwatch(&mut self, watch: &Arc<Watch>) {
+        self.watches.get_mut().remove(&Arc::as_ptr(watch).addr());
+    }
+
+    /// A watch stays broken, so later changes need not visit it again.
     pub fn break_watches(&self) {
-        for watch in &self.watches {
-            watch.0.store(true, Relaxed);
+        let mut watches = self.watches.lock();
+        if !watches.is_empty() {
+            for watch in std::mem::take(&mut *watches).into_values() {
+                watch.0.store(true, Relaxed);
+            }
         }
     }
 
-    fn is_empty(&self) -> bool {
-        self.watches.is_empty() && self.waiters.is_empty()
+    fn is_empty(&mut self) -> bool {
+        self.watches.get_mut().is_empty() && self.waiters.is_empty()
     }
 }
 
-/// The listeners of one shard's keys. Keys and databases without any are removed.
+/// The listeners of one shard's keys. Keys and databases are removed when their last one leaves.
 #[derive(Default)]
 pub(crate) struct Listeners {
     by_db: HashMap<DbIndex, HashMap<Box<[u8]>, KeyListeners>>,

@@ -20,7 +20,7 @@ pub fn family() -> Family {
     let lock = |name, arity, flags, handler| write(name, arity, flags, handler).acl(Acl::HASH);
     let cache = |name, arity, flags, handler| write(name, arity, FILLS_CACHE | flags, handler);
     let rows = vec![
-        lock(lock::ACQUIRE, -4, DENYOOM | BLOCKING | WAITS_IN_LINE, lock::acquire).doc(
+        lock(lock::ACQUIRE, -4, DENYOOM | BLOCKING, lock::acquire).doc(
             SINCE,
             "key owner lease-ms [SHARED] [REENTRANT] [WAIT ms] [KEEPALIVE]",
             "Takes a lock, and returns its fencing token.",

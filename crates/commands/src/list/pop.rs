@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use ruddle_engine::Block;
 use ruddle_engine::prelude::*;
+use ruddle_keyspace::Awaited;
 use ruddle_resp::Reply;
+use ruddle_types::List;
 use ruddle_types::list::{Elements, End};
-use ruddle_types::{Kind, List};
 
 use super::parse_end;
 use crate::multi_pop::MultiPop;
@@ -57,7 +58,7 @@ pub fn pop(cx: &mut Context, args: Args, end: End) -> Result {
 
 /// Waits until one of the keys holds a list, and then runs the request again.
 pub fn wait(cx: &mut Context, keys: Args, timeout: Option<Duration>, retry: Args, nothing: fn(&mut Reply)) {
-    cx.block(Block { keys, kind: Some(Kind::List), timeout, retry }, nothing);
+    cx.block(Block::on(keys, Awaited::List, timeout, retry), nothing);
 }
 
 pub fn bpop(cx: &mut Context, args: Args, end: End) -> Result {

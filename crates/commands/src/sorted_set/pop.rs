@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use ruddle_engine::Block;
 use ruddle_engine::prelude::*;
+use ruddle_keyspace::Awaited;
 use ruddle_resp::Reply;
-use ruddle_types::{Kind, SortedSet};
+use ruddle_types::SortedSet;
 
 use super::{Order, write_scored};
 use crate::multi_pop::MultiPop;
@@ -78,7 +79,7 @@ fn pop_or_wait(
     timeout: Option<Duration>,
 ) -> Result {
     if !pop_first(cx, request, layout)? {
-        cx.block(Block { keys: request.keys, kind: Some(Kind::SortedSet), timeout, retry: args }, Reply::null_array);
+        cx.block(Block::on(request.keys, Awaited::SortedSet, timeout, args), Reply::null_array);
     }
     Ok(())
 }

@@ -154,7 +154,7 @@ pub fn xsetid(cx: &mut Context, args: Args) -> Result {
     }
     let max_deleted_id = if max_deleted_id == StreamId::MIN { old.max_deleted_id } else { max_deleted_id };
     stream.set_history(History { last_id, max_deleted_id, added: added.unwrap_or(old.added) });
-    stream.record(Event::stream("xsetid"), 1);
+    stream.record(Event::XSETID, 1);
     cx.reply.ok();
     Ok(())
 }

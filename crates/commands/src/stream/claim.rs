@@ -94,7 +94,7 @@ pub fn xclaim(cx: &mut Context, args: Args) -> Result {
         write_each(delivery.reply, claimed.into_iter(), |reply, record| claim.write(reply, record));
     });
     if claim.delivered < now {
-        cx.db.wake_waiters(cx.db.db(), recipient.key);
+        cx.db.wake_consumers(recipient.key, recipient.group);
     }
     Ok(())
 }

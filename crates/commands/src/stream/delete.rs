@@ -8,15 +8,13 @@ use ruddle_types::stream::{References, Removal};
 use super::references::{Acknowledged, log_ids};
 use super::{id, trim};
 
-const XDEL: Event = Event::stream("xdel");
-
 pub fn xdel(cx: &mut Context, args: Args) -> Result {
     let mut removed = 0;
     if let Some(mut stream) = cx.db.edit::<Stream>(args[1])? {
         for id in id::all(&args[2..])? {
             removed += usize::from(stream.remove(id, References::Keep) == Removal::Removed);
         }
-        stream.record(XDEL, removed);
+        stream.record(Event::XDEL, removed);
     }
     cx.reply.count(removed);
     Ok(())
@@ -74,7 +72,7 @@ pub fn xdelex(cx: &mut Context, args: Args) -> Result {
         write_outcome(cx.reply, outcome);
     }
     stream.record_quietly(unreferenced);
-    stream.record(XDEL, removed.len());
+    stream.record(Event::XDEL, removed.len());
     drop(stream);
     acknowledged.log(cx.db, args[1]);
     log_ids(cx.db, &[b"XDEL", args[1]], &removed);
@@ -108,7 +106,7 @@ pub fn xackdel(cx: &mut Context, args: Args) -> Result {
         write_outcome(cx.reply, if outcome == Removal::Missing { Removal::Removed } else { outcome });
     }
     stream.record_quietly(count);
-    stream.record(XDEL, removed.len());
+    stream.record(Event::XDEL, removed.len());
     drop(stream);
     acknowledged.log(cx.db, args[1]);
     log_ids(cx.db, &[b"XDEL", args[1]], &removed);

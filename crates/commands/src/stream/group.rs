@@ -99,7 +99,7 @@ pub fn setid(cx: &mut Context, args: Args) -> Result {
     record_group_change(&mut stream, "xgroup-setid", true);
     drop(stream);
     parsed.log(cx, args, entries_read);
-    cx.db.wake_waiters(cx.db.db(), args[2]);
+    cx.db.wake_consumers(args[2], args[3]);
     cx.reply.ok();
     Ok(())
 }
@@ -109,7 +109,7 @@ pub fn destroy(cx: &mut Context, args: Args) -> Result {
     let removed = stream.remove_group(args[3]);
     record_group_change(&mut stream, "xgroup-destroy", removed);
     drop(stream);
-    cx.db.wake_waiters(cx.db.db(), args[2]);
+    cx.db.wake_consumers(args[2], args[3]);
     cx.reply.flag(removed);
     Ok(())
 }

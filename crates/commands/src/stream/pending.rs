@@ -91,7 +91,7 @@ pub fn xnack(cx: &mut Context, args: Args) -> Result {
     }
     stream.record_quietly(released);
     drop(stream);
-    cx.db.wake_waiters(cx.db.db(), args[1]);
+    cx.db.wake_consumers(args[1], args[2]);
     cx.reply.count(released);
     Ok(())
 }

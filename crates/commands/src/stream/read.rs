@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use ruddle_engine::Block;
 use ruddle_engine::prelude::*;
+use ruddle_keyspace::Awaited;
 use ruddle_resp::Reply;
 use ruddle_types::stream::{Record, StreamId};
-use ruddle_types::{Kind, Stream, UnixMs};
+use ruddle_types::{Stream, UnixMs};
 use smallvec::SmallVec;
 
 use super::consumer::{Delivery, Recipient};
@@ -141,7 +142,9 @@ pub fn xread(cx: &mut Context, args: Args) -> Result {
             let pinned: Vec<_> = positions.iter().map(|id| id.map(StreamId::text)).collect();
             let mut retry = args[..args.len() - pinned.len()].to_vec();
             retry.extend(pinned.iter().map(|id| id.as_deref().unwrap_or(b"+")));
-            cx.block(Block { keys: request.keys, kind: Some(Kind::Stream), timeout, retry: &retry }, Reply::null_array);
+            let awaited = positions.iter().map(|id| Awaited::EntriesAfter(id.unwrap_or(StreamId::MIN)));
+            let awaits = request.keys.iter().copied().zip(awaited).collect();
+            cx.block(Block { awaits, timeout, retry: &retry }, Reply::null_array);
         }
     }
     Ok(())
@@ -180,7 +183,8 @@ pub fn xreadgroup(cx: &mut Context, args: Args) -> Result {
                     await_idle(cx, key, group, min_idle_ms);
                 }
             }
-            cx.block(Block { keys: request.keys, kind: None, timeout, retry: args }, Reply::null_array);
+            let awaited = Awaited::Group { name: group.into(), claim_after_ms: request.claim_after_ms };
+            cx.block(Block::on(request.keys, awaited, timeout, args), Reply::null_array);
         }
     }
     Ok(())

@@ -1,5 +1,7 @@
 //! Logging a deletion that concerns groups as plain `XACK` and `XDEL`, which every peer knows.
 
+use std::collections::BTreeMap;
+
 use ruddle_keyspace::Txn;
 use ruddle_types::Stream;
 use ruddle_types::stream::{IdText, StreamId};
@@ -9,14 +11,11 @@ const LOGGED_BATCH: usize = 512;
 
 /// The entries that stopped being pending, by group.
 #[derive(Default)]
-pub struct Acknowledged(Vec<(Vec<u8>, Vec<StreamId>)>);
+pub struct Acknowledged(BTreeMap<Vec<u8>, Vec<StreamId>>);
 
 impl Acknowledged {
     pub fn add(&mut self, group: &[u8], id: StreamId) {
-        match self.0.iter_mut().find(|(name, _)| name == group) {
-            Some((_, ids)) => ids.push(id),
-            None => self.0.push((group.to_vec(), vec![id])),
-        }
+        self.0.entry(group.to_vec()).or_default().push(id);
     }
 
     /// Adds the entry for each group that has it pending.

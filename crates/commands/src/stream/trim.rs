@@ -124,7 +124,7 @@ impl Trim {
         }
         let before = (self.references == References::Delete).then(|| Stream::clone(stream));
         let trimmed = stream.trim(self.threshold, self.precision, self.references);
-        stream.record(Event::stream("xtrim"), trimmed.count);
+        stream.record(Event::XTRIM, trimmed.count);
         let has_kept_older = !stream.entries().is_empty() && stream.entries().first_id() < trimmed.last;
         let exact = match trimmed.last.successor() {
             _ if !has_kept_older => ExactTrim::Length(stream.entries().len()),

@@ -8,25 +8,24 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
-use ruddle_keyspace::{DbIndex, EntryNumber, ShardSet, Waiter};
+use ruddle_keyspace::{Awaited, DbIndex, EntryNumber, Place, ShardSet, Waiter};
 use ruddle_resp::{Protocol, Reply};
-use ruddle_types::{Kind, UnixMs};
+use ruddle_types::UnixMs;
 
 use super::{Client, IfLost, Push};
 use crate::stats::Stats;
 use crate::table::Request;
-use crate::table::flags::{Flags, WRITE};
+use crate::table::flags::WRITE;
 
 /// What to run again when a key changes.
 pub(crate) struct Retry {
     pub request: Request,
     pub db: DbIndex,
-    pub keys: Vec<Box<[u8]>>,
-    /// The type that a key must hold for that. With `None` any change will do, deletion too.
-    pub kind: Option<Kind>,
+    /// The keys that it waits on, in order, and where it stands at each. It may have several places at one.
+    pub places: Vec<(Box<[u8]>, Place)>,
     /// The shards of all the request's keys.
     pub shards: ShardSet,
-    /// Whether the request names a key besides `keys`.
+    /// Whether the request names a key that it does not wait on.
     pub has_destination: bool,
 }
 
@@ -91,21 +90,27 @@ impl Blocked {
 
     /// The keys that it waits on.
     pub fn keys(&self) -> impl Iterator<Item = (DbIndex, &[u8])> {
-        self.retry.iter().flat_map(|retry| retry.keys.iter().map(|key| (retry.db, &**key)))
+        self.retry.iter().flat_map(|retry| {
+            retry.places.chunk_by(|one, next| one.0 == next.0).map(|places| (retry.db, &*places[0].0))
+        })
+    }
+
+    /// Where it stands at one of its keys.
+    pub(crate) fn places_at<'a>(&'a self, key: &'a [u8]) -> impl Iterator<Item = &'a Place> {
+        let places = self.retry.as_ref().map_or(&[][..], |retry| &retry.places);
+        let from_key = &places[places.partition_point(|(other, _)| **other < *key)..];
+        from_key.iter().take_while(move |(other, _)| **other == *key).map(|(_, place)| place)
     }
 
     /// Whether it also wakes when its keys are deleted.
     pub fn wakes_on_deletion(&self) -> bool {
-        self.retry.as_ref().is_some_and(|retry| retry.kind.is_none())
+        let first = self.retry.as_ref().and_then(|retry| retry.places.first());
+        first.is_some_and(|(_, place)| matches!(place.awaited, Awaited::Change | Awaited::Turn | Awaited::Group { .. }))
     }
 
-    /// Whether it waits on keys, in a command that has this flag.
-    pub(crate) fn has_flag(&self, flag: Flags) -> bool {
-        self.retry.as_ref().is_some_and(|retry| retry.request.spec.flags.contains(flag))
-    }
-
+    /// Whether it waits on keys, in a command that writes.
     pub fn writes(&self) -> bool {
-        self.has_flag(WRITE)
+        self.retry.as_ref().is_some_and(|retry| retry.request.spec.flags.contains(WRITE))
     }
 
     pub fn is_paused(&self) -> bool {

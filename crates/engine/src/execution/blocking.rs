@@ -1,11 +1,11 @@
 //! How a command begins to wait, and how its connection goes on afterwards.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use ruddle_keyspace::{ShardSet, Waiter};
+use ruddle_keyspace::{Awaited, Place, ShardSet, Waiter};
 use ruddle_resp::Reply;
-use ruddle_types::Kind;
 
 use super::upkeep::Leftover;
 use super::{Context, Engine, Origin, Replies, ServerContext, Session};
@@ -13,15 +13,25 @@ use crate::args::Args;
 use crate::client::{Blocked, OnTimeout, Retry, Urgency};
 use crate::table::Request;
 
+/// A ticket is drawn under the locks of the waiter's keys, so at each key they rise in the order of arrival.
+static NEXT_TICKET: AtomicU64 = AtomicU64::new(0);
+
 /// How a command that found nothing wants to wait.
 pub struct Block<'a> {
-    pub keys: &'a [&'a [u8]],
-    /// It is run again when one of the keys changes and holds this type. With `None`, on any change, deletion too.
-    pub kind: Option<Kind>,
+    /// Its keys, and what it awaits at each. If it is run again and goes on waiting, those who came later and await the
+    /// same are not run.
+    pub awaits: Vec<(&'a [u8], Awaited)>,
     /// `None` is for ever.
     pub timeout: Option<Duration>,
     /// The request to run again, which is the original one unless that must be pinned down, as `XREAD $` must.
     pub retry: Args<'a>,
+}
+
+impl<'a> Block<'a> {
+    /// Awaits the same at each key.
+    pub fn on(keys: &[&'a [u8]], awaited: Awaited, timeout: Option<Duration>, retry: Args<'a>) -> Self {
+        Self { awaits: keys.iter().map(|&key| (key, awaited.clone())).collect(), timeout, retry }
+    }
 }
 
 impl Context<'_, '_> {
@@ -40,19 +50,21 @@ impl Context<'_, '_> {
             _ => return nothing(self.reply),
         }
         let spec = self.engine.table.find(block.retry).expect("the request to retry names a command");
-        let mut keys: Vec<Box<[u8]>> = block.keys.iter().map(|&key| key.into()).collect();
-        keys.sort_unstable();
-        keys.dedup();
+        let mut awaits = block.awaits;
+        awaits.sort_unstable();
+        awaits.dedup();
         let (mut shards, mut has_destination) = (ShardSet::EMPTY, false);
         spec.for_each_key(block.retry, |index, _| {
             shards.insert(self.db.shard_of(block.retry[index]));
-            has_destination |= keys.binary_search_by(|key| (**key).cmp(block.retry[index])).is_err();
+            has_destination |= awaits.binary_search_by_key(&block.retry[index], |(key, _)| *key).is_err();
         });
         let request = Request::new(spec, block.retry);
-        let retry = Retry { request, db: self.db.db(), keys, kind: block.kind, shards, has_destination };
+        let (db, ticket) = (self.db.db(), NEXT_TICKET.fetch_add(1, Relaxed));
+        let places = awaits.into_iter().map(|(key, awaited)| (key.into(), Place { awaited, ticket })).collect();
+        let retry = Retry { request, db, places, shards, has_destination };
         let blocked = self.start_blocking(block.timeout, Some(Box::new(timed_out)), Some(retry));
-        for (db, key) in blocked.keys() {
-            self.db.add_waiter(db, key, Arc::clone(&blocked) as Arc<dyn Waiter>);
+        for (key, place) in blocked.retry.iter().flat_map(|retry| &retry.places) {
+            self.db.add_waiter(db, key, place.clone(), Arc::clone(&blocked) as Arc<dyn Waiter>);
         }
     }
 

@@ -53,8 +53,6 @@ flags! {
         REPLAYABLE = 32,
         /// Ours: it does not count as the command that `CLIENT CACHING` was meant for.
         KEEPS_CACHING = 33,
-        /// Ours: its waiters take turns, so when one gives up, those behind it are tried again.
-        WAITS_IN_LINE = 34,
         /// Ours: it runs on either side of a slot's migration, whichever keys are there.
         MOVES_KEYS = 35,
         /// Ours: its reply shows something that any write may have changed, so it waits for the whole log.

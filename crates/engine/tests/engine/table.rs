@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use ruddle_engine::server_prelude::*;
 use ruddle_engine::table::Group;
 use ruddle_engine::{Block, Commands, ScriptRules};
-use ruddle_keyspace::{DbIndex, Free, NewDeadline};
+use ruddle_keyspace::{Awaited, DbIndex, Free, NewDeadline};
 use ruddle_resp::Reply;
 use ruddle_types::{Entry, Registry, Str, UnixMs};
 
@@ -53,7 +53,7 @@ fn take(cx: &mut Context, args: Args) -> Result {
             cx.reply.bulk(string.bytes());
             cx.db.delete(args[1]);
         }
-        None => cx.block(Block { keys: &args[1..], kind: None, timeout: None, retry: args }, Reply::null),
+        None => cx.block(Block::on(&args[1..], Awaited::Change, None, args), Reply::null),
     }
     Ok(())
 }

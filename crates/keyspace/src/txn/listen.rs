@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Txn;
 use crate::listeners::{KeyListeners, Listeners};
-use crate::{Change, ChangeKind, DbIndex, ShardId, Waiter, Watch};
+use crate::{Change, ChangeKind, DbIndex, Place, ReadyKey, ShardId, Waiter, Waiters, Watch};
 
 impl Txn<'_> {
     pub(super) fn listeners(&self, db: DbIndex, key: &[u8]) -> Option<&KeyListeners> {
@@ -40,35 +40,27 @@ impl Txn<'_> {
 
     /// Breaks `watch` when the key next changes. Take the changes made so far first.
     pub fn watch(&mut self, db: DbIndex, key: &[u8], watch: &Arc<Watch>) {
-        self.change_listeners(db, key, |listeners| listeners.watches.push(Arc::clone(watch)));
+        self.change_listeners(db, key, |listeners| listeners.watch(watch));
     }
 
     pub fn unwatch(&mut self, db: DbIndex, key: &[u8], watch: &Arc<Watch>) {
-        self.change_listeners(db, key, |listeners| listeners.watches.retain(|other| !Arc::ptr_eq(other, watch)));
+        self.change_listeners(db, key, |listeners| listeners.unwatch(watch));
     }
 
-    pub fn add_waiter(&mut self, db: DbIndex, key: &[u8], waiter: Arc<dyn Waiter>) {
-        self.change_listeners(db, key, |listeners| listeners.waiters.push_back(waiter));
+    pub fn add_waiter(&mut self, db: DbIndex, key: &[u8], place: Place, waiter: Arc<dyn Waiter>) {
+        self.change_listeners(db, key, |listeners| listeners.waiters.add(place, waiter));
     }
 
     /// Returns whether it was there.
-    pub fn remove_waiter(&mut self, db: DbIndex, key: &[u8], waiter: &dyn Waiter) -> bool {
-        let mut removed = None;
-        self.change_listeners(db, key, |listeners| {
-            let position = listeners.waiters.iter().position(|other| std::ptr::addr_eq(Arc::as_ptr(other), waiter));
-            removed = position.and_then(|position| listeners.waiters.remove(position));
-        });
-        removed.is_some()
+    pub fn remove_waiter(&mut self, db: DbIndex, key: &[u8], place: &Place) -> bool {
+        let mut was_there = false;
+        self.change_listeners(db, key, |listeners| was_there = listeners.waiters.remove(place));
+        was_there
     }
 
-    /// The waiters of a locked key, in order of arrival.
-    pub fn waiters(&self, key: &[u8]) -> impl Iterator<Item = &Arc<dyn Waiter>> + use<'_> {
-        self.listeners(self.db(), key).into_iter().flat_map(|listeners| &listeners.waiters)
-    }
-
-    /// The waiter that has `ahead` others before it.
-    pub fn waiter(&self, db: DbIndex, key: &[u8], ahead: usize) -> Option<&Arc<dyn Waiter>> {
-        self.listeners(db, key)?.waiters.get(ahead)
+    /// The waiters of a locked key, if it has any.
+    pub fn waiters(&self, db: DbIndex, key: &[u8]) -> Option<&Waiters> {
+        self.listeners(db, key).map(|listeners| &listeners.waiters).filter(|waiters| !waiters.is_empty())
     }
 
     /// Whether a locked shard has a watcher or a waiter, or records all its changes.
@@ -79,8 +71,8 @@ impl Txn<'_> {
 
     /// Whether serving the waiters of a locked key, in any database, would need shards that are out of reach.
     pub fn has_waiters_out_of_reach(&self, key: &[u8]) -> bool {
-        let listeners = self.held.get(self.shard_of(key)).listeners.iter().flat_map(|all| all.in_any_db(key));
-        listeners.flat_map(|listeners| &listeners.waiters).any(|waiter| !self.can_reach(&**waiter))
+        let mut listeners = self.held.get(self.shard_of(key)).listeners.iter().flat_map(|all| all.in_any_db(key));
+        !self.holds_global_lock() && listeners.any(|listeners| !listeners.waiters.are_within(self.held.set()))
     }
 
     fn can_reach(&self, waiter: &dyn Waiter) -> bool {
@@ -111,9 +103,8 @@ impl Txn<'_> {
             }
             let Some(listeners) = self.listeners(change.db, &change.key) else { continue };
             listeners.break_watches();
-            let is_repeat = self.record.ready.last().is_some_and(|(db, key)| (*db, key) == (change.db, &change.key));
-            if !listeners.waiters.is_empty() && !is_repeat {
-                self.record.ready.push((change.db, change.key.clone()));
+            if !listeners.waiters.is_empty() && change.event.may_answer_waiters() {
+                self.note_ready(ReadyKey::new(change.db, &change.key));
             }
         }
         changes
@@ -121,8 +112,21 @@ impl Txn<'_> {
 
     /// Has the waiters of a locked key tried again at commit, for a reason that is no change to its watchers.
     pub fn wake_waiters(&mut self, db: DbIndex, key: &[u8]) {
-        if self.is_listened_to() && self.waiter(db, key, 0).is_some() {
-            self.record.ready.push((db, key.into()));
+        if self.is_listened_to() && self.waiters(db, key).is_some() {
+            self.note_ready(ReadyKey::new(db, key));
+        }
+    }
+
+    /// As [`Self::wake_waiters`], for the consumers of one group of a stream in the selected database.
+    pub fn wake_consumers(&mut self, key: &[u8], group: &[u8]) {
+        if self.is_listened_to() && self.waiters(self.db(), key).is_some() {
+            self.note_ready(ReadyKey { group: Some(group.into()), ..ReadyKey::new(self.db(), key) });
+        }
+    }
+
+    fn note_ready(&mut self, ready: ReadyKey) {
+        if self.record.ready.last() != Some(&ready) {
+            self.record.ready.push(ready);
         }
     }
 
@@ -132,7 +136,7 @@ impl Txn<'_> {
     }
 
     /// The keys that have changed and have waiters, who must be tried before the transaction commits.
-    pub fn take_ready_keys(&mut self) -> Vec<(DbIndex, Box<[u8]>)> {
+    pub fn take_ready_keys(&mut self) -> Vec<ReadyKey> {
         std::mem::take(&mut self.record.ready)
     }
 }

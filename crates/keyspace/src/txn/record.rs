@@ -8,7 +8,9 @@ use super::undo::Undo;
 use crate::counters::ThreadCounters;
 use crate::log::LogEntry;
 use crate::reclaim::{LARGEST_INLINE_EFFORT, SIZE_SAMPLES};
-use crate::{Change, ChangeKind, DbIndex, EntryNumber, Event, KeyChange, Keyspace, Readers, Tracking, access};
+use crate::{
+    Change, ChangeKind, DbIndex, EntryNumber, Event, KeyChange, Keyspace, Readers, ReadyKey, Tracking, access,
+};
 
 pub(super) struct Record<'k> {
     pub keyspace: &'k Keyspace,
@@ -27,7 +29,7 @@ pub(super) struct Record<'k> {
     pub listened: bool,
     pub changes: Vec<Change>,
     /// Keys that changed and have waiters, in order of change.
-    pub ready: Vec<(DbIndex, Box<[u8]>)>,
+    pub ready: Vec<ReadyKey>,
     pub log_entry: LogEntry,
     /// Whether log entries are kept back, as during a replay.
     pub muted: bool,

@@ -170,7 +170,7 @@ impl Txn<'_> {
             if entry(db).is_some() || entry(other).is_some_and(|entry| self.is_alive(entry)) {
                 listeners.break_watches();
                 if !listeners.waiters.is_empty() {
-                    self.record.ready.push((db, key.into()));
+                    self.record.ready.push(crate::ReadyKey::new(db, key));
                 }
             }
         }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use ruddle_commands::store;
 use ruddle_engine::Block;
 use ruddle_engine::server_prelude::*;
-use ruddle_keyspace::NewDeadline;
+use ruddle_keyspace::{Awaited, NewDeadline};
 use ruddle_resp::Reply;
 use ruddle_types::{Str, UnixMs};
 
@@ -82,7 +82,7 @@ pub fn get(cx: &mut ServerContext, args: Args) -> Result {
         }
         (Some(lease_end), Some(timeout)) => {
             cx.engine.alarms.set(cx.db.db(), key, later(lease_end, 1));
-            cx.data().block_with(Block { keys: &[key], kind: None, timeout, retry: args }, nothing, nothing);
+            cx.data().block_with(Block::on(&[key], Awaited::Change, timeout, args), nothing, nothing);
         }
         (Some(_), None) => nothing(cx.reply),
     }

@@ -44,6 +44,8 @@ pub struct Tokens {
     next_number: AtomicU64,
     /// Nobody waits for these mutexes, since the lock of the shard comes first.
     shards: Box<[Mutex<ShardTokens>]>,
+    /// For each shard, a time before which none of its tokens is too old.
+    all_good_until: Box<[AtomicI64]>,
     total_weight: AtomicUsize,
     /// The Unix second in which old tokens were last removed.
     last_sweep: AtomicI64,
@@ -55,6 +57,7 @@ impl Tokens {
             run: getrandom::u64().expect("the system has randomness"),
             next_number: AtomicU64::new(0),
             shards: ShardId::all().map(|_| Mutex::default()).collect(),
+            all_good_until: ShardId::all().map(|_| AtomicI64::new(i64::MAX)).collect(),
             total_weight: AtomicUsize::new(0),
             last_sweep: AtomicI64::new(0),
         }
@@ -90,6 +93,7 @@ impl Tokens {
         let lease_end = later(steady_now(), lease_ms);
         let token = Token { number, lease_end, good_until: later(lease_end, cx.settings.cache_token_grace) };
         let (db, shard) = (cx.db.db(), cx.db.shard_of(key));
+        self.all_good_until[shard.index()].fetch_min(token.good_until.0, Relaxed);
         self.change_shard(&mut cx.db, shard, |shard| {
             let tokens = shard.entry(db).or_default().entry(key.into()).or_default();
             if tokens.len() == MOST_PER_KEY {
@@ -253,10 +257,14 @@ impl Service for Tokens {
         self.last_sweep.store(second, Relaxed);
         let now = steady_now();
         for shard in ShardId::all() {
-            if cx.db.lock(shard).is_ok() {
+            let all_good_until = &self.all_good_until[shard.index()];
+            if UnixMs(all_good_until.load(Relaxed)).is_past(now) && cx.db.lock(shard).is_ok() {
+                let mut earliest = UnixMs::MAX;
                 self.remove_from_shard(&mut cx.db, shard, |_, _, tokens| {
                     tokens.retain(|token| !token.good_until.is_past(now));
+                    earliest = tokens.iter().map(|token| token.good_until).fold(earliest, Ord::min);
                 });
+                all_good_until.store(earliest.0, Relaxed);
             }
             cx.commit();
         }

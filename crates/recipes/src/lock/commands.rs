@@ -4,17 +4,14 @@ use std::time::Duration;
 
 use ruddle_engine::Block;
 use ruddle_engine::server_prelude::*;
-use ruddle_keyspace::steady_now;
+use ruddle_keyspace::{Awaited, steady_now};
 use ruddle_resp::Reply;
 use ruddle_types::UnixMs;
 use ruddle_types::lock::{Holder, Mode};
 
 use super::Locks;
-use super::state::Lock;
+use super::state::{Lock, MANY_HOLDERS, MOST_HOLDERS};
 use crate::rules::{later, milliseconds, require_primary};
-
-/// Every command on a lock reads all its holders.
-const MOST_HOLDERS: usize = 1000;
 
 struct AcquireOptions {
     mode: Mode,
@@ -58,19 +55,23 @@ pub fn acquire(cx: &mut ServerContext, args: Args) -> Result {
         require_primary(cx)?;
     }
     let locks = cx.engine.service::<Locks>();
-    let mut lock = Lock::find(cx, key)?;
+    let mut lock = Lock::find_for(cx, key, owner)?;
     let ends = later(cx.db.lease_now(), options.lease_ms);
     let is_compatible = lock.all().all(|holder| holder.mode == Mode::Shared && options.mode == Mode::Shared);
     let holder = match lock.holder(owner) {
         Some(holder) => options.repeated(holder, ends)?,
-        None if !is_compatible || cx.waiters_in_line(key).next().is_some() => {
+        None if !is_compatible || cx.is_behind_in_line(key) => {
             match options.wait {
-                Some(timeout) => wait_in_line(cx, args, timeout, lock),
+                Some(timeout) => wait_in_line(cx, args, timeout, &lock, lock.all().map(|holder| holder.ends).max()),
                 None => cx.reply.null(),
             }
             return Ok(());
         }
         None if lock.holders.len() >= MOST_HOLDERS => {
+            if let Some(timeout) = options.wait {
+                wait_in_line(cx, args, timeout, &lock, lock.all().map(|holder| holder.ends).min());
+                return Ok(());
+            }
             return Err(Error::text(format!("ERR a lock can have at most {MOST_HOLDERS} holders")));
         }
         None => Holder { mode: options.mode, token: locks.clocks.new_token(cx), holds: 1, ends },
@@ -80,25 +81,30 @@ pub fn acquire(cx: &mut ServerContext, args: Args) -> Result {
     if options.keeps_alive {
         locks.renewals.add(cx, key, owner, holder.token, options.lease_ms);
     }
+    // The owner may also wait further back, and a holder who asks again is answered at once.
+    cx.call_out_of_turn(owner);
     cx.reply.integer(holder.token);
     Ok(())
 }
 
-fn wait_in_line(cx: &mut ServerContext, args: Args, timeout: Option<Duration>, lock: Lock) {
-    if let Some(free_at) = lock.last_end() {
-        let left_ms = free_at.0 - cx.db.lease_now().0;
-        cx.engine.alarms.set(cx.db.db(), args[1], later(steady_now(), left_ms + 1));
+/// Unless the lock changes, the caller cannot get it before `earliest`.
+fn wait_in_line(cx: &mut ServerContext, args: Args, timeout: Option<Duration>, lock: &Lock, earliest: Option<UnixMs>) {
+    let (key, owner) = (args[1], args[2]);
+    if let Some(earliest) = earliest {
+        let left_ms = earliest.0 - cx.db.lease_now().0;
+        cx.engine.alarms.set(cx.db.db(), key, later(steady_now(), left_ms + 1));
     }
-    // Of those behind this one, only a holder who asks again can be answered.
-    cx.skip_waiters(move |request| {
-        request.spec.flags.contains(WAITS_IN_LINE) && lock.holder(request.args()[2]).is_none()
-    });
-    cx.data().block_with(Block { keys: &args[1..2], kind: None, timeout, retry: args }, Reply::null, Reply::null);
+    // Another command, such as `RENAME`, may have made a holder of one who waits further back.
+    for (holder, _) in lock.holders.iter().take(MANY_HOLDERS) {
+        cx.call_out_of_turn(holder);
+    }
+    let awaits = vec![(key, Awaited::Turn), (key, Awaited::Call(owner.into()))];
+    cx.data().block_with(Block { awaits, timeout, retry: args }, Reply::null, Reply::null);
 }
 
 pub fn release(cx: &mut ServerContext, args: Args) -> Result {
     let (key, owner) = (args[1], args[2]);
-    let mut lock = Lock::find(cx, key)?;
+    let mut lock = Lock::find_for(cx, key, owner)?;
     let Some(holder) = lock.holder(owner) else {
         cx.reply.integer(-1);
         return Ok(());
@@ -108,7 +114,7 @@ pub fn release(cx: &mut ServerContext, args: Args) -> Result {
     lock.set(owner, (holds > 0).then_some(Holder { holds, ..holder }));
     locks.store(cx, key, &lock);
     if holds == 0 {
-        locks.renewals.remove(cx, key, holder.token);
+        locks.renewals.remove(cx, key, owner, holder.token);
     }
     cx.reply.integer(holds);
     Ok(())
@@ -116,13 +122,13 @@ pub fn release(cx: &mut ServerContext, args: Args) -> Result {
 
 pub fn renew(cx: &mut ServerContext, args: Args) -> Result {
     let (key, owner, lease_ms) = (args[1], args[2], milliseconds(args[3], "the lease")?);
-    let mut lock = Lock::find(cx, key)?;
+    let mut lock = Lock::find_for(cx, key, owner)?;
     let holder = lock.holder(owner);
     if let Some(holder) = holder {
         let locks = cx.engine.service::<Locks>();
         lock.set(owner, Some(Holder { ends: later(cx.db.lease_now(), lease_ms), ..holder }));
         locks.store(cx, key, &lock);
-        locks.renewals.bring_forward(cx, key, holder.token, lease_ms);
+        locks.renewals.bring_forward(cx, key, owner, holder.token, lease_ms);
     }
     cx.reply.flag(holder.is_some());
     Ok(())
@@ -131,7 +137,7 @@ pub fn renew(cx: &mut ServerContext, args: Args) -> Result {
 pub fn info(cx: &mut ServerContext, args: Args) -> Result {
     let now = cx.db.lease_now();
     let mut lock = Lock::of(cx.db.read(args[1])?, now)?;
-    let waiters = cx.waiters_in_line(args[1]).count();
+    let waiters = cx.line_len(args[1]);
     lock.holders.sort_unstable_by_key(|(_, holder)| holder.token);
     let field = |reply: &mut Reply, name: &str, value: Option<i64>| {
         reply.bulk(name);

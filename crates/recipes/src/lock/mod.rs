@@ -1,6 +1,6 @@
 //! `LOCK.*`: exclusive and shared locks with leases, fencing tokens and one fair line of waiters.
 //!
-//! The line is the key's list of blocked commands. Nobody gets the lock while another waits ahead of them, which keeps
+//! The line is a queue of the key's blocked commands. Nobody gets the lock while another waits ahead of them, which keeps
 //! readers from starving a writer. A release serves the next in line before it unlocks the key's shard.
 
 mod commands;

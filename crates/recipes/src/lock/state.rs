@@ -1,21 +1,32 @@
 //! Reading and changing a [stored lock](ruddle_types::lock). Its times go by the keyspace's lease clock.
 //!
-//! A field whose lease is over counts for nothing, and goes with the next change.
+//! A field whose lease is over counts for nothing, and goes with the next change that has read it.
+//!
+//! Readers can be many, and a command about one of them need not read the rest. One reader whose lease runs shows that
+//! the lock is held and shared, and the key's deadline is the end of the last lease.
 
 use ruddle_engine::server_prelude::*;
-use ruddle_types::hash::Lifetime;
-use ruddle_types::lock::Holder;
+use ruddle_types::hash::{Field, Lifetime};
+use ruddle_types::lock::{Holder, Mode};
 use ruddle_types::{Hash, UnixMs};
 use smallvec::SmallVec;
 
 const NOT_A_LOCK: Error = Error::new("WRONGTYPE Key holds a hash that is not a lock");
 
+/// Describing a lock, and renewing the leases that are kept alive, reads all its holders.
+pub const MOST_HOLDERS: usize = 1000;
+
+/// A lock with fewer fields is always read whole.
+pub const MANY_HOLDERS: usize = 16;
+
 type Owner = SmallVec<[u8; 48]>;
 
 #[derive(Default)]
 pub struct Lock {
-    /// Those whose leases run.
+    /// Those whose leases run, as far as they were read.
     pub holders: SmallVec<[(Owner, Holder); 1]>,
+    /// If some holders were left unread, the end of the last lease.
+    unread_until: Option<UnixMs>,
     /// The owners whose fields are to be removed.
     gone: Vec<Owner>,
     /// The positions of the holders whose fields are to be written.
@@ -26,9 +37,41 @@ impl Lock {
     pub fn of(hash: Option<&Hash>, now: UnixMs) -> Result<Self> {
         let mut lock = Self::default();
         for field in hash.into_iter().flat_map(Hash::iter) {
-            match Holder::parse(field.value).ok_or(NOT_A_LOCK)? {
-                holder if holder.ends.is_past(now) => lock.gone.push(field.name.into()),
-                holder => lock.holders.push((field.name.into(), holder)),
+            lock.read_field(field, now)?;
+        }
+        Ok(lock)
+    }
+
+    /// Returns the holder, if its lease runs.
+    fn read_field(&mut self, field: Field, now: UnixMs) -> Result<Option<Holder>> {
+        let holder = Holder::parse(field.value).ok_or(NOT_A_LOCK)?;
+        if holder.ends.is_past(now) {
+            self.gone.push(field.name.into());
+            return Ok(None);
+        }
+        self.holders.push((field.name.into(), holder));
+        Ok(Some(holder))
+    }
+
+    /// Reads as much as it takes to decide and store what `owner` holds. A lock that may be full is read whole.
+    pub fn find_for(cx: &mut ServerContext, key: &[u8], owner: &[u8]) -> Result<Self> {
+        let now = cx.db.lease_now();
+        let found = cx.db.find::<Hash>(key)?;
+        let crowded = found.filter(|hash| (MANY_HOLDERS..MOST_HOLDERS).contains(&hash.len()));
+        let Some((hash, last_end)) = crowded.and_then(|hash| Some((hash, hash.as_ref().deadline()?))) else {
+            return Self::of(found, now);
+        };
+        let mut lock = Self::default();
+        if let Some(field) = hash.get(owner) {
+            lock.read_field(field, now)?;
+        }
+        // The owner's lease may get shorter, and then the deadline stands only if another lease is as long.
+        let owner_is_last = lock.last_end() >= Some(last_end);
+        for field in hash.iter().filter(|field| field.name != owner) {
+            let Some(other) = lock.read_field(field, now)? else { continue };
+            if other.mode == Mode::Shared && (!owner_is_last || other.ends >= last_end) {
+                lock.unread_until = Some(last_end);
+                break;
             }
         }
         Ok(lock)
@@ -49,7 +92,7 @@ impl Lock {
 
     /// When the lock is free, unless it is released sooner. A free one has no end.
     pub fn last_end(&self) -> Option<UnixMs> {
-        self.all().map(|holder| holder.ends).max()
+        self.all().map(|holder| holder.ends).chain(self.unread_until).max()
     }
 
     /// Says what `owner` holds from now on. It must be the only change before the lock is stored.
