@@ -67,7 +67,11 @@ pub fn kill(cx: &mut ServerContext, args: Args) -> Result {
 
 fn kill_matching(cx: &mut ServerContext, filter: &Filter) -> usize {
     let mut killed = 0;
-    for client in cx.engine.clients.all().iter().filter(|client| filter.matches(client) && !client.is_killed()) {
+    let candidates = match filter.id {
+        Some(id) => Vec::from_iter(cx.engine.clients.get(id)),
+        None => cx.engine.clients.all(),
+    };
+    for client in candidates.iter().filter(|client| filter.matches(client) && !client.is_killed()) {
         if client.id != cx.session.client.id {
             client.kill();
         } else if filter.includes_caller {

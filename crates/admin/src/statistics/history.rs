@@ -53,6 +53,7 @@ pub struct History {
     samples: VecDeque<(Instant, Traffic)>,
     peak_memory: usize,
     pub peak_time: UnixMs,
+    pub next_client_walk: Option<Instant>,
     /// The largest input and the largest output that any client held at each recent sample.
     buffers: VecDeque<(Instant, [usize; 2])>,
     /// Since when the samples have found memory over `maxmemory`, and for how long they did before that.
@@ -66,10 +67,14 @@ pub struct Sample {
     used_memory: usize,
     is_over_limit: bool,
     buffers: [usize; 2],
+    next_client_walk: Option<Instant>,
 }
 
 impl Sample {
-    pub fn take(engine: &Engine) -> Self {
+    /// Before `next_client_walk`, it leaves out what the clients hold.
+    pub fn take(engine: &Engine, next_client_walk: Option<Instant>) -> Self {
+        let is_due = next_client_walk <= Some(Instant::now());
+        let clients = if is_due { engine.clients.all() } else { Vec::new() };
         let (stats, limit) = (&engine.stats, engine.settings.load().maxmemory);
         Self {
             traffic: [
@@ -77,9 +82,14 @@ impl Sample {
                 stats.sum(|thread| &thread.input_bytes),
                 stats.sum(|thread| &thread.output_bytes),
             ],
-            used_memory: Memory::of(engine).used(),
+            used_memory: Memory::with_clients(engine, &clients).used(),
             is_over_limit: limit != 0 && engine.limited_memory().max(0) as usize > limit,
-            buffers: largest(engine.clients.all().iter().map(|client| buffers_of(client))),
+            buffers: largest(clients.iter().map(|client| buffers_of(client))),
+            next_client_walk: if is_due {
+                Some(Instant::now() + engine.clients.pause_between_walks())
+            } else {
+                next_client_walk
+            },
         }
     }
 }
@@ -92,7 +102,8 @@ impl History {
         Self { counters_at_reset, commands_at_reset, ..Self::default() }
     }
 
-    pub fn add(&mut self, Sample { traffic, used_memory, is_over_limit, buffers }: Sample) {
+    pub fn add(&mut self, Sample { traffic, used_memory, is_over_limit, buffers, next_client_walk }: Sample) {
+        self.next_client_walk = next_client_walk;
         self.peak_memory(used_memory);
         self.note_limit(is_over_limit);
         self.buffers.retain(|(time, _)| time.elapsed() < BUFFER_WINDOW);

@@ -27,7 +27,8 @@ impl Admin {
 
 impl Service for Admin {
     fn tick(&self, cx: &mut ServerContext) {
-        let sample = Sample::take(cx.engine);
+        let next_client_walk = self.history.lock().next_client_walk;
+        let sample = Sample::take(cx.engine, next_client_walk);
         self.history.lock().add(sample);
     }
 }

@@ -1,7 +1,10 @@
 //! What the server knows about its memory, for `MEMORY` and `INFO`.
 
+use std::sync::Arc;
+
 use nix::unistd::{SysconfVar, sysconf};
 use ruddle_engine::Engine;
+use ruddle_engine::client::Client;
 use ruddle_heap::{class_usage, page_usage};
 
 /// What this server accounts for, which in an embedded one is only part of the process.
@@ -16,11 +19,15 @@ pub struct Memory {
 
 impl Memory {
     pub fn of(engine: &Engine) -> Self {
+        Self::with_clients(engine, &engine.clients.all())
+    }
+
+    pub fn with_clients(engine: &Engine, clients: &[Arc<Client>]) -> Self {
         let data = engine.keyspace.totals().memory.max(0) as usize;
         Self {
             data,
             departing: data.min(engine.keyspace.departing_memory() as usize),
-            clients: engine.clients.all().iter().map(|client| client.memory()).sum(),
+            clients: clients.iter().map(|client| client.memory()).sum(),
             fixed: engine.keyspace.fixed_memory(),
         }
     }

@@ -1,6 +1,6 @@
 //! The connected clients, and the bounds on their memory: output limits and `maxmemory-clients`.
 //!
-//! Adding up all clients takes a walk over them, which upkeep makes on each round. In between, a client whose size has
+//! Adding up all clients takes a walk over them, which upkeep makes every so often. In between, a client whose size has
 //! moved by a few kilobytes books that against the headroom that the last walk found, and whoever uses it up walks at
 //! once. An error in that sum, as from a client that has left, lasts only until the next walk.
 
@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicIsize, AtomicU64, AtomicUsize};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use ruddle_config::{ByteShare, OutputLimits, Settings};
@@ -69,6 +69,11 @@ impl Clients {
 
     pub fn get(&self, id: u64) -> Option<Arc<Client>> {
         self.by_id.lock().get(&id).cloned()
+    }
+
+    /// How long upkeep should wait between two walks over all clients: a millisecond for each, and at most a second.
+    pub fn pause_between_walks(&self) -> Duration {
+        Duration::from_millis(self.by_id.lock().len().min(1000) as u64)
     }
 
     /// In order of arrival.

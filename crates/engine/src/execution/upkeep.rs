@@ -50,11 +50,12 @@ impl ServerContext<'_> {
 pub struct Sweeper {
     session: Session,
     next_shard: usize,
+    next_client_check: Instant,
 }
 
 impl Sweeper {
     pub fn new(engine: &Engine) -> Self {
-        Self { session: engine.internal_session(), next_shard: 0 }
+        Self { session: engine.internal_session(), next_shard: 0, next_client_check: Instant::now() }
     }
 
     /// Removes expired keys for about `budget`, skipping shards that are in use. Returns whether the round is done.
@@ -90,9 +91,13 @@ impl Sweeper {
 
     /// Checks the clients, gives each service its tick, and settles what was left over.
     pub fn tick(&mut self, engine: &Engine) {
-        let served =
-            LazyCell::new(|| engine.services().flat_map(|service| service.served_clients()).collect::<HashSet<_>>());
-        engine.clients.check_all(&engine.settings.load(), |client| served.contains(&client.id));
+        if self.next_client_check <= Instant::now() {
+            let served = LazyCell::new(|| {
+                engine.services().flat_map(|service| service.served_clients()).collect::<HashSet<_>>()
+            });
+            engine.clients.check_all(&engine.settings.load(), |client| served.contains(&client.id));
+            self.next_client_check = Instant::now() + engine.clients.pause_between_walks();
+        }
         for service in engine.services() {
             engine.with_context(&mut self.session, |cx| service.tick(cx));
         }
