@@ -3,26 +3,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use ruddle_config::Settings;
-use ruddle_engine::client::Peer;
-use ruddle_engine::{Engine, Next, Session};
-use ruddle_resp::Reply;
 
-/// Runs inline commands, and returns their replies.
-fn run(engine: &Engine, session: &mut Session, commands: &str) -> String {
-    let (mut reply, mut input) = (Reply::default(), format!("{commands}\n").into_bytes());
-    loop {
-        let progress = engine.run(session, &input, &mut reply, None);
-        input.drain(..progress.consumed);
-        // On a slow machine, the session's turn can end between any two commands.
-        if !matches!(progress.next, Next::Yield) {
-            return String::from_utf8_lossy(reply.as_bytes()).into_owned();
-        }
-    }
-}
-
-fn sessions<const N: usize>(engine: &Engine) -> [Session; N] {
-    [(); N].map(|()| engine.connect(Peer::default()).unwrap())
-}
+use crate::{run, sessions};
 
 #[test]
 fn a_chain_of_moves_is_served_at_once_by_a_writer_that_holds_its_first_links() {
