@@ -79,6 +79,13 @@ impl<'a> Operand<'a> {
         }
     }
 
+    /// Whether all weighted scores are integers so small that a sum of `terms` such is never rounded.
+    pub fn adds_exactly(self, aggregate: Aggregate, terms: usize) -> bool {
+        let largest = (1_u64 << f64::MANTISSA_DIGITS) / terms as u64;
+        let mut scores = self.members().map(|(_, score)| aggregate.weigh(score, self.weight));
+        scores.all(|score| score.fract() == 0.0 && score.abs() <= largest as f64)
+    }
+
     fn score(&self, member: &[u8]) -> Option<f64> {
         match self.source {
             Source::Missing => None,

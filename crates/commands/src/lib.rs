@@ -14,6 +14,7 @@ mod scan;
 mod set;
 mod sort;
 mod sorted_set;
+mod stored_result;
 mod stream;
 mod string;
 

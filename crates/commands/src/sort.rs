@@ -13,6 +13,10 @@ use ruddle_types::set::Member;
 use ruddle_types::{Collection, Entry, Hash, List, Set, SortedSet, Str, Value};
 
 use crate::sorted_set::Order;
+use crate::stored_result::{log_either, readers_of_result};
+
+/// Other servers read other numbers, or order the members of a set in another way.
+const SORTS_ALIKE: Peers = Peers::redis(8, 8);
 
 /// The most elements in one logged `RPUSH`.
 const LOGGED_BATCH: usize = 512;
@@ -27,16 +31,16 @@ pub fn rows() -> Vec<Row> {
             .acl(Acl::SET | Acl::SORTEDSET | Acl::LIST | Acl::DANGEROUS)
     };
     vec![
-        row("sort", WRITE | DENYOOM, |cx, args| sort(cx, args[1], &Request::parse_and_check(cx, args, WRITE)?))
+        row("sort", WRITE | DENYOOM, |cx, args| sort(cx, args, &Request::parse_and_check(cx, args, WRITE)?))
             .key_spec(Begin::Unknown, one, OW | UPDATE)
-            .peers(Peers::redis(8, 8))
+            .peers(SORTS_ALIKE)
             .find_keys(source_and_destination)
             .doc(
                 "1.0.0",
                 "key [BY pattern] [LIMIT offset count] [GET pattern ...] [<ASC|DESC>] [ALPHA] [STORE destination]",
                 "Sorts a list, set or sorted set, and returns or stores the result.",
             ),
-        row("sort_ro", READONLY, |cx, args| sort(cx, args[1], &Request::parse_and_check(cx, args, READONLY)?)).doc(
+        row("sort_ro", READONLY, |cx, args| sort(cx, args, &Request::parse_and_check(cx, args, READONLY)?)).doc(
             "7.0.0",
             "key [BY pattern] [LIMIT offset count] [GET pattern ...] [<ASC|DESC>] [ALPHA]",
             "Returns the elements of a list, set or sorted set in order.",
@@ -72,6 +76,11 @@ impl<'a> Pattern<'a> {
             Some(arrow) => Self::Key { before, after: &rest[..arrow], field: Some(&rest[arrow + 2..]) },
             None => Self::Key { before, after: rest, field: None },
         }
+    }
+
+    /// Such a field may be past its deadline and so hidden, while the log has yet to say that it is gone.
+    fn names_field(self) -> bool {
+        matches!(self, Self::Key { field: Some(_), .. })
     }
 
     fn look_up<'t>(self, db: &'t mut Txn, element: &'t [u8]) -> Option<&'t [u8]> {
@@ -180,6 +189,15 @@ impl<'a> Request<'a> {
         Ok(request)
     }
 
+    /// Who comes to the same result. No peer breaks ties between equal texts of `BY` as Ruddle does.
+    fn peers(&self) -> Peers {
+        match (self.comparison, self.by) {
+            (Comparison::Text, Pattern::Key { .. }) => Peers::NONE,
+            _ if self.gets.iter().chain([&self.by]).any(|pattern| pattern.names_field()) => Peers::NONE,
+            _ => SORTS_ALIKE,
+        }
+    }
+
     fn window(&self, len: usize) -> Range<usize> {
         Order::Ascending.select(0..len, self.skip, self.most)
     }
@@ -238,9 +256,9 @@ impl<'a> Request<'a> {
     }
 }
 
-fn sort(cx: &mut Context, key: &[u8], request: &Request) -> Result {
+fn sort(cx: &mut Context, args: Args, request: &Request) -> Result {
     // A clone shares the source's memory, and leaves the transaction free to look up other keys.
-    let source = cx.db.read::<Entry>(key)?.cloned();
+    let source = cx.db.read::<Entry>(args[1])?.cloned();
     let elements = source.as_ref().map_or(Ok(Vec::new()), |source| request.select(cx, source))?;
     let outputs = elements.iter().flat_map(|element| request.gets.iter().map(move |get| (get, element)));
     let Some((_, destination)) = request.store else {
@@ -260,12 +278,12 @@ fn sort(cx: &mut Context, key: &[u8], request: &Request) -> Result {
     let (logged, writes) = (cx.db.is_logging().then(|| list.clone()), cx.db.writes());
     cx.db.put(list, Event::list("sortstore"));
     if let Some(list) = logged.filter(|_| cx.db.writes() != writes) {
-        log_contents(cx.db, destination, &list);
+        let readers = readers_of_result(cx, request.peers());
+        log_either(cx.db, args, readers, |db| log_contents(db, destination, &list));
     }
     Ok(())
 }
 
-/// Peers break ties in other ways and read other numbers, so the result is logged.
 fn log_contents(db: &mut Txn, key: &[u8], list: &List) {
     db.log_as(&[b"DEL", key]);
     let mut elements = list.iter();

@@ -16,6 +16,7 @@ use std::task::Waker;
 
 use parking_lot::Mutex;
 use ruddle_resp::Reply;
+use ruddle_resp::peers::{Identity, Peers};
 
 use crate::DbIndex;
 
@@ -46,6 +47,8 @@ pub struct Log {
     released: AtomicU64,
     stream_end: AtomicU64,
     tail: Mutex<Tail>,
+    /// The oldest release of each other server that has followed the stream.
+    followers: Mutex<Vec<Identity>>,
 }
 
 /// The part that the readers have not taken yet.
@@ -195,8 +198,24 @@ impl Log {
         tail.stream = Buffer::default();
         tail.run_starts.clear();
         tail.is_run_listed = false;
+        if offset.is_none() {
+            self.followers.lock().clear();
+        }
         self.stream_end.store(offset.unwrap_or(0), Ordering::Release);
         self.set_reader(Readers::REPLICAS, offset.is_some());
+    }
+
+    /// Notes a replica that is not Ruddle. It counts until the stream ends, so that it can go on after a broken link.
+    pub fn note_follower(&self, replica: Identity) {
+        let mut followers = self.followers.lock();
+        match followers.iter_mut().find(|known| known.flavor == replica.flavor) {
+            Some(known) => known.release = known.release.min(replica.release),
+            None => followers.push(replica),
+        }
+    }
+
+    pub fn are_followers_among(&self, peers: Peers) -> bool {
+        self.followers.lock().iter().all(|follower| follower.is_among(peers))
     }
 
     /// The replication offset.

@@ -34,7 +34,11 @@ pub struct ReplicaSender {
 }
 
 impl ReplicaSender {
+    /// The caller holds all shards.
     pub(crate) fn new(replication: Arc<Replication>, connection: Arc<ReplicaConnection>, profile: Profile) -> Self {
+        if profile.is_screened() {
+            replication.engine.keyspace.log().note_follower(profile.identity());
+        }
         let (screen, parser) = (Screen::default(), RequestParser::default());
         let judge = Judge::default();
         Self { replication, connection, profile, screen, judge, unscreened: Vec::new(), parser, is_done: false }

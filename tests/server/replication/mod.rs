@@ -7,6 +7,7 @@ mod mock;
 mod peers;
 mod rebirth;
 mod replica;
+mod results;
 mod resync;
 mod stream;
 mod sync;

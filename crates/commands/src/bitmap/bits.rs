@@ -8,6 +8,10 @@ use ruddle_types::bitmap::{self, Operator};
 use ruddle_types::{Collection, Str};
 
 use super::{SETBIT, offset_limit, parse_offset};
+use crate::stored_result::{log_either, readers_of_result};
+
+/// Who knows `DIFF`, `DIFF1`, `ANDOR` and `ONE`.
+const NEW_OPERATORS: Peers = Peers::redis(8, 2);
 
 pub fn setbit(cx: &mut Context, args: Args) -> Result {
     let offset = parse_offset(args[2], 1, offset_limit(cx))?;
@@ -83,7 +87,8 @@ pub fn bitop(cx: &mut Context, args: Args) -> Result {
     string.set_raw(&result);
     cx.db.put(string, Event::string("set"));
     if !is_known_to_all(operator) {
-        cx.db.log_as(&[b"SET", destination, &result]);
+        let readers = readers_of_result(cx, NEW_OPERATORS);
+        log_either(cx.db, args, readers, |db| db.log_as(&[b"SET", destination, &result]));
     }
     Ok(())
 }
@@ -94,7 +99,7 @@ fn is_known_to_all(operator: Operator) -> bool {
 
 pub fn bitop_for_peer(args: Args, replica: Identity) -> Verdict {
     let is_old = parse_operator(args[1], args.len() - 3).is_ok_and(is_known_to_all);
-    Verdict::send_if(is_old || replica.is_among(Peers::redis(8, 2)))
+    Verdict::send_if(is_old || replica.is_among(NEW_OPERATORS))
 }
 
 fn parse_operator(word: &[u8], sources: usize) -> Result<Operator> {

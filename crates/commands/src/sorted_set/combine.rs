@@ -7,9 +7,10 @@ use ruddle_text::{DoubleText, parse_f64};
 use ruddle_types::set::Member;
 use ruddle_types::{Entry, SortedSet};
 
-use super::peers::is_hexadecimal;
+use super::peers::{COUNTING, HEXADECIMAL, is_hexadecimal};
 use super::{Shown, build, write_members};
 use crate::algebra::{self, Aggregate, Operand, Operation};
+use crate::stored_result::{log_either, readers_of_result};
 
 /// The most members in one logged `ZADD`.
 const LOGGED_BATCH: usize = 512;
@@ -29,8 +30,8 @@ fn operands<'t, 'a>(db: &'t mut Txn, name: &[u8], words: Args<'a>) -> Result<(Ve
 
 struct Combined<'t> {
     members: Vec<(Member<'t>, f64)>,
-    /// Whether every peer comes to the same scores from the same command.
-    is_repeatable: bool,
+    /// Who comes to the same scores from the same command, if it is to be logged.
+    peers: Peers,
     shown: Shown,
 }
 
@@ -41,6 +42,7 @@ fn combine<'t>(
     operation: Operation,
     may_show: Shown,
 ) -> Result<Combined<'t>> {
+    let is_logged = may_show == Shown::Members && db.is_logging();
     let (mut operands, mut options) = operands(db, name, words)?;
     let (mut aggregate, mut shown) = (Aggregate::Sum, Shown::Members);
     let has_hexadecimal = options.0.iter().any(|word| is_hexadecimal(word));
@@ -66,21 +68,25 @@ fn combine<'t>(
             _ => return Err(Error::SYNTAX),
         }
     }
-    let is_repeatable = match aggregate {
-        // Only Redis 8.8 knows it.
-        Aggregate::Count => false,
-        Aggregate::Sum if merges_scores && has_ambiguous_sum(&operands) => false,
-        _ => !has_hexadecimal,
+    let peers = match aggregate {
+        Aggregate::Sum | Aggregate::Count if is_logged && merges_scores && has_ambiguous_sum(&operands, aggregate) => {
+            Peers::NONE
+        }
+        Aggregate::Count => COUNTING,
+        _ if has_hexadecimal => HEXADECIMAL,
+        _ => Peers::ALL,
     };
-    Ok(Combined { members: operation.apply(operands, aggregate).collect(), is_repeatable, shown })
+    Ok(Combined { members: operation.apply(operands, aggregate).collect(), peers, shown })
 }
 
 /// Scores are added from the smallest operand up. With three or more, the order of operands of equal size changes how
 /// the sum is rounded.
-fn has_ambiguous_sum(operands: &[Operand]) -> bool {
+fn has_ambiguous_sum(operands: &[Operand], aggregate: Aggregate) -> bool {
     let mut lens: Vec<_> = operands.iter().map(Operand::len).filter(|&len| len > 0).collect();
     lens.sort_unstable();
-    lens.len() > 2 && lens.windows(2).any(|pair| pair[0] == pair[1])
+    lens.len() > 2
+        && lens.windows(2).any(|pair| pair[0] == pair[1])
+        && !operands.iter().all(|operand| operand.adds_exactly(aggregate, lens.len()))
 }
 
 pub fn reply(cx: &mut Context, args: Args, operation: Operation) -> Result {
@@ -91,14 +97,15 @@ pub fn reply(cx: &mut Context, args: Args, operation: Operation) -> Result {
 }
 
 pub fn store(cx: &mut Context, args: Args, operation: Operation, event: &'static str) -> Result {
-    let Combined { members, is_repeatable, .. } = combine(cx.db, args[0], &args[2..], operation, Shown::Members)?;
+    let Combined { members, peers, .. } = combine(cx.db, args[0], &args[2..], operation, Shown::Members)?;
     let result = build(args[1], members, cx.settings);
     cx.reply.count(result.len());
-    let logged = (!is_repeatable && cx.db.is_logging()).then(|| result.clone());
+    let logged = (peers != Peers::ALL && cx.db.is_logging()).then(|| result.clone());
     let writes = cx.db.writes();
     cx.db.put(result, Event::sorted_set(event));
     if let Some(result) = logged.filter(|_| cx.db.writes() != writes) {
-        log_contents(cx.db, args[1], &result);
+        let readers = readers_of_result(cx, peers);
+        log_either(cx.db, args, readers, |db| log_contents(db, args[1], &result));
     }
     Ok(())
 }

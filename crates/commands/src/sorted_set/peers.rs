@@ -1,11 +1,14 @@
 //! What replicas of other servers get of the commands on sorted sets.
 //!
-//! Ruddle logs nothing that is refused here, but a Redis further up a chain does.
+//! While such a replica follows, Ruddle logs nothing that is refused here. A server further up a chain does.
 
 use ruddle_engine::prelude::*;
 
 /// Valkey reads numbers only in decimal.
-const HEXADECIMAL: Peers = Peers::redis(7, 4);
+pub const HEXADECIMAL: Peers = Peers::redis(7, 4);
+
+/// Who knows `AGGREGATE COUNT`.
+pub const COUNTING: Peers = Peers::redis(8, 8);
 
 /// Whether a word that is known to be a number is in hexadecimal.
 #[inline]
@@ -28,7 +31,7 @@ pub fn combining(args: Args, replica: Identity) -> Verdict {
     let keys = args[2].integer().ok().and_then(|count| usize::try_from(count).ok());
     let Some(options) = keys.and_then(|count| args[3..].get(count..)) else { return Verdict::Refuse };
     if options.iter().any(|word| word.is("COUNT")) {
-        return Verdict::send_if(replica.is_among(Peers::redis(8, 8)));
+        return Verdict::send_if(replica.is_among(COUNTING));
     }
     in_decimal(options, replica)
 }

@@ -48,6 +48,17 @@ impl Txn<'_> {
         }
     }
 
+    /// Runs `log` so that only these readers get what it logs.
+    pub fn log_only_for(&mut self, readers: Readers, log: impl FnOnce(&mut Self)) {
+        let (all, listening) = (self.record.propagation, self.record.keyspace.log().readers());
+        self.record.logged_writes = self.record.writes;
+        if self.is_logging() && (all & readers).intersects(listening) {
+            self.record.propagation = all & readers;
+            log(self);
+            self.record.propagation = all;
+        }
+    }
+
     /// Logs a command that changes no data, for the replicas alone.
     pub fn replicate(&mut self, command: &[&[u8]]) {
         if !self.record.muted {
