@@ -62,6 +62,7 @@ impl Durability {
             if last_look.elapsed() >= TICK {
                 last_look = Instant::now();
                 self.journal.verify();
+                self.free_sync_files_if_needed();
             }
             // A failure shows in the status.
             if self.is_sync_due(last_sync) {

@@ -7,7 +7,6 @@ use ruddle_persist::aof::Phase;
 use ruddle_script::Collision;
 
 use crate::Durability;
-use crate::image::Runs;
 use crate::jobs::Job;
 use crate::loader::{Duplicates, leave_unlogged};
 use crate::save::save_failed;
@@ -40,7 +39,7 @@ pub fn load_aof(cx: &mut ServerContext, _: Args) -> Result {
     let mut folder = shared.lock();
     cx.db.lock_all();
     if durability.journal.status().phase == Phase::AwaitingRewrite {
-        durability.rewrite(cx, &mut folder, Runs::InForeground).map_err(load_failed)?;
+        durability.rewrite(cx, &mut folder).map_err(load_failed)?;
     }
     durability.journal.write().map_err(FileError::io(folder.path())).map_err(load_failed)?;
     replace_data(cx, &durability, true, |cx| durability.load_aof(cx, &folder))

@@ -13,7 +13,7 @@ use ruddle_script::Collision;
 use ruddle_topology::replication::{Flavor, Format, Identity};
 
 use crate::formats::obstacle;
-use crate::image::{Image, ImageWriter, Runs};
+use crate::image::{Image, ImageWriter, Runs, begin_snapshot};
 use crate::jobs::{Job, release_all_locks};
 use crate::loader::{Duplicates, LoadOptions, leave_unlogged, refused_library};
 use crate::{Bookmark, Durability};
@@ -95,7 +95,8 @@ impl Durability {
         let Some(replication) = self.replication() else { return Ok(()) };
         self.take_turn(cx)?;
         cx.reload_settings();
-        let mut snapshot = ReplicaSnapshot { durability: self, image: Image::capture(self, cx), cx };
+        let image = Image::with_snapshot(self, begin_snapshot(cx), Job::Sync);
+        let mut snapshot = ReplicaSnapshot { durability: self, image, cx };
         let outcome = replication.send_snapshot(&mut snapshot);
         let image = snapshot.image;
         release_all_locks(cx);

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use ruddle_engine::ServerContext;
 use ruddle_topology::replication::Position;
 
-use crate::{Bookmark, Durability, ReplicaSnapshot};
+use crate::{Bookmark, Durability, ReplicaSnapshot, SyncFile};
 
 /// No method may wait for the keyspace, and none but [`Self::send_snapshot`] and [`Self::start`] for the list of jobs.
 pub trait ReplicationHooks: Send + Sync {
@@ -33,6 +33,12 @@ pub trait ReplicationHooks: Send + Sync {
 
     /// Passes a snapshot of this instant to the replicas whose turn it is, if there still are any.
     fn send_snapshot(&self, snapshot: &mut ReplicaSnapshot) -> io::Result<()>;
+
+    /// Drops the replicas that the running snapshot is for, if there are any, since it cannot be finished.
+    fn end_transfer(&self);
+
+    /// Drops the replicas that have yet to read some of this file, since the disk needs its room.
+    fn drop_readers_of(&self, file: &Arc<SyncFile>);
 
     /// Whether a client waits for the next sync of the AOF.
     fn is_aof_sync_awaited(&self) -> bool;

@@ -16,6 +16,7 @@ use ruddle_persist::rdb::{self, FileOptions, FileWriter, formats};
 use ruddle_types::UnixMs;
 
 use crate::jobs::Job;
+use crate::overflow::overflowed;
 use crate::provenance::OWN_WRITES;
 use crate::{Bookmark, Durability, usage};
 
@@ -27,6 +28,7 @@ const BARRIER_STEP: Duration = Duration::from_millis(2);
 
 pub struct Image {
     pub snapshot: Snapshot,
+    job: Job,
     pub libraries: Vec<Arc<[u8]>>,
     /// Where the replication stream stood, if there is one.
     pub bookmark: Option<Bookmark>,
@@ -44,16 +46,18 @@ pub fn cancelled() -> io::Error {
 }
 
 impl Image {
-    /// As [`begin_snapshot`].
+    /// As [`begin_snapshot`], for an RDB file.
     pub fn capture(durability: &Durability, cx: &mut ServerContext) -> Self {
-        Self::with_snapshot(durability, begin_snapshot(cx))
+        Self::with_snapshot(durability, begin_snapshot(cx), Job::Save)
     }
 
     /// Adds what lies outside the keys to a snapshot that has just begun. All shards are still locked.
-    pub fn with_snapshot(durability: &Durability, snapshot: Snapshot) -> Self {
+    pub fn with_snapshot(durability: &Durability, snapshot: Snapshot, job: Job) -> Self {
         let engine = &durability.engine;
+        snapshot.set_limit(durability.snapshot_limit(job));
         Self {
             snapshot,
+            job,
             properties: engine.stored_states().iter().flat_map(|state| state.properties(engine)).collect(),
             libraries: durability.scripting.library_sources(),
             bookmark: durability.replication().and_then(|replication| replication.bookmark()),
@@ -124,6 +128,7 @@ impl ImageWriter<'_, '_> {
         rdb::write_file(&*self.durability.files.storage, path, options, |file| {
             self.write_head(image, file, job);
             self.write_keys(&mut image.snapshot, file)?;
+            self.durability.overflows.note_written(job);
             // A base is a part of the AOF, and may be what the barrier is waiting for.
             if job != Job::Rewrite {
                 self.await_barrier(image.snapshot.last_entry)?;
@@ -143,6 +148,9 @@ impl ImageWriter<'_, '_> {
     }
 
     pub fn finish(&mut self, image: Image) {
+        if image.snapshot.has_overflowed() {
+            self.durability.overflows.note_overflow(image.job);
+        }
         image.discard(self.txn);
         self.durability.progress.keys_total.store(0, Relaxed);
         self.durability.progress.keys_saved.store(0, Relaxed);
@@ -179,7 +187,10 @@ impl ImageWriter<'_, '_> {
         let mut batch = Vec::new();
         loop {
             self.check_cancellation()?;
-            if !snapshot.next_batch_in(self.txn, &mut batch) {
+            let has_more = snapshot.next_batch_in(self.txn, &mut batch);
+            if snapshot.has_overflowed() {
+                return Err(overflowed());
+            } else if !has_more {
                 return self.check_cancellation();
             }
             // A key may have been used since the snapshot's instant.
@@ -188,7 +199,11 @@ impl ImageWriter<'_, '_> {
             for (db, entry) in &batch {
                 file.key(db.0.into(), entry, usage::worth_saving(entry, &settings, now))?;
                 if is_delayed {
-                    pause(engine, |settings| settings.rdb_key_save_delay, || self.is_cancelled());
+                    pause(
+                        engine,
+                        |settings| settings.rdb_key_save_delay,
+                        || self.is_cancelled() || snapshot.has_overflowed(),
+                    );
                 }
             }
             progress.keys_saved.fetch_add(batch.len() as u64, Relaxed);

@@ -65,13 +65,18 @@ impl Durability {
         }
     }
 
+    /// A job that has overflowed has failed, although its thread may hang for a long time yet.
+    fn status_of(&self, jobs: &Jobs, job: Job, history: &History) -> Value {
+        Value::status(history.failures == 0 && !(jobs.is_running(job) && self.overflows.is_current()))
+    }
+
     fn report_saves(&self, jobs: &Jobs, is_loading: bool, report: &mut Report) {
         let unsaved = if is_loading { 0 } else { self.engine.keyspace.totals().changes - jobs.saved_changes };
         let loaded = *self.progress.last_load.lock();
         report.field("rdb_changes_since_last_save", unsaved);
         report.field("rdb_bgsave_in_progress", jobs.is_running(Job::Save) || jobs.is_running(Job::Sync));
         report.field("rdb_last_save_time", jobs.last_save.0 / 1000);
-        report.field("rdb_last_bgsave_status", Value::status(jobs.saves.failures == 0));
+        report.field("rdb_last_bgsave_status", self.status_of(jobs, Job::Save, &jobs.saves));
         report.field("rdb_last_bgsave_time_sec", last_seconds(&jobs.saves));
         report.field("rdb_current_bgsave_time_sec", current_seconds(jobs, Job::Save));
         report.counter("rdb_saves", jobs.saves.count);
@@ -91,7 +96,7 @@ impl Durability {
         report.field("aof_rewrite_scheduled", is_scheduled);
         report.field("aof_last_rewrite_time_sec", last_seconds(&jobs.rewrites));
         report.field("aof_current_rewrite_time_sec", current_seconds(jobs, Job::Rewrite));
-        report.field("aof_last_bgrewrite_status", Value::status(jobs.rewrites.failures == 0));
+        report.field("aof_last_bgrewrite_status", self.status_of(jobs, Job::Rewrite, &jobs.rewrites));
         report.counter("aof_rewrites", jobs.rewrites.count);
         report.field("aof_rewrites_consecutive_failures", jobs.rewrites.failures);
         report.field("aof_last_write_status", Value::status(aof.failure.is_none()));

@@ -15,6 +15,7 @@ use ruddle_types::UnixMs;
 use crate::Durability;
 use crate::files::rdb_path;
 use crate::image::{Image, cancelled};
+use crate::overflow::is_overflow;
 
 /// How often the rules are looked at.
 const TICK: Duration = Duration::from_millis(100);
@@ -45,16 +46,25 @@ pub struct History {
     pub failures: u32,
     pub last_duration: Option<Duration>,
     last_failure: Option<Instant>,
+    was_last_failure_overflow: bool,
 }
 
 impl History {
-    /// Failures are followed by a wait of 1, 2, 4 and at most 8 seconds, or ten times what the attempt took.
-    fn may_retry(&self) -> bool {
-        let wait = Duration::from_millis(500 << self.failures.min(4)).max(10 * self.last_duration.unwrap_or_default());
-        self.failures == 0 || self.last_failure.is_none_or(|failure| failure.elapsed() >= wait.min(LONGEST_RETRY_WAIT))
+    /// An overflow says nothing against the disk, and the next attempt has more room.
+    pub fn has_disk_failed(&self) -> bool {
+        self.failures > 0 && !self.was_last_failure_overflow
     }
 
-    /// For a rewrite that can wait. Each that fails leaves one more increment, and a manifest holds only so many.
+    /// Failures are followed by a wait of 1, 2, 4 and at most 8 seconds, or ten times what the attempt took.
+    ///
+    /// Overflows need none, since only a few can come in a row.
+    fn may_retry(&self) -> bool {
+        let wait = Duration::from_millis(500 << self.failures.min(4)).max(10 * self.last_duration.unwrap_or_default());
+        !self.has_disk_failed()
+            || self.last_failure.is_none_or(|failure| failure.elapsed() >= wait.min(LONGEST_RETRY_WAIT))
+    }
+
+    /// For a rewrite that can wait. Each attempt takes room on a disk that may be nearly full.
     fn has_rested(&self) -> bool {
         let wait = Duration::from_millis(500 << self.failures.min(16)).min(LONGEST_REST);
         self.failures == 0 || self.last_failure.is_none_or(|failure| failure.elapsed() >= wait)
@@ -219,6 +229,7 @@ impl Durability {
             Err(_) if self.is_job_cancelled() => tracing::info!("{name} was cancelled"),
             Err(error) => {
                 (history.failures, history.last_failure) = (history.failures.saturating_add(1), Some(Instant::now()));
+                history.was_last_failure_overflow = matches!(&error, FileError::Io { error, .. } if is_overflow(error));
                 tracing::warn!("{name} failed: {error}");
             }
         }

@@ -19,6 +19,7 @@ mod info;
 mod jobs;
 mod load;
 mod loader;
+mod overflow;
 mod overwrite;
 mod provenance;
 mod rescue;
@@ -26,6 +27,7 @@ mod rewrite;
 mod rows;
 mod save;
 mod side;
+mod sync_files;
 mod threads;
 mod usage;
 
@@ -50,6 +52,7 @@ pub use hooks::ReplicationHooks;
 pub use loader::shown_name;
 pub use provenance::Provenance;
 pub use rows::family;
+pub use sync_files::SyncFile;
 pub use threads::Threads;
 
 const SAVE_FAILED: Error = Error::of(
@@ -70,9 +73,11 @@ pub struct Durability {
     jobs_changed: Condvar,
     /// Tells the running job to give up.
     is_cancelled: AtomicBool,
+    overflows: overflow::Overflows,
     sync_thread: OnceLock<Thread>,
     progress: info::Progress,
     side: side::SideFileStore,
+    sync_files: sync_files::SyncFiles,
     lineage: overwrite::Lineage,
     /// The count of changes at which all data was last kept in a side file, or -1.
     kept_changes: AtomicI64,
@@ -92,9 +97,11 @@ impl Durability {
             jobs: Mutex::default(),
             jobs_changed: Condvar::new(),
             is_cancelled: AtomicBool::new(false),
+            overflows: overflow::Overflows::default(),
             sync_thread: OnceLock::new(),
             progress: info::Progress::default(),
             side: side::SideFileStore::default(),
+            sync_files: sync_files::SyncFiles::default(),
             lineage: overwrite::Lineage::default(),
             kept_changes: AtomicI64::new(-1),
             provenance: Provenance::default(),
@@ -150,7 +157,7 @@ impl Durability {
         self.journal.set_release_after_sync(self.sync_policy(&settings) == AppendFsync::Always);
         self.journal.set_timestamps(settings.aof_timestamp_enabled);
         let saves_matter = settings.stop_writes_on_bgsave_error && !settings.save.is_empty();
-        if saves_matter && self.jobs.lock().saves.failures > 0 {
+        if saves_matter && self.jobs.lock().saves.has_disk_failed() {
             conditions.raise(Condition::DiskFailure, SAVE_FAILED);
         } else if let Some(failure) = self.journal.status().failure {
             let error = Error::text(format!("MISCONF Errors writing to the AOF file: {failure}"));
@@ -180,5 +187,6 @@ impl Service for Durability {
 
     fn tick(&self, _: &mut ServerContext) {
         self.check_for_stall();
+        self.check_for_overflow();
     }
 }

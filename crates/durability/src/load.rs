@@ -13,7 +13,6 @@ use ruddle_persist::{FileError, Input};
 use ruddle_topology::replication::Position;
 
 use crate::files::rdb_path;
-use crate::image::Runs;
 use crate::info::Loaded;
 use crate::loader::{Duplicates, LoadOptions};
 use crate::provenance::OWN_WRITES;
@@ -82,7 +81,7 @@ impl Durability {
             self.load_rdb_if_any(cx)?;
             tracing::info!("Creating the AOF in {:?}", folder.path());
             self.journal.turn_on();
-            self.rewrite(cx, &mut folder, Runs::InForeground)?;
+            self.rewrite(cx, &mut folder)?;
         } else {
             self.resume_aof(cx, &mut folder)?;
         }

@@ -166,18 +166,27 @@ impl Durability {
         Ok(())
     }
 
-    /// Comes before a rewrite, at whose end the AOF's files are removed. The caller holds the global lock.
-    pub(crate) fn keep_earlier_aof(&self, settings: &Settings, folder: &Folder) -> io::Result<()> {
-        let Some(found) = folder.identity() else { return Ok(()) };
-        let reason = self.lineage.0.lock().aof.reason_to_keep(found);
-        let Some(reason) = reason.filter(|_| settings.side_files_max_count > 0) else { return Ok(()) };
+    /// Why the AOF's files must outlive a rewrite whose instant is the present. The caller holds the global lock.
+    pub(crate) fn reason_to_keep_aof(&self, settings: &Settings, folder: &Folder) -> Option<Reason> {
+        let found = folder.identity().filter(|_| settings.side_files_max_count > 0)?;
+        self.lineage.0.lock().aof.reason_to_keep(found)
+    }
+
+    /// Comes just before a base with the data as it was after so many `changes` takes the place of the AOF's files.
+    pub(crate) fn keep_earlier_aof(
+        &self,
+        settings: &Settings,
+        folder: &Folder,
+        reason: Reason,
+        changes: i64,
+    ) -> io::Result<()> {
         let what = match reason {
             Reason::Flush => "the AOF that logged the flush",
             _ => "an AOF that this server had not loaded in full",
         };
         let files = [folder.parts(), vec![folder.manifest_path()]].concat();
         self.side.keep(&*self.files.storage, settings, (what, reason), |side, reason| side.keep_aof(reason, &files))?;
-        self.lineage.0.lock().aof = Ancestor { identity: Some(found), flushed_at: None };
+        self.lineage.0.lock().aof.replace(folder.identity(), changes);
         Ok(())
     }
 }

@@ -1,13 +1,14 @@
 //! Rewriting the AOF: a snapshot becomes its base, and the log from that instant on goes to a new increment.
 
+use std::io;
 use std::path::Path;
 
 use ruddle_engine::ServerContext;
 use ruddle_persist::FileError;
-use ruddle_persist::aof::{Folder, Phase};
+use ruddle_persist::aof::{Folder, Phase, Rewrite};
 
 use crate::Durability;
-use crate::image::{Image, ImageWriter, Runs, begin_snapshot};
+use crate::image::{Image, ImageWriter, Runs, begin_snapshot, cancelled};
 use crate::jobs::{Job, release_all_locks};
 
 impl Durability {
@@ -22,15 +23,23 @@ impl Durability {
     pub(crate) fn rewrite_in_background(&self, cx: &mut ServerContext) -> Result<(), FileError> {
         tracing::info!("Background append only file rewriting started");
         let folder = self.files.open_folder(&cx.settings)?;
-        // Replies wait while the old increment gets its last sync, so little must be left for that.
-        self.sync_aof();
-        self.take_turn(cx)?;
-        self.rewrite(cx, &mut folder.lock(), Runs::AsJob)
+        let rewrite = self.prepare_rewrite(&mut folder.lock())?;
+        if let Err(error) = self.take_turn(cx) {
+            release_all_locks(cx);
+            _ = self.journal.finish(&mut folder.lock(), rewrite, Err(cancelled()));
+            return Err(error);
+        }
+        self.run_rewrite(cx, &mut folder.lock(), rewrite, Runs::AsJob)
     }
 
-    /// The caller has the turn. Unless it is the job, it ends up holding every shard.
-    pub(crate) fn rewrite(&self, cx: &mut ServerContext, folder: &mut Folder, runs: Runs) -> Result<(), FileError> {
-        let settings = self.engine.settings.load_full();
+    /// The caller has the turn, and ends up holding every shard.
+    pub(crate) fn rewrite(&self, cx: &mut ServerContext, folder: &mut Folder) -> Result<(), FileError> {
+        let rewrite = self.prepare_rewrite(folder)?;
+        self.run_rewrite(cx, folder, rewrite, Runs::InForeground)
+    }
+
+    /// Does all that needs the disk before the instant, for which the job takes locks.
+    fn prepare_rewrite(&self, folder: &mut Folder) -> Result<Rewrite, FileError> {
         self.journal.verify();
         let aof = self.journal.status();
         if let Some(loss) = aof.loss {
@@ -39,8 +48,18 @@ impl Durability {
         if aof.phase != Phase::On && folder.refresh()? {
             self.disown_aof();
         }
-        self.keep_earlier_aof(&settings, folder).map_err(FileError::io(folder.path()))?;
+        self.journal.prepare_rewrite(folder).map_err(FileError::io(folder.path()))
+    }
 
+    fn run_rewrite(
+        &self,
+        cx: &mut ServerContext,
+        folder: &mut Folder,
+        mut rewrite: Rewrite,
+        runs: Runs,
+    ) -> Result<(), FileError> {
+        let settings = self.engine.settings.load_full();
+        let mut reason_to_keep = self.reason_to_keep_aof(&settings, folder);
         let mut pause = self.journal.pause();
         cx.db.lock_all();
         if pause.needs_log() {
@@ -49,27 +68,29 @@ impl Durability {
         let snapshot = begin_snapshot(cx);
         // The comments on replication that follow belong in the new increment.
         let last_taken = pause.take_log();
-        let image = Image::with_snapshot(self, snapshot);
+        let mut image = Image::with_snapshot(self, snapshot, Job::Rewrite);
         let changes = image.snapshot.changes;
         self.name_history_in_new_increment();
         if runs == Runs::AsJob {
             release_all_locks(cx);
         }
-        let outcome = match pause.begin_rewrite(folder, last_taken) {
-            Ok(rewrite) => {
-                let (mut writer, mut image) = (ImageWriter { durability: self, txn: &mut cx.db, runs }, image);
-                let base_len =
-                    folder.write_base(&rewrite.base, |path: &Path| writer.write(&mut image, path, Job::Rewrite));
-                writer.finish(image);
-                self.journal.finish(folder, rewrite, base_len)
+        let mut writer = ImageWriter { durability: self, txn: &mut cx.db, runs };
+        let written = pause.begin_rewrite(folder, &mut rewrite, last_taken).and_then(|()| {
+            folder.write_base(&rewrite.base, |path: &Path| writer.write(&mut image, path, Job::Rewrite))
+        });
+        writer.finish(image);
+        let base_len = written.and_then(|len| -> io::Result<u64> {
+            if let Some(reason) = reason_to_keep {
+                self.keep_earlier_aof(&settings, folder, reason, changes)?;
+                reason_to_keep = None;
             }
-            Err(error) => {
-                image.discard(&mut cx.db);
-                Err(error)
-            }
-        };
-        // Even a rewrite that fails has changed the manifest.
-        self.note_own_aof(&settings, folder, if outcome.is_ok() { changes } else { 0 });
+            Ok(len)
+        });
+        let outcome = self.journal.finish(folder, rewrite, base_len);
+        // Even a rewrite that fails may have changed the manifest.
+        if reason_to_keep.is_none() {
+            self.note_own_aof(&settings, folder, if outcome.is_ok() { changes } else { 0 });
+        }
         outcome.map_err(FileError::io(folder.path()))
     }
 

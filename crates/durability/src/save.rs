@@ -171,7 +171,7 @@ impl Durability {
             let rewritten = self
                 .files
                 .open_folder(&cx.settings)
-                .and_then(|folder| keyspace.run_blocking(|| self.rewrite(cx, &mut folder.lock(), Runs::InForeground)));
+                .and_then(|folder| keyspace.run_blocking(|| self.rewrite(cx, &mut folder.lock())));
             is_safe &= rewritten.inspect_err(|error| tracing::warn!("Cannot write {error}")).is_ok();
         }
         if wants_save {

@@ -225,12 +225,6 @@ impl Keyspace {
         booked + self.reclaimer.progress.memory.load(Relaxed) - departing
     }
 
-    /// Whether the running snapshot has fallen so far behind that writers should wait before they lock.
-    #[inline]
-    pub fn snapshot_is_behind(&self) -> bool {
-        self.snapshot_backlog.is_full()
-    }
-
     /// How many values wait to be freed in the background.
     pub fn pending_frees(&self) -> i64 {
         self.reclaimer.progress.pending.load(Relaxed)

@@ -14,12 +14,8 @@ use ruddle_types::table::Table;
 use ruddle_types::{Entry, UnixMs};
 
 use crate::shard::{Shard, Walk};
-use crate::snapshot_backlog::FlushedTable;
+use crate::snapshot_backlog::{BATCH_BYTES, BATCH_ENTRIES, FlushedTable};
 use crate::{Census, DbIndex, EntryNumber, Keyspace, SHARDS, ShardId, Txn};
-
-/// How much the walk reads under one lock.
-const BATCH_ENTRIES: usize = 256;
-const BATCH_BYTES: usize = 128 << 10;
 
 /// The walk offers its core to other threads this often, between two locks. If the system chose the moment, it would
 /// often stop the walk under a shard's lock, and that shard's clients would wait for two time slices.
@@ -73,6 +69,16 @@ impl Snapshot {
         })
     }
 
+    /// Has the snapshot [overflow](Self::has_overflowed) when the old values that wait for it take more than this.
+    pub fn set_limit(&self, bytes: usize) {
+        self.keyspace.set_snapshot_limit(bytes);
+    }
+
+    /// Whether entries were dropped to keep to the limit. With a limit, ask this after the last batch.
+    pub fn has_overflowed(&self) -> bool {
+        self.keyspace.snapshot_backlog.has_overflowed()
+    }
+
     /// Replaces `batch` with the next entries, in no order of key or database. Returns false, with none, at the end.
     pub fn next_batch(&mut self, batch: &mut Vec<(DbIndex, Entry)>) -> bool {
         let keyspace = Arc::clone(&self.keyspace);
@@ -86,7 +92,7 @@ impl Snapshot {
         batch.clear();
         let backlog = &self.keyspace.snapshot_backlog;
         self.keyspace.book_memory();
-        backlog.release_entry_bytes(self.batch_bytes);
+        backlog.release(self.batch_bytes);
         loop {
             // Writers add to the backlog under their shard's lock, so one more look after the last finds the rest.
             self.batch_bytes = backlog.take_entries(batch);
@@ -99,7 +105,7 @@ impl Snapshot {
                 } else {
                     drop(flushed.table);
                     self.keyspace.book_memory();
-                    backlog.release_table_bytes(flushed.bytes);
+                    backlog.release(flushed.bytes);
                 }
             } else if self.next_shard < SHARDS {
                 if !txn.holds_global_lock() && self.turn_start.elapsed() > TURN {
@@ -137,7 +143,7 @@ fn step(table: &mut Table<Entry>, mut walk: Walk, saved: bool, batch: &mut Vec<(
             seen += 1;
             if entry.mark() != saved {
                 entry.set_mark(saved);
-                bytes += entry.own_size();
+                bytes += entry.heap_size(1);
                 batch.push((walk.db, entry.clone()));
             }
         });

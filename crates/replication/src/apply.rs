@@ -74,18 +74,17 @@ impl Applier {
     /// Applies the whole transactions at the start of `input`. The next input starts with the rest.
     pub fn apply(&mut self, attempt: Attempt, session: &mut Session, input: &[u8]) -> io::Result<Applied> {
         let (replication, engine) = (attempt.replication, &attempt.replication.engine);
-        let is_held_back = || engine.is_paused() || engine.keyspace.snapshot_is_behind();
         let held_back = Applied { is_held_back: true, ..Applied::default() };
         if input.is_empty() {
             return Ok(Applied::default());
-        } else if is_held_back() {
+        } else if engine.is_paused() {
             return Ok(held_back);
         }
         let mut reply = Reply::default();
         let mut cx = ServerContext::new(engine, session, &mut reply);
         cx.db.wait_for_global_lock();
         cx.db.select(attempt.with_state(|state, _| state.stream_db)?);
-        if is_held_back() {
+        if engine.is_paused() {
             return Ok(held_back);
         }
         cx.origin = Origin::Replication;

@@ -1,12 +1,12 @@
 //! The side of a replica's connection that other threads can reach, and the queue of what goes before its stream.
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::{Condvar, Mutex};
+use ruddle_durability::SyncFile;
 use ruddle_engine::barrier::Gate;
 use ruddle_engine::client::Client;
 use ruddle_keyspace::EntryNumber;
@@ -18,7 +18,7 @@ pub const PORTION: usize = 256 << 10;
 #[derive(Clone)]
 pub enum Piece {
     Bytes(Arc<[u8]>),
-    File(Arc<File>, Range<u64>),
+    File(Arc<SyncFile>, Range<u64>),
     EndOfSnapshot { is_diskless: bool },
 }
 
@@ -51,6 +51,17 @@ impl ReplicaConnection {
 
     pub fn is_closed(&self) -> bool {
         self.client.is_killed() || self.client.activity.has_ended.load(Relaxed)
+    }
+
+    /// Whether the replica is still to be sent some of this file.
+    pub fn awaits(&self, file: &Arc<SyncFile>) -> bool {
+        let is_of_file = |piece: &Piece| matches!(piece, Piece::File(other, _) if Arc::ptr_eq(file, other));
+        self.queue.lock().pieces.iter().any(is_of_file)
+    }
+
+    /// Whether the end of a snapshot is queued.
+    pub fn has_whole_snapshot(&self) -> bool {
+        matches!(self.queue.lock().pieces.back(), Some(Piece::EndOfSnapshot { .. }))
     }
 
     /// Comes before the first piece of a snapshot that shows the log up to `last_entry`.

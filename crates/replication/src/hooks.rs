@@ -1,8 +1,9 @@
 //! Replication's part in saving and loading.
 
 use std::io;
+use std::sync::Arc;
 
-use ruddle_durability::{Bookmark, ReplicaSnapshot, ReplicationHooks};
+use ruddle_durability::{Bookmark, ReplicaSnapshot, ReplicationHooks, SyncFile};
 use ruddle_engine::ServerContext;
 use ruddle_topology::replication::{Phase, Position};
 
@@ -58,6 +59,14 @@ impl ReplicationHooks for Replication {
 
     fn send_snapshot(&self, snapshot: &mut ReplicaSnapshot) -> io::Result<()> {
         transfer::send_snapshot(self, snapshot)
+    }
+
+    fn end_transfer(&self) {
+        transfer::drop_receivers(self, "its snapshot cannot be finished", |link| !link.has_whole_snapshot());
+    }
+
+    fn drop_readers_of(&self, file: &Arc<SyncFile>) {
+        transfer::drop_receivers(self, "the disk needs the room that its snapshot takes", |link| link.awaits(file));
     }
 
     fn is_aof_sync_awaited(&self) -> bool {

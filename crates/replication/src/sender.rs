@@ -2,7 +2,6 @@
 //!
 //! The connection sends whatever it is given, so the bytes pass the barrier here.
 
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
@@ -76,7 +75,7 @@ impl ReplicaSender {
             Piece::Bytes(bytes) => output.extend_from_slice(bytes),
             Piece::File(file, range) => {
                 output.resize((range.end - range.start) as usize, 0);
-                let read = self.replication.engine.keyspace.run_blocking(|| file.read_exact_at(output, range.start));
+                let read = self.replication.engine.keyspace.run_blocking(|| file.read_at(range.start, output));
                 if let Err(error) = read {
                     output.clear();
                     self.give_up(format_args!("its snapshot cannot be read: {error}"));

@@ -1,16 +1,14 @@
 //! Passing one snapshot to the replicas that share it.
 //!
-//! Without a disk, the walk goes at the pace of the slowest replica. But writers have to wait for a walk that falls
-//! behind, and other jobs for its end. So when either is at stake, the rest goes to a file at full speed, and each
-//! replica reads that at its own. The file has no name, so nothing is left of it however the server ends.
+//! Without a disk, the walk goes at the pace of the slowest replica. But old values pile up for a walk that falls
+//! behind, and other jobs wait for its end. So when either is at stake, the rest goes to a file at full speed, and each
+//! replica reads that at its own. If the disk has no room to spare, the walk waits until its snapshot overflows.
 
-use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ruddle_durability::{Bookmark, ReplicaSnapshot, SendError};
+use ruddle_durability::{Bookmark, ReplicaSnapshot, SendError, SyncFile};
 use ruddle_topology::replication::{Format, Id, Position, Stage};
 
 use crate::Replication;
@@ -23,7 +21,7 @@ const MOST_QUEUED: usize = 16;
 /// A replica that takes no piece for this long is not waited for.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
-/// How soon writers that are held up are noticed.
+/// How soon a walk that is behind is noticed.
 const WAIT_STEP: Duration = Duration::from_millis(1);
 
 /// Passes the snapshot to the replicas whose turn it is, if there still are any.
@@ -39,6 +37,18 @@ pub fn send_snapshot(replication: &Replication, snapshot: &mut ReplicaSnapshot) 
     }
 }
 
+/// Drops the chosen ones among the replicas that are getting a snapshot. It needs nothing of the snapshot's thread.
+pub fn drop_receivers(replication: &Replication, reason: &str, is_chosen: impl Fn(&ReplicaConnection) -> bool) {
+    replication.with_state(|state, _| {
+        for replica in state.machine.replicas.all() {
+            if replica.stage == Stage::ReceivingSnapshot && is_chosen(&replica.link) {
+                tracing::warn!("Disconnecting the replica {}: {reason}", replica.address());
+                replica.link.client.kill();
+            }
+        }
+    });
+}
+
 /// Dropping it unfinished disconnects the replicas.
 struct Transfer<'r> {
     replication: &'r Replication,
@@ -46,8 +56,7 @@ struct Transfer<'r> {
     bookmark: Bookmark,
     receivers: Vec<Arc<ReplicaConnection>>,
     mark: Id,
-    /// With its length.
-    file: Option<(Arc<File>, u64)>,
+    file: Option<Arc<SyncFile>>,
     may_spill: bool,
 }
 
@@ -93,7 +102,8 @@ impl<'r> Transfer<'r> {
         if self.format.is_diskless {
             self.send(text(self.mark.to_string()));
         } else {
-            let (file, len) = self.open_file()?.clone();
+            let file = self.open_file()?;
+            let len = file.size();
             self.send(text(format!("${len}\r\n")));
             self.send(Piece::File(file, 0..len));
         }
@@ -119,29 +129,28 @@ impl<'r> Transfer<'r> {
         }
     }
 
-    fn open_file(&mut self) -> io::Result<&mut (Arc<File>, u64)> {
+    fn open_file(&mut self) -> io::Result<Arc<SyncFile>> {
         let file = match self.file.take() {
             Some(file) => file,
-            None => (Arc::new(tempfile::tempfile_in(&self.replication.engine.settings.load().dir)?), 0),
+            None => self.replication.durability.create_sync_file()?,
         };
-        Ok(self.file.insert(file))
+        Ok(Arc::clone(self.file.insert(file)))
     }
 
     fn spill(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let (file, len) = self.open_file()?;
-        file.write_all_at(bytes, *len)?;
-        let piece = Piece::File(Arc::clone(file), *len..*len + bytes.len() as u64);
-        *len += bytes.len() as u64;
+        let file = self.open_file()?;
+        let range = self.replication.durability.append_to_sync_file(&file, bytes)?;
         if self.format.is_diskless {
-            self.send(piece);
+            self.send(Piece::File(file, range));
         }
         Ok(())
     }
 
     /// Returns false if the bytes should go to the file instead.
     fn await_room(&self) -> io::Result<bool> {
-        let start = Instant::now();
+        let patience = Duration::from_secs(self.replication.engine.settings.load().repl_timeout) / 2;
         for receiver in &self.receivers {
+            let start = Instant::now();
             let mut queue = receiver.queue.lock();
             while queue.pieces.len() >= MOST_QUEUED && !receiver.is_closed() {
                 if self.replication.durability.is_job_cancelled() {
@@ -150,6 +159,13 @@ impl<'r> Transfer<'r> {
                     && (self.replication.engine.keyspace.snapshot_is_behind() || start.elapsed() > LONGEST_WAIT)
                 {
                     return Ok(false);
+                } else if start.elapsed() > patience
+                    && self.receivers.iter().any(|it| it != receiver && !it.is_closed())
+                {
+                    // The others get nothing meanwhile, and would time out together with this one.
+                    let address = &receiver.client.peer.address;
+                    tracing::warn!("Disconnecting the replica {address}: it holds up a snapshot that others share");
+                    receiver.client.kill();
                 }
                 receiver.room.wait_for(&mut queue, WAIT_STEP);
             }
@@ -174,7 +190,7 @@ impl Write for Transfer<'_> {
         } else if self.file.is_none() && self.await_room()? {
             self.send(Piece::Bytes(bytes.into()));
         } else if let Err(error) = self.spill(bytes) {
-            tracing::warn!("Writers may have to wait for a slow replica, whose snapshot no file can take: {error}");
+            tracing::warn!("The snapshot has to wait for a slow replica, since no file can take it: {error}");
             (self.file, self.may_spill) = (None, false);
             return self.write(bytes);
         }

@@ -11,7 +11,7 @@ use ruddle_engine::{Condition, Engine, Loan, Next, Session};
 use ruddle_keyspace::{GlobalLock, Wait};
 use ruddle_replication::{ReplicaSender, take_sender};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
-use tokio::time::{sleep, sleep_until};
+use tokio::time::sleep_until;
 
 use crate::buffers::{Input, Output};
 use crate::burst;
@@ -85,7 +85,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
                 // The rare waits are boxed to keep every connection's task small.
                 Next::Wait(wait) => global_lock = Box::pin(self.wait_for_keyspace(wait)).await?,
                 Next::Blocked => Box::pin(self.wait_for_answer()).await?,
-                Next::Yield | Next::SlowDown => Box::pin(self.pause(next)).await?,
+                Next::Yield => Box::pin(self.pause()).await?,
                 Next::Close => match take_sender(&mut self.session) {
                     Some(sender) => return Box::pin(self.serve_replica(sender)).await,
                     None => return Ok(()),
@@ -137,12 +137,9 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
         .await
     }
 
-    async fn pause(&mut self, reason: Next) -> Result<(), End> {
+    async fn pause(&mut self) -> Result<(), End> {
         poll_fn(|context| Poll::Ready(self.send_some(context))).await?;
-        match reason {
-            Next::SlowDown => sleep(Duration::from_millis(1)).await,
-            _ => yield_now().await,
-        }
+        yield_now().await;
         Ok(())
     }
 

@@ -73,7 +73,7 @@ pub fn run(engine: &Arc<Engine>, session: &mut Session, words: &[impl AsRef<[u8]
         wire.drain(..progress.consumed);
         match progress.next {
             Next::Wait(wait) => global_lock = wait_for(engine, wait),
-            Next::Yield | Next::SlowDown => {}
+            Next::Yield => {}
             next => break next,
         }
     };

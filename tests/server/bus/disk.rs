@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, Condvar, Mutex};
 
 use ruddle_config::Settings;
-use ruddle_persist::storage::{Claim, Disk, File, Stat, Storage};
+use ruddle_persist::storage::{Claim, Disk, File, Stat, Storage, UnnamedFile};
 use ruddle_server::Server;
 use ruddle_testkit::Client;
 use ruddle_testkit::cluster::cluster_port;
@@ -111,6 +111,14 @@ impl Storage for AilingDisk {
 
     fn list(&self, path: &Path) -> io::Result<Vec<OsString>> {
         Disk.list(path)
+    }
+
+    fn create_unnamed(&self, folder: &Path) -> io::Result<Box<dyn UnnamedFile>> {
+        Disk.create_unnamed(folder)
+    }
+
+    fn free_space(&self, folder: &Path) -> io::Result<u64> {
+        Disk.free_space(folder)
     }
 
     fn claim(&self, path: &Path) -> io::Result<Claim> {

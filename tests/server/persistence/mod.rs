@@ -9,6 +9,7 @@ mod permissions;
 mod rdb;
 mod rescue;
 mod side;
+mod slow_disk;
 mod snapshot;
 
 use std::path::{Path, PathBuf};

@@ -203,6 +203,8 @@ settings! {
     side_files_max_size: u64 = "side-files-max-size": Memory(0, LONG), "1gb", Mutable;
     /// Seconds after which a side file is removed.
     side_files_max_age: u64 = "side-files-max-age": Integer(1, LONG), "1209600", Mutable;
+    /// Most memory for [old values that wait for a snapshot](persistence.md#snapshots); 0 for half the data, and at least 256 MB.
+    snapshot_buffer_limit: usize = "snapshot-buffer-limit": Memory(0, LONG), "0", Mutable;
     /// Compress long strings in RDB files and `DUMP` payloads.
     rdbcompression: bool = "rdbcompression": YesNo, "yes", Mutable;
     /// Write and verify the checksum of RDB files.

@@ -17,7 +17,7 @@ use crate::args::{Arg, Args};
 use crate::client::Urgency;
 use crate::conditions::Condition;
 use crate::error::Error;
-use crate::table::flags::{GLOBAL_LOCK, PUBSUB, SUBSCRIBER, WRITE};
+use crate::table::flags::{GLOBAL_LOCK, PUBSUB, SUBSCRIBER};
 use crate::table::{Renames, Spec, Table};
 
 const WINDOW: usize = Lookahead::KEYS;
@@ -44,8 +44,6 @@ pub enum Next {
     Yield,
     /// Waits for the keyspace, and passes on the global lock if it gets one.
     Wait(Wait),
-    /// Waits a moment, for a snapshot to catch up with the writers.
-    SlowDown,
     /// Waits until [`Session::resume`] succeeds.
     Blocked,
     /// Sends the replies and closes.
@@ -226,9 +224,6 @@ impl ServerContext<'_> {
             return Ok(());
         }
         let flags = spec.map(|spec| spec.flags).unwrap_or_default();
-        if self.engine.keyspace.snapshot_is_behind() && flags.intersects(WRITE | GLOBAL_LOCK) {
-            return Err(Next::SlowDown);
-        }
         let activity = &self.session.client.activity;
         activity.last_command.store(spec.map_or(0, |spec| spec.id + 1), Relaxed);
         // Between two commands of a batch that both need the global lock, passing it around would cost more than they do.

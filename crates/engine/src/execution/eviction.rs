@@ -126,12 +126,9 @@ impl Engine {
         self.keyspace.is_replica() && settings.replica_ignore_maxmemory
     }
 
-    /// While a snapshot is behind, evicting would only move keys into its backlog. Writers wait then, too.
     fn may_evict(&self) -> bool {
         let stops = [Condition::Loading, Condition::Stopping];
-        !self.is_paused()
-            && !stops.into_iter().any(|condition| self.conditions.holds(condition))
-            && !self.keyspace.snapshot_is_behind()
+        !self.is_paused() && !stops.into_iter().any(|condition| self.conditions.holds(condition))
     }
 
     /// Evicts what commands have left over, for as long as one of them would. Returns whether it is done for now.

@@ -4,7 +4,6 @@ use ruddle_types::table::{Occupied, Vacant};
 use ruddle_types::{Entry, Str, UnixMs, Value};
 
 use super::record::Record;
-use crate::reclaim::SIZE_SAMPLES;
 use crate::shard::Walk;
 use crate::{Census, Event};
 
@@ -31,7 +30,7 @@ impl Recorder<'_, '_> {
             undo.keep_within_allowance(self.record.db, entry);
         }
         if entry.mark() != self.mark {
-            self.save_for_snapshot(entry);
+            self.save_for_snapshot(entry, false);
         }
     }
 
@@ -42,16 +41,15 @@ impl Recorder<'_, '_> {
             undo.keep(self.record.db, entry);
         }
         if entry.mark() != self.mark {
-            self.record.keyspace.snapshot_backlog.add_entry_bytes(entry.heap_size(SIZE_SAMPLES) - entry.own_size());
-            self.save_for_snapshot(entry);
+            self.save_for_snapshot(entry, true);
         }
     }
 
     #[cold]
-    fn save_for_snapshot(&self, entry: &mut Entry) {
+    fn save_for_snapshot(&self, entry: &mut Entry, is_leaving: bool) {
         entry.set_mark(self.mark);
         let walk = self.walk.expect("a table with unsaved entries is being walked");
-        self.record.keyspace.snapshot_backlog.add_entry(walk.db, entry.clone());
+        self.record.keyspace.add_to_snapshot(walk.db, entry, is_leaving);
     }
 
     /// Prepares an entry for entering the table.

@@ -27,6 +27,8 @@ pub struct Folder {
     single_file: Option<PathBuf>,
     last_base: u64,
     last_increment: u64,
+    /// Whether a crash could leave another manifest than `manifest`, since replacing it has failed.
+    is_in_doubt: bool,
     inventory: Arc<Inventory>,
     claim: Claim,
 }
@@ -47,6 +49,7 @@ impl Folder {
             single_file: None,
             last_base: 0,
             last_increment: 0,
+            is_in_doubt: false,
         };
         folder.adopt(folder.read_manifest()?)?;
 
@@ -204,7 +207,7 @@ impl Folder {
     }
 
     /// Starts an increment that continues the listed ones, of which the last must be synced.
-    pub(super) fn rotate(&mut self) -> io::Result<(Part, Increment)> {
+    fn rotate(&mut self) -> io::Result<(Part, Increment)> {
         let (part, increment) = self.start_unlisted()?;
         let mut manifest = self.manifest.clone();
         manifest.increments.push(part.clone());
@@ -236,7 +239,7 @@ impl Folder {
         if self.manifest.parts().next().is_some() {
             self.create_like_parts(base)?;
         }
-        write(&self.path_of(base)).inspect_err(|_| self.abandon(base))
+        write(&self.path_of(base))
     }
 
     /// Gives up a part, unless a manifest lists it or someone else has changed the folder.
@@ -268,6 +271,11 @@ impl Folder {
         Ok(())
     }
 
+    /// Sees to it that the manifest from before a failed [`Self::install`] is the one on disk.
+    pub(super) fn settle_manifest(&mut self) -> io::Result<()> {
+        if self.is_in_doubt { self.commit(self.manifest.clone()) } else { Ok(()) }
+    }
+
     /// Removes the files that the manifest on disk has given up. What fails is tried again after the next rewrite.
     pub(super) fn remove_history(&mut self) {
         if self.manifest.history.is_empty() {
@@ -278,6 +286,8 @@ impl Folder {
             self.storage.remove(&self.path_of(part)).is_err_and(|error| error.kind() != io::ErrorKind::NotFound)
         });
         _ = self.commit(manifest);
+        // Both manifests list the same parts.
+        self.is_in_doubt = false;
     }
 
     fn commit(&mut self, manifest: Manifest) -> io::Result<()> {
@@ -288,6 +298,7 @@ impl Folder {
         replacement.file().write_at(0, manifest.to_string().as_bytes())?;
         self.inventory.retain(|noted| noted != path);
         let outcome = replacement.commit().map(|()| self.manifest = manifest);
+        self.is_in_doubt = outcome.is_err();
         self.take_inventory();
         outcome
     }

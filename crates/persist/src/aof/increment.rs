@@ -58,7 +58,14 @@ impl Increment {
         self.tail = Some(tail);
     }
 
-    pub(super) fn cut_tail(&mut self) -> io::Result<()> {
+    /// Undoes the writes since the file had this length.
+    pub(super) fn take_back(&mut self, len: u64) {
+        // If this fails, the next attempt writes the same bytes over them.
+        _ = self.handle.file.truncate(len);
+        self.handle.len = len;
+    }
+
+    fn cut_tail(&mut self) -> io::Result<()> {
         if let Some(tail) = &self.tail {
             let kept = tail.cut_off(&*self.handle.inventory.storage)?;
             tracing::warn!("The unfinished end of {:?} was moved to {kept:?}", tail.path);

@@ -8,7 +8,11 @@
 //!
 //! The files are given up too when someone else removes or replaces one of them.
 //!
+//! A rewrite has the log written to a second file for a while, as `rewrite` describes.
+//!
 //! Locks are taken in the order `syncing`, `writing`, `status`.
+
+mod rewrite;
 
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -18,8 +22,10 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 use ruddle_types::UnixMs;
 
+use super::Increment;
 use super::stall::Stopwatch;
-use super::{Folder, Increment, Part};
+pub use rewrite::{Pause, Rewrite};
+use rewrite::{Successor, sync_both};
 
 /// The write buffer keeps at most this much room between writes.
 const LARGEST_KEPT_BUFFER: usize = 4 << 20;
@@ -59,6 +65,8 @@ pub struct Journal {
 struct Writing {
     /// Without one, the log is dropped, since a rewrite that is yet to begin will cover it.
     increment: Option<Increment>,
+    /// It gets the same bytes as `increment`, whose place it takes when the running rewrite ends.
+    successor: Option<Successor>,
     /// Taken from the log and not written.
     pending: Vec<u8>,
     stamped_second: i64,
@@ -219,8 +227,9 @@ impl Journal {
         let Some(last) = writing.increment.as_ref().filter(|_| written > synced).map(Increment::handle) else {
             return outcome;
         };
+        let successor = writing.successor.as_ref().and_then(Successor::file_to_sync);
         drop(writing);
-        if let Err(error) = self.sync_time.time(|| last.file.sync()) {
+        if let Err(error) = self.sync_time.time(|| sync_both(&*last.file, successor.as_deref())) {
             return Err(self.give_up(&mut self.lock(), error));
         }
         // Bytes that are synced to a file without a name are not safe.
@@ -245,36 +254,6 @@ impl Journal {
         self.update(|status| status.failure = status.failure.take().or_else(|| status.loss.clone()));
     }
 
-    /// Stops all writing, for the caller to fix the instant of a rewrite.
-    pub fn pause(&self) -> Pause<'_> {
-        Pause { _syncing: self.syncing.lock(), writing: self.lock(), journal: self }
-    }
-
-    /// Ends a rewrite, given the length of its base or why it could not be written.
-    pub fn finish(&self, folder: &mut Folder, rewrite: Rewrite, base_len: io::Result<u64>) -> io::Result<()> {
-        let installed = base_len.and_then(|len| folder.install(rewrite.base, rewrite.increment.clone()).map(|()| len));
-        let (syncing, mut writing) = (self.syncing.lock(), self.lock());
-        // An increment that is gone was given up or closed while the base was being written.
-        match (&installed, writing.increment.as_ref().map(Increment::len)) {
-            (Ok(base_len), Some(len)) => self.update(|status| {
-                (status.phase, status.size, status.base_size) = (Phase::On, base_len + len, base_len + len);
-                if writing.pending.is_empty() {
-                    status.failure = None;
-                }
-                status.loss = None;
-            }),
-            (Err(_), Some(_)) if self.status().phase != Phase::On => *writing = Writing::default(),
-            _ => {}
-        }
-        drop((writing, syncing));
-        match (&installed, &rewrite.increment) {
-            (Ok(_), _) => folder.remove_history(),
-            (Err(_), Some(increment)) => folder.abandon(increment),
-            (Err(_), None) => {}
-        }
-        installed.map(|_| ())
-    }
-
     fn write_locked(&self, writing: &mut Writing) -> io::Result<()> {
         if writing.pending.is_empty() && self.log.last() == self.status.lock().written {
             return Ok(());
@@ -292,8 +271,14 @@ impl Journal {
 
     /// Writes the pending bytes, which end with the entry `last`.
     fn write_pending(&self, writing: &mut Writing, last: u64) -> io::Result<()> {
-        let (bytes, len) = (&writing.pending[..], writing.pending.len());
-        let outcome = writing.increment.as_mut().map(|increment| self.write_time.time(|| increment.write_all(bytes)));
+        let Writing { increment, successor, pending, .. } = writing;
+        let len = pending.len();
+        let outcome = increment.as_mut().map(|increment| {
+            self.write_time.time(|| match successor {
+                Some(successor) => successor.write_with(increment, pending),
+                None => increment.write_all(pending),
+            })
+        });
         if let Some(Err(error)) = outcome {
             self.update(|status| (status.failure, status.unwritten_len) = (Some(error.to_string()), len));
             return Err(error);
@@ -386,51 +371,5 @@ impl Drop for Locked<'_> {
     fn drop(&mut self) {
         self.writing = None;
         self.journal.wake_waiters();
-    }
-}
-
-pub struct Pause<'j> {
-    writing: Locked<'j>,
-    _syncing: MutexGuard<'j, ()>,
-    journal: &'j Journal,
-}
-
-/// A rewrite whose base is yet to be written.
-pub struct Rewrite {
-    pub base: Part,
-    increment: Option<Part>,
-}
-
-impl Pause<'_> {
-    /// Whether the log must be fed from the instant of the rewrite on.
-    pub fn needs_log(&self) -> bool {
-        self.journal.status().phase != Phase::Off
-    }
-
-    /// Takes the entries that the base includes, and returns the number of the last. Nothing may be added to the log
-    /// between the instant of the base's snapshot and this call.
-    pub fn take_log(&mut self) -> u64 {
-        self.journal.log.take(&mut self.writing.pending)
-    }
-
-    /// Ends the old increment with the entries that were [taken](Self::take_log), up to `last_taken`, and sends all
-    /// later ones to a new increment.
-    pub fn begin_rewrite(mut self, folder: &mut Folder, last_taken: u64) -> io::Result<Rewrite> {
-        let (journal, writing) = (self.journal, &mut *self.writing);
-        let base = folder.next_base();
-        journal.write_pending(writing, last_taken)?;
-        if journal.status().phase == Phase::Off {
-            return Ok(Rewrite { base, increment: None });
-        }
-        let (part, increment) = if let Some(old) = &mut writing.increment {
-            old.cut_tail()?;
-            journal.sync_time.time(|| old.flush()).map_err(|error| journal.give_up(writing, error))?;
-            journal.update(|status| status.synced = last_taken);
-            journal.sync_time.time(|| folder.rotate())?
-        } else {
-            journal.sync_time.time(|| folder.start_unlisted())?
-        };
-        (writing.increment, writing.stamped_second) = (Some(increment), 0);
-        Ok(Rewrite { base, increment: Some(part) })
     }
 }

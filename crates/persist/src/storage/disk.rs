@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::lock_file::LockFile;
-use super::{Claim, File, Stat, Storage};
+use super::{Claim, File, Stat, Storage, UnnamedFile};
 
 /// The most open that a new file or folder is. The umask narrows it.
 pub(super) const FILE_MODE: u32 = 0o644;
@@ -94,6 +94,16 @@ impl Storage for Disk {
         if_found(fs::read_dir(path))?.into_iter().flatten().map(|entry| Ok(entry?.file_name())).collect()
     }
 
+    fn create_unnamed(&self, folder: &Path) -> io::Result<Box<dyn UnnamedFile>> {
+        Ok(Box::new(tempfile::tempfile_in(folder)?))
+    }
+
+    #[allow(clippy::useless_conversion, reason = "the widths differ between systems")]
+    fn free_space(&self, folder: &Path) -> io::Result<u64> {
+        let disk = nix::sys::statvfs::statvfs(folder)?;
+        Ok(u64::from(disk.blocks_available()).saturating_mul(disk.fragment_size().into()))
+    }
+
     fn claim(&self, path: &Path) -> io::Result<Claim> {
         Ok(Box::new(LockFile::claim(path)?))
     }
@@ -107,6 +117,12 @@ fn join_group(file: &fs::File, model: &fs::Metadata) -> io::Result<()> {
         file.set_permissions(Permissions::from_mode(own.mode() & !group_only))?;
     }
     Ok(())
+}
+
+impl UnnamedFile for fs::File {
+    fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        self.read_exact_at(bytes, offset)
+    }
 }
 
 impl File for fs::File {

@@ -78,6 +78,12 @@ pub trait Storage: Send + Sync {
     /// The names in a folder. One that does not exist has none.
     fn list(&self, path: &Path) -> io::Result<Vec<OsString>>;
 
+    /// Makes a file without a name on the disk of `folder`. Nothing is left of it, however the process ends.
+    fn create_unnamed(&self, folder: &Path) -> io::Result<Box<dyn UnnamedFile>>;
+
+    /// How many more bytes the disk of `folder` can take.
+    fn free_space(&self, folder: &Path) -> io::Result<u64>;
+
     /// Claims the right to write `path` until the result is dropped. Fails with `WouldBlock` if someone has it.
     fn claim(&self, path: &Path) -> io::Result<Claim>;
 }
@@ -105,6 +111,11 @@ pub trait File: Send + Sync {
     fn truncate(&self, len: u64) -> io::Result<()>;
 
     fn sync(&self) -> io::Result<()>;
+}
+
+pub trait UnnamedFile: File {
+    /// Fills all of `bytes`.
+    fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()>;
 }
 
 fn claimed_by_another() -> io::Error {

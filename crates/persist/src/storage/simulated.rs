@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::{Claim, File, Lock, Stat, Storage, claimed_by_another, folder_of};
+use super::{Claim, File, Lock, Stat, Storage, UnnamedFile, claimed_by_another, folder_of};
 
 /// How an operation goes wrong. A write that fails stores half of its bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +32,13 @@ struct State {
     operations: u64,
     fault: Option<(u64, Fault)>,
     is_full: bool,
+    capacity: Option<u64>,
+    /// The files without a name that are open.
+    unnamed: BTreeSet<usize>,
     are_syncs_held: bool,
+    /// The name of the thread whose writes and syncs block, and whether one of them does.
+    held_thread: Option<&'static str>,
+    is_thread_waiting: bool,
     syncs_released: Arc<Condvar>,
 }
 
@@ -83,6 +89,16 @@ impl State {
         }
     }
 
+    fn free_space(&self) -> u64 {
+        let Some(capacity) = self.capacity else { return u64::MAX };
+        let named = self.names.values().filter_map(|node| match node {
+            Node::File(index) => Some(index),
+            Node::Folder => None,
+        });
+        let files: BTreeSet<_> = named.chain(&self.unnamed).collect();
+        capacity.saturating_sub(files.into_iter().map(|&index| self.files[index].bytes.len() as u64).sum())
+    }
+
     fn file(&self, path: &Path) -> io::Result<usize> {
         match self.names.get(path) {
             Some(&Node::File(index)) => Ok(index),
@@ -122,6 +138,31 @@ impl Simulated {
         let mut state = self.0.lock();
         state.are_syncs_held = is_held;
         state.syncs_released.notify_all();
+    }
+
+    /// The files can hold this many bytes together.
+    pub fn set_capacity(&self, bytes: u64) {
+        self.0.lock().capacity = Some(bytes);
+    }
+
+    /// Has each write and sync of the thread with this name block, until the next call lets that one pass.
+    pub fn hold_thread(&self, name: Option<&'static str>) {
+        let mut state = self.0.lock();
+        (state.held_thread, state.is_thread_waiting) = (name, false);
+        state.syncs_released.notify_all();
+    }
+
+    pub fn is_thread_waiting(&self) -> bool {
+        self.0.lock().is_thread_waiting
+    }
+
+    fn lock_when_let_pass(&self) -> MutexGuard<'_, State> {
+        let mut state = self.0.lock();
+        if state.held_thread.is_some() && state.held_thread == std::thread::current().name() {
+            state.is_thread_waiting = true;
+            Arc::clone(&state.syncs_released).wait_while(&mut state, |state| state.is_thread_waiting);
+        }
+        state
     }
 
     pub fn mend(&self) {
@@ -240,7 +281,9 @@ impl Storage for Simulated {
     }
 
     fn sync_folder(&self, path: &Path) -> io::Result<()> {
-        let State { unsynced_names, safe_names, .. } = &mut *self.operate()?;
+        let mut state = self.lock_when_let_pass();
+        state.operate()?;
+        let State { unsynced_names, safe_names, .. } = &mut *state;
         unsynced_names.extract_if(.., |change| change.folder == path).for_each(|change| change.apply(safe_names));
         Ok(())
     }
@@ -249,6 +292,18 @@ impl Storage for Simulated {
         let state = self.0.lock();
         let inside = state.names.keys().filter(|name| folder_of(name) == path);
         Ok(inside.filter_map(|name| name.file_name().map(OsString::from)).collect())
+    }
+
+    fn create_unnamed(&self, _: &Path) -> io::Result<Box<dyn UnnamedFile>> {
+        let mut state = self.operate()?;
+        let index = state.files.len();
+        state.files.push(Contents::default());
+        state.unnamed.insert(index);
+        Ok(Box::new(Handle { disk: self.clone(), index }))
+    }
+
+    fn free_space(&self, _: &Path) -> io::Result<u64> {
+        Ok(self.0.lock().free_space())
     }
 
     fn claim(&self, path: &Path) -> io::Result<Claim> {
@@ -281,10 +336,27 @@ struct Handle {
     index: usize,
 }
 
+impl Drop for Handle {
+    fn drop(&mut self) {
+        let mut state = self.disk.0.lock();
+        if state.unnamed.remove(&self.index) {
+            state.files[self.index] = Contents::default();
+        }
+    }
+}
+
+impl UnnamedFile for Handle {
+    fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        let state = self.disk.0.lock();
+        state.files[self.index].bytes.get(offset as usize..).unwrap_or_default().read_exact(bytes)
+    }
+}
+
 impl File for Handle {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let mut state = self.disk.0.lock();
-        if state.is_full && offset as usize + bytes.len() > state.files[self.index].bytes.len() {
+        let mut state = self.disk.lock_when_let_pass();
+        let growth = (offset + bytes.len() as u64).saturating_sub(state.files[self.index].bytes.len() as u64);
+        if state.is_full && growth > 0 || growth > state.free_space() {
             return Err(no_space());
         }
         let outcome = state.operate();
@@ -301,7 +373,7 @@ impl File for Handle {
     }
 
     fn sync(&self) -> io::Result<()> {
-        let mut state = self.disk.0.lock();
+        let mut state = self.disk.lock_when_let_pass();
         Arc::clone(&state.syncs_released).wait_while(&mut state, |state| state.are_syncs_held);
         let outcome = state.operate();
         let file = &mut state.files[self.index];

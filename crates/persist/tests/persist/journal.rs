@@ -102,12 +102,15 @@ impl Life {
     }
 
     fn rewrite(&mut self) -> io::Result<()> {
+        let mut rewrite = self.journal.prepare_rewrite(&mut self.folder)?;
         self.commit();
         let (journal, instant) = (Arc::clone(&self.journal), self.committed);
         let mut pause = journal.pause();
         let last_taken = pause.take_log();
         self.commit();
-        let rewrite = pause.begin_rewrite(&mut self.folder, last_taken)?;
+        if let Err(error) = pause.begin_rewrite(&self.folder, &mut rewrite, last_taken) {
+            return self.journal.finish(&mut self.folder, rewrite, Err(error));
+        }
         self.write();
         let base: Vec<_> = b"REDIS0003\xff".iter().copied().chain((0..instant).flat_map(transaction)).collect();
         let path = self.folder.path_of(&rewrite.base);
