@@ -141,7 +141,7 @@ impl Entry {
         usize::from(self.0[0] & DEADLINE)
     }
 
-    #[inline]
+    #[inline(always)]
     fn value_start(&self) -> usize {
         self.key_end() + self.deadline_len()
     }
@@ -151,7 +151,7 @@ impl Entry {
     }
 
     /// When the key expires.
-    #[inline]
+    #[inline(always)]
     pub fn deadline(&self) -> Option<UnixMs> {
         if !self.has(DEADLINE) {
             return None;
@@ -211,7 +211,7 @@ impl Entry {
         self.0.heap_size() + if self.is_large() { usable_size(size_of::<(usize, Large)>()) } else { 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn payload(&self) -> Payload<'_> {
         match self.share() {
             // SAFETY: the entry's share keeps the value alive, and unchanged while the entry is borrowed.

@@ -40,10 +40,10 @@ impl Txn<'_> {
     }
 
     /// Logs `command` in place of the one that is running. Call it after making the change; several calls are fine.
-    #[inline]
+    #[inline(always)]
     pub fn log_as(&mut self, command: &[impl AsRef<[u8]>]) {
         self.record.logged_writes = self.record.writes;
-        if !self.record.muted {
+        if self.is_logging() {
             self.record.log_for(self.record.propagation, command);
         }
     }

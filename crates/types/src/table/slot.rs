@@ -106,10 +106,17 @@ impl<'a, T: Item> Occupied<'a, T> {
         table.segments[segment].at(place)
     }
 
+    #[inline(always)]
+    fn settle(&mut self) {
+        if self.edited {
+            self.note_edit();
+        }
+    }
+
     /// Restores the item's tag, and notes when it is due.
     #[inline]
-    fn settle(&mut self) {
-        let Some(location) = self.location.as_mut().filter(|_| self.edited) else { return };
+    fn note_edit(&mut self) {
+        let Some(location) = &mut self.location else { return };
         let segment = &mut location.table.segments[location.segment];
         let tag = segment.tag(location.position);
         let item = segment.at_mut(location.place);
