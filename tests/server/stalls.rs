@@ -90,3 +90,20 @@ fn a_command_that_keeps_its_thread_busy_stops_no_other_thread() {
     assert_reads_go_on(&server);
     server.client().check("WAIT 1 10", "0");
 }
+
+#[test]
+fn a_lock_that_is_kept_alive_outlasts_a_stall_longer_than_its_lease() {
+    let server = start(&["--threads", "1"]);
+    let (mut holder, mut rival) = (server.client(), server.client());
+    let token = holder.run("LOCK.ACQUIRE l ann 30 KEEPALIVE");
+    // The rival, a plain read and the timers each get to be the first after a stall.
+    for first in ["LOCK.ACQUIRE l bob 60000", "EXISTS l", "WAIT 1 150"] {
+        rival.send_raw(format!("DEBUG SLEEP 0.1\r\n{first}\r\n").as_bytes()).unwrap();
+        rival.receive().unwrap();
+        rival.receive().unwrap();
+        rival.check("LOCK.ACQUIRE l bob 60000", "nil");
+        assert_eq!(holder.run("LOCK.ACQUIRE l ann 30"), token);
+    }
+    drop(holder);
+    rival.check("LOCK.ACQUIRE l bob 60000 WAIT 0", "1..");
+}

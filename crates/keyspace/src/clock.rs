@@ -1,11 +1,13 @@
 //! Clocks that setting the system's time does not move.
 
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use nix::time::{ClockId, clock_gettime};
 use ruddle_types::{Entry, UnixMs, lock, since_epoch};
+
+use crate::DbIndex;
 
 /// It goes on while the machine sleeps, as the time of a lock's holder does.
 #[cfg(target_os = "linux")]
@@ -40,17 +42,24 @@ pub fn steady_now() -> UnixMs {
     UnixMs((*BOOT_TIME_NS + boot_ns()) / MILLISECOND)
 }
 
+/// Whoever renews leases on their holders' behalf.
+pub trait Renewer: Send + Sync {
+    /// Whether a renewal of the lock at this key is late, as when a slow command has had its thread or its shard.
+    fn is_overdue(&self, db: DbIndex, key: &[u8]) -> bool;
+}
+
 /// The clock that the times in stored locks go by.
 ///
 /// It runs on steadily when the system's clock is set, until a primary moves it and all locks by the same amount. A
 /// replica's follows its primary's.
 pub struct LeaseClock {
     boot_time_ns: AtomicI64,
+    renewer: OnceLock<Arc<dyn Renewer>>,
 }
 
 impl Default for LeaseClock {
     fn default() -> Self {
-        Self { boot_time_ns: boot_time_ns().into() }
+        Self { boot_time_ns: boot_time_ns().into(), renewer: OnceLock::new() }
     }
 }
 
@@ -78,12 +87,18 @@ impl LeaseClock {
         self.boot_time_ns.fetch_add(ms.saturating_mul(MILLISECOND), Relaxed);
     }
 
-    /// Whether the entry is a lock whose deadline has passed only by the system's clock, which reads `now`.
+    /// Only the first call has an effect.
+    pub fn set_renewer(&self, renewer: &Arc<impl Renewer + 'static>) {
+        self.renewer.get_or_init(|| Arc::clone(renewer) as _);
+    }
+
+    /// Whether the entry is a lock whose deadline has passed only by the system's clock, which reads `now`, or only
+    /// because this server is late in renewing it.
     #[cold]
-    pub fn spares(&self, entry: &Entry, now: UnixMs) -> bool {
-        entry.deadline().is_some_and(|deadline| {
-            deadline.is_past(now) && lock::latest(entry).is_some() && !deadline.is_past(self.at(now))
-        })
+    pub fn spares(&self, db: DbIndex, entry: &Entry, now: UnixMs) -> bool {
+        let Some(deadline) = entry.deadline().filter(|deadline| deadline.is_past(now)) else { return false };
+        let is_overdue = || self.renewer.get().is_some_and(|renewer| renewer.is_overdue(db, entry.key()));
+        lock::latest(entry).is_some() && (!deadline.is_past(self.at(now)) || is_overdue())
     }
 
     /// Whether the entry is a lock with a lease that still runs.

@@ -26,7 +26,7 @@ mod txn;
 mod waiters;
 
 pub use access::Tracking;
-pub use clock::{LeaseClock, boot_ns, steady_now};
+pub use clock::{LeaseClock, Renewer, boot_ns, steady_now};
 pub use counters::{Census, Counter, Totals};
 pub use event::{Change, ChangeKind, Event, KeyChange};
 pub use keyspace::{Keyspace, RunBlocking};

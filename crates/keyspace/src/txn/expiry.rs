@@ -21,7 +21,7 @@ impl Recorder<'_, '_> {
         entry.pointer().flag()
             && self.record.expiry == Expiry::Enforced
             && entry.due().is_some_and(|due| due.is_past(self.record.now))
-            && !self.record.keyspace.lease_clock.spares(entry, self.record.now)
+            && !self.record.keyspace.lease_clock.spares(self.record.db, entry, self.record.now)
     }
 
     #[cold]
@@ -92,7 +92,7 @@ impl Txn<'_> {
     #[inline]
     pub fn has_expired(&self, entry: &Entry) -> bool {
         let (now, lease_clock) = (self.record.now, &self.record.keyspace.lease_clock);
-        entry.deadline().is_some_and(|at| at.is_past(now)) && !lease_clock.spares(entry, now)
+        entry.deadline().is_some_and(|at| at.is_past(now)) && !lease_clock.spares(self.record.db, entry, now)
     }
 
     /// Expires up to about `limit` due keys or hash fields of a locked shard. Returns whether more may be due.

@@ -13,7 +13,7 @@ impl Txn<'_> {
     pub(super) fn is_due(&self, entry: &Entry) -> bool {
         self.record.expiry == Expiry::Enforced
             && entry.due().is_some_and(|due| due.is_past(self.record.now))
-            && !self.record.keyspace.lease_clock.spares(entry, self.record.now)
+            && !self.record.keyspace.lease_clock.spares(self.record.db, entry, self.record.now)
     }
 
     /// Hides what is due at a key, if that may not be removed. Returns whether anything is hidden.

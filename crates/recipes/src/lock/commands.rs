@@ -55,7 +55,7 @@ pub fn acquire(cx: &mut ServerContext, args: Args) -> Result {
         require_primary(cx)?;
     }
     let locks = cx.engine.service::<Locks>();
-    let mut lock = Lock::find_for(cx, key, owner)?;
+    let mut lock = locks.find_for(cx, key, owner)?;
     let ends = later(cx.db.lease_now(), options.lease_ms);
     let is_compatible = lock.all().all(|holder| holder.mode == Mode::Shared && options.mode == Mode::Shared);
     let holder = match lock.holder(owner) {
@@ -104,12 +104,12 @@ fn wait_in_line(cx: &mut ServerContext, args: Args, timeout: Option<Duration>, l
 
 pub fn release(cx: &mut ServerContext, args: Args) -> Result {
     let (key, owner) = (args[1], args[2]);
-    let mut lock = Lock::find_for(cx, key, owner)?;
+    let locks = cx.engine.service::<Locks>();
+    let mut lock = locks.find_for(cx, key, owner)?;
     let Some(holder) = lock.holder(owner) else {
         cx.reply.integer(-1);
         return Ok(());
     };
-    let locks = cx.engine.service::<Locks>();
     let holds = holder.holds - 1;
     lock.set(owner, (holds > 0).then_some(Holder { holds, ..holder }));
     locks.store(cx, key, &lock);
@@ -122,10 +122,10 @@ pub fn release(cx: &mut ServerContext, args: Args) -> Result {
 
 pub fn renew(cx: &mut ServerContext, args: Args) -> Result {
     let (key, owner, lease_ms) = (args[1], args[2], milliseconds(args[3], "the lease")?);
-    let mut lock = Lock::find_for(cx, key, owner)?;
+    let locks = cx.engine.service::<Locks>();
+    let mut lock = locks.find_for(cx, key, owner)?;
     let holder = lock.holder(owner);
     if let Some(holder) = holder {
-        let locks = cx.engine.service::<Locks>();
         lock.set(owner, Some(Holder { ends: later(cx.db.lease_now(), lease_ms), ..holder }));
         locks.store(cx, key, &lock);
         locks.renewals.bring_forward(cx, key, owner, holder.token, lease_ms);

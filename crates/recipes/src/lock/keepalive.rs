@@ -3,6 +3,9 @@
 //! A key's renewals change only under the lock of its shard. One whose client or hold has gone is dropped at its next
 //! alarm. If the client still counts on it, its connection is closed: there is no other way to tell a client that is
 //! not asking.
+//!
+//! The server may be late with a renewal, and that must not cost the holder its lock. So the key does not expire
+//! meanwhile, and a command that finds a lease over makes the renewal first.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,7 +14,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use ruddle_engine::client::Client;
 use ruddle_engine::server_prelude::*;
-use ruddle_keyspace::{DbIndex, steady_now};
+use ruddle_keyspace::{DbIndex, Renewer, steady_now};
 use ruddle_types::UnixMs;
 
 use super::ACQUIRE;
@@ -36,11 +39,13 @@ struct KeyRenewals {
     by_owner: HashMap<Box<[u8]>, Vec<Renewal>>,
     /// By the steady clock.
     due: UnixMs,
+    /// Whether the server took no writes when they were last due. Their leases then run out as any other does.
+    was_refused: bool,
 }
 
 impl Default for KeyRenewals {
     fn default() -> Self {
-        Self { by_owner: HashMap::new(), due: UnixMs::MAX }
+        Self { by_owner: HashMap::new(), due: UnixMs::MAX, was_refused: false }
     }
 }
 
@@ -84,6 +89,15 @@ type Key = (DbIndex, Box<[u8]>);
 #[derive(Default)]
 pub struct Renewals(Mutex<HashMap<Key, KeyRenewals>>);
 
+impl Renewer for Renewals {
+    fn is_overdue(&self, db: DbIndex, key: &[u8]) -> bool {
+        self.0
+            .lock()
+            .get(&(db, key.into()))
+            .is_some_and(|renewals| !renewals.was_refused && renewals.due <= steady_now())
+    }
+}
+
 impl Renewals {
     /// The ids of the clients whose leases are being renewed.
     pub fn client_ids(&self) -> Vec<u64> {
@@ -108,7 +122,8 @@ impl Renewals {
         }
     }
 
-    pub fn add(&self, cx: &ServerContext, key: &[u8], owner: &[u8], token: i64, lease_ms: i64) {
+    pub fn add(self: &Arc<Self>, cx: &ServerContext, key: &[u8], owner: &[u8], token: i64, lease_ms: i64) {
+        cx.engine.keyspace.lease_clock.set_renewer(self);
         let client = Arc::downgrade(cx.requester());
         let resets = cx.requester().activity.resets.load(Relaxed);
         let mut renewals = self.take(cx, key);
@@ -154,7 +169,7 @@ impl Renewals {
             lock = Some(extend_leases(cx, key, &mut renewals));
         } else if renewals.due <= now {
             renewals.retain(|_, renewal| renewal.live_client().is_some());
-            renewals.due = later(now, RETRY_MS);
+            (renewals.due, renewals.was_refused) = (later(now, RETRY_MS), true);
         }
         self.put_back(cx, key, renewals);
         lock.filter(Lock::has_changed_holders)
@@ -165,8 +180,9 @@ impl Renewals {
 fn extend_leases(cx: &mut ServerContext, key: &[u8], renewals: &mut KeyRenewals) -> Lock {
     let now = cx.db.lease_now();
     // On a replica, or at a key that is no longer a lock, nobody holds anything.
-    let mut lock =
-        if cx.engine.keyspace.is_replica() { Lock::default() } else { Lock::find(cx, key).unwrap_or_default() };
+    let stored = cx.db.peek(key).ok().flatten().filter(|_| !cx.engine.keyspace.is_replica());
+    // A lease that ran out through our lateness goes on while it is still stored, since then nobody has taken its place.
+    let mut lock = Lock::of(stored, if renewals.was_refused { now } else { UnixMs(0) }).unwrap_or_default();
     lock.holders.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
     let mut due = UnixMs::MAX;
     renewals.retain(|owner, renewal| {
@@ -184,6 +200,6 @@ fn extend_leases(cx: &mut ServerContext, key: &[u8], renewals: &mut KeyRenewals)
             }
         }
     });
-    renewals.due = due;
+    (renewals.due, renewals.was_refused) = (due, false);
     lock
 }

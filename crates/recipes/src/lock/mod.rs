@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ruddle_engine::Service;
 use ruddle_engine::server_prelude::*;
-use ruddle_keyspace::ShardId;
+use ruddle_keyspace::{Renewer, ShardId};
 use ruddle_types::lock::latest;
 use ruddle_types::{Entry, Hash, UnixMs, Value};
 
@@ -30,18 +30,28 @@ pub const LARGEST_IGNORED_SHIFT_MS: i64 = 50;
 
 pub struct Locks {
     clocks: Arc<Clocks>,
-    renewals: Renewals,
+    renewals: Arc<Renewals>,
     has_stored_any: AtomicBool,
 }
 
 impl Locks {
     pub fn new(clocks: Arc<Clocks>) -> Self {
-        Self { clocks, renewals: Renewals::default(), has_stored_any: AtomicBool::new(false) }
+        Self { clocks, renewals: Arc::default(), has_stored_any: AtomicBool::new(false) }
     }
 
     /// Whether this server has written a lock. It may have others from a file or from a primary.
     pub fn has_stored_any(&self) -> bool {
         self.has_stored_any.load(Relaxed)
+    }
+
+    /// As [`Lock::find_for`], after any renewal that is late.
+    fn find_for(&self, cx: &mut ServerContext, key: &[u8], owner: &[u8]) -> Result<Lock> {
+        let lock = Lock::find_for(cx, key, owner)?;
+        if !lock.has_lapsed_holders() || !self.renewals.is_overdue(cx.db.db(), key) {
+            return Ok(lock);
+        }
+        self.alarm(cx, key);
+        Lock::find_for(cx, key, owner)
     }
 
     /// Writes the changes of a lock that was read from `key`. Its times need a recent note of the clocks in the log.

@@ -126,6 +126,10 @@ impl Lock {
         }
     }
 
+    pub fn has_lapsed_holders(&self) -> bool {
+        !self.gone.is_empty()
+    }
+
     pub fn has_changed_holders(&self) -> bool {
         !self.changed.is_empty()
     }
