@@ -23,6 +23,7 @@ mod replication;
 mod scan;
 mod scripting;
 mod sentinel;
+mod slow_readers;
 mod stalls;
 mod tls;
 mod transcripts;

@@ -102,6 +102,17 @@ fn large_values_pushes_and_the_last_reply_arrive_whole() {
 }
 
 #[test]
+fn a_slow_reader_is_held_and_then_gets_all_its_replies() {
+    let mut tls = Secured::start("");
+    let (mut stream, value) = (tls.connect("good", Some("good")).unwrap(), "0123456789".repeat(10_000));
+    tls.admin.call(&["SET", "k", &value]);
+    stream.write_all(("GET k\r\n".repeat(200) + "INCR n\r\n").as_bytes()).unwrap();
+    tls.admin.check_eventually("CLIENT LIST", r#"like "*events=rw*""#);
+    tls.admin.check("GET n", "nil");
+    exchange(&mut stream, "", &(format!("$100000\r\n{value}\r\n").repeat(200) + ":1\r\n")).unwrap();
+}
+
+#[test]
 fn client_certificates_are_required_checked_or_not_asked_for() {
     let mut tls = Secured::start("");
     for (mode, admitted) in [("yes", [true, false, false]), ("optional", [true, true, false]), ("no", [true; 3])] {

@@ -164,7 +164,7 @@ impl Sample {
         if count > settings.proto_max_bulk_len / SHORTEST_ELEMENT {
             return Err(OUT_OF_RANGE);
         }
-        let end = reply.len().saturating_add(settings.proto_max_bulk_len);
+        let end = reply.total_len().saturating_add(settings.proto_max_bulk_len);
         let all: Vec<_> =
             if population.prefers_full_pass(count) { population.elements().collect() } else { Vec::new() };
         header(reply, count);
@@ -174,7 +174,7 @@ impl Sample {
             if reply.is_cut() {
                 break;
             }
-            if reply.len() > end {
+            if reply.total_len() > end {
                 return Err(OUT_OF_RANGE);
             }
         }

@@ -4,6 +4,7 @@
 //! connection costs next to nothing, and busy ones share memory that stays in the cache.
 
 use std::cell::RefCell;
+use std::io::IoSlice;
 
 use ruddle_resp::Reply;
 
@@ -16,6 +17,9 @@ const LARGEST_REMNANT: usize = 4 << 10;
 
 /// A longer reply keeps its buffer while it waits.
 const LONGEST_WAITING_REPLY: usize = 16 << 10;
+
+/// One write takes at most this many loans, with the bytes between them.
+const MOST_LOANS_PER_WRITE: usize = 128;
 
 thread_local! {
     static SPARES: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
@@ -89,6 +93,13 @@ impl Input {
         }
     }
 
+    /// Keeps little more room than a short input takes, while it waits to be run.
+    pub fn shrink(&mut self) {
+        if (1..BUFFER_SIZE).contains(&self.unread().len()) && self.bytes.capacity() >= 2 * self.unread().len() {
+            self.move_to(Vec::with_capacity(self.unread().len()));
+        }
+    }
+
     #[cold]
     fn move_to(&mut self, mut bytes: Vec<u8>) {
         bytes.extend_from_slice(self.unread());
@@ -97,10 +108,17 @@ impl Input {
     }
 }
 
-#[derive(Default)]
 pub struct Output {
     reply: Reply,
+    /// How much has left of the reply's buffer, and of its first loan.
     sent: usize,
+    sent_of_loan: usize,
+}
+
+impl Default for Output {
+    fn default() -> Self {
+        Self { reply: Reply::accepting_loans(), sent: 0, sent_of_loan: 0 }
+    }
 }
 
 impl Output {
@@ -110,15 +128,84 @@ impl Output {
         &mut self.reply
     }
 
+    /// How many bytes have yet to be sent.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.reply.total_len() - self.sent - self.sent_of_loan
+    }
+
+    /// How many of those are lent.
+    #[inline]
+    pub fn lent_len(&self) -> usize {
+        self.reply.lent_len() - self.sent_of_loan
+    }
+
+    /// What is to be sent, if nothing is lent.
     #[inline]
     pub fn unsent(&self) -> &[u8] {
         &self.reply.as_bytes()[self.sent..]
     }
 
+    /// The start of what is to be sent, at most `len` bytes, with the loans in their places.
+    pub fn parts(&self, mut len: usize) -> Vec<IoSlice<'_>> {
+        let (bytes, mut loans) = (self.reply.as_bytes(), self.reply.loans());
+        let (mut parts, mut start, mut sent_of_loan) = (Vec::new(), self.sent, self.sent_of_loan);
+        for _ in 0..MOST_LOANS_PER_WRITE {
+            let (place, lent) = loans.next().unwrap_or((bytes.len(), &[]));
+            for part in [&bytes[start..place], &lent[sent_of_loan..]] {
+                let part = &part[..part.len().min(len)];
+                len -= part.len();
+                parts.extend((!part.is_empty()).then(|| IoSlice::new(part)));
+            }
+            if len == 0 || lent.is_empty() {
+                break;
+            }
+            (start, sent_of_loan) = (place, 0);
+        }
+        parts
+    }
+
+    /// Notes that `len` bytes have left.
     #[inline]
     pub fn advance(&mut self, len: usize) {
+        if self.reply.lent_len() > 0 {
+            return self.advance_over_loans(len);
+        }
         self.sent += len;
         release(self.reply.buffer(), &mut self.sent);
+    }
+
+    #[inline(never)]
+    fn advance_over_loans(&mut self, mut len: usize) {
+        loop {
+            let first = self.reply.loans().next().map(|(place, lent)| (place, lent.len()));
+            let Some((place, lent_len)) = first.filter(|(place, _)| self.sent + len >= *place) else { break };
+            self.sent_of_loan += self.sent + len - place;
+            self.sent = place;
+            len = self.sent_of_loan.saturating_sub(lent_len);
+            if self.sent_of_loan < lent_len {
+                break;
+            }
+            self.sent_of_loan = 0;
+            self.reply.end_first_loan();
+        }
+        self.sent += len;
+        let sent = self.sent;
+        release(self.reply.buffer(), &mut self.sent);
+        if self.sent < sent {
+            self.reply.note_removal(sent);
+        }
+    }
+
+    /// Keeps little more room than the output takes, while it waits for a slow reader.
+    pub fn shrink(&mut self) {
+        if self.reply.buffer().capacity() > 2 * self.unsent().len() {
+            let copy = self.unsent().to_vec();
+            let mut spare = std::mem::replace(self.reply.buffer(), copy);
+            spare.clear();
+            release(&mut spare, &mut 0);
+            self.reply.note_removal(std::mem::take(&mut self.sent));
+        }
     }
 
     /// Trades the buffer for a copy while a short reply waits. Returns whether it did.
@@ -132,21 +219,6 @@ impl Output {
             release(&mut spare, &mut 0);
         }
         is_short
-    }
-
-    /// What is to be sent, if `lent` belongs at `place` in the reply.
-    pub fn unsent_around<'a>(&'a self, place: usize, lent: &'a [u8]) -> [&'a [u8]; 3] {
-        let (before, after) = self.unsent().split_at(place - self.sent);
-        [before, lent, after]
-    }
-
-    /// Notes that `len` bytes of [`Self::unsent_around`] have left, and copies in what has not of `lent`.
-    pub fn advance_around(&mut self, len: usize, place: usize, lent: &[u8]) {
-        let (gone, left) = lent.split_at(len.saturating_sub(place - self.sent).min(lent.len()));
-        if !left.is_empty() {
-            self.reply.insert(place, left);
-        }
-        self.advance(len - gone.len());
     }
 }
 
@@ -167,17 +239,24 @@ mod tests {
     }
 
     #[test]
-    fn a_write_may_stop_anywhere_around_a_loan() {
-        let whole = b"OK\r\n$5\r\nhello\r\n:1\r\n";
-        for len in 0..=whole.len() {
+    fn writes_may_stop_anywhere_around_loans() {
+        let whole = b"+OK\r\n$5\r\nhello\r\n$5\r\nworld\r\n:1\r\n";
+        for (step, shrinks) in (1..=whole.len()).flat_map(|step| [(step, false), (step, true)]) {
             let mut output = Output::default();
             output.reply().ok();
-            output.advance(1);
-            let place = output.reply().hollow_bulk(5);
+            for word in ["hello", "world"] {
+                output.reply().borrow_bulk(word.as_bytes(), || word);
+            }
             output.reply().integer(1);
-            assert_eq!(output.unsent_around(place, b"hello").concat(), whole);
-            output.advance_around(len, place, b"hello");
-            assert_eq!(output.unsent(), &whole[len..]);
+            for (index, piece) in whole.chunks(step).enumerate() {
+                assert_eq!(output.len(), whole.len() - index * step);
+                assert_eq!(output.parts(step).iter().flat_map(|part| part.to_vec()).collect::<Vec<_>>(), piece);
+                output.advance(piece.len());
+                if shrinks {
+                    output.shrink();
+                }
+            }
+            assert_eq!((output.len(), output.reply.loans().count()), (0, 0));
         }
     }
 }

@@ -1,13 +1,13 @@
 //! One task for each connection: read, let the engine run what has arrived, write.
 
 use std::future::poll_fn;
-use std::io::{self, IoSlice};
+use std::io;
 use std::pin::{Pin, pin};
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use ruddle_engine::{Condition, Engine, Loan, Next, Session};
+use ruddle_engine::{Condition, Engine, Next, Session};
 use ruddle_keyspace::{GlobalLock, Wait};
 use ruddle_replication::{ReplicaSender, take_sender};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
@@ -23,6 +23,9 @@ const BUSY_CHECK: Duration = Duration::from_millis(10);
 
 /// A client that sends this much at once lets the thread's other connections go first before it runs more.
 const FAIR_SHARE: usize = 16 << 10;
+
+/// With more output than this that its socket will not take, a connection may have to wait before it runs more.
+const BACKLOG: usize = 16 << 10;
 
 /// Why a connection ends.
 enum End {
@@ -43,11 +46,16 @@ pub struct Connection<'e, S> {
     gathering: bool,
     /// Whether it has had its [`FAIR_SHARE`], and has not waited for input since.
     owes_a_turn: bool,
+    /// How much of the unsent output has replaced requests of the same size, and so has cost no memory.
+    paid_for: usize,
+    /// Whether nothing more is read. The requests that have arrived are still run.
+    is_input_over: bool,
+    /// Whether the client takes no more output, which is then dropped.
+    is_deaf: bool,
 }
 
 impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
-    pub fn new(engine: &'e Engine, socket: S, mut session: Session) -> Self {
-        session.accept_loans();
+    pub fn new(engine: &'e Engine, socket: S, session: Session) -> Self {
         Self {
             engine,
             socket,
@@ -57,6 +65,9 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
             gate: OutputGate::default(),
             gathering: false,
             owes_a_turn: false,
+            paid_for: 0,
+            is_input_over: false,
+            is_deaf: false,
         }
     }
 
@@ -84,7 +95,12 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
                 }
                 // The rare waits are boxed to keep every connection's task small.
                 Next::Wait(wait) => global_lock = Box::pin(self.wait_for_keyspace(wait)).await?,
-                Next::Blocked => Box::pin(self.wait_for_answer()).await?,
+                Next::Blocked => {
+                    Box::pin(self.wait_for_answer()).await?;
+                    if self.output.len() > BACKLOG {
+                        Box::pin(self.wait_for_reader(0)).await?;
+                    }
+                }
                 Next::Yield => Box::pin(self.pause()).await?,
                 Next::Close => match take_sender(&mut self.session) {
                     Some(sender) => return Box::pin(self.serve_replica(sender)).await,
@@ -94,19 +110,16 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
             let progress = self.engine.run(&mut self.session, self.input.unread(), self.output.reply(), global_lock);
             self.input.consume(progress.consumed);
             next = progress.next;
-            let loan = self.session.take_loan();
             if burst::join() && self.gate.is_open(self.engine, &self.session) && self.output.rest() {
                 burst::others_to_run().await;
             }
-            if let Some(loan) = loan {
-                let sent = poll_fn(|context| Poll::Ready(self.send_with(&loan, context))).await;
-                loan.end(self.engine);
-                sent?;
+            self.check_input_limit()?;
+            if self.output.len() > BACKLOG && !matches!(next, Next::Blocked | Next::Close) {
+                Box::pin(self.wait_for_reader(progress.consumed)).await?;
                 if next == Next::Yield && self.input.unread().is_empty() {
                     next = Next::Read(1);
                 }
             }
-            self.check_input_limit()?;
             self.owes_a_turn = progress.consumed >= FAIR_SHARE;
         }
     }
@@ -127,7 +140,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
                 }
             }
             ready!(self.poll_send(context))?;
-            if sender.is_done() {
+            if sender.is_done() || self.is_deaf {
                 return Poll::Ready(Ok(()));
             }
             sender.fill(self.output.reply().buffer(), context.waker());
@@ -139,6 +152,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
 
     async fn pause(&mut self) -> Result<(), End> {
         poll_fn(|context| Poll::Ready(self.send_some(context))).await?;
+        self.input.shrink();
         yield_now().await;
         Ok(())
     }
@@ -156,6 +170,48 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
                 return Ok(None);
             }
         }
+    }
+
+    /// Runs no requests while the client is far behind with its replies. It goes on reading them, since many clients
+    /// write a whole pipeline before they read. The last batch has used up `consumed` bytes of them.
+    async fn wait_for_reader(&mut self, consumed: usize) -> Result<(), End> {
+        poll_fn(|context| Poll::Ready(self.send_some(context))).await?;
+        self.paid_for = (self.paid_for + consumed).min(self.output.len());
+        if !self.is_far_behind() {
+            return Ok(());
+        }
+        let hold = self.engine.clients.hold(&self.session.client);
+        poll_fn(|context| {
+            self.send_some(context)?;
+            if hold.has_timed_out() {
+                (self.is_input_over, self.is_deaf) = (true, true);
+                self.send_some(context)?;
+            }
+            while self.is_far_behind() {
+                let read = match self.is_input_over || self.gate.is_waiting() {
+                    true => Poll::Pending,
+                    false => self.poll_receive(context),
+                };
+                match read {
+                    Poll::Ready(Ok(())) => {}
+                    Poll::Ready(Err(End::Killed)) => return Poll::Ready(Err(End::Killed)),
+                    Poll::Ready(Err(End::InputClosed | End::Failed(_))) => self.is_input_over = true,
+                    Poll::Pending => {
+                        self.input.shrink();
+                        self.output.shrink();
+                        return Poll::Pending;
+                    }
+                }
+            }
+            Poll::Ready(Ok(()))
+        })
+        .await
+    }
+
+    /// The output may grow with the input that waits, or a long pipeline of writes could be stuck behind a few replies.
+    fn is_far_behind(&self) -> bool {
+        let allowed = BACKLOG.max(self.engine.output_limit(&self.session));
+        self.output.len().saturating_sub(self.paid_for + self.input.unread().len() / 4) > allowed
     }
 
     /// Keeps reading while the client is blocked, so that one that has gone is noticed and gets no element.
@@ -182,7 +238,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
     #[inline]
     fn poll_input(&mut self, context: &mut Context, needed: usize) -> Poll<Result<(), End>> {
         // The publishers that are ready go first, so that one write carries all their messages.
-        self.gathering = !self.gathering && self.session.client.has_new_pushes() && self.output.unsent().is_empty();
+        self.gathering = !self.gathering && self.session.client.has_new_pushes() && self.output.len() == 0;
         if self.gathering {
             return let_others_run(context);
         }
@@ -200,6 +256,9 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
 
     #[inline]
     fn poll_receive(&mut self, context: &mut Context) -> Poll<Result<(), End>> {
+        if self.is_input_over {
+            return Poll::Ready(Err(End::InputClosed));
+        }
         let read = pin!(self.socket.read_buf(self.input.room())).poll(context);
         self.input.consume(0);
         if read.is_pending() {
@@ -236,52 +295,70 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
 
     fn poll_close(&mut self, context: &mut Context) -> Poll<Result<(), End>> {
         ready!(self.poll_send(context))?;
+        if self.is_deaf {
+            return Poll::Ready(Ok(()));
+        }
         Pin::new(&mut self.socket).poll_shutdown(context).map_err(End::Failed)
     }
 
-    /// Offers the socket the output and a loan in one write. What it does not take of the loan joins the output.
-    #[inline(never)]
-    fn send_with(&mut self, loan: &Loan, context: &mut Context) -> Result<(), End> {
-        if self.session.client.is_killed() {
-            return Err(End::Killed);
-        }
-        let parts = self.output.unsent_around(loan.place, loan.bytes()).map(IoSlice::new);
-        let mut len = 0;
-        if self.gate.is_open(self.engine, &self.session)
-            && let Poll::Ready(written) = Pin::new(&mut self.socket).poll_write_vectored(context, &parts)
-        {
-            len = written.map_err(End::Failed)?;
-            self.count_write(len);
-        }
-        self.output.advance_around(len, loan.place, loan.bytes());
-        Ok(())
-    }
-
-    /// Every byte that a client gets leaves through here, or through [`Self::send_with`].
+    /// Every byte that a client gets leaves through here.
     #[inline]
     fn poll_send(&mut self, context: &mut Context) -> Poll<Result<(), End>> {
         if self.session.client.poll_signals(context.waker()) {
             self.session.poll_pushes(self.engine, self.output.reply(), context.waker());
         }
-        let client = &self.session.client;
         loop {
-            self.engine.note_output(&self.session, self.output.unsent().len());
-            if client.is_killed() {
+            let (unsent, lent) = (self.output.len(), self.output.lent_len());
+            self.engine.note_output(&self.session, unsent, lent);
+            if self.session.client.is_killed() {
                 return Poll::Ready(Err(End::Killed));
             }
-            if self.output.unsent().is_empty() {
+            if unsent == 0 {
                 self.output.advance(0);
                 // TLS may have taken bytes that the socket had no room for.
-                return Pin::new(&mut self.socket).poll_flush(context).map_err(End::Failed);
+                if !self.is_deaf
+                    && let Err(error) = ready!(Pin::new(&mut self.socket).poll_flush(context))
+                {
+                    self.stop_sending(error);
+                }
+                return Poll::Ready(Ok(()));
             }
-            let unsent = self.output.unsent();
-            let free =
-                ready!(self.gate.poll(self.engine, &self.session, unsent.len(), context)).map_err(End::Failed)?;
-            let len = ready!(Pin::new(&mut self.socket).poll_write(context, &unsent[..free])).map_err(End::Failed)?;
+            let free = ready!(self.gate.poll(self.engine, &self.session, unsent, context)).map_err(End::Failed)?;
+            let len = if self.is_deaf { free } else { ready!(self.poll_write(free, context)) };
             self.gate.pass(len);
             self.output.advance(len);
-            self.count_write(len);
+            self.paid_for = self.paid_for.saturating_sub(len);
+            if lent > 0 {
+                self.engine.keyspace.book_memory();
+            }
         }
+    }
+
+    /// Offers the socket the first `len` bytes of the output, and returns how many it took.
+    #[inline]
+    fn poll_write(&mut self, len: usize, context: &mut Context) -> Poll<usize> {
+        let socket = Pin::new(&mut self.socket);
+        let written = match self.output.lent_len() {
+            0 => socket.poll_write(context, &self.output.unsent()[..len]),
+            _ => socket.poll_write_vectored(context, &self.output.parts(len)),
+        };
+        match ready!(written) {
+            Ok(len) => {
+                self.count_write(len);
+                Poll::Ready(len)
+            }
+            Err(error) => {
+                self.stop_sending(error);
+                Poll::Ready(0)
+            }
+        }
+    }
+
+    /// A client may send its writes and close without reading, so the connection ends only with its input.
+    #[cold]
+    fn stop_sending(&mut self, error: io::Error) {
+        tracing::debug!("The connection from {} failed: {error}", self.session.client.peer.address);
+        self.is_deaf = true;
     }
 
     #[inline]
@@ -295,6 +372,8 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
 
 impl<S> Drop for Connection<'_, S> {
     fn drop(&mut self) {
+        // Loans go back first, so that what they free is booked.
+        self.output = Output::default();
         self.engine.disconnect(&mut self.session);
     }
 }

@@ -44,7 +44,7 @@ impl OutputGate {
         Poll::Ready(Ok(self.free))
     }
 
-    /// Whether all that is unsent may leave now, and need not be counted by [`Self::pass`].
+    /// Whether all that is unsent may leave now.
     pub fn is_open(&self, engine: &Engine, session: &Session) -> bool {
         self.free == 0 && self.awaited.is_none() && engine.gate.is_released(session.seen())
     }

@@ -1,6 +1,7 @@
 //! What the server knows about its memory, for `MEMORY` and `INFO`.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use nix::unistd::{SysconfVar, sysconf};
 use ruddle_engine::Engine;
@@ -27,7 +28,7 @@ impl Memory {
         Self {
             data,
             departing: data.min(engine.keyspace.departing_memory() as usize),
-            clients: clients.iter().map(|client| client.memory()).sum(),
+            clients: clients.iter().map(|client| unshared_memory(client)).sum(),
             fixed: engine.keyspace.fixed_memory(),
         }
     }
@@ -39,6 +40,11 @@ impl Memory {
     pub fn overhead(&self) -> usize {
         self.fixed + self.clients
     }
+}
+
+/// A reply may refer to one value any number of times, which takes no memory.
+fn unshared_memory(client: &Client) -> usize {
+    client.memory().saturating_sub(client.activity.lent_len.load(Relaxed))
 }
 
 /// The data heap of the whole process.

@@ -1,6 +1,7 @@
 //! Reading whole strings.
 
 use ruddle_engine::prelude::*;
+use ruddle_engine::write_string;
 use ruddle_keyspace::NewDeadline;
 use ruddle_types::Str;
 
@@ -11,16 +12,10 @@ pub fn get(cx: &mut Context, args: Args) -> Result {
     Ok(cx.reply_with_string(args[1])?)
 }
 
-/// As [`get`], for a command that goes on to change the key.
-pub fn get_before_change(cx: &mut Context, args: Args) -> Result {
-    cx.reply.bulk_or_null(cx.db.read::<Str>(args[1])?.map(Str::bytes));
-    Ok(())
-}
-
 pub fn mget(cx: &mut Context, args: Args) -> Result {
     cx.reply.array(args.len() - 1);
     cx.db.for_each_key(args[1..].as_chunks().0, |db, [key]| {
-        cx.reply.bulk_or_null(db.read::<Str>(key).ok().flatten().map(Str::bytes));
+        write_string(cx.reply, db.read::<Str>(key).ok().flatten());
     });
     Ok(())
 }
@@ -31,7 +26,7 @@ pub fn strlen(cx: &mut Context, args: Args) -> Result {
 }
 
 pub fn getdel(cx: &mut Context, args: Args) -> Result {
-    get_before_change(cx, args)?;
+    get(cx, args)?;
     if cx.db.delete(args[1]) {
         cx.db.log_as(&[b"DEL", args[1]]);
     }
@@ -47,7 +42,7 @@ pub fn getex(cx: &mut Context, args: Args) -> Result {
         cx.reply.null();
         return Ok(());
     };
-    cx.reply.bulk(string.bytes());
+    write_string(cx.reply, Some(string));
     match expiry.resolve(args[0], cx.db.now(), NewDeadline::Keep)? {
         NewDeadline::At(deadline) => expire_at(cx, args[1], deadline),
         NewDeadline::Clear if persist_key(cx, args[1]) => cx.db.log_as(&[b"PERSIST", args[1]]),

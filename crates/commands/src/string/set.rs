@@ -83,7 +83,7 @@ pub fn set(cx: &mut Context, args: Args) -> Result {
     let options = SetOptions::parse(&args[3..])?;
     let deadline = options.expiry.resolve(args[0], cx.db.now(), NewDeadline::Clear)?;
     if options.get {
-        super::get::get_before_change(cx, args)?;
+        super::get::get(cx, args)?;
     }
     let allowed = options.allows(cx, args[1])?;
     if allowed {
@@ -132,7 +132,7 @@ pub fn set_expiring(cx: &mut Context, args: Args, form: TimeForm) -> Result {
 }
 
 pub fn getset(cx: &mut Context, args: Args) -> Result {
-    super::get::get_before_change(cx, args)?;
+    super::get::get(cx, args)?;
     store(cx, args[1], args[2], NewDeadline::Clear);
     Ok(())
 }

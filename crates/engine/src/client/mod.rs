@@ -26,8 +26,8 @@ pub use blocked::Blocked;
 pub(crate) use blocked::{OnTimeout, Retry};
 use inbox::Inbox;
 pub(crate) use inbox::{Collected, IfLost, Push, Urgency};
-pub use registry::Clients;
 pub(crate) use registry::registration_size;
+pub use registry::{Clients, Hold};
 pub(crate) use tracker::{Tracker, TrackingMode};
 
 /// Where a connection comes from.
@@ -86,6 +86,11 @@ pub struct Activity {
     pub input_len: AtomicUsize,
     /// Bytes of replies not yet sent, without the inbox.
     pub output_len: AtomicUsize,
+    /// How many of those bytes are lent to it, and shared with keys or other replies.
+    pub lent_len: AtomicUsize,
+    /// Whether there is a [`Hold`] on it, and whether `timeout` has passed since that began.
+    is_held: AtomicBool,
+    has_timed_out: AtomicBool,
     /// Bytes of the replication stream that it has yet to be sent. All replicas share them.
     pub stream_len: AtomicUsize,
     /// Bytes of queued commands, watched keys and subscriptions.

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicIsize, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
@@ -23,6 +23,13 @@ const SMALLEST_LIMIT: usize = 128 << 10;
 
 /// Smaller changes are not booked, which keeps ordinary requests away from the shared counter.
 const BOOKING_STEP: usize = 4 << 10;
+
+/// A batch ends when its replies have grown by this much, so that they are sent while the rest is run.
+const REPLY_BATCH: usize = 256 << 10;
+
+/// Each connection that is held keeps up to a batch of replies. With more than this many, batches are short.
+const MOST_HELD_WITH_LONG_BATCHES: usize = 16;
+const SHORT_REPLY_BATCH: usize = 8 << 10;
 
 /// Roughly what it takes to register a watched key or a subscription, on the client's side and on the other.
 pub(crate) fn registration_size(name: &[u8]) -> usize {
@@ -44,13 +51,35 @@ pub struct Clients {
     limit: AtomicUsize,
     headroom: AtomicIsize,
     walking: Mutex<()>,
+    /// How many connections are held.
+    held: AtomicUsize,
     stats: Arc<Stats>,
+}
+
+/// Lasts while a connection runs no requests, because its client is not reading the replies.
+pub struct Hold<'a> {
+    clients: &'a Clients,
+    client: Arc<Client>,
+}
+
+impl Hold<'_> {
+    /// Whether the client has been idle for too long. Its connection must run the requests that wait, and close.
+    pub fn has_timed_out(&self) -> bool {
+        self.client.activity.has_timed_out.load(Acquire)
+    }
+}
+
+impl Drop for Hold<'_> {
+    fn drop(&mut self) {
+        self.client.activity.is_held.store(false, Relaxed);
+        self.clients.held.fetch_sub(1, Relaxed);
+    }
 }
 
 impl Clients {
     pub(crate) fn new(settings: &Settings, stats: Arc<Stats>) -> Self {
         let (by_id, walking, limit) = (Mutex::default(), Mutex::default(), limit_of(settings).into());
-        Self { by_id, last_id: 0.into(), limit, headroom: 0.into(), walking, stats }
+        Self { by_id, last_id: 0.into(), limit, headroom: 0.into(), walking, held: 0.into(), stats }
     }
 
     pub(crate) fn add(&self, peer: Peer, account: Arc<Account>, most: usize) -> Option<Arc<Client>> {
@@ -79,6 +108,19 @@ impl Clients {
     /// In order of arrival.
     pub fn all(&self) -> Vec<Arc<Client>> {
         self.by_id.lock().values().cloned().collect()
+    }
+
+    pub fn hold(&self, client: &Arc<Client>) -> Hold<'_> {
+        self.held.fetch_add(1, Relaxed);
+        client.activity.has_timed_out.store(false, Relaxed);
+        client.activity.is_held.store(true, Relaxed);
+        Hold { clients: self, client: Arc::clone(client) }
+    }
+
+    /// How many bytes of replies end a batch.
+    #[inline]
+    pub(crate) fn reply_batch(&self) -> usize {
+        if self.held.load(Relaxed) > MOST_HELD_WITH_LONG_BATCHES { SHORT_REPLY_BATCH } else { REPLY_BATCH }
     }
 
     /// Queues a push. It never waits for the client: one that is too far behind is disconnected.
@@ -124,7 +166,12 @@ impl Clients {
             if may_time_out && client.activity.idle_ms(now) > i64::from(settings.timeout) * 1000 && !is_served(&client)
             {
                 tracing::debug!("Closing the idle client {}", client.id);
-                client.kill();
+                if client.activity.is_held.load(Relaxed) {
+                    client.activity.has_timed_out.store(true, Release);
+                    client.wake();
+                } else {
+                    client.kill();
+                }
             }
             self.check_soft_limit(&client, &settings.client_output_buffer_limit);
         }

@@ -22,10 +22,7 @@ use crate::table::{Renames, Spec, Table};
 
 const WINDOW: usize = Lookahead::KEYS;
 
-/// A batch ends when its replies have grown by this much, so that they are sent while the rest is run.
-const REPLY_BATCH: usize = 256 << 10;
-
-/// A batch also ends after this long, a millisecond or two, so that a pipeline of slow commands holds up nobody.
+/// A batch ends when it has many replies, or after this long, a millisecond or two, so that slow commands hold up nobody.
 const TURN_TICKS: u64 = 1 << 22;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -162,7 +159,8 @@ impl ServerContext<'_> {
     #[inline]
     fn run_windows(&mut self, input: &[u8], consumed: &mut usize) -> Next {
         let mut window = Window::default();
-        let (reply_end, turn_end) = (self.reply.len() + REPLY_BATCH, self.ticks + TURN_TICKS);
+        let turn_end = self.ticks + TURN_TICKS;
+        self.reply.begin_batch(self.engine.clients.reply_batch());
         loop {
             let limits = match self.needs_authentication() {
                 true => RequestLimits::Unauthenticated,
@@ -190,7 +188,7 @@ impl ServerContext<'_> {
                 }
                 args_start = request.args_end;
                 *consumed += request.len;
-                if let Some(next) = self.reason_to_pause(reply_end, turn_end) {
+                if let Some(next) = self.reason_to_pause(turn_end) {
                     return next;
                 }
             }
@@ -203,7 +201,7 @@ impl ServerContext<'_> {
                         return next;
                     }
                     *consumed += len;
-                    if let Some(next) = self.reason_to_pause(reply_end, turn_end) {
+                    if let Some(next) = self.reason_to_pause(turn_end) {
                         return next;
                     }
                 }
@@ -257,15 +255,14 @@ impl ServerContext<'_> {
     }
 
     #[inline(always)]
-    fn reason_to_pause(&mut self, reply_end: usize, turn_end: u64) -> Option<Next> {
+    fn reason_to_pause(&mut self, turn_end: u64) -> Option<Next> {
         let client = &self.session.client;
         if self.session.blocked.is_some() {
             Some(Next::Blocked)
         } else if self.session.closing || client.is_killed() || self.engine.conditions.holds(Condition::Stopping) {
             Some(Next::Close)
         } else {
-            let has_much_to_send = self.reply.len() > reply_end || self.session.loan.is_some();
-            (has_much_to_send || self.ticks > turn_end || self.reply.is_cut()).then_some(Next::Yield)
+            (self.reply.overflows_batch(0) || self.ticks > turn_end || self.reply.is_cut()).then_some(Next::Yield)
         }
     }
 

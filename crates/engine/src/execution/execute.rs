@@ -74,9 +74,10 @@ impl ServerContext<'_> {
 
     /// A script holds all its locks only when it ends.
     fn put_pushes_before_reply(&mut self) {
-        let own_reply = self.reply.buffer().split_off(self.reply_start);
+        let (start, end) = (self.reply_start, self.reply.len());
         self.collect_earlier_pushes();
-        self.reply.buffer().extend(own_reply);
+        self.reply.move_tail(end, start);
+        self.reply_start = start + self.reply.len() - end;
     }
 
     #[inline(always)]

@@ -36,10 +36,23 @@ impl Engine {
         fits
     }
 
-    /// Notes how much of a client's output is unsent, and disconnects it if that is over the hard limit.
+    /// The largest of the output limits that apply to a client, or 0. Up to there its requests run whether or not it
+    /// reads, so that a limit closes the clients that it is meant for.
+    pub fn output_limit(&self, session: &Session) -> usize {
+        if !session.authenticated && !self.accounts.is_open() {
+            return UNAUTHENTICATED_OUTPUT_LIMIT;
+        }
+        let settings = self.settings.load();
+        let limit = session.client.output_limit(&settings.client_output_buffer_limit);
+        limit.hard.max(limit.soft)
+    }
+
+    /// Notes how much of a client's output is unsent and how much of that is lent, and disconnects the client if that
+    /// is over the hard limit.
     #[inline]
-    pub fn note_output(&self, session: &Session, len: usize) {
+    pub fn note_output(&self, session: &Session, len: usize, lent: usize) {
         session.client.activity.output_len.store(len, Relaxed);
+        session.client.activity.lent_len.store(lent, Relaxed);
         if len == 0 {
             return self.clients.book_memory(&session.client);
         }

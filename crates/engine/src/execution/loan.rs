@@ -4,61 +4,48 @@ use ruddle_keyspace::WrongType;
 use ruddle_resp::Reply;
 use ruddle_types::Str;
 
-use super::{Context, Engine, Origin, Replies, Session};
+use super::Context;
 
-/// A loan ends its batch and takes a write of its own, which costs more than copying a shorter string.
-const SHORTEST_LOAN: usize = 32 << 10;
+/// Up to this length a string lies in its key's allocation, and cannot be shared.
+const LONGEST_UNSHARED: usize = 4 << 10;
 
-/// A string that is missing from the reply. It shares its bytes as a snapshot does, so writers cannot change them.
-pub struct Loan {
-    /// Where in the reply it belongs.
-    pub place: usize,
-    string: Str,
-}
+/// Copying a shorter string costs less than lending it, so that is done while the batch has room.
+const SHORTEST_ALWAYS_LENT: usize = 32 << 10;
 
-impl Loan {
-    pub fn bytes(&self) -> &[u8] {
-        self.string.bytes()
-    }
+/// It shares its bytes as a snapshot does, so writers cannot change them.
+struct Lent(Str);
 
-    /// Gives the string back, and books the memory that this frees.
-    pub fn end(self, engine: &Engine) {
-        drop(self);
-        engine.keyspace.book_memory();
+impl AsRef<[u8]> for Lent {
+    fn as_ref(&self) -> &[u8] {
+        self.0.bytes()
     }
 }
 
-impl Session {
-    /// From now on, whoever runs its requests must call [`Self::take_loan`] after each batch.
-    pub fn accept_loans(&mut self) {
-        self.accepts_loans = true;
+/// Writes a stored string as a bulk string, and lends it to the connection if it is long.
+#[inline(always)]
+pub fn write_string(reply: &mut Reply, string: Option<&Str>) {
+    match string.map(|string| (string, string.bytes())) {
+        Some((string, bytes)) if bytes.len() > LONGEST_UNSHARED => write_long_string(reply, string),
+        Some((_, bytes)) => reply.bulk(bytes),
+        None => reply.null(),
     }
+}
 
-    #[inline]
-    pub fn take_loan(&mut self) -> Option<Loan> {
-        self.loan.take()
-    }
-
-    #[inline(never)]
-    fn lend(&mut self, string: &Str, origin: Origin, reply: &mut Reply) {
-        let len = string.bytes().len();
-        if self.accepts_loans && origin == Origin::Client && self.replies == Replies::On && reply.has_allowance(len) {
-            self.loan = Some(Loan { place: reply.hollow_bulk(len), string: string.clone() });
-        } else {
-            reply.bulk(string.bytes());
-        }
+#[inline(never)]
+fn write_long_string(reply: &mut Reply, string: &Str) {
+    let bytes = string.bytes();
+    if (bytes.len() >= SHORTEST_ALWAYS_LENT || reply.overflows_batch(bytes.len())) && reply.may_borrow(bytes.len()) {
+        reply.borrow_bulk(bytes, || Lent(string.clone()));
+    } else {
+        reply.bulk(bytes);
     }
 }
 
 impl Context<'_, '_> {
-    /// Reads a string as the whole reply, and lends it to the connection if it is long. The command must end with this.
+    /// Reads a string and replies with it.
     #[inline(always)]
     pub fn reply_with_string(&mut self, key: &[u8]) -> Result<(), WrongType> {
-        match self.db.read::<Str>(key)?.map(|string| (string, string.bytes())) {
-            Some((string, bytes)) if bytes.len() >= SHORTEST_LOAN => self.session.lend(string, self.origin, self.reply),
-            Some((_, bytes)) => self.reply.bulk(bytes),
-            None => self.reply.null(),
-        }
+        write_string(self.reply, self.db.read::<Str>(key)?);
         Ok(())
     }
 }

@@ -131,7 +131,7 @@ impl ServerContext<'_> {
     pub(super) fn run_in_slot(&mut self, origin: Origin, spec: &'static Spec, args: Args) -> Result {
         let is_counted = self.settings.cluster_slot_stats_enabled.intersects(SlotMetrics::CPU | SlotMetrics::NET);
         let counted = self.slot.filter(|_| is_counted && matches!(origin, Origin::Client | Origin::Waiter));
-        let before = counted.map(|slot| (slot, self.ticks, self.reply.len(), self.request_bytes(args)));
+        let before = counted.map(|slot| (slot, self.ticks, self.reply.total_len(), self.request_bytes(args)));
         let outcome = self.run(origin, spec, args);
         if let Some((slot, started, reply_start, request_bytes)) = before
             && !matches!(outcome, Err(Error::Wait(_)))
@@ -151,8 +151,7 @@ impl ServerContext<'_> {
     }
 
     fn count_usage(&self, slot: Slot, started: u64, reply_start: usize, request_bytes: usize) {
-        let lent = self.session.loan.as_ref().map_or(0, |loan| loan.bytes().len());
-        let reply_bytes = self.reply.len().saturating_sub(reply_start) + lent;
+        let reply_bytes = self.reply.total_len().saturating_sub(reply_start);
         if let Some(router) = self.router {
             router.count_usage(
                 self,

@@ -42,7 +42,7 @@ pub use blocking::Block;
 pub use context::Context;
 pub use engine::{Engine, Mode, Observer, REDIS_VERSION};
 pub use host::{BlockingLink, Host, Stop};
-pub use loan::Loan;
+pub use loan::write_string;
 pub use origin::Origin;
 pub use pause::{PauseOwner, PauseScope};
 pub use plugins::{ChangeListener, Plugins, Router, Service, SlotUsage, StoredState};

@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use ruddle_keyspace::{DbIndex, EntryNumber};
 use ruddle_resp::{Reply, RequestParser};
 
+use super::Engine;
 use super::pause::Pause;
 use super::transaction::{Queue, Watched};
-use super::{Engine, Loan};
 use crate::acl::Account;
 use crate::client::{Blocked, Client, LinkTo, Peer};
 use crate::pubsub::Subscriptions;
@@ -77,8 +77,6 @@ pub struct Session {
     pub(super) parser: RequestParser,
     /// How often in a row the next command has found a shard in use.
     pub(super) conflicts: u8,
-    pub(super) accepts_loans: bool,
-    pub(super) loan: Option<Loan>,
 }
 
 impl Session {
@@ -105,8 +103,6 @@ impl Session {
             attachment: None,
             parser: RequestParser::default(),
             conflicts: 0,
-            accepts_loans: false,
-            loan: None,
         }
     }
 

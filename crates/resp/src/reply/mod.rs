@@ -1,7 +1,12 @@
 //! Writing replies, in the protocol version that the client chose.
 
+mod loans;
+
+use std::collections::VecDeque;
 use std::fmt::Display;
 use std::io::Write;
+
+use loans::{Loan, SHORTEST_LOAN};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -25,6 +30,12 @@ pub struct Reply {
     limit: Option<usize>,
     /// Where the first bulk string was left out for that reason.
     cut_at: Option<usize>,
+    accepts_loans: bool,
+    loans: VecDeque<Loan>,
+    /// The length of all loans together.
+    lent_len: usize,
+    /// The total length at which the running batch is full.
+    batch_end: usize,
 }
 
 /// The place of an aggregate whose length is known only after its elements are written.
@@ -39,7 +50,7 @@ impl Reply {
     /// Bounds the bulk strings from here on to about `len` bytes. Those that the buffer has room for are still written.
     #[inline]
     pub fn allow(&mut self, len: usize) {
-        self.limit = self.len().checked_add(len);
+        self.limit = self.total_len().checked_add(len);
     }
 
     /// Whether a bulk string was left out because it passed the limit. The bytes then mean nothing, and must not be sent.
@@ -48,8 +59,8 @@ impl Reply {
         self.cut_at.is_some()
     }
 
-    pub fn has_allowance(&self, len: usize) -> bool {
-        self.limit.is_none_or(|limit| self.len() + len <= limit)
+    fn has_allowance(&self, len: usize) -> bool {
+        self.limit.is_none_or(|limit| self.total_len() + len <= limit)
     }
 
     #[cold]
@@ -89,6 +100,9 @@ impl Reply {
     #[inline]
     pub fn truncate(&mut self, len: usize) {
         self.bytes.truncate(len);
+        if self.lent_len > 0 {
+            self.end_loans_from(len);
+        }
         if self.cut_at.is_some_and(|at| at >= len) {
             self.cut_at = None;
         }
@@ -172,37 +186,32 @@ impl Reply {
     #[inline]
     pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
         let bytes = bytes.as_ref();
-        if self.bytes.capacity() - self.len() < bytes.len() + BULK_FRAME && !self.grow_for_bulk(bytes.len()) {
-            return;
+        if bytes.len() >= SHORTEST_LOAN {
+            self.long_bulk(bytes);
+        } else if self.make_room_for_bulk(bytes.len()) {
+            self.header(b'$', bytes.len());
+            self.raw(bytes);
+            self.raw(b"\r\n");
         }
-        self.header(b'$', bytes.len());
-        if bytes.len() <= COPY_PIECE {
-            self.raw(bytes)
-        } else {
-            self.raw_in_pieces(bytes)
-        }
-        self.raw(b"\r\n");
     }
 
-    /// The lines around a bulk string of `len` bytes. Returns the place where the sender must put those in.
-    pub fn hollow_bulk(&mut self, len: usize) -> usize {
-        self.header(b'$', len);
-        self.raw(b"\r\n");
-        self.len() - 2
-    }
-
-    /// Puts `bytes` in at `place`, which is cheap near the end.
-    pub fn insert(&mut self, place: usize, bytes: &[u8]) {
-        let after = self.bytes.split_off(place);
-        self.bytes.reserve(bytes.len() + after.len());
-        self.raw_in_pieces(bytes);
-        self.raw(&after);
+    #[inline(always)]
+    fn make_room_for_bulk(&mut self, len: usize) -> bool {
+        self.bytes.capacity() - self.len() >= len + BULK_FRAME || self.grow_for_bulk(len)
     }
 
     #[inline(never)]
-    fn raw_in_pieces(&mut self, bytes: &[u8]) {
-        for piece in bytes.chunks(COPY_PIECE) {
-            self.raw(piece);
+    fn long_bulk(&mut self, bytes: &[u8]) {
+        if self.overflows_batch(bytes.len()) && self.may_borrow(bytes.len()) {
+            self.borrow_bulk(bytes, || {
+                let mut copy = Vec::with_capacity(bytes.len());
+                extend_in_pieces(&mut copy, bytes);
+                copy
+            });
+        } else if self.make_room_for_bulk(bytes.len()) {
+            self.header(b'$', bytes.len());
+            extend_in_pieces(&mut self.bytes, bytes);
+            self.raw(b"\r\n");
         }
     }
 
@@ -335,8 +344,21 @@ impl Reply {
     pub fn finish(&mut self, start: Deferred, header: impl FnOnce(&mut Self)) {
         let end = self.len();
         header(self);
-        let header_len = self.len() - end;
-        self.bytes[start.0..].rotate_right(header_len);
+        self.move_tail(end, start.0);
+    }
+
+    /// Moves the bytes behind `end`, among which there is no loan, to the earlier `place`.
+    pub fn move_tail(&mut self, end: usize, place: usize) {
+        let len = self.len() - end;
+        self.bytes[place..].rotate_right(len);
+        self.note_insertion(place, len);
+    }
+}
+
+#[inline]
+fn extend_in_pieces(buffer: &mut Vec<u8>, bytes: &[u8]) {
+    for piece in bytes.chunks(COPY_PIECE) {
+        buffer.extend_from_slice(piece);
     }
 }
 
