@@ -1,4 +1,4 @@
-//! Eviction and defragmentation.
+//! Eviction, defragmentation, and what many databases cost.
 
 use ruddle_testkit::{Client, Server, poll};
 
@@ -200,4 +200,66 @@ fn defragmenting_empties_pages_and_keeps_every_type_intact() {
     assert!(figure(&mut client, "active_defrag_hits") > 2000);
     assert!(reads.map(|read| client.run(read)) == contents);
     assert!(data_bytes(&mut client).abs_diff(bytes) < bytes / 50);
+}
+
+/// Runs Lua with `i` from 1 to `keys` in each of the databases.
+#[track_caller]
+fn in_each(client: &mut Client, dbs: std::ops::Range<usize>, keys: usize, body: &str) {
+    let each_key = format!("for i = 1, {keys} do {body} end");
+    let script = format!("for db = {}, {} do redis.call('select', db) {each_key} end", dbs.start, dbs.end - 1);
+    client.check(&format!("EVAL \"{script}\" 0"), "nil");
+}
+
+#[cfg(target_os = "linux")]
+fn resident_kb(server: &Server) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+    line.trim_end_matches("kB").trim().parse().unwrap()
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn memory_follows_the_keys_and_not_the_databases() {
+    let server = start(&["--databases", "65536", "--threads", "2", "--save", ""]);
+    let (mut client, empty) = (server.client(), resident_kb(&server));
+    in_each(&mut client, 65535..65536, 100, "redis.call('set', i, i)");
+    client.check("INFO keyspace", r#"like "*db65535:keys=100,*""#);
+    assert!(resident_kb(&server) < empty + 4000);
+    in_each(&mut client, 0..400, 200, "redis.call('set', db .. ':' .. i, i)");
+    assert!(resident_kb(&server) < empty + 16_000, "{empty} kB grew to {}", resident_kb(&server));
+}
+
+#[test]
+fn small_databases_are_read_swept_saved_evicted_and_flushed() {
+    let mut server = start(&["--databases", "100"]);
+    let mut client = server.client();
+    let total = |client: &mut Client| {
+        let info = client.run("INFO keyspace");
+        let counts = info.as_str().unwrap().split("keys=").skip(1).map(|rest| rest.split(',').next().unwrap());
+        counts.map(|count| count.parse::<usize>().unwrap()).sum::<usize>()
+    };
+    in_each(&mut client, 0..100, 20, "redis.call('set', i, db) redis.call('set', -i, db, 'px', 50)");
+    client.check_eventually("INFO stats", r#"like "*expired_keys:2000*""#);
+    client.check("SWAPDB 1 50", "+OK");
+    client.check("SAVE", "+OK");
+    server.restart();
+
+    let mut client = server.client();
+    for (db, value) in [(2, 2), (50, 1)] {
+        client.check(&format!("SELECT {db}"), "+OK");
+        client.check("DBSIZE", "20");
+        client.check("EVAL \"return #redis.call('keys', '*')\" 0", "20");
+        client.check("EVAL \"return #redis.call('scan', 0, 'count', 100)[2]\" 0", "20");
+        client.check("EVAL \"return redis.call('get', redis.call('randomkey'))\" 0", &format!("\"{value}\""));
+    }
+    client.check("FLUSHDB", "+OK");
+    assert_eq!(total(&mut client), 1980);
+
+    client.check("CONFIG SET maxmemory-policy allkeys-lru maxmemory 1", "+OK");
+    client.check_eventually("INFO stats", r#"like "*evicted_keys:1980*""#);
+    client.check("CONFIG SET maxmemory 0", "+OK");
+    in_each(&mut client, 0..100, 20, "redis.call('set', i, db)");
+    client.check("FLUSHALL", "+OK");
+    assert_eq!(total(&mut client), 0);
+    in_each(&mut client, 0..100, 20, "assert(not redis.call('get', i))");
 }

@@ -90,6 +90,11 @@ pub struct Page<'a> {
 }
 
 impl Page<'_> {
+    /// Counts an element that is not to be shown, so that a call ends however many of those there are.
+    pub fn pass_over(&mut self) {
+        self.seen += 1;
+    }
+
     /// Adds an element, and its value if it has one, as far as the options want them.
     pub fn offer(&mut self, name: &[u8], value: Option<&[u8]>) {
         self.seen += 1;

@@ -87,9 +87,10 @@ impl<'a> Pattern<'a> {
         match self {
             Self::Element => Some(element),
             Self::Key { before, after, field } => {
+                let now = db.field_time();
                 let entry = db.read::<Entry>(&[before, element, after].concat()).ok()??;
                 match field {
-                    Some(field) => Some(Hash::of(entry)?.get(field)?.value),
+                    Some(field) => Some(Hash::of(entry)?.at(now).get(field)?.value),
                     None => Some(Str::of(entry)?.bytes()),
                 }
             }

@@ -92,6 +92,26 @@ unsafe impl Allocator for Heap {
         Ok(NonNull::slice_from_raw_parts(block, layout.size()))
     }
 
+    #[cfg(target_os = "linux")]
+    unsafe fn grow(&self, block: NonNull<u8>, old: Layout, new: Layout) -> Result<NonNull<[u8]>, AllocError> {
+        if !UNPOOLED && old.size() > LARGEST_SLAB_BLOCK && old.align() == new.align() {
+            let (old_size, new_size) = (rounded(old).size(), rounded(new).size());
+            // SAFETY: a block of this size is a run, and by the trait's contract the caller gives it up.
+            let moved = unsafe { crate::pools::remap_run(block.addr().get(), old_size, new_size) };
+            if let Some(moved) = moved.map(ptr::with_exposed_provenance_mut).and_then(NonNull::new) {
+                METER.set(METER.get() + (new_size - old_size) as isize);
+                return Ok(NonNull::slice_from_raw_parts(moved, new.size()));
+            }
+        }
+        let larger = self.allocate(new)?;
+        // SAFETY: by the trait's contract, the old block is live and no longer than the new one.
+        unsafe {
+            larger.cast::<u8>().copy_from_nonoverlapping(block, old.size());
+            self.deallocate(block, old);
+        }
+        Ok(larger)
+    }
+
     #[inline]
     unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
         if layout.size() > 0 {

@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use crate::{Heap, HeapVec, Moves, Relocate};
+use crate::{Heap, HeapVec, Moves, Relocate, usable_size};
 
 /// Above about this length glibc copies with an instruction that recent AMD processors run at a fraction of their speed.
 const COPY_PIECE: usize = 2048;
@@ -59,6 +59,16 @@ impl HeapBytes {
             self.spare_capacity_mut()[..piece.len()].write_copy_of_slice(piece);
             // SAFETY: those bytes were just written.
             unsafe { self.set_len(len + piece.len()) };
+        }
+    }
+
+    /// Appends zeros until there are at least `min_len` bytes.
+    pub fn pad_to(&mut self, min_len: usize) {
+        let len = self.len();
+        if min_len > len {
+            // Size classes grow by an eighth, which spreads the cost of copying without doubling the memory.
+            self.reserve_exact(usable_size(min_len) - len);
+            self.pad(min_len - len);
         }
     }
 

@@ -135,6 +135,25 @@ pub fn release_free_pages(mut bytes: usize) {
     }
 }
 
+/// Lengthens a run that is a mapping of its own by moving its pages, without a copy. Returns where it then starts.
+///
+/// # Safety
+/// The range came from `take` of [`Pool::Runs`]. If this succeeds, only the new range is used from then on.
+#[cfg(target_os = "linux")]
+pub(crate) unsafe fn remap_run(start: usize, len: usize, new_len: usize) -> Option<usize> {
+    let [len, new_len] = [len, new_len].map(|len| len.next_multiple_of(Pool::Runs.unit()));
+    if len <= LONGEST_POOLED {
+        return None;
+    }
+    // SAFETY: by the contract, this is a whole mapping of ours.
+    let moved = unsafe { libc::mremap(ptr::with_exposed_provenance_mut(start), len, new_len, libc::MREMAP_MAYMOVE) };
+    if moved == libc::MAP_FAILED {
+        return None;
+    }
+    ACTIVE.fetch_add(new_len - len, Relaxed);
+    Some(moved.expose_provenance())
+}
+
 fn map(len: usize) -> usize {
     let protection = libc::PROT_READ | libc::PROT_WRITE;
     // SAFETY: a fresh anonymous mapping touches no existing memory.

@@ -1,6 +1,7 @@
 //! Figures that each thread keeps for itself and that are summed on demand, without locking.
 
 use std::ops::{Add, Neg, Sub};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use ruddle_types::extension::LoadedBy;
@@ -128,8 +129,12 @@ pub struct Totals<N = i64> {
 #[repr(align(128))]
 pub(crate) struct ThreadCounters {
     pub totals: Totals<Counter>,
-    census: Box<[CensusCounters]>,
+    first_db: CensusCounters,
+    /// For the other databases. A page is made when the thread first writes to one of its databases.
+    pages: Box<[OnceLock<Box<[CensusCounters]>>]>,
 }
+
+const DBS_PER_PAGE: usize = 128;
 
 #[derive(Default)]
 #[repr(align(64))]
@@ -137,18 +142,34 @@ struct CensusCounters([Counter; 6]);
 
 impl ThreadCounters {
     pub fn new(databases: usize) -> Self {
-        Self { totals: Totals::default(), census: (0..databases).map(|_| CensusCounters::default()).collect() }
+        let pages = (0..databases.div_ceil(DBS_PER_PAGE)).map(|_| OnceLock::new()).collect();
+        Self { totals: Totals::default(), first_db: CensusCounters::default(), pages }
     }
 
     #[inline]
     pub fn add_census(&self, db: usize, change: Census) {
-        for (counter, amount) in self.census[db].0.iter().zip(change.fields()) {
+        let counters = if db == 0 { &self.first_db } else { self.other_db(db) };
+        for (counter, amount) in counters.0.iter().zip(change.fields()) {
             counter.add(amount);
         }
     }
 
+    fn other_db(&self, db: usize) -> &CensusCounters {
+        let new_page = || (0..DBS_PER_PAGE).map(|_| CensusCounters::default()).collect();
+        &self.pages[db / DBS_PER_PAGE].get_or_init(new_page)[db % DBS_PER_PAGE]
+    }
+
     pub fn census(&self, db: usize) -> Census {
-        Census::from_fields(self.census[db].0.each_ref().map(Counter::get))
+        let page = self.pages[db / DBS_PER_PAGE].get();
+        let counters = if db == 0 { Some(&self.first_db) } else { page.map(|page| &page[db % DBS_PER_PAGE]) };
+        counters.map_or(Census::default(), |counters| Census::from_fields(counters.0.each_ref().map(Counter::get)))
+    }
+
+    /// The databases after the first in which this thread has changed the number of keys.
+    pub fn changed_dbs(&self) -> impl Iterator<Item = usize> {
+        let pages = self.pages.iter().enumerate().filter(|(_, page)| page.get().is_some());
+        let dbs = pages.flat_map(|(number, _)| number * DBS_PER_PAGE..(number + 1) * DBS_PER_PAGE);
+        dbs.filter(|&db| db > 0 && self.census(db).keys != 0)
     }
 
     /// Adds to the totals what this thread has allocated and freed since the last call.

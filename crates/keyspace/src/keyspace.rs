@@ -87,8 +87,12 @@ impl Keyspace {
         u16::try_from(number).ok().map(DbIndex).filter(|db| db.index() < self.databases)
     }
 
+    /// The databases that may have keys, in order. The first is always among them.
     pub fn dbs(&self) -> impl Iterator<Item = DbIndex> + use<> {
-        (0..self.databases).map(|number| DbIndex(number as u16))
+        let mut used: Vec<_> = self.counters.iter().flat_map(ThreadCounters::changed_dbs).chain([0]).collect();
+        used.sort();
+        used.dedup();
+        used.into_iter().map(|number| DbIndex(number as u16))
     }
 
     #[inline]

@@ -9,6 +9,7 @@
 mod access;
 mod clock;
 mod counters;
+mod dbs;
 mod event;
 mod eviction;
 mod keyspace;

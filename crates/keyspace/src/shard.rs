@@ -4,10 +4,10 @@ use std::fmt;
 
 use ruddle_types::table::Table;
 use ruddle_types::{Entry, UnixMs};
-use smallvec::SmallVec;
 
 use crate::Placement;
 use crate::counters::Census;
+use crate::dbs::Dbs;
 use crate::last_writes::LastWrites;
 use crate::listeners::Listeners;
 
@@ -30,8 +30,7 @@ impl fmt::Display for DbIndex {
 
 #[derive(Default)]
 pub(crate) struct Shard {
-    /// Grown on first write, so that unused databases cost nothing. While only the first is used, it lies here.
-    pub dbs: SmallVec<[Db; 1]>,
+    pub dbs: Dbs,
     /// The time of the last transaction here. No later one may run at an earlier time.
     pub now: UnixMs,
     /// The mark of entries that the running snapshot needs no more, and of all entries when none runs.
@@ -42,26 +41,18 @@ pub(crate) struct Shard {
 
 impl Shard {
     pub fn new(placement: Placement) -> Self {
-        Self { dbs: [Db { table: placement.table(), ..Db::default() }].into(), ..Self::default() }
+        Self { dbs: Dbs::new(placement.table()), ..Self::default() }
     }
 
+    /// For prefetching. A small database may have keys and [no table](Dbs::table).
     #[inline]
     pub fn table(&self, db: DbIndex) -> Option<&Table<Entry>> {
-        self.dbs.get(db.index()).map(|db| &db.table)
+        self.dbs.table(db)
     }
 
     #[inline]
     pub fn db_mut(&mut self, db: DbIndex) -> &mut Db {
-        if db.index() >= self.dbs.len() {
-            self.add_dbs(db);
-        }
-        &mut self.dbs[db.index()]
-    }
-
-    #[cold]
-    fn add_dbs(&mut self, last: DbIndex) {
-        self.dbs.reserve_exact(last.index() + 1 - self.dbs.len());
-        self.dbs.resize_with(last.index() + 1, Db::default);
+        self.dbs.get_or_add(db)
     }
 }
 

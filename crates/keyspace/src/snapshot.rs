@@ -53,9 +53,7 @@ impl Snapshot {
         for shard in ShardId::all() {
             let shard = txn.shard_mut(shard);
             shard.mark = !shard.mark;
-            for (index, db) in keyspace.dbs().zip(&mut shard.dbs) {
-                db.walk = (!db.table.is_empty()).then_some(Walk { db: index, cursor: 0 });
-            }
+            shard.dbs.begin_walk();
         }
         Some(Self {
             keyspace: Arc::clone(keyspace),
@@ -125,13 +123,9 @@ impl Snapshot {
 
 /// Goes on with the first table of a shard that is unfinished. Returns false if there is none.
 fn step_in_shard(shard: &mut Shard, batch: &mut Vec<(DbIndex, Entry)>) -> bool {
-    for db in &mut shard.dbs {
-        if let Some(walk) = db.walk {
-            db.walk = step(&mut db.table, walk, shard.mark, batch);
-            return true;
-        }
-    }
-    false
+    let Some(db) = shard.dbs.next_unwalked() else { return false };
+    db.walk = db.walk.and_then(|walk| step(&mut db.table, walk, shard.mark, batch));
+    true
 }
 
 /// Saves a batch of one table's unsaved entries. Returns where to go on, unless the table is finished.

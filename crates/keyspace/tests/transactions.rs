@@ -13,10 +13,13 @@ use ruddle_types::{Entry, Str, UnixMs, Value};
 const SET: Event = Event::string("set");
 const FAR: UnixMs = UnixMs(1 << 42);
 
+/// Enough for the parts of small databases to be packed.
+const DBS: u16 = 60;
+
 type Model = BTreeMap<(u16, Vec<u8>), (Vec<u8>, Option<UnixMs>)>;
 
 fn keyspace() -> Arc<Keyspace> {
-    Arc::new(Keyspace::new(3, |work| work()))
+    Arc::new(Keyspace::new(DBS.into(), |work| work()))
 }
 
 fn global_txn(keyspace: &Keyspace, db: u16) -> Txn<'_> {
@@ -44,6 +47,8 @@ fn contents(keyspace: &Keyspace) -> Model {
 enum Step {
     Set(u16, std::ops::Range<u32>, NewDeadline),
     Append(u16, std::ops::Range<u32>),
+    /// Sets a few keys in every database.
+    Spread(std::ops::Range<u32>, NewDeadline),
     Delete(u16, std::ops::Range<u32>),
     Flush(u16),
     Swap(u16, u16),
@@ -53,9 +58,11 @@ enum Step {
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let (db, keys) = (|| 0..3u16, || (0..1500u32, 0..1500u32).prop_map(|(first, count)| first..first + count));
+    let (db, keys) =
+        (|| prop_oneof![0..3u16, 0..DBS], || (0..1500u32, 0..1500u32).prop_map(|(first, count)| first..first + count));
     let deadline = prop_oneof![Just(NewDeadline::Keep), Just(NewDeadline::Clear), Just(NewDeadline::At(FAR))];
     prop_oneof![
+        3 => (0..1500u32, deadline.clone()).prop_map(|(first, deadline)| Step::Spread(first..first + 20, deadline)),
         5 => (db(), keys(), deadline).prop_map(|(db, keys, deadline)| Step::Set(db, keys, deadline)),
         2 => (db(), keys()).prop_map(|(db, keys)| Step::Append(db, keys)),
         2 => (db(), keys()).prop_map(|(db, keys)| Step::Delete(db, keys)),
@@ -79,6 +86,11 @@ fn apply(keyspace: &Keyspace, model: &mut Model, step: &Step, value: &[u8]) {
                     NewDeadline::Clear => None,
                     NewDeadline::At(at) => Some(at),
                 };
+            }
+        }
+        Step::Spread(ref keys, deadline) => {
+            for db in 0..DBS {
+                apply(keyspace, model, &Step::Set(db, keys.clone(), deadline), value);
             }
         }
         Step::Append(db, ref keys) => {

@@ -1,6 +1,9 @@
 //! Strings. Numbers are kept as their text, which is as short as a binary form for most and needs no second code path.
 
-use ruddle_heap::{HeapBytes, usable_size};
+use std::borrow::Cow;
+use std::ops::Range;
+
+use ruddle_heap::{HeapBytes, LongBytes, usable_size};
 
 use crate::entry::{Payload, Tag};
 use crate::large::Large;
@@ -9,6 +12,12 @@ use crate::{Collection, Entry, UnixMs};
 
 /// Longer strings get a block of their own, which renaming or giving a deadline does not copy and a snapshot shares.
 const LONGEST_INLINE: usize = 4096;
+
+/// A longer string is not copied whole when it changes while a snapshot or a reply shares it.
+const LONGEST_COPIED: usize = 128 << 10;
+
+/// The most that [`Str::pieces`] copies at a time.
+const PIECE: usize = 64 << 10;
 
 /// Redis's limit for the `embstr` encoding, on the key and the value together.
 const LONGEST_EMBEDDED: usize = 41;
@@ -45,13 +54,51 @@ impl Str {
         string
     }
 
+    /// All bytes as one slice. For a long string that has changed while it is shared, that takes a copy, which
+    /// [`Self::len`], [`Self::part`] and [`Self::pieces`] avoid.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         match self.0.payload() {
             Payload::Inline(bytes) => bytes,
             Payload::Large(Large::String(bytes)) => bytes,
+            Payload::Large(Large::LongString(bytes)) => bytes.whole(),
             Payload::Large(_) => unreachable!("a string holds a string"),
         }
+    }
+
+    #[inline]
+    fn long(&self) -> Option<&LongBytes> {
+        match self.0.payload() {
+            Payload::Large(Large::LongString(bytes)) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.long().map_or_else(|| self.bytes().len(), LongBytes::len)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// As much of `range` as the string has.
+    #[inline]
+    pub fn part(&self, range: Range<usize>) -> Cow<'_, [u8]> {
+        let within = |len: usize| range.start.min(len)..range.end.min(len);
+        match self.long() {
+            Some(long) => long.part(within(long.len())),
+            None => {
+                let bytes = self.bytes();
+                Cow::Borrowed(&bytes[within(bytes.len())])
+            }
+        }
+    }
+
+    /// The bytes of `range`, which lies within the string, in pieces that each come with their offset.
+    pub fn pieces(&self, range: Range<usize>) -> impl Iterator<Item = (usize, Cow<'_, [u8]>)> {
+        range.clone().step_by(PIECE).map(move |start| (start, self.part(start..range.end.min(start + PIECE))))
     }
 
     /// Replaces the value. One of about the same size takes the old one's place without allocating.
@@ -61,7 +108,7 @@ impl Str {
         if value.len() <= LONGEST_INLINE {
             self.0.set_inline(&[value]);
         } else {
-            self.0.set_large(Large::String(HeapBytes::stored(value, usable_size(value.len()))));
+            self.0.set_large(large(HeapBytes::stored(value, usable_size(value.len()))));
         }
     }
 
@@ -93,32 +140,74 @@ impl Str {
         self.0.set_variant(EDITED);
     }
 
-    /// The bytes for editing in place, after padding them with zeros to at least `min_len`.
+    /// All bytes for editing in place, after padding them with zeros to at least `min_len`.
     pub fn bytes_mut(&mut self, min_len: usize) -> &mut [u8] {
         self.0.set_variant(EDITED);
-        let len = self.bytes().len();
-        if !self.0.is_large() {
-            if min_len <= LONGEST_INLINE {
-                if min_len > len {
-                    self.0.splice_inline(len..len, &[&[0; LONGEST_INLINE][len..min_len]]);
-                }
-                return self.0.inline_mut();
+        let len = self.len();
+        if !self.0.is_large() && min_len <= LONGEST_INLINE {
+            if min_len > len {
+                self.0.splice_inline(len..len, &[&[0; LONGEST_INLINE][len..min_len]]);
             }
-            self.0.set_large(Large::String(HeapBytes::stored(self.bytes(), usable_size(min_len))));
+            return self.0.inline_mut();
         }
-        let Some(Large::String(bytes)) = self.0.large_mut() else { unreachable!("a string holds a string") };
-        if min_len > len {
-            // Size classes grow by an eighth, which spreads the cost of copying without doubling the memory.
-            bytes.reserve_exact(usable_size(min_len) - len);
-            bytes.pad(min_len - len);
+        if !self.0.is_large() || len <= LONGEST_COPIED && min_len > LONGEST_COPIED {
+            let mut bytes = HeapBytes::stored(self.bytes(), usable_size(min_len));
+            bytes.pad_to(min_len);
+            self.0.set_large(large(bytes));
         }
-        bytes
+        match self.0.large_mut() {
+            Some(Large::String(bytes)) => {
+                bytes.pad_to(min_len);
+                bytes
+            }
+            Some(Large::LongString(bytes)) => bytes.whole_mut(min_len),
+            _ => unreachable!("a string holds a string"),
+        }
     }
 
     /// Writes `bytes` at `offset`, padding with zeros up to there.
     pub fn write_at(&mut self, offset: usize, bytes: &[u8]) {
-        let end = offset + bytes.len();
-        self.bytes_mut(end)[offset..end].copy_from_slice(bytes);
+        if let Some(Large::LongString(long)) = self.0.large_mut() {
+            long.write_at(offset, bytes);
+            self.0.set_variant(EDITED);
+        } else {
+            let end = offset + bytes.len();
+            self.bytes_mut(end)[offset..end].copy_from_slice(bytes);
+        }
+    }
+}
+
+fn large(bytes: HeapBytes) -> Large {
+    if bytes.len() > LONGEST_COPIED { Large::LongString(LongBytes::new(bytes)) } else { Large::String(bytes) }
+}
+
+/// A string that arrives in pieces.
+pub struct Arriving {
+    bytes: HeapBytes,
+    /// It may be a lie, so memory is taken in proportion to what has arrived.
+    announced_len: usize,
+}
+
+impl Arriving {
+    pub fn new(announced_len: usize) -> Self {
+        Self { bytes: HeapBytes::with_capacity(0), announced_len }
+    }
+
+    pub fn extend(&mut self, piece: &[u8]) {
+        let (len, needed) = (self.bytes.len(), self.bytes.len() + piece.len());
+        if needed > self.bytes.capacity() {
+            self.bytes.reserve_exact(usable_size(self.announced_len.clamp(needed, needed * 8)) - len);
+        }
+        self.bytes.extend_from_slice(piece);
+    }
+
+    pub fn finish(self, key: &[u8]) -> Str {
+        if self.bytes.len() <= LONGEST_INLINE {
+            return Str::with_value(key, &self.bytes);
+        }
+        let mut string = Str::new(key);
+        string.0.set_large(large(self.bytes));
+        string
     }
 }
 
@@ -131,6 +220,7 @@ impl Collection for Str {
 impl Inspect for Str {
     fn encoding(&self) -> &'static str {
         match self.0.variant() {
+            _ if self.0.is_large() => "raw",
             0 | ID_COUNTER if ruddle_text::parse_i64(self.bytes()).is_some() => "int",
             0 | FLOAT if self.0.key().len() + self.bytes().len() <= LONGEST_EMBEDDED => "embstr",
             _ => "raw",
@@ -143,10 +233,10 @@ impl Inspect for Str {
 
     /// Unmapping a page costs about as much as freeing a few small blocks.
     fn free_effort(&self) -> usize {
-        self.bytes().len() / 16384
+        self.len() / 16384
     }
 
     fn large_size(&self, _samples: usize) -> usize {
-        usable_size(self.bytes().len())
+        usable_size(self.len())
     }
 }

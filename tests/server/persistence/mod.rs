@@ -4,6 +4,7 @@ mod aof;
 mod crash;
 mod faults;
 mod fixtures;
+mod long_strings;
 mod meddling;
 mod permissions;
 mod rdb;

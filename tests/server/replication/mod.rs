@@ -1,5 +1,6 @@
 //! Primaries and replicas as real processes. The replies of a lone server are in the transcript `replication`.
 
+mod due_fields;
 mod failover;
 mod identical;
 mod link;

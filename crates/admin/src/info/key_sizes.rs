@@ -11,7 +11,7 @@ const BATCH: usize = 1024;
 type Measure = fn(&Entry) -> Option<usize>;
 
 const MEASURES: [(&str, Measure); 5] = [
-    ("strings_sizes", |entry| Str::of(entry).map(|string| string.bytes().len())),
+    ("strings_sizes", |entry| Str::of(entry).map(Str::len)),
     ("lists_items", |entry| List::of(entry).map(List::len)),
     ("sets_items", |entry| Set::of(entry).map(Set::len)),
     ("zsets_items", |entry| SortedSet::of(entry).map(SortedSet::len)),

@@ -30,7 +30,7 @@ pub(super) fn excerpt(entry: &Entry, now: UnixMs) -> Excerpt {
             )
         }
         Kind::Hash => {
-            let fields = view::<Hash>(entry).iter().take(MOST_ROWS).filter(|field| !field.is_due(now));
+            let fields = view::<Hash>(entry).at(now).iter().take(MOST_ROWS);
             table(&["field", "value"], fields.map(|field| [cell(field.name), cell(field.value)]))
         }
         Kind::Stream => {
@@ -49,11 +49,11 @@ pub(super) fn excerpt(entry: &Entry, now: UnixMs) -> Excerpt {
 /// In bytes for a string, and otherwise in elements.
 pub(super) fn length(entry: &Entry) -> usize {
     match entry.kind() {
-        Kind::String => view::<Str>(entry).bytes().len(),
+        Kind::String => view::<Str>(entry).len(),
         Kind::List => view::<List>(entry).len(),
         Kind::Set => view::<Set>(entry).len(),
         Kind::SortedSet => view::<SortedSet>(entry).len(),
-        Kind::Hash => view::<Hash>(entry).len(),
+        Kind::Hash => view::<Hash>(entry).at(UnixMs::now()).len(),
         Kind::Stream => view::<Stream>(entry).entries().len(),
         Kind::Extension(_) => extension(entry).length(),
     }

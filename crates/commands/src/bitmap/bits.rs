@@ -1,5 +1,6 @@
 //! Single bits, ranges of bits, and whole strings combined.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use ruddle_engine::args::{Keyword, index_range};
@@ -17,9 +18,13 @@ pub fn setbit(cx: &mut Context, args: Args) -> Result {
     let offset = parse_offset(args[2], 1, offset_limit(cx))?;
     let bit = parse_bit(args[3]).ok_or(Error::new("ERR bit is not an integer or out of range"))?;
     let mut string = cx.db.edit_or_create::<Str>(args[1])?;
-    let (old, len) = (bitmap::get(string.bytes(), offset), bitmap::len_to_hold(offset));
-    let changes = old != bit || string.bytes().len() < len;
-    bitmap::set(string.bytes_mut(len), offset, bit);
+    let index = bitmap::len_to_hold(offset) - 1;
+    let old_byte = byte_at(&string, index);
+    let mut byte = [old_byte.unwrap_or(0)];
+    let old = bitmap::get(&byte, offset % 8);
+    let changes = old != bit || old_byte.is_none();
+    bitmap::set(&mut byte, offset % 8, bit);
+    string.write_at(index, &byte);
     string.record(SETBIT, changes.into());
     cx.reply.flag(old);
     Ok(())
@@ -27,8 +32,22 @@ pub fn setbit(cx: &mut Context, args: Args) -> Result {
 
 pub fn getbit(cx: &mut Context, args: Args) -> Result {
     let offset = parse_offset(args[2], 1, offset_limit(cx))?;
-    cx.reply.flag(cx.db.read::<Str>(args[1])?.is_some_and(|string| bitmap::get(string.bytes(), offset)));
+    let byte = cx.db.read::<Str>(args[1])?.and_then(|string| byte_at(string, bitmap::len_to_hold(offset) - 1));
+    cx.reply.flag(bitmap::get(byte.as_slice(), offset % 8));
     Ok(())
+}
+
+fn byte_at(string: &Str, index: usize) -> Option<u8> {
+    string.part(index..index + 1).first().copied()
+}
+
+/// The pieces of a string that hold `bits`, each with the index of its first bit and its own part of `bits`.
+fn pieces_with(string: &Str, bits: Range<u64>) -> impl Iterator<Item = (u64, Cow<'_, [u8]>, Range<u64>)> {
+    string.pieces((bits.start / 8) as usize..bits.end.div_ceil(8) as usize).map(move |(offset, piece)| {
+        let first = offset as u64 * 8;
+        let within = bits.start.saturating_sub(first)..(bits.end - first).min(piece.len() as u64 * 8);
+        (first, piece, within)
+    })
 }
 
 pub fn bitcount(cx: &mut Context, args: Args) -> Result {
@@ -39,10 +58,12 @@ pub fn bitcount(cx: &mut Context, args: Args) -> Result {
         }
         _ => return Err(Error::SYNTAX),
     };
-    let bytes = cx.db.read::<Str>(args[1])?.map_or(&[][..], Str::bytes);
     // Two indexes that are both before the string would otherwise meet at its first unit.
     let backwards = span.start < 0 && span.end.is_some_and(|end| end < span.start);
-    cx.reply.integer(if backwards { 0 } else { bitmap::count(bytes, span.bits(bytes)) as i64 });
+    let count: u64 = cx.db.read::<Str>(args[1])?.filter(|_| !backwards).map_or(0, |string| {
+        pieces_with(string, span.bits(string.len())).map(|(_, piece, bits)| bitmap::count(&piece, bits)).sum()
+    });
+    cx.reply.integer(count as i64);
     Ok(())
 }
 
@@ -58,12 +79,14 @@ pub fn bitpos(cx: &mut Context, args: Args) -> Result {
         }
         _ => return Err(Error::SYNTAX),
     };
-    let position = match cx.db.read::<Str>(args[1])?.map(Str::bytes) {
+    let position = match cx.db.read::<Str>(args[1])? {
         None => (!bit).then_some(0),
-        Some(bytes) => {
-            let bits = span.bits(bytes);
+        Some(string) => {
+            let bits = span.bits(string.len());
             let goes_on_in_zeros = span.end.is_none() && !bits.is_empty();
-            bitmap::find(bytes, bits.clone(), bit).or((goes_on_in_zeros && !bit).then_some(bits.end))
+            let mut pieces = pieces_with(string, bits.clone());
+            let found = pieces.find_map(|(first, piece, bits)| Some(first + bitmap::find(&piece, bits, bit)?));
+            found.or((goes_on_in_zeros && !bit).then_some(bits.end))
         }
     };
     cx.reply.integer(position.map_or(-1, |position| position as i64));
@@ -150,8 +173,8 @@ struct Span {
 impl Span {
     const WHOLE: Self = Self { start: 0, end: None, unit_bits: 8 };
 
-    fn bits(&self, bytes: &[u8]) -> Range<u64> {
-        let len = bytes.len() * 8 / self.unit_bits;
+    fn bits(&self, bytes: usize) -> Range<u64> {
+        let len = bytes * 8 / self.unit_bits;
         // An end before the string stands for its first unit.
         let units = index_range(self.start, self.end.unwrap_or(-1).max(-(len as i64)), len);
         (units.start * self.unit_bits) as u64..(units.end * self.unit_bits) as u64

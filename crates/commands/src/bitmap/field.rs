@@ -89,22 +89,25 @@ pub fn bitfield_ro(cx: &mut Context, args: Args) -> Result {
 }
 
 fn read(cx: &mut Context, key: &[u8], Operations(operations): &Operations) -> Result {
-    let bytes = cx.db.read::<Str>(key)?.map_or(&[][..], Str::bytes);
+    let string = cx.db.read::<Str>(key)?;
     cx.reply.array(operations.len());
     for (field, _) in operations {
-        cx.reply.integer(field.read(bytes));
+        let (range, field) = field.window();
+        cx.reply.integer(string.map_or(0, |string| field.read(&string.part(range))));
     }
     Ok(())
 }
 
 fn write(cx: &mut Context, key: &[u8], Operations(operations): &Operations, len: usize) -> Result {
     let mut string = cx.db.edit_or_create::<Str>(key)?;
-    let grows = string.bytes().len() < len;
-    let bytes = string.bytes_mut(len);
+    let grows = string.len() < len;
+    string.write_at(len, &[]);
     let mut changes = 0;
     cx.reply.array(operations.len());
     for &(field, action) in operations {
-        let old = field.read(bytes);
+        let (range, field) = field.window();
+        let mut bytes = SmallVec::<[u8; 9]>::from_slice(&string.part(range.clone()));
+        let old = field.read(&bytes);
         let new = match action {
             Action::Get => {
                 cx.reply.integer(old);
@@ -117,7 +120,8 @@ fn write(cx: &mut Context, key: &[u8], Operations(operations): &Operations, len:
             cx.reply.null();
             continue;
         };
-        field.write(bytes, new);
+        field.write(&mut bytes, new);
+        string.write_at(range.start, &bytes);
         changes += usize::from(grows || new != old);
         cx.reply.integer(if matches!(action, Action::Set(..)) { old } else { new });
     }

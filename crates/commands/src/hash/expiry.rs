@@ -49,6 +49,7 @@ impl FieldAction {
             }
             return picked;
         };
+        hash.expire_fields(names.iter().copied());
         let (event, deadline) = match self {
             Self::Persist => (Event::hash("hpersist"), None),
             Self::Expire(deadline) => (HEXPIRE, Some(deadline)),
@@ -129,7 +130,7 @@ pub fn hpersist(cx: &mut Context, args: Args) -> Result {
 
 pub fn httl(cx: &mut Context, args: Args, form: TimeForm) -> Result {
     let (unit, base) = form.unit_and_base(cx.db.now());
-    let (hash, names) = (cx.db.read::<Hash>(args[1])?, only_fields(cx.origin, args)?);
+    let (hash, names) = (cx.db.read_hash(args[1])?, only_fields(cx.origin, args)?);
     let rounded_up = |deadline: UnixMs| (deadline.0 - base).saturating_add(unit - 1) / unit;
     cx.reply.array(names.len());
     for name in names {
@@ -162,6 +163,7 @@ pub fn hsetex(cx: &mut Context, args: Args) -> Result {
     let is_over = matches!(lifetime, Lifetime::Until(deadline) if cx.db.has_come(deadline));
     let names = pairs.iter().copied().step_by(2);
     let mut hash = cx.db.edit_or_create::<Hash>(key)?;
+    hash.expire_fields(names.clone());
     let is_allowed = must_exist.is_none_or(|wanted| names.clone().all(|name| hash.get(name).is_some() == wanted));
     cx.reply.flag(is_allowed);
     if !is_allowed {

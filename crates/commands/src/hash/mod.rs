@@ -1,4 +1,5 @@
-//! Hash commands. Looking a hash up removes its due fields, so no handler meets one.
+//! Hash commands. A lookup may leave due fields in a hash. So reads go through `read_hash`, which hides them, and
+//! writes first expire the fields that they name.
 
 mod expiry;
 mod field_args;

@@ -10,7 +10,6 @@ use smallvec::SmallVec;
 
 use super::expiry::log_fields;
 use super::field_args::{LATEST_DEADLINE, only_fields};
-use super::read::value_of;
 use super::{HDEL, HSET};
 
 /// The fields that a command has changed.
@@ -19,6 +18,7 @@ pub type Names<'a> = SmallVec<[&'a [u8]; 8]>;
 /// Sets fields from names and values that alternate, and returns how many of the fields are new.
 #[inline]
 pub fn set_pairs(hash: &mut Edit<Hash>, pairs: Args, lifetime: Lifetime, limits: PackLimits) -> usize {
+    hash.expire_fields(pairs.iter().copied().step_by(2));
     let (pairs, fields) = (pairs.as_chunks().0, &mut **hash);
     fields.reserve(pairs.len(), limits);
     let mut added = 0;
@@ -74,6 +74,7 @@ pub fn hmset(cx: &mut Context, args: Args) -> Result {
 
 pub fn hsetnx(cx: &mut Context, args: Args) -> Result {
     let mut hash = cx.db.edit_or_create::<Hash>(args[1])?;
+    hash.expire_fields([args[2]]);
     let is_new = hash.get(args[2]).is_none();
     if is_new {
         set_pairs(&mut hash, &args[2..], Lifetime::Unlimited, cx.settings.hash_limits());
@@ -85,6 +86,7 @@ pub fn hsetnx(cx: &mut Context, args: Args) -> Result {
 pub fn hincrby(cx: &mut Context, args: Args) -> Result {
     let (name, amount) = (args[2], args[3].integer()?);
     let mut hash = cx.db.edit_or_create::<Hash>(args[1])?;
+    hash.expire_fields([name]);
     let old =
         hash.get(name).map_or(Ok(0), |old| old.value.integer_or(Error::new("ERR hash value is not an integer")))?;
     let new = old.checked_add(amount).ok_or(Error::OVERFLOW)?;
@@ -100,6 +102,7 @@ pub fn hincrbyfloat(cx: &mut Context, args: Args) -> Result {
         return Err(Error::new("ERR value is NaN or Infinity"));
     }
     let mut hash = cx.db.edit_or_create::<Hash>(args[1])?;
+    hash.expire_fields([name]);
     let field = hash.get(name);
     let lifetime = field.and_then(|field| field.deadline).map_or(Lifetime::Unlimited, |_| Lifetime::Unchanged);
     let old = field.map_or(Some(LongDouble::ZERO), |field| LongDouble::parse(field.value));
@@ -116,6 +119,7 @@ pub fn hincrbyfloat(cx: &mut Context, args: Args) -> Result {
 pub fn hdel(cx: &mut Context, args: Args) -> Result {
     let mut deleted = Names::new();
     if let Some(mut hash) = cx.db.edit::<Hash>(args[1])? {
+        hash.expire_fields(args[2..].iter().copied());
         for &name in &args[2..] {
             if hash.remove(name) {
                 deleted.push(name);
@@ -130,10 +134,13 @@ pub fn hdel(cx: &mut Context, args: Args) -> Result {
 pub fn hgetdel(cx: &mut Context, args: Args) -> Result {
     let mut hash = cx.db.edit::<Hash>(args[1])?;
     let names = only_fields(cx.origin, args)?;
+    if let Some(hash) = &mut hash {
+        hash.expire_fields(names.iter().copied());
+    }
     let mut deleted = Names::new();
     cx.reply.array(names.len());
     for &name in names {
-        cx.reply.bulk_or_null(value_of(hash.as_deref(), name));
+        cx.reply.bulk_or_null(hash.as_ref().and_then(|hash| hash.get(name)).map(|field| field.value));
         if let Some(hash) = &mut hash
             && hash.remove(name)
         {

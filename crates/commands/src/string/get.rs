@@ -21,7 +21,7 @@ pub fn mget(cx: &mut Context, args: Args) -> Result {
 }
 
 pub fn strlen(cx: &mut Context, args: Args) -> Result {
-    cx.reply.count(cx.db.read::<Str>(args[1])?.map_or(0, |string| string.bytes().len()));
+    cx.reply.count(cx.db.read::<Str>(args[1])?.map_or(0, Str::len));
     Ok(())
 }
 

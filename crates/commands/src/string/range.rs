@@ -8,7 +8,7 @@ use super::check_len;
 pub fn append(cx: &mut Context, args: Args) -> Result {
     let longest = cx.longest_string();
     let mut string = cx.db.edit_or_create::<Str>(args[1])?;
-    let len = string.bytes().len();
+    let len = string.len();
     check_len(len + args[2].len(), longest)?;
     if string.is_new() {
         string.set(args[2])
@@ -29,15 +29,17 @@ pub fn setrange(cx: &mut Context, args: Args) -> Result {
         string.write_at(offset, args[3]);
         string.record(Event::string("setrange"), 1);
     }
-    cx.reply.count(string.bytes().len());
+    cx.reply.count(string.len());
     Ok(())
 }
 
 pub fn getrange(cx: &mut Context, args: Args) -> Result {
     let (start, end) = (args[2].integer()?, args[3].integer()?);
-    let bytes = cx.db.read::<Str>(args[1])?.map_or(&[][..], Str::bytes);
+    let string = cx.db.read::<Str>(args[1])?;
+    let len = string.map_or(0, Str::len);
     // Unlike a list's range, one that ends before the string still has the first byte, unless it runs backwards.
-    let end = if start < 0 && start > end { end } else { end.max(-(bytes.len() as i64)) };
-    cx.reply.bulk(&bytes[ruddle_engine::args::index_range(start, end, bytes.len())]);
+    let end = if start < 0 && start > end { end } else { end.max(-(len as i64)) };
+    let range = ruddle_engine::args::index_range(start, end, len);
+    cx.reply.bulk(string.map(|string| string.part(range)).unwrap_or_default());
     Ok(())
 }

@@ -13,8 +13,9 @@ use std::time::Instant;
 use ruddle_config::EvictionPolicy::{self, *};
 use ruddle_types::table::{Among, KeyHash};
 use ruddle_types::{Entry, Str, UnixMs, Value};
+use smallvec::SmallVec;
 
-use crate::shard::Db;
+use crate::dbs::Dbs;
 use crate::{Census, DbIndex, LeaseClock, Placement, ShardId, Tracking};
 use shard_sizes::ShardSizes;
 
@@ -70,8 +71,8 @@ impl Ranking<'_> {
         keys.max(0) as usize
     }
 
-    pub fn evictable_in(self, dbs: &[Db]) -> usize {
-        dbs.iter().map(|db| self.evictable(db.census)).sum()
+    pub fn evictable_in(self, dbs: &Dbs) -> usize {
+        dbs.sizes(self.among()).map(|(_, keys)| keys).sum()
     }
 
     /// Lower for a key that should go sooner, and `None` for one that must stay.
@@ -99,16 +100,16 @@ impl Evictor {
     }
 
     /// Samples a shard's tables, each in proportion to its size. Returns how many keys that was.
-    pub fn sample(&mut self, dbs: &mut [Db], ranking: Ranking, samples: usize) -> usize {
+    pub fn sample(&mut self, dbs: &mut Dbs, ranking: Ranking, samples: usize) -> usize {
         let share = samples as f64 / ranking.evictable_in(dbs).max(1) as f64;
+        // Rounding at random gives a small table its share of the samples too.
+        let count = |keys: usize| keys.min((keys as f64 * share + fastrand::f64()) as usize);
+        let counts = dbs.sizes(ranking.among()).map(|(db, keys)| (db, count(keys))).filter(|&(_, count)| count > 0);
         let mut seen = 0;
-        for (index, db) in dbs.iter_mut().enumerate() {
-            let evictable = ranking.evictable(db.census);
-            // Rounding at random gives a small table its share of the samples too.
-            let count = evictable.min((evictable as f64 * share + fastrand::f64()) as usize);
-            db.table.sample(ranking.among(), count, |entry| {
+        for (db, count) in SmallVec::<[_; 8]>::from_iter(counts) {
+            dbs.get_or_add(db).table.sample(ranking.among(), count, |entry| {
                 let Some(worth) = ranking.worth(entry) else { return false };
-                self.consider(ranking, worth, DbIndex(index as u16), entry);
+                self.consider(ranking, worth, db, entry);
                 seen += 1;
                 true
             });

@@ -7,12 +7,13 @@ use ruddle_types::Entry;
 use ruddle_types::table::KeyHash;
 
 use super::Txn;
-use crate::ShardId;
+use crate::{DbIndex, ShardId};
 
 /// Where the walk over one shard goes on.
 pub struct ShardWalk {
     shard: ShardId,
-    db: usize,
+    /// `None` after the last.
+    db: Option<DbIndex>,
     part: usize,
     /// Large values of that database that are not finished, each with its next part.
     unfinished: Vec<(KeyHash, usize)>,
@@ -20,7 +21,7 @@ pub struct ShardWalk {
 
 impl ShardWalk {
     pub fn new(shard: ShardId) -> Self {
-        Self { shard, db: 0, part: 0, unfinished: Vec::new() }
+        Self { shard, db: Some(DbIndex(0)), part: 0, unfinished: Vec::new() }
     }
 }
 
@@ -48,11 +49,14 @@ impl Txn<'_> {
         }
         let placement = self.placement();
         let dbs = &mut self.held.get_mut(walk.shard).dbs;
-        while walk.unfinished.is_empty() && dbs.get(walk.db).is_some_and(|db| walk.part >= db.table.parts()) {
-            (walk.db, walk.part) = (walk.db + 1, 0);
+        if let Some(db) = walk.db
+            && dbs.get_mut(db).is_none_or(|db| walk.unfinished.is_empty() && walk.part >= db.table.parts())
+        {
+            (walk.db, walk.part) = (dbs.next_after(db), 0);
+            walk.unfinished.clear();
         }
         let mut left = limit;
-        let step = match dbs.get_mut(walk.db) {
+        let step = match walk.db.and_then(|db| dbs.get_mut(db)) {
             None => Step::Finished,
             Some(db) if walk.unfinished.is_empty() => {
                 db.table.relocate(walk.part, &mut done.blocks, |entry, moves| {

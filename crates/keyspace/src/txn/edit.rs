@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
 use ruddle_types::table::Occupied;
-use ruddle_types::{Entry, Value};
+use ruddle_types::{Entry, Hash, Value};
 
 use super::WrongType;
 use super::recorder::Recorder;
@@ -138,6 +138,29 @@ impl<T> Edit<'_, '_, T> {
             self.announce(event);
             self.recorder.record.add_fields(fields);
         }
+    }
+}
+
+impl Edit<'_, '_, Hash> {
+    /// Removes those of the named fields that are due, which a lookup leaves in a large hash.
+    ///
+    /// It must come before they are read or changed. Replicas then lose them before they apply the command.
+    #[inline]
+    pub fn expire_fields<'a>(&mut self, names: impl IntoIterator<Item = &'a [u8]>) {
+        let now = self.recorder.record.field_time();
+        if !self.earliest_deadline().is_some_and(|deadline| deadline.is_past(now)) {
+            return;
+        }
+        let mut expired = Vec::new();
+        for name in names {
+            if self.get(name).is_some_and(|field| field.is_due(now)) {
+                self.remove(name);
+                expired.push(name);
+            }
+        }
+        self.count(0);
+        self.recorder.record.counters.totals.expired_fields.add(expired.len() as i64);
+        self.recorder.report_expired_fields(self.slot.as_ref().expect("present until dropped").key(), &expired);
     }
 }
 

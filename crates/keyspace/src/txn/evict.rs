@@ -9,6 +9,7 @@ use ruddle_types::Entry;
 use smallvec::SmallVec;
 
 use super::Txn;
+use super::expiry::Purpose;
 use crate::eviction::{Candidate, Evictor, MOST_CANDIDATES, Ranking, is_random};
 use crate::{Event, SHARDS, ShardId};
 
@@ -199,7 +200,7 @@ impl<'k> Txn<'k> {
         let key = SmallVec::<[u8; 64]>::from_slice(entry.key());
         let selected = std::mem::replace(&mut self.record.db, db);
         // A key that turns out to be due has expired instead, which frees as much.
-        let (slot, mut recorder) = self.open_expiring(&key, 1);
+        let (slot, mut recorder) = self.open_expiring(&key, Purpose::Sweep(1));
         if let Some(slot) = slot.occupied() {
             let (entry, _) = recorder.vacate(slot);
             recorder.record.counters.totals.evicted_keys.add(1);

@@ -1,8 +1,9 @@
 //! Looking keys up, and adding, replacing and removing whole entries.
 
-use ruddle_types::table::{Slot, Table};
+use ruddle_types::table::Slot;
 use ruddle_types::{Collection, Entry, Str, UnixMs, Value};
 
+use super::expiry::Purpose;
 use super::recorder::Recorder;
 use super::{Edit, Txn};
 use crate::{Census, ChangeKind, Event};
@@ -28,12 +29,11 @@ impl<'k> Txn<'k> {
     /// The slot of `key` in the selected database, after expiring whatever is due there.
     #[inline(always)]
     pub(super) fn open(&mut self, key: &[u8]) -> (Slot<'_, Entry>, Recorder<'_, 'k>) {
-        self.open_expiring(key, usize::MAX)
+        self.open_expiring(key, Purpose::Lookup)
     }
 
-    /// As [`Self::open`], but a large hash loses only about `field_limit` of its due fields.
     #[inline(always)]
-    pub(super) fn open_expiring(&mut self, key: &[u8], field_limit: usize) -> (Slot<'_, Entry>, Recorder<'_, 'k>) {
+    pub(super) fn open_expiring(&mut self, key: &[u8], purpose: Purpose) -> (Slot<'_, Entry>, Recorder<'_, 'k>) {
         let hash = self.hash(key);
         self.ensure_locked(hash.into());
         let shard = self.held.get_mut(hash.into());
@@ -43,7 +43,7 @@ impl<'k> Txn<'k> {
         let db = shard.db_mut(self.record.db);
         let mut recorder = Recorder { record: &mut self.record, census: &mut db.census, walk: &db.walk, mark };
         let slot = match db.table.slot_hashed(hash, key) {
-            Slot::Occupied(entry) if recorder.is_due(&entry) => recorder.expire(entry, field_limit),
+            Slot::Occupied(entry) if recorder.is_due(&entry) => recorder.expire(entry, purpose),
             slot => slot,
         };
         (slot, recorder)
@@ -58,14 +58,14 @@ impl<'k> Txn<'k> {
     fn read_entry(&mut self, key: &[u8], is_use: bool) -> Option<&Entry> {
         let (hash, db, now) = (self.hash(key), self.record.db, self.record.now);
         self.ensure_locked(hash.into());
-        self.held.get(hash.into()).last_writes.see(hash, &mut self.record.seen);
-        if self.held.get(hash.into()).table(db).and_then(Table::earliest).is_some_and(|due| due.is_past(now)) {
-            if self.hide_if_due(key) {
-                return self.read_hidden(key);
-            }
-            self.expire_if_due(key);
+        let shard = self.held.get_mut(hash.into());
+        shard.last_writes.see(hash, &mut self.record.seen);
+        let earliest = shard.dbs.get_mut(db).and_then(|db| db.table.earliest());
+        if earliest.is_some_and(|due| due.is_past(now)) && self.expire_or_hide(key) {
+            self.record.count_lookup(key, false);
+            return None;
         }
-        let db = self.held.get_mut(hash.into()).dbs.get_mut(db.index());
+        let db = self.held.get_mut(hash.into()).dbs.get_mut(db);
         let Some(entry) = db.and_then(|db| db.table.get_to_annotate(hash, key)) else {
             self.record.count_lookup(key, false);
             return None;
@@ -106,10 +106,8 @@ impl<'k> Txn<'k> {
     #[inline]
     pub fn peek<T: Value>(&self, key: &[u8]) -> Result<Option<&T>, WrongType> {
         let hash = self.hash(key);
-        match self.held.get(hash.into()).table(self.record.db).and_then(|table| table.get_hashed(hash, key)) {
-            Some(entry) if self.hidden.is_some() && self.is_due(entry) => typed(self.visible_part(key)),
-            entry => typed(entry),
-        }
+        let entry = self.held.get(hash.into()).dbs.find(self.record.db, hash, key);
+        typed(entry.filter(|entry| !self.has_hidden_keys || self.is_alive(entry)))
     }
 
     /// Sets a key's [access bits](crate::Tracking).

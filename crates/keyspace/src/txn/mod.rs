@@ -29,7 +29,6 @@ pub use compact::{Compacted, ShardWalk, Step};
 pub use edit::Edit;
 pub use evict::Eviction;
 pub use expiry::Expiry;
-use hidden::HiddenKeys;
 pub use keys::{NewDeadline, WrongType};
 use record::Record;
 pub use whole::Free;
@@ -42,14 +41,20 @@ pub struct Txn<'k> {
     record: Record<'k>,
     /// The address and length of the key at hand, and its hash. It is forgotten at the commit.
     hashed: Option<(usize, usize, KeyHash)>,
-    hidden: Option<Box<HiddenKeys>>,
+    /// Whether a read has met a key that is due and stays in its table.
+    has_hidden_keys: bool,
 }
 
 impl<'k> Txn<'k> {
     /// Reads the clock, and holds nothing yet.
     #[inline]
     pub fn new(keyspace: &'k Keyspace, db: DbIndex) -> Self {
-        Self { held: Held::new(&keyspace.shards), record: Record::new(keyspace, db), hashed: None, hidden: None }
+        Self {
+            held: Held::new(&keyspace.shards),
+            record: Record::new(keyspace, db),
+            hashed: None,
+            has_hidden_keys: false,
+        }
     }
 
     #[inline]

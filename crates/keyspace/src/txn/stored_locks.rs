@@ -21,10 +21,12 @@ impl Txn<'_> {
     pub fn locks_in(&mut self, shard: ShardId) -> Vec<(DbIndex, Box<[u8]>)> {
         self.visit_shard(shard, |shard| {
             let mut locks = Vec::new();
-            for (index, db) in shard.dbs.iter_mut().enumerate() {
-                db.table.sample(Among::Timed, usize::MAX, |entry| {
+            let mut next = Some(DbIndex(0));
+            while let Some(db) = next {
+                next = shard.dbs.next_after(db);
+                shard.db_mut(db).table.sample(Among::Timed, usize::MAX, |entry| {
                     if lock::latest(entry).is_some() {
-                        locks.push((DbIndex(index as u16), entry.key().into()));
+                        locks.push((db, entry.key().into()));
                     }
                     true
                 });

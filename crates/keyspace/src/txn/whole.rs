@@ -1,9 +1,10 @@
 //! Operations on whole databases. All but `scan` need the global lock.
 
 use ruddle_types::Entry;
-use ruddle_types::table::{CURSOR_BITS, Table};
+use ruddle_types::table::{Among, CURSOR_BITS};
 
 use super::Txn;
+use crate::dbs::Part;
 use crate::reclaim::estimated_size;
 use crate::shard::{Db, Shard};
 use crate::{Change, DbIndex, SHARDS, ShardId, Wait};
@@ -21,28 +22,26 @@ const LARGEST_QUICK_FLUSH: usize = 10_000;
 const _: () = assert!(CURSOR_BITS + SHARDS.ilog2() <= 53, "JavaScript and Lua clients keep cursors in doubles");
 
 impl Txn<'_> {
-    fn tables(&self) -> impl Iterator<Item = &Table<Entry>> {
-        ShardId::all().filter_map(|shard| self.held.get(shard).table(self.db()))
-    }
-
     /// How many keys the selected database has, counting those that are due but not yet removed.
     pub fn key_count(&mut self) -> usize {
         self.lock_all();
-        self.tables().map(Table::len).sum()
+        ShardId::all().map(|shard| self.held.get(shard).dbs.len(self.db())).sum()
     }
 
     /// Every entry of the selected database.
     pub fn entries(&mut self) -> impl Iterator<Item = &Entry> {
         self.lock_all();
-        self.tables().flat_map(Table::iter).filter(|entry| self.is_alive(entry))
+        let txn = &*self;
+        ShardId::all().flat_map(|shard| txn.held.get(shard).dbs.entries(txn.db())).filter(|entry| txn.is_alive(entry))
     }
 
-    fn table_of_nth_key(&self, mut position: usize) -> Option<&Table<Entry>> {
-        for table in self.tables() {
-            if position < table.len() {
-                return Some(table);
+    fn shard_of_nth_key(&self, mut position: usize) -> Option<ShardId> {
+        for shard in ShardId::all() {
+            let len = self.held.get(shard).dbs.len(self.db());
+            if position < len {
+                return Some(shard);
             }
-            position -= table.len();
+            position -= len;
         }
         None
     }
@@ -51,11 +50,11 @@ impl Txn<'_> {
     pub fn random_key(&mut self) -> Option<Vec<u8>> {
         loop {
             let position = fastrand::choice(0..self.key_count())?;
-            let table = self.table_of_nth_key(position)?;
-            let key = table.random()?.key().to_vec();
+            let shard = self.shard_of_nth_key(position)?;
+            let key = self.held.get_mut(shard).db_mut(self.record.db).table.random()?.key().to_vec();
             if self.record.keyspace.is_expiry_deferred() {
                 // What is due stays, so drawing again might never end.
-                let is_alive = self.is_alive(table.get(&key)?);
+                let is_alive = self.is_alive(self.held.get(shard).dbs.find(self.db(), self.hash(&key), &key)?);
                 return if is_alive { Some(key) } else { self.entries().next().map(|entry| entry.key().to_vec()) };
             }
             if self.open(&key).0.occupied().is_some() {
@@ -92,6 +91,8 @@ impl Txn<'_> {
                 }
             }
             self.see_whole_log();
+            // A cursor is a position in a table, so a packed part becomes one.
+            self.held.get_mut(shard).dbs.get_mut(self.record.db);
             while let Some(table) = self.held.get(shard).table(self.db()).filter(|table| !table.is_empty()) {
                 if left == 0 {
                     return Ok(number << CURSOR_BITS | position);
@@ -115,15 +116,29 @@ impl Txn<'_> {
     pub fn flush(&mut self, only: Option<DbIndex>, free: Free) {
         let chosen = |db| only.is_none_or(|only| only == db);
         let (keyspace, counters) = (self.record.keyspace, self.record.counters);
-        let (mut garbage, mut keys) = (Vec::new(), 0);
+        let (mut garbage, mut loose_entries, mut keys) = (Vec::new(), Vec::new(), 0);
         self.lock_all();
         self.record.note_whole(Change::Flushed(only));
         for shard in ShardId::all() {
             self.held.get_mut(shard).last_writes.touch_all();
-            for index in keyspace.dbs().take(self.held.get(shard).dbs.len()).filter(|&db| chosen(db)) {
-                self.tell_listeners(shard, index, index);
-                let Shard { dbs, mark, .. } = self.held.get_mut(shard);
-                let Db { table, census, walk } = dbs[index.index()].take();
+            if self.held.get(shard).listeners.is_some() {
+                let sizes = self.held.get(shard).dbs.sizes(Among::All);
+                for db in Vec::from_iter(sizes.map(|(db, _)| db).filter(|&db| chosen(db))) {
+                    self.tell_listeners(shard, db, db);
+                }
+            }
+            let Shard { dbs, mark, .. } = self.held.get_mut(shard);
+            for (index, part) in dbs.take(only) {
+                let Db { table, census, walk } = match part {
+                    Part::Table(db) => *db,
+                    Part::Packed(packed) if packed.walk.is_some() => packed.unpack(),
+                    Part::Packed(packed) => {
+                        counters.add_census(index.index(), -packed.census());
+                        keys += packed.entries.len();
+                        loose_entries.extend(packed.entries);
+                        continue;
+                    }
+                };
                 counters.add_census(index.index(), -census);
                 keys += table.len();
                 match walk {
@@ -136,10 +151,16 @@ impl Txn<'_> {
         self.record.count_writes(keys.max(1));
         match free {
             Free::InBackground if keys > 0 => {
-                let bytes = garbage.iter().map(estimated_size).sum();
-                keyspace.reclaimer.free(Box::new(garbage), keys, bytes);
+                let bytes = garbage
+                    .iter()
+                    .map(estimated_size)
+                    .chain(loose_entries.iter().map(|entry| entry.heap_size(1)))
+                    .sum();
+                keyspace.reclaimer.free(Box::new((garbage, loose_entries)), keys, bytes);
             }
-            Free::BeforeReturning if keys > LARGEST_QUICK_FLUSH => keyspace.run_blocking(|| drop(garbage)),
+            Free::BeforeReturning if keys > LARGEST_QUICK_FLUSH => {
+                keyspace.run_blocking(|| drop((garbage, loose_entries)))
+            }
             _ => {}
         }
     }
@@ -152,11 +173,10 @@ impl Txn<'_> {
             self.tell_listeners(shard, first, second);
             self.tell_listeners(shard, second, first);
             let shard = self.held.get_mut(shard);
-            let change = shard.db_mut(second).census - shard.db_mut(first).census;
+            let change = shard.dbs.swap(first, second);
             self.record.counters.add_census(first.index(), change);
             self.record.counters.add_census(second.index(), -change);
             shard.last_writes.touch_all();
-            shard.dbs.swap(first.index(), second.index());
         }
         self.record.count_writes(1);
     }
@@ -165,7 +185,7 @@ impl Txn<'_> {
     fn tell_listeners(&mut self, shard: ShardId, db: DbIndex, other: DbIndex) {
         let shard = self.held.get(shard);
         for (key, listeners) in shard.listeners.iter().flat_map(|listeners| listeners.keys(db)) {
-            let entry = |db| shard.table(db)?.get(key);
+            let entry = |db| shard.dbs.find(db, self.placement().hash(key), key);
             // An entry that leaves while it is due was alive when it was watched, and its expiry is a change too.
             if entry(db).is_some() || entry(other).is_some_and(|entry| self.is_alive(entry)) {
                 listeners.break_watches();

@@ -13,44 +13,60 @@ use crate::error::ensure;
 
 const LONGEST_LITERAL: usize = 32;
 const LONGEST_COPY: usize = 264;
-const FARTHEST_COPY: usize = 8192;
+pub const FARTHEST_COPY: usize = 8192;
 const TABLE_BITS: u32 = 12;
 
-const DAMAGED: &str = "a compressed string is damaged";
+/// The most input that one instruction takes.
+pub const LONGEST_INSTRUCTION: usize = 1 + LONGEST_LITERAL;
+
+pub const DAMAGED: &str = "a compressed string is damaged";
 
 /// Replaces the contents of `output` with the `len` bytes that `input` must expand to.
 pub fn decompress(mut input: &[u8], len: usize, output: &mut Vec<u8>) -> Result<(), Problem> {
     output.clear();
-    while let Some(&control) = input.split_off_first() {
-        let mut next = || input.split_off_first().map(|&byte| usize::from(byte)).ok_or(Problem::Malformed(DAMAGED));
-        let control = usize::from(control);
-        if control < LONGEST_LITERAL {
-            output.extend_from_slice(input.split_off(..=control).ok_or(Problem::Malformed(DAMAGED))?);
-        } else {
-            let count = 2 + if control >> 5 == 7 { 7 + next()? } else { control >> 5 };
-            let distance = 1 + ((control & 0x1f) << 8 | next()?);
-            let from = output.len().checked_sub(distance).ok_or(Problem::Malformed(DAMAGED))?;
-            let end = output.len() + count;
-            if distance == 1 {
-                output.resize(end, output[from]);
-            }
-            // A copy that overlaps its own output repeats a pattern, of which each round doubles the amount.
-            while output.len() < end {
-                output.extend_from_within(from..output.len().min(from + end - output.len()));
-            }
-        }
+    while !input.is_empty() {
+        expand_next(&mut input, output)?;
         ensure(output.len() <= len, DAMAGED)?;
     }
     ensure(output.len() == len, DAMAGED)
 }
 
+/// Takes one instruction off `input`, and appends what it stands for.
+#[inline]
+pub fn expand_next(input: &mut &[u8], output: &mut Vec<u8>) -> Result<(), Problem> {
+    let mut next = || input.split_off_first().map(|&byte| usize::from(byte)).ok_or(Problem::Malformed(DAMAGED));
+    let control = next()?;
+    if control < LONGEST_LITERAL {
+        output.extend_from_slice(input.split_off(..=control).ok_or(Problem::Malformed(DAMAGED))?);
+        return Ok(());
+    }
+    let count = 2 + if control >> 5 == 7 { 7 + next()? } else { control >> 5 };
+    let distance = 1 + ((control & 0x1f) << 8 | next()?);
+    let from = output.len().checked_sub(distance).ok_or(Problem::Malformed(DAMAGED))?;
+    let end = output.len() + count;
+    if distance == 1 {
+        output.resize(end, output[from]);
+    }
+    // A copy that overlaps its own output repeats a pattern, of which each round doubles the amount.
+    while output.len() < end {
+        output.extend_from_within(from..output.len().min(from + end - output.len()));
+    }
+    Ok(())
+}
+
 #[derive(Default)]
 pub struct Compressor {
-    /// Where four bytes of each hash were last seen. It is never cleared, since each candidate is compared anyway.
+    /// Where four bytes of each hash were last seen. It need not be cleared, since each candidate is compared anyway.
     seen: Vec<u32>,
 }
 
 impl Compressor {
+    /// As [`Self::compress`], with an output that depends on `input` alone.
+    pub fn compress_afresh(&mut self, input: &[u8], output: &mut Vec<u8>) {
+        self.seen.fill(0);
+        self.compress(input, output);
+    }
+
     /// Replaces the contents of `output` with `input` compressed, which may be longer.
     pub fn compress(&mut self, input: &[u8], output: &mut Vec<u8>) {
         self.seen.resize(1 << TABLE_BITS, 0);

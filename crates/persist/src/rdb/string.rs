@@ -4,7 +4,9 @@
 //! one would do. Every Redis reads that as the plain string, and none writes it.
 
 use ruddle_types::Str;
+use ruddle_types::string::Arriving;
 
+use super::writer::PIECE;
 use super::{Reader, Writer};
 use crate::Problem;
 
@@ -17,7 +19,13 @@ const SHORTEST_LONG: usize = 64;
 #[inline]
 pub(super) fn read(reader: &mut Reader<'_, '_>, key: &[u8]) -> Result<Str, Problem> {
     let first = reader.byte()?;
-    let bytes = reader.rest_of_string(first)?;
+    let form = reader.form(first)?;
+    if let Some(len) = form.long_len() {
+        let mut string = Arriving::new(len);
+        reader.pieces(form, |piece| string.extend(piece))?;
+        return Ok(string.finish(key));
+    }
+    let bytes = reader.contents(form)?;
     let mut string = Str::with_value(key, bytes);
     if first == TWO_BYTE_LENGTH && bytes.len() < SHORTEST_LONG {
         string.mark_as_id_counter();
@@ -27,6 +35,9 @@ pub(super) fn read(reader: &mut Reader<'_, '_>, key: &[u8]) -> Result<Str, Probl
 
 #[inline]
 pub(super) fn write(writer: &mut Writer<'_>, string: &Str) {
+    if string.len() > PIECE {
+        return writer.long_string(string.len(), |range| string.part(range));
+    }
     let bytes = string.bytes();
     if string.is_id_counter() {
         writer.raw(&[TWO_BYTE_LENGTH, bytes.len() as u8]);

@@ -1,6 +1,8 @@
 //! Writing the numbers and strings that RDB values are made of. `reader.rs` shows the layouts.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
+use std::ops::Range;
 
 use ruddle_text::parse_i64;
 
@@ -8,6 +10,12 @@ use super::{Dialect, Version, lzf};
 
 /// How much gathers before it goes to the sink.
 const SPILL_AT: usize = 256 << 10;
+
+/// A longer string is compressed and written piece by piece.
+pub(super) const PIECE: usize = 256 << 10;
+
+/// So much of a long string's compressed form is kept while its length is found. The rest is compressed again.
+const MOST_KEPT: usize = 4 << 20;
 
 /// Shorter strings rarely shrink.
 const SHORTEST_COMPRESSED: usize = 21;
@@ -139,10 +147,48 @@ impl<'a> Writer<'a> {
             let size_log = u8::from(i8::try_from(number).is_err()) + u8::from(i16::try_from(number).is_err());
             self.byte(0xc0 | size_log);
             self.raw(&number.to_le_bytes()[..1 << size_log]);
+        } else if bytes.len() > PIECE {
+            self.long_string(bytes.len(), |range| Cow::Borrowed(&bytes[range]));
         } else if !(self.options.compress && bytes.len() >= SHORTEST_COMPRESSED && self.try_compressed(bytes)) {
             self.length(bytes.len() as u64);
             self.raw(bytes);
         }
+    }
+
+    /// A string of `len` bytes, which `part` supplies in pieces.
+    pub(super) fn long_string<'s>(&mut self, len: usize, part: impl Fn(Range<usize>) -> Cow<'s, [u8]>) {
+        let pieces = (0..len).step_by(PIECE).map(|start| start..len.min(start + PIECE));
+        let (mut compressed, mut kept) = (std::mem::take(&mut self.compressed), Vec::new());
+        let (mut compressed_len, mut kept_pieces) = (0, 0);
+        // The format puts the compressed length first. Pieces that are compressed apart can simply be joined.
+        for range in pieces.clone().filter(|_| self.options.compress) {
+            self.compressor.compress_afresh(&part(range), &mut compressed);
+            compressed_len += compressed.len();
+            if compressed_len <= MOST_KEPT {
+                kept.extend_from_slice(&compressed);
+                kept_pieces += 1;
+            }
+        }
+        let is_compressed = self.options.compress && compressed_len + 4 < len;
+        if is_compressed {
+            self.byte(0xc3);
+            self.length(compressed_len as u64);
+        }
+        self.length(len as u64);
+        if is_compressed {
+            self.raw(&kept);
+        }
+        for range in pieces.skip(if is_compressed { kept_pieces } else { 0 }) {
+            if self.error.is_some() {
+                break;
+            } else if is_compressed {
+                self.compressor.compress_afresh(&part(range), &mut compressed);
+                self.raw(&compressed);
+            } else {
+                self.raw(&part(range));
+            }
+        }
+        self.compressed = compressed;
     }
 
     fn try_compressed(&mut self, bytes: &[u8]) -> bool {

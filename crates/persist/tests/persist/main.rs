@@ -1,6 +1,7 @@
 mod aof;
 mod files;
 mod journal;
+mod long_strings;
 mod primitives;
 mod side;
 mod streams;

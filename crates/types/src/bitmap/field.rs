@@ -76,6 +76,11 @@ impl Field {
         len_to_hold(self.offset + self.kind.bits() - 1)
     }
 
+    /// The bytes that the field touches, and the field as it lies within those.
+    pub fn window(self) -> (Range<usize>, Self) {
+        (self.bytes(), Self { offset: self.offset % 8, ..self })
+    }
+
     pub fn read(self, bytes: &[u8]) -> i64 {
         self.kind.wrap(self.load(bytes) >> self.bits_after())
     }

@@ -1,8 +1,10 @@
 //! Hashes. A hash starts as packed fields and becomes a table when Redis's does, never to go back.
 //!
-//! A field may have a deadline. Nothing here reads a clock: a field stays until [`Hash::remove_due_fields`] takes it.
+//! A field may have a deadline. Nothing here reads a clock: a field stays until [`Hash::remove_due_fields`] takes it,
+//! and commands read through a [`LiveHash`].
 
 mod field;
+mod live;
 mod packed;
 #[cfg(test)]
 mod tests;
@@ -10,6 +12,7 @@ mod tests;
 use crate::counted::Counted;
 use crate::entry::{Payload, Tag};
 use crate::large::Large;
+use crate::large::deadlines::Deadlines;
 pub use crate::large::hash_field::Field;
 use crate::large::hash_field::Stored;
 use crate::packed::PackLimits;
@@ -17,6 +20,7 @@ use crate::table::{Item, Slot, Table};
 use crate::value::{Inspect, value_type};
 use crate::{Collection, Entry, UnixMs};
 use field::Layout;
+pub use live::LiveHash;
 use packed::{Draft, Packed};
 
 value_type! {
@@ -45,7 +49,7 @@ impl Lifetime {
 
 enum Content<'a> {
     Packed(Packed<'a>),
-    Table(&'a Table<Stored>),
+    Table(&'a Table<Stored>, &'a Deadlines),
 }
 
 impl Hash {
@@ -53,7 +57,7 @@ impl Hash {
     pub fn with_fields(key: &[u8], fields: &[Field], limits: PackLimits) -> Option<Self> {
         let mut hash = Self::new(key);
         if fields.len() > limits.entries || !fields.iter().all(|field| fits(field.name, field.value, limits)) {
-            hash.0.set_large(Large::Hash(table_of(fields.iter().copied())));
+            hash.0.set_large(table_of(fields.iter().copied()));
             return (hash.len() == fields.len()).then_some(hash);
         }
         let mut sorted = fields.to_vec();
@@ -72,22 +76,22 @@ impl Hash {
     fn content(&self) -> Content<'_> {
         match self.0.payload() {
             Payload::Inline(bytes) => Content::Packed(Packed::read(bytes, self.0.variant())),
-            Payload::Large(Large::Hash(table)) => Content::Table(table),
+            Payload::Large(Large::Hash(table, deadlines)) => Content::Table(table, deadlines),
             Payload::Large(_) => unreachable!("a hash holds a hash"),
         }
     }
 
     #[inline]
-    fn table_mut(&mut self) -> &mut Table<Stored> {
-        let Some(Large::Hash(table)) = self.0.large_mut() else { unreachable!("the hash is a table") };
-        table
+    fn table_mut(&mut self) -> (&mut Table<Stored>, &mut Deadlines) {
+        let Some(Large::Hash(table, deadlines)) = self.0.large_mut() else { unreachable!("the hash is a table") };
+        (table, deadlines)
     }
 
     #[inline]
     pub fn len(&self) -> usize {
         match self.content() {
             Content::Packed(packed) => packed.len(),
-            Content::Table(table) => table.len(),
+            Content::Table(table, _) => table.len(),
         }
     }
 
@@ -99,7 +103,7 @@ impl Hash {
     pub fn get(&self, name: &[u8]) -> Option<Field<'_>> {
         match self.content() {
             Content::Packed(packed) => packed.named(name).map(|(_, field)| field),
-            Content::Table(table) => table.get(name).map(Stored::field),
+            Content::Table(table, _) => table.get(name).map(Stored::field),
         }
     }
 
@@ -107,7 +111,7 @@ impl Hash {
     pub fn iter(&self) -> impl Iterator<Item = Field<'_>> {
         let (packed, table) = match self.content() {
             Content::Packed(packed) => (Some(packed), None),
-            Content::Table(table) => (None, Some(table.iter().map(Stored::field))),
+            Content::Table(table, _) => (None, Some(table.iter().map(Stored::field))),
         };
         table.into_iter().flatten().chain(packed.into_iter().flatten())
     }
@@ -116,7 +120,7 @@ impl Hash {
     pub fn random(&self) -> Option<Field<'_>> {
         match self.content() {
             Content::Packed(packed) => fastrand::choice(packed),
-            Content::Table(table) => table.random().map(Stored::field),
+            Content::Table(table, _) => table.random().map(Stored::field),
         }
     }
 
@@ -124,7 +128,7 @@ impl Hash {
     pub fn scan<'a>(&'a self, cursor: u64, mut visit: impl FnMut(Field<'a>)) -> u64 {
         match self.content() {
             Content::Packed(packed) => packed.for_each(visit),
-            Content::Table(table) => return table.scan(cursor, |stored| visit(stored.field())),
+            Content::Table(table, _) => return table.scan(cursor, |stored| visit(stored.field())),
         }
         0
     }
@@ -156,8 +160,10 @@ impl Hash {
                 None => self.unpack(),
             }
         }
-        match self.table_mut().slot(name) {
+        let (table, deadlines) = self.table_mut();
+        match table.slot(name) {
             Slot::Vacant(vacant) => {
+                deadlines.change(None, lifetime.after(None));
                 vacant.insert(Stored::new(Field { name, value, deadline: lifetime.after(None) }));
                 true
             }
@@ -165,7 +171,10 @@ impl Hash {
                 let old = stored.due();
                 match lifetime.after(old) {
                     deadline if deadline == old => stored.annotate().set_value(value),
-                    deadline => *stored = Stored::new(Field { name, value, deadline }),
+                    deadline => {
+                        deadlines.change(old, deadline);
+                        *stored = Stored::new(Field { name, value, deadline });
+                    }
                 }
                 false
             }
@@ -203,7 +212,9 @@ impl Hash {
     /// Gives a field another deadline or none, and returns whether the field exists.
     pub fn set_field_deadline(&mut self, name: &[u8], deadline: Option<UnixMs>) -> bool {
         if self.0.is_large() {
-            let Some(mut stored) = self.table_mut().slot(name).occupied() else { return false };
+            let (table, deadlines) = self.table_mut();
+            let Some(mut stored) = table.slot(name).occupied() else { return false };
+            deadlines.change(stored.due(), deadline);
             *stored = Stored::new(Field { deadline, ..stored.field() });
             return true;
         }
@@ -215,19 +226,33 @@ impl Hash {
 
     /// Removes a field, and returns whether it was there.
     pub fn remove(&mut self, name: &[u8]) -> bool {
-        let Content::Packed(packed) = self.content() else { return self.table_mut().remove(name).is_some() };
+        let Content::Packed(packed) = self.content() else { return self.remove_from_table(name) };
         let Some((bytes, _)) = packed.named(name) else { return false };
         Counted::splice(&mut self.0, bytes, &[], -1);
         true
     }
 
-    /// No field expires before this time. For a table it may be too early, until due fields are next removed.
+    fn remove_from_table(&mut self, name: &[u8]) -> bool {
+        let (table, deadlines) = self.table_mut();
+        table.remove(name).inspect(|stored| deadlines.change(stored.due(), None)).is_some()
+    }
+
+    /// How many fields have a deadline that is past. In a table, none of them is visited.
+    #[inline]
+    pub fn count_due_fields(&self, now: UnixMs) -> usize {
+        match self.content() {
+            Content::Packed(Packed { layout: Layout::Plain, .. }) => 0,
+            Content::Packed(packed) => packed.take_while(|field| field.is_due(now)).count(),
+            Content::Table(_, deadlines) => deadlines.count_due(now),
+        }
+    }
+
     #[inline]
     pub fn earliest_deadline(&self) -> Option<UnixMs> {
         match self.content() {
             Content::Packed(Packed { layout: Layout::Plain, .. }) => None,
             Content::Packed(mut packed) => packed.next()?.deadline,
-            Content::Table(table) => table.earliest(),
+            Content::Table(_, deadlines) => deadlines.earliest(),
         }
     }
 
@@ -235,7 +260,7 @@ impl Hash {
     ///
     /// A table stops after looking at about `limit` fields. [`Self::earliest_deadline`] is then still past.
     pub fn remove_due_fields(&mut self, now: UnixMs, limit: usize, mut report: impl FnMut(&[u8])) -> usize {
-        let Content::Packed(packed) = self.content() else { return sweep(self.table_mut(), now, limit, report) };
+        let Content::Packed(packed) = self.content() else { return self.sweep_table(now, limit, report) };
         let (mut rest, mut removed) = (packed, 0);
         for field in packed.take_while(|field| field.is_due(now)) {
             report(field.name);
@@ -247,9 +272,26 @@ impl Hash {
         removed
     }
 
+    /// Marks are cleared only by a sweep that finds nothing under them, so this sweeps until one does.
+    fn sweep_table(&mut self, now: UnixMs, limit: usize, mut report: impl FnMut(&[u8])) -> usize {
+        let (mut removed, mut due) = (0, Vec::new());
+        while removed < limit {
+            self.table_mut().0.sweep(now, limit - removed, |stored| due.push(stored.key().to_vec()));
+            if due.is_empty() {
+                break;
+            }
+            removed += due.len();
+            for name in due.drain(..) {
+                self.remove_from_table(&name);
+                report(&name);
+            }
+        }
+        removed
+    }
+
     #[cold]
     fn unpack(&mut self) {
-        self.0.set_large(Large::Hash(table_of(self.iter())));
+        self.0.set_large(table_of(self.iter()));
     }
 }
 
@@ -258,29 +300,13 @@ fn fits(name: &[u8], value: &[u8], limits: PackLimits) -> bool {
     name.len().max(value.len()) <= limits.item_len
 }
 
-fn table_of<'a>(fields: impl Iterator<Item = Field<'a>>) -> Table<Stored> {
-    let mut table = Table::new();
+fn table_of<'a>(fields: impl Iterator<Item = Field<'a>>) -> Large {
+    let (mut table, mut deadlines) = (Table::new(), Deadlines::default());
     for field in fields {
-        table.insert(Stored::new(field));
+        let replaced = table.insert(Stored::new(field));
+        deadlines.change(replaced.and_then(|stored| stored.due()), field.deadline);
     }
-    table
-}
-
-/// A table's earliest time moves on only after a sweep that finds nothing, so this sweeps until one does.
-fn sweep(table: &mut Table<Stored>, now: UnixMs, limit: usize, mut report: impl FnMut(&[u8])) -> usize {
-    let (mut removed, mut due) = (0, Vec::new());
-    while removed < limit {
-        table.sweep(now, limit - removed, |stored| due.push(stored.key().to_vec()));
-        if due.is_empty() {
-            break;
-        }
-        removed += due.len();
-        for name in due.drain(..) {
-            table.remove(&name);
-            report(&name);
-        }
-    }
-    removed
+    Large::Hash(table, deadlines)
 }
 
 impl Collection for Hash {
@@ -294,7 +320,7 @@ impl Inspect for Hash {
         match self.content() {
             Content::Packed(Packed { layout: Layout::Plain, .. }) => "listpack",
             Content::Packed(_) => "listpackex",
-            Content::Table(_) => "hashtable",
+            Content::Table(..) => "hashtable",
         }
     }
 
@@ -307,7 +333,7 @@ impl Inspect for Hash {
     }
 
     fn large_size(&self, samples: usize) -> usize {
-        let Content::Table(table) = self.content() else { return 0 };
-        table.heap_size(samples, Stored::heap_size)
+        let Content::Table(table, deadlines) = self.content() else { return 0 };
+        table.heap_size(samples, Stored::heap_size) + deadlines.heap_size()
     }
 }

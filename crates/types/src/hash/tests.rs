@@ -76,6 +76,12 @@ proptest! {
             }
             apply(&mut hash, &mut model, step, PackLimits { entries, item_len });
             prop_assert_eq!(hash.len(), model.len());
+            prop_assert_eq!(hash.earliest_deadline(), model.values().filter_map(|(_, deadline)| *deadline).min());
+            for now in [UnixMs(100), UnixMs(300)] {
+                let live = model.values().filter(|(_, deadline)| !deadline.is_some_and(|at| at.is_past(now))).count();
+                prop_assert_eq!((hash.at(now).len(), hash.at(now).iter().count()), (live, live));
+                prop_assert_eq!(hash.at(now).random().map(|field| field.is_due(now)), (live > 0).then_some(false));
+            }
         }
         copies.push((hash, model));
         for (hash, model) in copies {

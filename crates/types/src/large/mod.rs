@@ -1,12 +1,13 @@
 //! The forms that values take once they are too large to lie in their entries. Nothing here knows an entry.
 
+pub mod deadlines;
 pub mod hash_field;
 pub mod list;
 pub mod set_member;
 pub mod sorted_set;
 pub mod stream;
 
-use ruddle_heap::{HeapBox, HeapBytes, Moves, Relocate};
+use ruddle_heap::{HeapBox, HeapBytes, LongBytes, Moves, Relocate};
 
 use crate::extension::Boxed;
 use crate::table::Table;
@@ -16,8 +17,9 @@ use crate::table::Table;
 pub(crate) enum Large {
     Stream(HeapBox<stream::State>),
     String(HeapBytes),
+    LongString(LongBytes),
     List(list::blocks::Blocks),
-    Hash(Table<hash_field::Stored>),
+    Hash(Table<hash_field::Stored>, deadlines::Deadlines),
     Set(Table<set_member::Stored>),
     SortedSet(sorted_set::LargeSortedSet),
     Extension(Boxed),
@@ -29,8 +31,14 @@ impl Large {
             Self::Stream(state) => state.unshare(),
             // A clone of a string has its own bytes.
             Self::String(_) => {}
+            Self::LongString(bytes) => {
+                bytes.whole_mut(0);
+            }
             Self::List(blocks) => blocks.unshare(),
-            Self::Hash(table) => table.unshare(),
+            Self::Hash(table, deadlines) => {
+                table.unshare();
+                deadlines.unshare();
+            }
             Self::Set(table) => table.unshare(),
             Self::SortedSet(set) => set.unshare(),
             Self::Extension(boxed) => boxed.0.unshare(),
@@ -51,9 +59,12 @@ impl Large {
                 bytes.relocate(moves);
                 1
             }
-            Self::Hash(table) => {
+            // Its bytes have pages of their own.
+            Self::LongString(_) => 1,
+            Self::Hash(table, deadlines) => {
                 table.relocate(part, moves, Relocate::relocate);
-                table.parts()
+                deadlines.relocate(part, moves);
+                table.parts().max(deadlines.parts())
             }
             Self::Set(table) => {
                 table.relocate(part, moves, Relocate::relocate);

@@ -95,6 +95,22 @@ impl<T: Item> Table<T> {
         Self::empty(fastrand::u64(..) | 1, None)
     }
 
+    /// A table that orders its items as the one with this [salt](Self::salt) did.
+    pub fn with_salt(salt: u64) -> Self {
+        Self::empty(salt | 1, None)
+    }
+
+    pub fn salt(&self) -> u64 {
+        self.salt
+    }
+
+    /// Hands over all items.
+    pub fn drain(mut self, mut take: impl FnMut(T)) {
+        for segment in &mut self.segments {
+            segment.drain().for_each(&mut take);
+        }
+    }
+
     fn empty(salt: u64, groups: Option<Box<Groups>>) -> Self {
         Self {
             directory: HeapVec::new_in(Heap),

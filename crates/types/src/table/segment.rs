@@ -394,6 +394,8 @@ impl<T: Item> Segment<T> {
                     report(item);
                 }
             }
+            // A mark that has outlived its items takes a look too.
+            *limit = limit.saturating_sub(usize::from(*mark == UnixMs::MAX));
         }
         marks.earliest = marks.ranges.into_iter().min().unwrap_or(UnixMs::MAX);
         if marks.earliest == UnixMs::MAX {
