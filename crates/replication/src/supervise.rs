@@ -33,16 +33,17 @@ struct HeldEntry {
 /// Dropping this ends the link to the primary. Do that before the files are closed, since the link writes to them.
 pub struct Threads {
     replication: Arc<Replication>,
-    supervisor: Option<JoinHandle<()>>,
+    handles: Vec<JoinHandle<()>>,
 }
 
 impl Drop for Threads {
     fn drop(&mut self) {
         self.replication.has_ended.store(true, Relaxed);
         self.replication.wake_supervisor();
-        if let Some(supervisor) = self.supervisor.take() {
+        for handle in self.handles.drain(..) {
+            handle.thread().unpark();
             // A thread that panicked has said so.
-            _ = supervisor.join();
+            _ = handle.join();
         }
     }
 }
@@ -50,21 +51,32 @@ impl Drop for Threads {
 impl Replication {
     /// Call it once the files are loaded.
     pub fn start_threads(self: &Arc<Self>) -> io::Result<Threads> {
-        let replication = Arc::clone(self);
-        let run = move || replication.engine.run_vital("replication", || replication.supervise());
-        let supervisor = thread::Builder::new().name("replication".into()).spawn(run)?;
-        Ok(Threads { replication: Arc::clone(self), supervisor: Some(supervisor) })
+        let mut threads = Threads { replication: Arc::clone(self), handles: Vec::new() };
+        for (name, body) in [("replication", Self::supervise as fn(&Self)), ("disk-watchdog", Self::watch_disk)] {
+            let replication = Arc::clone(self);
+            let run = move || replication.engine.run_vital(name, || body(&replication));
+            threads.handles.push(thread::Builder::new().name(name.into()).spawn(run)?);
+        }
+        Ok(threads)
+    }
+
+    /// It has a thread of its own, since the supervisor and the workers write files and so may hang with the disk.
+    fn watch_disk(&self) {
+        let mut oldest_held = None;
+        while !self.has_ended() {
+            self.disown_stuck_writes(&mut oldest_held);
+            thread::park_timeout(TICK);
+        }
     }
 
     /// An attempt that has been abandoned may still be dialling, so each gets a thread of its own.
     fn supervise(&self) {
         self.supervisor.get_or_init(thread::current);
-        let (mut kept_alive_ms, mut oldest_held) = (0, None);
+        let mut kept_alive_ms = 0;
         thread::scope(|scope| {
             while !self.has_ended() {
                 self.advance_failover();
                 self.note_oversight();
-                self.disown_stuck_writes(&mut oldest_held);
                 let is_paused = self.engine.is_paused();
                 let attempt = self.with_state(|state, now_ms| {
                     let keeps_alive = now_ms >= kept_alive_ms + KEEP_ALIVE_MS;
