@@ -42,12 +42,14 @@ const OF_SENTINEL: &[(&str, Section)] = &[
 
 /// Figures of services that stand among the engine's, each list behind the figure that is named first.
 const PLACES: &[(&str, &[&str])] = &[
+    ("tracking_clients", &["cluster_connections"]),
     (
         "total_system_memory_human",
         &["used_memory_lua", "used_memory_lua_human", "used_memory_vm_total", "used_memory_vm_total_human"],
     ),
     ("maxmemory_human", &["used_memory_vm_eval", "used_memory_vm_functions", "number_of_cached_scripts"]),
     ("number_of_cached_scripts", &["number_of_functions", "number_of_libraries"]),
+    ("mem_clients_normal", &["mem_cluster_links"]),
     ("total_net_repl_output_bytes", &["sync_full", "sync_partial_ok", "sync_partial_err"]),
     ("expire_cycle_cpu_milliseconds", &["evicted_scripts"]),
     ("pubsubshard_channels", &["migrate_cached_sockets"]),
