@@ -121,6 +121,9 @@ fn profile(cx: &mut ServerContext, is_mute: bool) -> Profile {
         let host = cx.session.client.peer.address.rsplit_once(':').map_or("", |(host, _)| host);
         profile.host = host.trim_matches(['[', ']']).into();
     }
+    if profile.flavor != Flavor::Ruddle {
+        profile.databases.get_or_insert(cx.settings.repl_assumed_databases);
+    }
     if profile.flavor == Flavor::Redis {
         let assumed = Release::parse(cx.settings.repl_assumed_release.name().as_bytes());
         profile.least_release = profile.least_release.max(assumed);

@@ -80,6 +80,11 @@ fn a_node_answers_pings_during_a_script_and_a_link_that_backs_up_is_closed() {
 }
 
 #[test]
+fn what_waits_for_the_bus_has_a_limit_by_default() {
+    node(&[]).client().check("CONFIG GET cluster-link-sendbuf-limit", r#"["cluster-link-sendbuf-limit", "268435456"]"#);
+}
+
+#[test]
 fn the_bus_uses_tls_and_admits_only_certificates_that_it_trusts() {
     let folder = TempDir::new().unwrap();
     ["good", "other"].iter().for_each(|name| write_certificates(folder.path(), name).unwrap());

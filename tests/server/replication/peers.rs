@@ -116,6 +116,17 @@ fn a_shard_message_in_a_transaction_ends_the_link_of_a_peer_that_might_discard_a
 }
 
 #[test]
+fn a_peer_that_has_not_counted_its_databases_gets_only_the_assumed_ones() {
+    let primary = start(&format!("{QUIET} --databases 32"));
+    let peer = Wire::replica_of(&primary, VALKEY);
+    run(&primary, "SELECT 16 ; SET k v");
+    assert_eq!(peer.rest(), b"");
+    assert!(ask(&primary, VALKEY, "? -1").ends_with("it has no database 16"));
+    run(&primary, "CONFIG SET repl-assumed-databases 32");
+    assert!(ask(&primary, VALKEY, "? -1").starts_with("+FULLRESYNC"));
+}
+
+#[test]
 fn a_replica_is_asked_for_its_release_and_never_given_a_password() {
     let primary = start("--masterauth secret --repl-assumed-release 7.0");
     let bulk = |text: &str| format!("${}\r\n{text}\r\n*0\r\n", text.len());

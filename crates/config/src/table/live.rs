@@ -282,6 +282,8 @@ settings! {
     repl_diskless_load: DisklessLoad = "repl-diskless-load": OneOf(DisklessLoad::NAMES), "disabled", Mutable;
     /// The release of Redis that a replica is taken for if it cannot be asked.
     repl_assumed_release: RedisRelease = "repl-assumed-release": OneOf(RedisRelease::NAMES), "6.2", Mutable;
+    /// How many databases a Redis or Valkey replica is taken to have if it does not say.
+    repl_assumed_databases: u32 = "repl-assumed-databases": Integer(1, 65_536), "16", Mutable;
     /// Seconds between the signs of life that a primary sends.
     repl_ping_replica_period: u64 = "repl-ping-replica-period" | "repl-ping-slave-period":
         Integer(1, INT), "10", Mutable;
@@ -361,8 +363,8 @@ settings! {
     cluster_migration_barrier: usize = "cluster-migration-barrier": Integer(0, INT), "1", Mutable;
     /// Seconds for which gossip cannot bring back a node after `CLUSTER FORGET`.
     cluster_blacklist_ttl: u64 = "cluster-blacklist-ttl": Integer(0, LONG), "60", Mutable;
-    /// Most unsent bytes on one link of the bus; 0 for no limit.
-    cluster_link_sendbuf_limit: usize = "cluster-link-sendbuf-limit": Memory(0, ULONG), "0", Mutable;
+    /// Most unsent bytes on one link of the bus, and of messages that wait for the AOF; 0 for no limit.
+    cluster_link_sendbuf_limit: usize = "cluster-link-sendbuf-limit": Memory(0, ULONG), "256mb", Mutable;
     /// The address at which nodes and clients reach this node; empty for the one that its packets come from.
     cluster_announce_ip: String = "cluster-announce-ip": Name(NameRule::Address), "", Mutable;
     /// The port at which clients reach this node; 0 for `port`.
