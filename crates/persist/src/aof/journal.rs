@@ -12,8 +12,6 @@
 //!
 //! Locks are taken in the order `syncing`, `writing`, `status`.
 
-mod rewrite;
-
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::task::{Poll, Waker};
@@ -23,9 +21,8 @@ use parking_lot::{Mutex, MutexGuard};
 use ruddle_types::UnixMs;
 
 use super::Increment;
+use super::rewrite::{Successor, sync_both};
 use super::stall::Stopwatch;
-pub use rewrite::{Pause, Rewrite};
-use rewrite::{Successor, sync_both};
 
 /// The write buffer keeps at most this much room between writes.
 const LARGEST_KEPT_BUFFER: usize = 4 << 20;
@@ -43,8 +40,8 @@ pub trait CommitLog: Send + Sync {
 }
 
 pub struct Journal {
-    log: Box<dyn CommitLog>,
-    syncing: Mutex<()>,
+    pub(super) log: Box<dyn CommitLog>,
+    pub(super) syncing: Mutex<()>,
     writing: Mutex<Writing>,
     status: Mutex<Status>,
     /// With the entries that they wait for.
@@ -62,14 +59,14 @@ pub struct Journal {
 }
 
 #[derive(Default)]
-struct Writing {
+pub(super) struct Writing {
     /// Without one, the log is dropped, since a rewrite that is yet to begin will cover it.
-    increment: Option<Increment>,
+    pub(super) increment: Option<Increment>,
     /// It gets the same bytes as `increment`, whose place it takes when the running rewrite ends.
-    successor: Option<Successor>,
+    pub(super) successor: Option<Successor>,
     /// Taken from the log and not written.
-    pending: Vec<u8>,
-    stamped_second: i64,
+    pub(super) pending: Vec<u8>,
+    pub(super) stamped_second: i64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -270,7 +267,7 @@ impl Journal {
     }
 
     /// Writes the pending bytes, which end with the entry `last`.
-    fn write_pending(&self, writing: &mut Writing, last: u64) -> io::Result<()> {
+    pub(super) fn write_pending(&self, writing: &mut Writing, last: u64) -> io::Result<()> {
         let Writing { increment, successor, pending, .. } = writing;
         let len = pending.len();
         let outcome = increment.as_mut().map(|increment| {
@@ -299,7 +296,7 @@ impl Journal {
         Ok(())
     }
 
-    fn give_up(&self, writing: &mut Writing, error: io::Error) -> io::Error {
+    pub(super) fn give_up(&self, writing: &mut Writing, error: io::Error) -> io::Error {
         *writing = Writing::default();
         self.update(|status| (status.phase, status.failure) = (Phase::AwaitingRewrite, Some(error.to_string())));
         error
@@ -319,7 +316,7 @@ impl Journal {
     }
 
     /// Changes the status and what derives from it. The caller wakes the waiters, if only by unlocking `writing`.
-    fn update(&self, change: impl FnOnce(&mut Status)) {
+    pub(super) fn update(&self, change: impl FnOnce(&mut Status)) {
         let mut status = self.status.lock();
         change(&mut status);
         if status.failure.is_none() {
@@ -342,13 +339,13 @@ impl Journal {
         woken.into_iter().for_each(|(_, waker)| waker.wake());
     }
 
-    fn lock(&self) -> Locked<'_> {
+    pub(super) fn lock(&self) -> Locked<'_> {
         Locked { writing: Some(self.writing.lock()), journal: self }
     }
 }
 
 /// The right to write. Those who found it taken are woken when it is given back.
-struct Locked<'j> {
+pub(super) struct Locked<'j> {
     writing: Option<MutexGuard<'j, Writing>>,
     journal: &'j Journal,
 }

@@ -7,10 +7,12 @@ mod inventory;
 mod journal;
 mod manifest;
 mod replay;
+mod rewrite;
 mod stall;
 
 pub use folder::Folder;
 pub use increment::Increment;
-pub use journal::{CommitLog, Journal, Pause, Phase, Rewrite, Status, Unwritten};
+pub use journal::{CommitLog, Journal, Phase, Status, Unwritten};
 pub use manifest::{Manifest, Part};
 pub use replay::{BadTail, Replay, replay, replay_part};
+pub use rewrite::{Pause, Rewrite};

@@ -12,8 +12,8 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::thread;
 
-use super::{Journal, Locked, Phase, Writing};
-use crate::aof::{Folder, Increment, Part};
+use super::journal::{Journal, Locked, Phase, Writing};
+use super::{Folder, Increment, Part};
 use crate::storage::File;
 
 pub(super) struct Successor {
