@@ -229,15 +229,15 @@ fn held_writes_are_given_up_when_a_slot_is_taken_away_but_not_when_a_move_ends()
     let (primary, other) = (Primary::start("cluster-enabled yes"), crate::start(&["--cluster-enabled", "yes"]));
     let (mut client, mut taker) = (primary.client(), other.client());
     let id = taker.run("CLUSTER MYID").as_str().unwrap().to_owned();
+    // With the higher epoch, the taker keeps a slot whatever heartbeats are under way.
+    taker.check("CLUSTER SET-CONFIG-EPOCH 2", "+OK");
+    client.check("CLUSTER SET-CONFIG-EPOCH 1", "+OK");
     client.check("CLUSTER ADDSLOTSRANGE 0 16383", "+OK");
     client.check(&format!("CLUSTER MEET 127.0.0.1 {}", other.port()), "+OK");
     client.check_eventually(&format!("CLUSTER SETSLOT 0 MIGRATING {id}"), "+OK");
     taker.check_eventually("CLUSTER INFO", r#"like "*cluster_state:ok*""#);
     client.check_eventually("SET b before", "+OK");
-    let mut take = |slot: u16| {
-        taker.check(&format!("CLUSTER SETSLOT {slot} NODE {id}"), "+OK");
-        taker.run("CLUSTER BUMPEPOCH");
-    };
+    let mut take = |slot: u16| taker.check(&format!("CLUSTER SETSLOT {slot} NODE {id}"), "+OK");
 
     primary.disk.hold_syncs(true);
     let mut writer = primary.write_unanswered(&["SET", "b", "kept"]);
