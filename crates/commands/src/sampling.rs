@@ -4,9 +4,9 @@ use foldhash::HashSet;
 use ruddle_config::Settings;
 use ruddle_engine::prelude::*;
 use ruddle_resp::Reply;
-use ruddle_types::hash::Field;
+use ruddle_types::hash::{Field, LiveHash};
 use ruddle_types::set::Member;
-use ruddle_types::{Hash, Set, SortedSet};
+use ruddle_types::{Set, SortedSet};
 
 const OUT_OF_RANGE: Error = Error::new("ERR value is out of range");
 
@@ -22,9 +22,14 @@ pub trait Population<'a>: Copy {
     fn draw(self) -> Option<Self::Element>;
     fn name(element: Self::Element) -> Member<'a>;
 
+    /// Whether each draw passes over all elements.
+    fn is_slow_to_draw(self) -> bool {
+        false
+    }
+
     /// Whether one pass over all elements beats `count` draws, each of which walks through a packed collection.
     fn prefers_full_pass(self, count: usize) -> bool {
-        self.size() / 3 <= count || (count > 1 && self.size() <= 512)
+        self.is_slow_to_draw() || self.size() / 3 <= count || (count > 1 && self.size() <= 512)
     }
 
     /// `count` different elements, or all in their order if there are no more than that.
@@ -93,7 +98,7 @@ impl<'a> Population<'a> for &'a SortedSet {
     }
 }
 
-impl<'a> Population<'a> for &'a Hash {
+impl<'a> Population<'a> for LiveHash<'a> {
     type Element = Field<'a>;
 
     fn size(self) -> usize {
@@ -106,6 +111,10 @@ impl<'a> Population<'a> for &'a Hash {
 
     fn draw(self) -> Option<Field<'a>> {
         self.random()
+    }
+
+    fn is_slow_to_draw(self) -> bool {
+        self.is_sparse()
     }
 
     fn name(field: Field<'a>) -> Member<'a> {

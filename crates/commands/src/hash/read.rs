@@ -2,10 +2,9 @@
 
 use ruddle_engine::prelude::*;
 use ruddle_types::hash::{Field, LiveHash};
-use ruddle_types::set::Member;
 use ruddle_types::{Hash, Kind};
 
-use crate::sampling::{Population, Sample};
+use crate::sampling::Sample;
 use crate::scan::scan_collection;
 
 #[inline]
@@ -62,30 +61,6 @@ pub fn column(cx: &mut Context, key: &[u8], part: impl Fn(Field<'_>) -> &[u8]) -
         hash.iter().for_each(|field| cx.reply.bulk(part(field)));
     }
     Ok(())
-}
-
-impl<'a> Population<'a> for LiveHash<'a> {
-    type Element = Field<'a>;
-
-    fn size(self) -> usize {
-        self.len()
-    }
-
-    fn elements(self) -> impl Iterator<Item = Field<'a>> {
-        self.iter()
-    }
-
-    fn draw(self) -> Option<Field<'a>> {
-        self.random()
-    }
-
-    fn name(field: Field<'a>) -> Member<'a> {
-        field.name.into()
-    }
-
-    fn prefers_full_pass(self, count: usize) -> bool {
-        self.is_sparse() || self.with_due_fields().prefers_full_pass(count) || self.len() / 3 <= count
-    }
 }
 
 pub fn hrandfield(cx: &mut Context, args: Args) -> Result {

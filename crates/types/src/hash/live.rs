@@ -20,10 +20,6 @@ impl Hash {
 }
 
 impl<'a> LiveHash<'a> {
-    pub fn with_due_fields(self) -> &'a Hash {
-        self.hash
-    }
-
     #[inline]
     pub fn len(self) -> usize {
         self.hash.len() - self.hash.count_due_fields(self.now)
