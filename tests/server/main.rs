@@ -6,6 +6,7 @@ mod benchmark;
 mod bus;
 mod cli;
 mod concurrency;
+mod container;
 mod hardening;
 mod hostile;
 mod http;

@@ -21,6 +21,7 @@ pub use acl::load_users;
 pub use command::{encoded_docs, reference};
 pub use shutdown::shut_down;
 pub use statistics::Admin;
+pub use statistics::usage::{Heap, system_bytes};
 
 pub fn family() -> Family {
     let mut server = vec![shutdown::row(), memory::row(), debug::row(), ruddle_engine::commands::monitor()];

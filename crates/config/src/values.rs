@@ -151,7 +151,7 @@ choice! {
     ClientAuth { No = "no", Yes = "yes", Optional = "optional" }
 }
 
-/// A size, given as such or as a share of `maxmemory`.
+/// A size, given as such or as a share of another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ByteShare {
     Bytes(usize),

@@ -143,8 +143,8 @@ impl Defragmenter {
     }
 
     /// Has a writer do its share. The transaction holds no shard before or after.
-    pub(crate) fn help(&self, txn: &mut Txn, settings: &Settings, incoming_bytes: usize) {
-        let (limit, active) = (settings.maxmemory, page_usage().active);
+    pub(crate) fn help(&self, txn: &mut Txn, settings: &Settings, limit: usize, incoming_bytes: usize) {
+        let active = page_usage().active;
         if active.saturating_sub(limit) <= limit / MARGIN {
             return;
         }

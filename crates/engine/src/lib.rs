@@ -16,6 +16,7 @@ mod conditions;
 pub mod defragmenter;
 mod error;
 mod execution;
+mod memory_bounds;
 pub mod patterns;
 pub mod pubsub;
 pub mod stats;
@@ -25,6 +26,7 @@ mod tracking;
 pub use conditions::{Condition, Conditions};
 pub use error::{Error, ErrorKind, Result};
 pub use execution::*;
+pub use memory_bounds::MemoryBounds;
 
 /// What a family of data commands needs.
 pub mod prelude {

@@ -5,7 +5,9 @@ mod admit;
 mod buffers;
 mod burst;
 mod bus;
+mod cgroup;
 mod connection;
+mod container;
 mod gate;
 pub mod link;
 mod listen;
@@ -15,6 +17,7 @@ mod sentinel;
 mod upkeep;
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::{Arc, Weak, mpsc};
 use std::time::Duration;
 
@@ -28,6 +31,7 @@ use ruddle_sentinel::Sentinel;
 pub use ruddle_tls as tls;
 use tokio::runtime::{Handle, Runtime};
 
+use container::Container;
 use listen::Listeners;
 use node::{Node, SENTINEL_COMMANDS, Surroundings};
 
@@ -64,11 +68,19 @@ pub struct Options {
     pub on_change: OnChange,
     /// Whether the server is a sentinel, which has other commands and no data.
     pub is_sentinel: bool,
+    /// The folder whose `proc` and `sys` tell of the container's memory.
+    pub system_root: PathBuf,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { storage: Arc::new(Disk), config_file: None, on_change: Box::new(|_, _| Ok(())), is_sentinel: false }
+        Self {
+            storage: Arc::new(Disk),
+            config_file: None,
+            on_change: Box::new(|_, _| Ok(())),
+            is_sentinel: false,
+            system_root: "/".into(),
+        }
     }
 }
 
@@ -137,7 +149,7 @@ impl Server {
 
     /// The first half of starting: the server listens, and tells clients that it is loading until [`Self::load`].
     pub fn open(settings: Settings, options: Options) -> Result<Self, StartError> {
-        let Options { storage, config_file, on_change, is_sentinel } = options;
+        let Options { storage, config_file, on_change, is_sentinel, system_root } = options;
         let runtime = runtime::start(settings.threads).map_err(StartError::Threads)?;
         let (sender, stops) = mpsc::channel();
         let listeners = Arc::new(Mutex::new(Listeners::new(runtime.handle().clone())));
@@ -150,7 +162,7 @@ impl Server {
         let (engine, services, bus) = if is_sentinel {
             open_sentinel(settings, surroundings, &runtime, &listeners)?
         } else {
-            open_node(settings, surroundings, &runtime, &listeners)?
+            open_node(settings, surroundings, system_root, &runtime, &listeners)?
         };
         Ok(Self { engine, stops, _listeners: listeners, bus, runtime, threads: None, services })
     }
@@ -193,16 +205,19 @@ type Opened = (Arc<Engine>, Services, Option<bus::Threads>);
 fn open_node(
     settings: Settings,
     surroundings: Surroundings,
+    system_root: PathBuf,
     runtime: &Runtime,
     listeners: &Mutex<Listeners>,
 ) -> Result<Opened, StartError> {
     let node = Node::new(settings, surroundings).map_err(StartError::Access)?;
     let engine = Arc::clone(&node.engine);
+    let container = Container::find(Arc::clone(&engine), system_root);
     node.durability.begin_loading();
     let bus = node.cluster.as_ref().map(bus::Threads::start).transpose()?;
     listeners.lock().start(&engine, bus.as_ref().map(bus::Threads::bus))?;
     let _inside = runtime.enter();
     upkeep::spawn(&engine);
+    upkeep::spawn_vital(&engine, "watch of the container", container.watch());
     let clocks = upkeep::tend_clocks(Arc::clone(&engine), Arc::clone(&node.recipes));
     upkeep::spawn_vital(&engine, "upkeep of the clocks", clocks);
     if let Some(cluster) = &node.cluster {

@@ -79,15 +79,19 @@ pub(super) fn malloc_stats(cx: &mut ServerContext, _: Args) -> Result {
 
 pub(super) fn doctor(cx: &mut ServerContext, _: Args) -> Result {
     let (memory, heap, surplus) = (Memory::of(cx.engine), Heap::read(), surplus_bytes());
-    let (limit, outside) = (cx.settings.maxmemory, resident_bytes().unwrap_or(0).saturating_sub(heap.resident));
+    let limit = cx.engine.memory_bounds.maxmemory(&cx.settings);
+    let outside = resident_bytes().unwrap_or(0).saturating_sub(heap.resident);
     let is_notable = |bytes: usize, part: usize| bytes > LEAST_TO_DIAGNOSE.max(memory.data / part);
     let mut findings = Vec::new();
     if cx.is_memory_full() {
         let policy = cx.settings.maxmemory_policy.name();
-        findings.push(format!("Writes are refused: the data exceeds maxmemory, and {policy} allows no key to go."));
+        let bound = if limit == 0 { "its room in the container" } else { "maxmemory" };
+        findings.push(format!("Writes are refused: the data exceeds {bound}, and {policy} allows no key to go."));
     }
     if system_bytes().is_some_and(|system| limit > system) {
         findings.push("maxmemory is more than the machine has.".to_owned());
+    } else if (1..limit).contains(&cx.engine.memory_bounds.container()) {
+        findings.push("maxmemory is more than the container has.".to_owned());
     }
     if is_notable(surplus, 10) {
         let advice = match cx.settings.activedefrag {

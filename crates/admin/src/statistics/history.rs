@@ -75,7 +75,7 @@ impl Sample {
     pub fn take(engine: &Engine, next_client_walk: Option<Instant>) -> Self {
         let is_due = next_client_walk <= Some(Instant::now());
         let clients = if is_due { engine.clients.all() } else { Vec::new() };
-        let (stats, limit) = (&engine.stats, engine.settings.load().maxmemory);
+        let (stats, limit) = (&engine.stats, engine.memory_bounds.maxmemory(&engine.settings.load()));
         Self {
             traffic: [
                 total_calls(engine),

@@ -10,12 +10,15 @@ pub fn section(report: &mut Report, engine: &Engine, admin: &Admin) {
     let (memory, heap, settings) = (Memory::of(engine), Heap::read(), engine.settings.load());
     let (used, resident) = (memory.used(), resident_bytes());
     let peak = admin.history.lock().peak_memory(used);
+    let bounds = &engine.memory_bounds;
     let sizes = [
         ("used_memory", Some(used)),
         ("used_memory_rss", resident),
         ("used_memory_peak", Some(peak)),
         ("total_system_memory", system_bytes()),
-        ("maxmemory", Some(settings.maxmemory)),
+        ("container_memory", Some(bounds.container())),
+        ("container_data_room", Some(bounds.container_room())),
+        ("maxmemory", Some(bounds.maxmemory(&settings))),
     ];
     for (name, bytes) in sizes.into_iter().filter_map(|(name, bytes)| Some((name, bytes?))) {
         report.field(name, bytes);

@@ -16,6 +16,7 @@ use ruddle_types::UnixMs;
 
 use super::{Client, Peer, Push};
 use crate::acl::Account;
+use crate::memory_bounds::MemoryBounds;
 use crate::stats::Stats;
 
 /// A lower `maxmemory-clients` counts as this, so that one can still connect to raise it.
@@ -36,10 +37,10 @@ pub(crate) fn registration_size(name: &[u8]) -> usize {
     2 * (name.len() + 48)
 }
 
-fn limit_of(settings: &Settings) -> usize {
+fn limit_of(settings: &Settings, bounds: &MemoryBounds) -> usize {
     let limit = match settings.maxmemory_clients {
         ByteShare::Bytes(bytes) => bytes,
-        ByteShare::Percent(percent) => settings.maxmemory.div_ceil(100).saturating_mul(percent),
+        ByteShare::Percent(percent) => bounds.maxmemory(settings).div_ceil(100).saturating_mul(percent),
     };
     if limit == 0 { 0 } else { limit.clamp(SMALLEST_LIMIT, isize::MAX as usize) }
 }
@@ -54,6 +55,7 @@ pub struct Clients {
     /// How many connections are held.
     held: AtomicUsize,
     stats: Arc<Stats>,
+    bounds: Arc<MemoryBounds>,
 }
 
 /// Lasts while a connection runs no requests, because its client is not reading the replies.
@@ -77,9 +79,9 @@ impl Drop for Hold<'_> {
 }
 
 impl Clients {
-    pub(crate) fn new(settings: &Settings, stats: Arc<Stats>) -> Self {
-        let (by_id, walking, limit) = (Mutex::default(), Mutex::default(), limit_of(settings).into());
-        Self { by_id, last_id: 0.into(), limit, headroom: 0.into(), walking, held: 0.into(), stats }
+    pub(crate) fn new(settings: &Settings, stats: Arc<Stats>, bounds: Arc<MemoryBounds>) -> Self {
+        let (by_id, walking, limit) = (Mutex::default(), Mutex::default(), limit_of(settings, &bounds).into());
+        Self { by_id, last_id: 0.into(), limit, headroom: 0.into(), walking, held: 0.into(), stats, bounds }
     }
 
     pub(crate) fn add(&self, peer: Peer, account: Arc<Account>, most: usize) -> Option<Arc<Client>> {
@@ -191,7 +193,7 @@ impl Clients {
 
     /// Follows `maxmemory-clients`.
     pub fn apply_settings(&self, settings: &Settings) {
-        self.limit.store(limit_of(settings), Relaxed);
+        self.limit.store(limit_of(settings, &self.bounds), Relaxed);
         self.evict_largest();
     }
 

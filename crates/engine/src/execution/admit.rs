@@ -60,7 +60,7 @@ impl ServerContext<'_> {
         if let Err(refusal) = self.engine.conditions.admit(spec) {
             return Err(self.redirection_or(spec, args, refusal));
         }
-        if self.settings.maxmemory != 0
+        if self.memory.concerns(spec)
             && let Err(refusal) = self.respect_memory_limit(spec, args)
         {
             return Err(self.redirection_or(spec, args, refusal));

@@ -25,6 +25,7 @@ use crate::client::Clients;
 use crate::conditions::{Condition, Conditions};
 use crate::defragmenter::Defragmenter;
 use crate::error::{Error, ErrorKind};
+use crate::memory_bounds::MemoryBounds;
 use crate::pubsub::Hub;
 use crate::stats::Stats;
 use crate::stats::latency::Sample;
@@ -75,6 +76,7 @@ pub struct Engine {
     /// Held while the settings are changed or written out, so that no change is lost to another.
     pub configuring: Mutex<()>,
     pub clients: Clients,
+    pub memory_bounds: Arc<MemoryBounds>,
     pub accounts: Accounts,
     pub stats: Arc<Stats>,
     pub conditions: Conditions,
@@ -111,6 +113,7 @@ impl Engine {
         };
         let keyspace = Arc::new(keyspace.with_extensions(commands.extensions));
         let stats = Arc::new(Stats::new(table.row_count()));
+        let memory_bounds = Arc::<MemoryBounds>::default();
         Ok(Self {
             mode,
             table,
@@ -119,7 +122,8 @@ impl Engine {
             gate: Gate::new(Arc::clone(&keyspace)),
             keyspace,
             configuring: Mutex::default(),
-            clients: Clients::new(&settings, Arc::clone(&stats)),
+            clients: Clients::new(&settings, Arc::clone(&stats), Arc::clone(&memory_bounds)),
+            memory_bounds,
             accounts: Accounts::new(table, &settings.requirepass),
             settings: ArcSwap::from_pointee(settings),
             stats,

@@ -89,7 +89,7 @@ impl<'e> ServerContext<'e> {
     #[inline]
     fn apply_settings(&mut self) {
         self.db.set_tracking(Tracking::of(&self.settings));
-        self.memory.is_full &= self.settings.maxmemory != 0;
+        self.memory.follow(&self.engine.memory_bounds, &self.settings);
         self.notable_ticks = slowlog::floor(&self.settings).min(SLOW_TICKS);
         self.keeps_histograms = self.settings.latency_tracking;
         let classes = self.settings.notify_keyspace_events;

@@ -74,7 +74,11 @@ fn a_panic_in_eviction_stops_the_server() {
     let rig = crashing_on(Event::EVICTED, Settings::default());
     rig.connect::<1>()[0].send("SET k v");
     rig.sync();
-    let full = Settings { maxmemory: 1, maxmemory_policy: EvictionPolicy::AllKeysRandom, ..Settings::default() };
+    let full = Settings {
+        maxmemory: ruddle_config::ByteShare::Bytes(1),
+        maxmemory_policy: EvictionPolicy::AllKeysRandom,
+        ..Settings::default()
+    };
     rig.engine.settings.store(Arc::new(full));
     assert_stops_without_a_trace(&rig, || while !rig.engine.evict_in_background() {});
     assert_eq!(rig.sync(), "");
