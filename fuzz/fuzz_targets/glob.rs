@@ -9,8 +9,8 @@ fuzz_target!(|input: (&[u8], &[u8])| {
     for glob in [Glob::new(pattern), Glob::ignoring_case(pattern)] {
         let matched = glob.matches(subject);
         assert!(matched || !glob.matches_everything() || subject.is_empty());
-        if let Some(literal) = glob.as_literal() {
-            assert_eq!(matched, literal == subject);
-        }
+    }
+    if !pattern.iter().any(|byte| br"*?[\".contains(byte)) {
+        assert_eq!(Glob::new(pattern).matches(subject), pattern == subject);
     }
 });
