@@ -66,7 +66,7 @@ fn describe(syntax: Syntax) -> String {
         Syntax::Memory(min, _) => format!("size, {min} or more"),
         Syntax::OneOf(names) | Syntax::AnyOf(names) => names.join(", "),
         Syntax::YesNo => "yes, no".into(),
-        Syntax::MemoryOrPercent => "size or percentage".into(),
+        Syntax::MemoryOrPercent | Syntax::MemoryOrShare => "size or percentage".into(),
         Syntax::Fraction => "above 0 and below 1".into(),
         Syntax::FileMode => "0 to 777, octal".into(),
         Syntax::Cores => format!("1 to {}, or auto for one per core", crate::syntax::MAX_THREADS),

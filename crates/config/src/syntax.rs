@@ -26,6 +26,8 @@ pub(crate) enum Syntax {
     /// A number of bytes with an optional unit, within these bounds.
     Memory(i128, i128),
     MemoryOrPercent,
+    /// The same for a setting that in Redis is only a size, and so has the error of one.
+    MemoryOrShare,
     /// A number above 0 and below 1.
     Fraction,
     /// Octal permission bits.
@@ -66,7 +68,7 @@ impl Syntax {
     pub fn number(self, words: &[Word]) -> Result<i128, Invalid> {
         let word = only(words)?;
         let integer = || parse_i64(word).map(i128::from).ok_or("argument couldn't be parsed into an integer");
-        let memory = || parse_memory(word).map(i128::from).ok_or("argument must be a memory value");
+        let memory = || parse_memory(word).map(i128::from).ok_or(NOT_MEMORY);
         match self {
             Syntax::Integer(min, max) => within(integer()?, min, max),
             Syntax::Clamped(min, max) => Ok(within(integer()?, 0, i32::MAX.into())?.clamp(min, max)),
@@ -98,7 +100,8 @@ impl Syntax {
             YesNo => self.spell_as::<bool>(words),
             SaveRules => self.spell_as::<Vec<SaveRule>>(words),
             Integer(..) | Clamped(..) | Memory(..) | FileMode | Cores => Ok(self.number_text(self.number(words)?)),
-            MemoryOrPercent => memory_or_percent(only(words)?),
+            MemoryOrPercent => memory_or_percent(only(words)?, "argument must be a memory or percent value"),
+            MemoryOrShare => memory_or_percent(only(words)?, NOT_MEMORY),
             OneOf(names) => Ok(names[position(names, only(words)?)?].into()),
             AnyOf(_) if words.is_empty() => Err(WRONG_COUNT),
             AnyOf(names) => {
@@ -156,6 +159,8 @@ pub(crate) fn parse_memory(word: &[u8]) -> Option<u64> {
     str::from_utf8(digits).ok()?.parse::<u64>().ok()?.checked_mul(scale)
 }
 
+const NOT_MEMORY: &str = "argument must be a memory value";
+
 fn within(number: i128, min: i128, max: i128) -> Result<i128, Invalid> {
     if (min..=max).contains(&number) {
         Ok(number)
@@ -164,13 +169,13 @@ fn within(number: i128, min: i128, max: i128) -> Result<i128, Invalid> {
     }
 }
 
-fn memory_or_percent(word: &[u8]) -> Result<Vec<u8>, Invalid> {
+fn memory_or_percent(word: &[u8], if_neither: &'static str) -> Result<Vec<u8>, Invalid> {
     match (word.strip_suffix(b"%").and_then(parse_i64), parse_memory(word)) {
         (Some(0), _) => Ok(b"0".to_vec()),
         (Some(1..=100), _) => Ok(word.to_vec()),
         (Some(101..), _) => Err("percentage argument must be less or equal to 100".into()),
         (_, Some(bytes)) => Ok(bytes.to_string().into()),
-        _ => Err("argument must be a memory or percent value".into()),
+        _ => Err(if_neither.into()),
     }
 }
 

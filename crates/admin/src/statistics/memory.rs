@@ -16,13 +16,10 @@ pub fn section(report: &mut Report, engine: &Engine, admin: &Admin) {
         ("used_memory_rss", resident),
         ("used_memory_peak", Some(peak)),
         ("total_system_memory", system_bytes()),
-        ("container_memory", Some(bounds.container())),
-        ("container_data_room", Some(bounds.container_room())),
         ("maxmemory", Some(bounds.maxmemory(&settings))),
     ];
     for (name, bytes) in sizes.into_iter().filter_map(|(name, bytes)| Some((name, bytes?))) {
-        report.field(name, bytes);
-        report.field(format!("{name}_human"), Value::Size(bytes as u64));
+        report_size(report, name, bytes);
     }
     report.field("used_memory_peak_perc", Value::Percent(100.0 * ratio(used, peak)));
     report.field("used_memory_peak_time", admin.history.lock().peak_time.0 / 1000);
@@ -31,6 +28,8 @@ pub fn section(report: &mut Report, engine: &Engine, admin: &Admin) {
     report.field("used_memory_dataset", memory.data);
     report.field("used_memory_dataset_perc", Value::Percent(100.0 * ratio(memory.data, used)));
     report.field("maxmemory_policy", settings.maxmemory_policy.name());
+    report_size(report, "container_memory", bounds.container());
+    report_size(report, "container_data_room", bounds.container_room());
     report.field("allocator_allocated", heap.allocated);
     report.field("allocator_active", heap.active);
     report.field("allocator_resident", heap.resident);
@@ -53,4 +52,9 @@ pub fn section(report: &mut Report, engine: &Engine, admin: &Admin) {
     report.field("lazyfree_pending_objects", engine.keyspace.pending_frees());
     report.field("mem_allocator", "ruddle");
     report.counter("lazyfreed_objects", engine.keyspace.background_frees());
+}
+
+fn report_size(report: &mut Report, name: &'static str, bytes: usize) {
+    report.field(name, bytes);
+    report.field(format!("{name}_human"), Value::Size(bytes as u64));
 }

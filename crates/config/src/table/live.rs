@@ -297,7 +297,7 @@ settings! {
     shutdown_timeout: u64 = "shutdown-timeout": Integer(0, INT), "10", Mutable;
 
     /// Most memory for keys and values, or a share of the container's or the machine's; 0 for what fits the container.
-    maxmemory: ByteShare = "maxmemory": MemoryOrPercent, "0", Mutable;
+    maxmemory: ByteShare = "maxmemory": MemoryOrShare, "0", Mutable;
     /// Which keys go when `maxmemory` is reached.
     maxmemory_policy: EvictionPolicy = "maxmemory-policy": OneOf(EvictionPolicy::NAMES), "noeviction", Mutable;
     /// Keys that are compared for each one that is evicted.
