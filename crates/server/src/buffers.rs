@@ -235,7 +235,8 @@ mod tests {
         assert!(output.reply().buffer().capacity() < 100);
         output.reply().bulk([b'x'; 20_000]);
         assert!(!output.rest());
-        assert!(output.unsent().starts_with(b"\r\nhello\r\n$20000\r\nxxx"));
+        let unsent: Vec<u8> = output.parts(output.len()).iter().flat_map(|part| part.to_vec()).collect();
+        assert!(unsent.starts_with(b"\r\nhello\r\n$20000\r\nxxx"));
     }
 
     #[test]
