@@ -8,9 +8,9 @@ const CRATES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/crates");
 
 const FLOORS: [&str; 6] = [
     "text heap resp",
-    "types config keyspace persist topology script tls",
+    "types config keyspace persist topology script tls raft",
     "engine",
-    "commands scripting recipes sketches durability replication sentinel cluster",
+    "commands scripting recipes arrays json sketches timeseries durability replication sentinel cluster",
     "admin http tools",
     "server",
 ];

@@ -21,7 +21,7 @@ pub(crate) fn obstacle(
     } else if let Some(db) = first_with(|size| size.of_own_type).filter(|_| !replica.is_among(Peers::NONE)) {
         Some(format!("it cannot load the {} in database {db}", extensions.describe(LoadedBy::RuddleOnly)))
     } else if let Some(db) = first_with(|size| size.of_redis_8_type).filter(|_| !replica.is_among(Peers::redis(8, 0))) {
-        Some(format!("it cannot load the {} in database {db}", extensions.describe(LoadedBy::Redis8)))
+        Some(format!("it cannot load the values of modules in database {db}"))
     } else if let Some(db) = first_with(|size| size.with_field_deadline)
         && !replica.is_among(Peers::EXPIRING_FIELDS)
     {

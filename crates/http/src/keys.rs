@@ -6,7 +6,7 @@ use hyper::StatusCode;
 use ruddle_admin::viewer::{KeyFacts, Search, Viewer};
 use ruddle_engine::Engine;
 use ruddle_engine::Error;
-use ruddle_types::excerpt::Excerpt;
+use ruddle_types::excerpt::{Excerpt, TreeContent, TreeNode};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
@@ -72,6 +72,21 @@ pub async fn look_at(engine: &Engine, viewer: &mut Viewer<'_>, query: &Query<'_>
             let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(json::clipped).collect()).collect();
             json!({ "columns": columns, "rows": rows })
         }
+        Excerpt::Tree(nodes) => json!({ "nodes": nodes.iter().map(tree_node).collect::<Vec<_>>() }),
+        Excerpt::Series { samples, details } => {
+            let details: Vec<_> = details.iter().map(|pair| pair.each_ref().map(json::clipped)).collect();
+            json!({ "samples": samples, "details": details })
+        }
     });
     Ok(json!({ "key": facts(&key), "value": value }))
+}
+
+fn tree_node(TreeNode { depth, name, content }: &TreeNode) -> Value {
+    let (kind, content) = match content {
+        TreeContent::Object(members) => ("object", json!(members)),
+        TreeContent::Array(elements) => ("array", json!(elements)),
+        TreeContent::String(text) => ("string", json::clipped(text)),
+        TreeContent::Literal(text) => ("literal", json::clipped(text)),
+    };
+    json!({ "depth": depth, "name": name.as_ref().map(json::clipped), "kind": kind, "content": content })
 }

@@ -44,7 +44,7 @@ impl Census {
         let (of_own_type, of_redis_8_type) = match entry.extension().map(|value| value.format().loaded_by) {
             None => (0, 0),
             Some(LoadedBy::RuddleOnly) => (1, 0),
-            Some(LoadedBy::Redis8) => (0, 1),
+            Some(LoadedBy::Module(_)) => (0, 1),
         };
         Self {
             keys: 1,

@@ -21,7 +21,8 @@ macro_rules! constructors {
 
 impl Event {
     constructors! {
-        generic: GENERIC, string: STRING, list: LIST, set: SET, hash: HASH, sorted_set: SORTED_SET, stream: STREAM
+        generic: GENERIC, string: STRING, list: LIST, set: SET, hash: HASH, sorted_set: SORTED_SET, stream: STREAM,
+        module: MODULE, array: ARRAY
     }
 
     pub const DEL: Self = Self::generic("del");

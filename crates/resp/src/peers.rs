@@ -72,15 +72,28 @@ impl fmt::Display for Identity {
     }
 }
 
+/// A module that comes with Redis 8. Ruddle has its types and commands built in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Module {
+    /// Bloom and cuckoo filters, count-min sketches, top-k lists and t-digests.
+    Bloom,
+    Json,
+    TimeSeries,
+    VectorSet,
+    Search,
+}
+
 /// The releases of Redis and of Valkey from one on. Ruddle is in every set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Peers {
     redis: Option<Release>,
     valkey: Option<Release>,
+    /// They must also have loaded this.
+    module: Option<Module>,
 }
 
 impl Peers {
-    pub const NONE: Self = Self { redis: None, valkey: None };
+    pub const NONE: Self = Self { redis: None, valkey: None, module: None };
     pub const ALL: Self = Self::redis(6, 2);
     pub const FUNCTIONS: Self = Self::redis(7, 0);
     pub const EXPIRING_FIELDS: Self = Self::redis(7, 4).and_valkey(9, 0);
@@ -88,7 +101,13 @@ impl Peers {
     /// Valkey began as Redis 7.2, so it has whatever that has.
     pub const fn redis(major: u8, minor: u8) -> Self {
         let is_inherited = major < 7 || major == 7 && minor <= 2;
-        Self { redis: Some(Release(major, minor)), valkey: if is_inherited { Some(Release(7, 2)) } else { None } }
+        let valkey = if is_inherited { Some(Release(7, 2)) } else { None };
+        Self { redis: Some(Release(major, minor)), valkey, module: None }
+    }
+
+    /// Those of them that have a module.
+    pub const fn with(self, module: Module) -> Self {
+        Self { module: Some(module), ..self }
     }
 
     pub const fn and_valkey(self, major: u8, minor: u8) -> Self {

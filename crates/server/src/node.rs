@@ -15,7 +15,8 @@ use ruddle_scripting::Scripting;
 use ruddle_types::{Registration, Registry};
 
 /// The crates that add types of data, with their commands.
-const TYPE_FAMILIES: &[TypeFamily] = &[ruddle_sketches::FAMILY];
+const TYPE_FAMILIES: &[TypeFamily] =
+    &[ruddle_arrays::FAMILY, ruddle_json::FAMILY, ruddle_sketches::FAMILY, ruddle_timeseries::FAMILY];
 
 /// The types that are defined outside `ruddle_types`.
 pub fn extensions() -> Registry {

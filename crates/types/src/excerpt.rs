@@ -1,6 +1,7 @@
 //! The start of a value, for the dashboard. It is small enough to copy under its key's lock however large the value is.
 
 pub const MOST_ROWS: usize = 200;
+pub const MOST_SAMPLES: usize = 1000;
 const LONGEST_NAME: usize = 2 << 10;
 const LONGEST_CELL: usize = 1 << 10;
 const LONGEST_TEXT: usize = 64 << 10;
@@ -23,7 +24,34 @@ impl Clipped {
 
 pub enum Excerpt {
     Text(Clipped),
-    Table { columns: &'static [&'static str], rows: Vec<Vec<Clipped>> },
+    Table {
+        columns: &'static [&'static str],
+        rows: Vec<Vec<Clipped>>,
+    },
+    /// The first nodes of a document, each before its children.
+    Tree(Vec<TreeNode>),
+    /// The latest samples of a series, as times in milliseconds and values, oldest first; and its settings and labels.
+    Series {
+        samples: Vec<(u64, f64)>,
+        details: Vec<[Clipped; 2]>,
+    },
+}
+
+pub struct TreeNode {
+    /// 0 for the root.
+    pub depth: usize,
+    /// The member's name or the element's index. The root has none.
+    pub name: Option<Clipped>,
+    pub content: TreeContent,
+}
+
+pub enum TreeContent {
+    /// With so many children, of which the excerpt may hold fewer.
+    Object(usize),
+    Array(usize),
+    String(Clipped),
+    /// A number, `true`, `false` or `null`.
+    Literal(Clipped),
 }
 
 impl Excerpt {

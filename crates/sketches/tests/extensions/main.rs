@@ -9,6 +9,7 @@ use ruddle_heap::Compaction;
 use ruddle_keyspace::{Compacted, DbIndex, Event, Free, Keyspace, ShardId, ShardWalk, Snapshot, Step, Txn, WrongType};
 use ruddle_persist::rdb::{self, Limits, Payload, ReadOptions, Record, Version, WriteOptions};
 use ruddle_persist::{Input, Problem};
+use ruddle_resp::peers::Module;
 use ruddle_sketches::bloom::{Bloom, Filter, Plan};
 use ruddle_types::extension::LoadedBy;
 use ruddle_types::{Entry, Registration, Registry, Str, Value};
@@ -61,7 +62,10 @@ fn the_keyspace_tells_two_extension_types_apart() {
     drop(txn);
     let census = keyspace.census(DbIndex(0));
     assert_eq!((census.of_own_type, census.of_redis_8_type), (1, 1));
-    assert_eq!([LoadedBy::RuddleOnly, LoadedBy::Redis8].map(|by| BOTH.describe(by)), ["Bloom filters", "tallies"]);
+    assert_eq!(
+        [LoadedBy::RuddleOnly, LoadedBy::Module(Module::Json)].map(|by| BOTH.describe(by)),
+        ["Bloom filters", "tallies"]
+    );
 
     let mut txn = global(&keyspace);
     txn.set_published(EventClasses::TYPE_CHANGED);

@@ -1,15 +1,17 @@
 //! The smallest useful extension type: a list of counts, with a field of each other sort.
 
 use ruddle_heap::{Moves, Relocate, SharedSlice, usable_size};
+use ruddle_resp::peers::Module;
 use ruddle_types::Extended;
 use ruddle_types::excerpt::{Excerpt, cell, table};
 use ruddle_types::extension::{Damaged, Extension, FieldReader, FieldWriter, Format, Framing, LoadedBy, ModuleId};
 
 const CURRENT: Format =
-    Format { framing: Framing::Module(ModuleId::new(b"testtally", 2)), loaded_by: LoadedBy::Redis8 };
+    Format { framing: Framing::Module(ModuleId::new(b"testtally", 2)), loaded_by: LoadedBy::Module(Module::Json) };
 
 /// Holds only the counts.
-const OLD: Format = Format { framing: Framing::Module(ModuleId::new(b"old-tally", 0)), loaded_by: LoadedBy::Redis8 };
+const OLD: Format =
+    Format { framing: Framing::Module(ModuleId::new(b"old-tally", 0)), loaded_by: LoadedBy::Module(Module::Json) };
 
 pub type Tally = Extended<Counts>;
 

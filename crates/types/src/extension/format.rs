@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Write};
 
+use ruddle_resp::peers::Module;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Format {
     pub framing: Framing,
@@ -19,8 +21,8 @@ pub enum Framing {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LoadedBy {
     RuddleOnly,
-    /// Ruddle, and Redis from 8.0 on.
-    Redis8,
+    /// Ruddle, and Redis from 8.0 on with this module.
+    Module(Module),
 }
 
 /// A module type's name, in nine characters of six bits each, and ten bits of version.

@@ -1,0 +1,7 @@
+//! Time series.
+
+#![forbid(unsafe_code)]
+
+use ruddle_engine::TypeFamily;
+
+pub const FAMILY: TypeFamily = TypeFamily { types: &[], rows: Vec::new };
