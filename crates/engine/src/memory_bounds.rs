@@ -23,6 +23,10 @@ impl MemoryBounds {
         self.container_room.store(room, Relaxed);
     }
 
+    pub fn machine(&self) -> usize {
+        self.machine.load(Relaxed)
+    }
+
     /// The memory limit of the container.
     pub fn container(&self) -> usize {
         self.container.load(Relaxed)

@@ -21,6 +21,7 @@ mod kind;
 mod large;
 pub mod list;
 pub mod lock;
+pub mod murmur;
 pub mod packed;
 mod registry;
 pub mod set;

@@ -408,6 +408,16 @@ settings! {
     bf_initial_size: u64 = "bf-initial-size": Integer(1, 1 << 30), "100", Mutable;
     /// How much larger each sub-filter is than the last, in a Bloom filter created without saying; 0 for no growth.
     bf_expansion_factor: u32 = "bf-expansion-factor": Integer(0, 32_768), "2", Mutable;
+    /// Capacity of a cuckoo filter that is created without one. It is raised to two buckets.
+    cf_initial_size: u64 = "cf-initial-size": Integer(4, 1 << 30), "1024", Mutable;
+    /// Fingerprints in each bucket of a cuckoo filter that is created without saying.
+    cf_bucket_size: u32 = "cf-bucket-size": Integer(1, 255), "2", Mutable;
+    /// Most fingerprints that one insert moves, in a cuckoo filter created without saying.
+    cf_max_iterations: u32 = "cf-max-iterations": Integer(1, 65_535), "20", Mutable;
+    /// How much larger each sub-filter is than the last, in a cuckoo filter created without saying; 0 for no growth.
+    cf_expansion_factor: u32 = "cf-expansion-factor": Integer(0, 32_768), "1", Mutable;
+    /// The number of sub-filters at which a cuckoo filter refuses items.
+    cf_max_expansions: usize = "cf-max-expansions": Integer(1, 65_536), "32", Mutable;
     /// Most tokens of [`CACHE.GET`](recipes.md#cache-commands) at one time. One counts again for each KB of its key.
     cache_max_leases: usize = "cache-max-leases": Integer(0, LONG), "100000", Mutable;
     /// Milliseconds for which such a token outlives its lease.

@@ -9,6 +9,7 @@
 //! | log it, serve its waiters and send its effects | `commit`, `waiters`, `outbox` |
 
 mod admit;
+mod allowance;
 mod authorize;
 mod batch;
 mod blocking;
@@ -37,6 +38,7 @@ mod transaction;
 mod upkeep;
 mod waiters;
 
+pub use allowance::Allowance;
 pub use batch::{Next, Progress};
 pub use blocking::Block;
 pub use context::Context;

@@ -6,10 +6,13 @@
 //!
 //! The tags let Redis's tools step over a value whose type they do not know.
 
+use std::ops::Range;
+
 use ruddle_types::extension::{AnyExtension, Damaged, FieldReader, FieldWriter, Framing, ModuleId};
 use ruddle_types::{Entry, Registry};
 
 use super::value_type::MODULE;
+use super::writer::PIECE;
 use super::{Reader, Writer};
 use crate::Problem;
 use crate::error::ensure;
@@ -123,5 +126,13 @@ impl FieldWriter for TaggedWriter<'_, '_> {
     fn string(&mut self, bytes: &[u8]) {
         self.0.length(STRING);
         self.0.string(bytes);
+    }
+
+    fn long_string(&mut self, len: usize, part: &dyn Fn(Range<usize>) -> Vec<u8>) {
+        if len <= PIECE {
+            return self.string(&part(0..len));
+        }
+        self.0.length(STRING);
+        self.0.long_string(len, |range| part(range).into());
     }
 }

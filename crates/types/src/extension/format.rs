@@ -1,6 +1,7 @@
 //! How a value of an extension type lies in an RDB file or a `DUMP` payload: as a sequence of numbers and strings.
 
 use std::fmt::{self, Write};
+use std::ops::Range;
 
 use ruddle_resp::peers::Module;
 
@@ -77,4 +78,9 @@ pub trait FieldWriter {
     fn float(&mut self, number: f32);
     fn double(&mut self, number: f64);
     fn string(&mut self, bytes: &[u8]);
+
+    /// A string of `len` bytes that does not lie in one piece. `part` may be asked for a range more than once.
+    fn long_string(&mut self, len: usize, part: &dyn Fn(Range<usize>) -> Vec<u8>) {
+        self.string(&part(0..len));
+    }
 }
