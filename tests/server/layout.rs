@@ -8,7 +8,7 @@ const CRATES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/crates");
 
 const FLOORS: [&str; 6] = [
     "text heap resp",
-    "types config keyspace persist topology script tls raft",
+    "types hnsw config keyspace persist topology script tls raft",
     "engine",
     "commands scripting recipes arrays json sketches timeseries durability replication sentinel cluster",
     "admin http tools",
