@@ -18,6 +18,7 @@ mod runtime;
 mod slot_metrics;
 mod syntax;
 mod table;
+mod time_series;
 mod values;
 
 pub use events::EventClasses;
@@ -28,6 +29,7 @@ pub use rewrite::{RewriteError, replace_file};
 pub use runtime::{Changed, Protected, SetError};
 pub use slot_metrics::SlotMetrics;
 pub use table::{Settings, Unused};
+pub use time_series::{Aggregator, ChunkEncoding, ChunkSize, DefaultRule, DuplicatePolicy, ValueDifference};
 pub use values::{
     AppendFsync, BindAddress, ByteShare, ChannelDefault, ClientAuth, DisklessLoad, EndpointType, EvictionPolicy,
     LogLevel, OutputLimit, OutputLimits, Permission, Primary, RdbDialect, RedisRelease, Repeated, SaveBehavior,

@@ -120,6 +120,10 @@ inert! {
         "watchdog-period": Integer(0, INT), "0", Hidden;
         "enable-debug-assert": YesNo, "no", Immutable;
     }
+    "a query over many time series does not go to other nodes" {
+        "ts-num-threads": Integer(1, 16), "3", Mutable;
+        "ts-libmr-protocol": OneOf(&["INTERNAL", "GEARS"]), "INTERNAL", Immutable;
+    }
     "Redis itself ignores it" {
         "list-max-ziplist-entries": Text, "", FileOnly;
         "list-max-ziplist-value": Text, "", FileOnly;

@@ -6,6 +6,7 @@ use super::directive::{Directive, Effect};
 use super::{INT, LONG, PORT, ULONG, Unused, row};
 use crate::names::NameRule;
 use crate::syntax::Syntax::{self, *};
+use crate::time_series::{ChunkEncoding, ChunkSize, DefaultRule, DuplicatePolicy, ValueDifference};
 use crate::values::{ByteShare, ClientAuth, Supervised, SyslogFacility};
 use crate::values::{DisklessLoad, Primary};
 use crate::values::{EndpointType, SaveBehavior};
@@ -432,4 +433,19 @@ settings! {
     stream_node_max_bytes: usize = "stream-node-max-bytes": Memory(0, LONG), "4096", Mutable;
     /// Most entries in one block of a stream; 0 for no limit.
     stream_node_max_entries: usize = "stream-node-max-entries": Integer(0, LONG), "100", Mutable;
+
+    /// Milliseconds of samples that a [time series](time-series.md) created without saying keeps; 0 for all.
+    ts_retention_policy: u64 = "ts-retention-policy": Integer(0, LONG), "0", Mutable;
+    /// Size of the chunks of a time series that is created without one; a multiple of 8.
+    ts_chunk_size_bytes: ChunkSize = "ts-chunk-size-bytes": ChunkSize::SYNTAX, "4096", Mutable;
+    /// What becomes of a sample whose time is taken, in a time series created without saying.
+    ts_duplicate_policy: DuplicatePolicy = "ts-duplicate-policy": OneOf(DuplicatePolicy::NAMES), "block", Mutable;
+    /// The milliseconds of `IGNORE`, for a time series that is created without it.
+    ts_ignore_max_time_diff: u64 = "ts-ignore-max-time-diff": Integer(0, LONG), "0", Mutable;
+    /// The difference in value of `IGNORE`, for a time series that is created without it.
+    ts_ignore_max_val_diff: ValueDifference = "ts-ignore-max-val-diff": Text, "0", Mutable;
+    /// [Rules](time-series.md#default-rules) for each time series that is created by adding a sample.
+    ts_compaction_policy: Vec<DefaultRule> = "ts-compaction-policy": Text, "", Mutable;
+    /// Encoding of the time series that those rules write to.
+    ts_encoding: ChunkEncoding = "ts-encoding": OneOf(ChunkEncoding::NAMES), "compressed", Mutable;
 }
