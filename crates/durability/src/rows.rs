@@ -17,7 +17,8 @@ fn generic_rows() -> Vec<Row> {
             "key",
             "Returns a value in the form that RESTORE takes.",
         ),
-        Row::server("restore", -4, WRITE | DENYOOM, dump::restore)
+        // A payload may bring links, which a later command of the same transaction follows.
+        Row::server("restore", -4, WRITE | DENYOOM | ROAMS, dump::restore)
             .peers_by(Peers::ALL, dump::for_peer)
             .key(1, OW | UPDATE)
             .acl(Acl::KEYSPACE | Acl::DANGEROUS)
@@ -26,7 +27,7 @@ fn generic_rows() -> Vec<Row> {
                 "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
                 "Makes a key from what DUMP returned.",
             ),
-        Row::server("restore-asking", -4, WRITE | DENYOOM | ASKING, dump::restore)
+        Row::server("restore-asking", -4, WRITE | DENYOOM | ASKING | ROAMS, dump::restore)
             .peers_by(Peers::ALL, dump::for_peer)
             .key(1, OW | UPDATE)
             .acl(Acl::KEYSPACE | Acl::DANGEROUS)

@@ -11,6 +11,7 @@ use ruddle_types::table::{Among, Item, KeyHash, Table};
 use ruddle_types::{Entry, UnixMs};
 use smallvec::SmallVec;
 
+use crate::labels::LabelIndex;
 use crate::shard::{Db, Walk};
 use crate::{Census, DbIndex};
 
@@ -63,7 +64,7 @@ impl Packed {
         for entry in self.entries {
             table.insert(entry);
         }
-        Db { table, census, walk: self.walk.map(|db| Walk { db, cursor: 0 }) }
+        Db { table, census, labels: LabelIndex::default(), walk: self.walk.map(|db| Walk { db, cursor: 0 }) }
     }
 }
 
@@ -143,7 +144,7 @@ impl Others {
         let Part::Table(db) = &mut self.parts[index] else { return };
         if db.table.is_empty() {
             self.remove(index);
-        } else if db.table.len() <= MOST_PACKED_KEYS {
+        } else if db.table.len() <= MOST_PACKED_KEYS && db.labels.is_empty() {
             let (salt, with_deadline) = (db.table.salt(), db.census.with_deadline as u8);
             let (walk, mut entries) = (db.walk.map(|walk| walk.db), SmallVec::with_capacity(db.table.len()));
             db.table.take_all().drain(|entry| entries.push(entry));
@@ -204,6 +205,14 @@ impl Dbs {
         match self.other(db)? {
             Part::Table(db) => Some(&db.table),
             Part::Packed(_) => None,
+        }
+    }
+
+    /// A database's part, unless that is packed.
+    pub fn get(&self, db: DbIndex) -> Option<&Db> {
+        match self.other(db) {
+            Some(Part::Table(db)) => Some(db),
+            _ => (db.0 == 0).then_some(&self.first),
         }
     }
 

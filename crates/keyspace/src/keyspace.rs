@@ -36,6 +36,7 @@ pub struct Keyspace {
     log: Log,
     removals_paused: AtomicBool,
     is_replica: AtomicBool,
+    has_links: AtomicBool,
 }
 
 impl Keyspace {
@@ -64,12 +65,26 @@ impl Keyspace {
             log: Log::default(),
             removals_paused: AtomicBool::new(false),
             is_replica: AtomicBool::new(false),
+            has_links: AtomicBool::new(false),
         }
     }
 
     pub fn with_extensions(mut self, extensions: Registry) -> Self {
         self.extensions = extensions;
         self
+    }
+
+    /// Whether a value has ever named another key. If not, none does among the keys that the caller has locked.
+    #[inline]
+    pub fn has_links(&self) -> bool {
+        self.has_links.load(Relaxed)
+    }
+
+    /// The shard of the value that has them is locked.
+    pub(crate) fn note_links(&self) {
+        if !self.has_links() {
+            self.has_links.store(true, Relaxed);
+        }
     }
 
     /// The extension types that files and payloads may hold.

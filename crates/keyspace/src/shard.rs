@@ -8,6 +8,7 @@ use ruddle_types::{Entry, UnixMs};
 use crate::Placement;
 use crate::counters::Census;
 use crate::dbs::Dbs;
+use crate::labels::LabelIndex;
 use crate::last_writes::LastWrites;
 use crate::listeners::Listeners;
 
@@ -61,13 +62,15 @@ impl Shard {
 pub(crate) struct Db {
     pub table: Table<Entry>,
     pub census: Census,
+    pub labels: LabelIndex,
     /// Set while the running snapshot has not finished with this table. It moves with the table in `SWAPDB`.
     pub walk: Option<Walk>,
 }
 
 impl Db {
     pub fn take(&mut self) -> Self {
-        Self { table: self.table.take_all(), census: std::mem::take(&mut self.census), walk: self.walk.take() }
+        let (census, labels) = (std::mem::take(&mut self.census), std::mem::take(&mut self.labels));
+        Self { table: self.table.take_all(), census, labels, walk: self.walk.take() }
     }
 }
 

@@ -13,7 +13,7 @@ use std::ptr::{self, NonNull};
 
 use ruddle_heap::{Moves, Relocate, Shared, Thin, usable_size};
 
-use crate::extension::AnyExtension;
+use crate::extension::{AnyExtension, Related};
 use crate::large::Large;
 use crate::packed::{Varint, take_item};
 use crate::{Kind, UnixMs};
@@ -119,6 +119,20 @@ impl Entry {
         }
     }
 
+    /// The value, if its type has labels or links.
+    #[inline]
+    pub fn related(&self) -> Option<&dyn Related> {
+        self.extension()?.related()
+    }
+
+    pub fn related_mut(&mut self) -> Option<&mut dyn Related> {
+        self.related()?;
+        match self.large_mut()? {
+            Large::Extension(boxed) => boxed.0.related_mut(),
+            _ => None,
+        }
+    }
+
     #[inline]
     pub fn key(&self) -> &[u8] {
         take_item(&mut &self.0[HEADER..])
@@ -148,6 +162,9 @@ impl Entry {
 
     pub fn set_key(&mut self, key: &[u8]) {
         self.0.splice(HEADER..self.key_end(), &[&Varint::len_of(key), key]);
+        if let Some(value) = self.related_mut() {
+            value.set_key(key);
+        }
     }
 
     /// When the key expires.

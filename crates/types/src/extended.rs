@@ -19,7 +19,12 @@ pub struct Extended<T>(Entry, PhantomData<T>);
 impl<T: Extension> Extended<T> {
     pub const KIND: Kind = Kind::Extension(T::NAME);
 
-    pub fn with_value(key: &[u8], value: T) -> Self {
+    /// A value that was saved under another key loses its links.
+    pub fn with_value(key: &[u8], mut value: T) -> Self {
+        if let Some(related) = value.related_mut().filter(|related| related.key() != key) {
+            related.unlink();
+            related.set_key(key);
+        }
         let mut entry = Entry::new(key, Tag::Extension, 0, &[]);
         entry.set_large(Large::Extension(Boxed::new(value)));
         Self(entry, PhantomData)

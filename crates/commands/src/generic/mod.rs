@@ -39,11 +39,13 @@ pub fn rows() -> Vec<Row> {
             "The same as DEL.",
         ),
         Row::new("rename", 3, WRITE, relocate::rename)
+            .follows_links()
             .peers(Peers::ALL)
             .key(1, RW | ACCESS | DELETE)
             .key(2, OW | UPDATE)
             .doc("1.0.0", "key newkey", "Renames a key, replacing any of the new name."),
         Row::new("renamenx", 3, write, relocate::renamenx)
+            .follows_links()
             .peers(Peers::ALL)
             .key(1, RW | ACCESS | DELETE)
             .key(2, OW | INSERT)

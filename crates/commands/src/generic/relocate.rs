@@ -23,6 +23,7 @@ fn rename_existing(db: &mut Txn, from: &[u8], to: &[u8]) {
     if from != to
         && let Some(mut entry) = db.take(from, Event::UNNAMED)
     {
+        db.move_links(&mut entry, to);
         entry.set_key(to);
         db.put_relocated(entry, |db| {
             db.announce(from, Event::generic("rename_from"));
@@ -32,6 +33,7 @@ fn rename_existing(db: &mut Txn, from: &[u8], to: &[u8]) {
 }
 
 pub fn rename(cx: &mut Context, args: Args) -> Result {
+    cx.lock_links(args[1])?;
     cx.db.find::<Entry>(args[1])?.ok_or(Error::NO_SUCH_KEY)?;
     rename_existing(cx.db, args[1], args[2]);
     cx.reply.ok();
@@ -39,6 +41,7 @@ pub fn rename(cx: &mut Context, args: Args) -> Result {
 }
 
 pub fn renamenx(cx: &mut Context, args: Args) -> Result {
+    cx.lock_links(args[1])?;
     cx.db.find::<Entry>(args[1])?.ok_or(Error::NO_SUCH_KEY)?;
     let is_free = !cx.db.exists(args[2]);
     if is_free {
@@ -101,6 +104,9 @@ pub fn copy(cx: &mut Context, args: Args) -> Result {
             cx.db.keyspace().run_blocking(|| entry.unshare());
         } else {
             entry.unshare();
+        }
+        if let Some(value) = entry.related_mut() {
+            value.unlink();
         }
         entry.set_key(to);
         in_db(cx.db, target, |db| db.put_relocated(entry, |db| db.announce(to, Event::generic("copy_to"))));

@@ -22,6 +22,7 @@ mod execute;
 mod host;
 mod invalidation;
 mod limits;
+mod links;
 mod loan;
 mod lock;
 mod monitors;

@@ -35,6 +35,7 @@ pub(super) struct Behaviour {
     pub precondition: Option<fn(&ServerContext) -> Result>,
     pub wrapper: Option<Wrapper>,
     pub declares_writes: Option<DeclaresWrites>,
+    pub roams_if: Option<fn(&ServerContext) -> bool>,
 }
 
 /// One command: its [`Spec`] and its handler.
@@ -56,7 +57,7 @@ impl Row {
     }
 
     fn with_handler(spec: Spec, handler: AnyHandler) -> Self {
-        let behaviour = Behaviour { handler, precondition: None, wrapper: None, declares_writes: None };
+        let behaviour = Behaviour { handler, precondition: None, wrapper: None, declares_writes: None, roams_if: None };
         Self { spec, behaviour, subcommands: Vec::new() }
     }
 
@@ -111,6 +112,17 @@ impl Row {
     pub fn declares_writes(mut self, declares_writes: DeclaresWrites) -> Self {
         self.behaviour.declares_writes = Some(declares_writes);
         self
+    }
+
+    /// For a command that has [`ROAMS`] only in some states of the server. `EXEC` asks once it has locked the declared keys.
+    pub fn roams_if(mut self, roams_if: fn(&ServerContext) -> bool) -> Self {
+        self.behaviour.roams_if = Some(roams_if);
+        self
+    }
+
+    /// For a command that [locks the keys](Context::lock_links) that its own are linked with.
+    pub fn follows_links(self) -> Self {
+        self.roams_if(|cx| cx.db.keyspace().has_links())
     }
 
     /// One key at `index`.

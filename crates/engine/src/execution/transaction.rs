@@ -98,6 +98,10 @@ impl ServerContext<'_> {
             }
             self.lock(request.spec, &request.args())?;
         }
+        let mut conditions = queue.requests.iter().filter_map(|it| self.engine.behaviours[it.spec.id].roams_if);
+        if conditions.any(|roams| roams(self)) {
+            self.db.take_global_lock()?;
+        }
         self.session.watched.keys.iter().try_for_each(|(_, key)| self.db.lock_shard_of(key))?;
         queue.requests.iter().try_for_each(|request| self.engine.conditions.admit(request.spec))?;
         // All are locked now, so a push that is not yet here belongs after this reply.

@@ -59,6 +59,9 @@ impl Txn<'_> {
         let step = match walk.db.and_then(|db| dbs.get_mut(db)) {
             None => Step::Finished,
             Some(db) if walk.unfinished.is_empty() => {
+                if walk.part == 0 {
+                    db.labels.relocate(&mut done.blocks);
+                }
                 db.table.relocate(walk.part, &mut done.blocks, |entry, moves| {
                     let moved_before = moves.moved;
                     if entry.relocate(moves)

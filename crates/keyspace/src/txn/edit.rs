@@ -55,6 +55,13 @@ impl<'t, 'k, T: Value> Edit<'t, 'k, T> {
         let counted = Census::default();
         Self { slot: Some(slot), recorder, counted, is_provisional: true, state: State::Untouched, value: PhantomData }
     }
+
+    /// The one way to change a stored value's [labels](ruddle_types::extension::Related), or to give it a link.
+    pub fn change_relations(&mut self, change: impl FnOnce(&mut T)) {
+        self.recorder.unindex(self.slot.as_ref().expect("present until dropped"));
+        change(self);
+        self.recorder.index(self.slot.as_ref().expect("present until dropped"));
+    }
 }
 
 impl<T> Edit<'_, '_, T> {
@@ -195,6 +202,7 @@ impl<T> Drop for Edit<'_, '_, T> {
         } else if slot.is_exhausted() {
             self.recorder.record.modified(slot.key(), Event::DEL);
             self.recorder.count(-self.counted);
+            self.recorder.unindex(&slot);
             self.recorder.record.discard(slot.remove());
         } else {
             // The handler may have put another entry in the old one's place.

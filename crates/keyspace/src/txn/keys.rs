@@ -41,7 +41,8 @@ impl<'k> Txn<'k> {
         shard.last_writes.touch(hash);
         let mark = shard.mark;
         let db = shard.db_mut(self.record.db);
-        let mut recorder = Recorder { record: &mut self.record, census: &mut db.census, walk: &db.walk, mark };
+        let (census, labels) = (&mut db.census, &mut db.labels);
+        let mut recorder = Recorder { record: &mut self.record, census, labels, walk: &db.walk, mark };
         let slot = match db.table.slot_hashed(hash, key) {
             Slot::Occupied(entry) if recorder.is_due(&entry) => recorder.expire(entry, purpose),
             slot => slot,
@@ -216,6 +217,7 @@ impl<'k> Txn<'k> {
             _ => entry.set_mark(recorder.mark),
         }
         recorder.count(Census::of(&entry));
+        recorder.index(&entry);
         recorder.record.note_unnamed(entry.key(), ChangeKind::Loaded);
         vacant.insert(entry);
         Ok(())

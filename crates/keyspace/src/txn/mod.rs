@@ -13,6 +13,7 @@ mod logging;
 mod many;
 mod record;
 mod recorder;
+mod related;
 mod slots;
 mod stored_locks;
 mod undo;

@@ -4,13 +4,15 @@ use ruddle_types::table::{Occupied, Vacant};
 use ruddle_types::{Entry, Str, UnixMs, Value};
 
 use super::record::Record;
+use crate::labels::LabelIndex;
 use crate::shard::Walk;
 use crate::{Census, Event};
 
-/// Tells the changes in one table to the transaction's record, the table's census and the running snapshot.
+/// Tells the changes in one table to the transaction's record, the table's census and index, and the running snapshot.
 pub(super) struct Recorder<'t, 'k> {
     pub record: &'t mut Record<'k>,
     pub census: &'t mut Census,
+    pub labels: &'t mut LabelIndex,
     pub walk: &'t Option<Walk>,
     /// The mark of saved entries.
     pub mark: bool,
@@ -21,6 +23,31 @@ impl Recorder<'_, '_> {
     pub fn count(&mut self, change: Census) {
         *self.census = *self.census + change;
         self.record.counters.add_census(self.record.db.index(), change);
+    }
+
+    /// Comes with an entry that enters the table.
+    #[inline]
+    pub fn index(&mut self, entry: &Entry) {
+        if entry.extension().is_some() {
+            self.index_extension(entry);
+        }
+    }
+
+    #[cold]
+    fn index_extension(&mut self, entry: &Entry) {
+        let Some(value) = entry.related() else { return };
+        self.labels.add(self.record.keyspace.placement().hash(entry.key()), value);
+        if !value.links().is_empty() {
+            self.record.keyspace.note_links();
+        }
+    }
+
+    /// Comes with an entry that leaves the table.
+    #[inline]
+    pub fn unindex(&mut self, entry: &Entry) {
+        if let Some(value) = entry.related() {
+            self.labels.remove(self.record.keyspace.placement().hash(entry.key()), value);
+        }
     }
 
     /// Must come before any change to an entry: keeps it as it was, for a running snapshot and for a rollback.
@@ -72,6 +99,7 @@ impl Recorder<'_, '_> {
     pub fn add(&mut self, vacant: Vacant<Entry>, mut entry: Entry, event: Event) {
         self.prepare_new(&mut entry);
         self.count(Census::of(&entry));
+        self.index(&entry);
         self.record.count_writes(1);
         self.record.announce(entry.key(), Event::NEW);
         self.record.modified(entry.key(), event);
@@ -83,6 +111,8 @@ impl Recorder<'_, '_> {
         entry.set_mark(self.mark);
         entry.set_access(self.record.tracking.overwritten(slot.access(), self.record.now));
         self.count(Census::of(&entry) - Census::of(&slot));
+        self.unindex(&slot);
+        self.index(&entry);
         self.record.count_writes(1);
         self.record.announce(entry.key(), Event::OVERWRITTEN);
         if entry.kind() != slot.kind() {
@@ -121,6 +151,7 @@ impl Recorder<'_, '_> {
         let (mut entry, vacant) = slot.vacate();
         self.preserve_leaving(&mut entry);
         self.count(-Census::of(&entry));
+        self.unindex(&entry);
         (entry, vacant)
     }
 }

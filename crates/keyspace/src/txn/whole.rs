@@ -129,7 +129,7 @@ impl Txn<'_> {
             }
             let Shard { dbs, mark, .. } = self.held.get_mut(shard);
             for (index, part) in dbs.take(only) {
-                let Db { table, census, walk } = match part {
+                let Db { table, census, walk, .. } = match part {
                     Part::Table(db) => *db,
                     Part::Packed(packed) if packed.walk.is_some() => packed.unpack(),
                     Part::Packed(packed) => {

@@ -4,7 +4,7 @@ use std::any::Any;
 
 use ruddle_heap::{Heap, HeapBox, Moves, unsize_box, usable_size};
 
-use super::{Extension, FieldWriter, Format};
+use super::{Extension, FieldWriter, Format, Related};
 use crate::excerpt::Excerpt;
 
 /// [`Extension`] as a trait object. Each method is described there.
@@ -24,6 +24,8 @@ pub trait AnyExtension: Any + Send + Sync {
     fn digest(&self, add: &mut dyn FnMut(&[&[u8]]));
     fn length(&self) -> usize;
     fn excerpt(&self) -> Excerpt;
+    fn related(&self) -> Option<&dyn Related>;
+    fn related_mut(&mut self) -> Option<&mut dyn Related>;
 }
 
 /// Keeps the methods of the two traits apart, which have the same names.
@@ -86,6 +88,14 @@ impl<T: Extension> AnyExtension for Erased<T> {
 
     fn excerpt(&self) -> Excerpt {
         self.0.excerpt()
+    }
+
+    fn related(&self) -> Option<&dyn Related> {
+        self.0.related()
+    }
+
+    fn related_mut(&mut self) -> Option<&mut dyn Related> {
+        self.0.related_mut()
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod erased;
 mod format;
+mod related;
 
 use ruddle_heap::Moves;
 
@@ -12,8 +13,9 @@ use crate::excerpt::Excerpt;
 pub use erased::AnyExtension;
 pub(crate) use erased::Boxed;
 pub use format::{Damaged, FieldReader, FieldWriter, Format, Framing, LoadedBy, ModuleId};
+pub use related::Related;
 
-/// No item has a default, so that the compiler refuses a type that lacks one.
+/// No item that every type needs has a default, so that the compiler refuses a type that lacks one.
 ///
 /// All memory of a value must come from `ruddle_heap`, or `maxmemory` does not see it.
 pub trait Extension: Sized + Send + Sync + 'static {
@@ -67,4 +69,13 @@ pub trait Extension: Sized + Send + Sync + 'static {
     fn length(&self) -> usize;
 
     fn excerpt(&self) -> Excerpt;
+
+    /// For a type whose values have labels or name other keys.
+    fn related(&self) -> Option<&dyn Related> {
+        None
+    }
+
+    fn related_mut(&mut self) -> Option<&mut dyn Related> {
+        None
+    }
 }

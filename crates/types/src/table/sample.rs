@@ -40,6 +40,18 @@ impl<T: Item> Table<T> {
         }
     }
 
+    /// Visits every item whose key has this hash.
+    pub fn for_each_with_hash<'a>(&'a self, hash: KeyHash, mut visit: impl FnMut(&'a T)) {
+        if let Some((segment, tag)) = self.segment(hash) {
+            segment.probe(tag, |item| {
+                if self.hash(item.key()) == hash {
+                    visit(item);
+                }
+                false
+            });
+        }
+    }
+
     /// An item whose key has this hash, with the access of [`Occupied::annotate`](super::Occupied::annotate).
     pub fn find_hash(&mut self, hash: KeyHash) -> Option<&mut T> {
         let position = self.position(hash);

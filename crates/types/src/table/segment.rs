@@ -175,7 +175,7 @@ impl<T: Item> Segment<T> {
     }
 
     #[inline(always)]
-    pub fn probe(&self, tag: u16, wanted: impl Fn(&T) -> bool) -> Option<(Place, &T)> {
+    pub fn probe<'a>(&'a self, tag: u16, mut wanted: impl FnMut(&'a T) -> bool) -> Option<(Place, &'a T)> {
         let buckets = &*self.buckets;
         let mut bucket = home(tag, buckets.len());
         loop {

@@ -155,6 +155,13 @@ impl Selector {
         self.has_on_all_keys(Rights::READ)
     }
 
+    pub(super) fn reads_key(&self, key: &[u8]) -> bool {
+        match &self.keys {
+            Scope::All => true,
+            Scope::Only(patterns) => patterns.any_match(key, |held| held.contains(Rights::READ)),
+        }
+    }
+
     pub(super) fn has_channels_of(&self, other: &Self) -> bool {
         match (&self.channels, &other.channels) {
             (Scope::All, _) => true,

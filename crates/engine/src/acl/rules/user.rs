@@ -134,6 +134,11 @@ impl User {
         self.selectors.iter().any(|selector| selector.reads_all_keys() && selector.check(spec, args).is_ok())
     }
 
+    /// The same for one key.
+    pub fn may_read_key(&self, spec: &Spec, args: Args, key: &[u8]) -> bool {
+        self.selectors.iter().any(|selector| selector.reads_key(key) && selector.check(spec, args).is_ok())
+    }
+
     pub(crate) fn allows_channel(&self, topic: Topic, name: &[u8]) -> bool {
         self.selectors.iter().any(|selector| selector.allows_channel(topic, name))
     }
