@@ -10,6 +10,7 @@ use std::mem::ManuallyDrop;
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::ptr::{self, NonNull};
+use std::sync::OnceLock;
 
 use ruddle_heap::{Moves, Relocate, Shared, Thin, usable_size};
 
@@ -27,6 +28,11 @@ const VARIANT: u8 = 0b11 << VARIANT_SHIFT;
 const MARK: u8 = 1 << 7;
 
 const HEADER: usize = 4;
+
+type AsExtension = fn(&Entry) -> &dyn AnyExtension;
+
+/// The type of an extension's inline value, by the entry's variant. A type fills its place before it makes an entry.
+pub(crate) static PACKED_EXTENSIONS: [OnceLock<AsExtension>; 4] = [const { OnceLock::new() }; 4];
 
 #[repr(transparent)]
 pub struct Entry(Thin);
@@ -103,7 +109,7 @@ impl Entry {
             Tag::SortedSet => Kind::SortedSet,
             Tag::Hash => Kind::Hash,
             Tag::Stream => Kind::Stream,
-            Tag::Extension => Kind::Extension(self.extension().expect("an extension's value is large").name()),
+            Tag::Extension => Kind::Extension(self.extension().expect("the tag was checked").name()),
         }
     }
 
@@ -115,7 +121,7 @@ impl Entry {
         }
         match self.payload() {
             Payload::Large(Large::Extension(boxed)) => Some(&*boxed.0),
-            _ => None,
+            _ => Some(PACKED_EXTENSIONS[usize::from(self.variant())].get()?(self)),
         }
     }
 

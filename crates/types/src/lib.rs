@@ -22,6 +22,7 @@ mod large;
 pub mod list;
 pub mod lock;
 pub mod murmur;
+pub mod packable;
 pub mod packed;
 mod registry;
 pub mod set;

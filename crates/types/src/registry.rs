@@ -1,6 +1,7 @@
 //! The list of a server's extension types, which says what a stored value is loaded as.
 
 use crate::extension::{Damaged, Extension, FieldReader, Format, Framing, LoadedBy};
+use crate::packable::{Pack, Packable};
 use crate::{Entry, Extended};
 
 type Load = fn(&[u8], Format, &mut dyn FieldReader) -> Result<Entry, Damaged>;
@@ -18,6 +19,12 @@ impl Registration {
     pub const fn of<T: Extension>() -> Self {
         let load: Load = |key, format, fields| Ok(Extended::with_value(key, T::load(format, fields)?).into());
         Self { name: T::NAME, plural: T::PLURAL, formats: T::FORMATS, load }
+    }
+
+    /// For a type whose keys are [`Packable`].
+    pub const fn of_packable<T: Pack>() -> Self {
+        let load: Load = |key, format, fields| Ok(Packable::with_value(key, T::load(format, fields)?).into());
+        Self { load, ..Self::of::<T>() }
     }
 
     /// Whether `SCAN TYPE` or a file could not tell the two apart.

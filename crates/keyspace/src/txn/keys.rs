@@ -207,6 +207,11 @@ impl<'k> Txn<'k> {
         true
     }
 
+    /// Frees an entry that is no longer in the keyspace, in the background if it is large.
+    pub fn discard(&self, entry: Entry) {
+        self.record.discard(entry);
+    }
+
     /// Adds an entry read from a file: no change is counted, published or logged. Gives it back if the key exists.
     ///
     /// The entry keeps its access bits, if it has any.
