@@ -33,10 +33,7 @@ enum Target {
 
 pub fn run(options: &Options, programs: &Programs) -> Result<()> {
     let program = if options.on_redis { REDIS.server()? } else { programs.ruddle()?.to_owned() };
-    let mut build = Command::new("mvn");
-    build.args(["--batch-mode", "--quiet", "compile"]).current_dir(project());
-    output(&mut build).context("cannot build the Java checks, which need Maven and JDK 17 or later")?;
-
+    build()?;
     let targets = if options.targets.is_empty() { Target::value_variants() } else { &options.targets };
     for target in targets {
         match target {
@@ -57,22 +54,28 @@ pub fn run(options: &Options, programs: &Programs) -> Result<()> {
     Ok(())
 }
 
+pub fn build() -> Result<()> {
+    let mut build = Command::new("mvn");
+    build.args(["--batch-mode", "--quiet", "compile"]).current_dir(project());
+    output(&mut build).map(drop).context("cannot build the Java checks, which need Maven and JDK 17 or later")
+}
+
 fn project() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("clients/java")
 }
 
 fn check(kind: &str, ports: impl IntoIterator<Item = u16>, options: &Options) -> Result<()> {
-    let ports: Vec<_> = ports.into_iter().map(|port| port.to_string()).collect();
-    let target = format!("{kind}:{}", ports.join(","));
+    let addresses: Vec<_> = ports.into_iter().map(|port| format!("127.0.0.1:{port}")).collect();
+    let target = format!("{kind}:{}", addresses.join(","));
     println!("-- {kind}, Redisson 3.6.5");
-    let old = java("redisson-3.6", "StockLock")?.arg(&target).status()?;
+    let old = command("redisson-3.6", "StockLock")?.arg(&target).status()?;
     println!("-- {kind}");
-    let current = java("current", "Main")?.arg(&target).args(options.on_redis.then_some("--no-bloom")).status()?;
+    let current = command("current", "Main")?.arg(&target).args(options.on_redis.then_some("--no-bloom")).status()?;
     ensure!(old.success() && current.success(), "a Java client failed against {target}");
     Ok(())
 }
 
-fn java(module: &str, class: &str) -> Result<Command> {
+pub fn command(module: &str, class: &str) -> Result<Command> {
     let built = project().join(module).join("target");
     let classpath = format!("{}:{}", built.join("classes").display(), fs::read_to_string(built.join("classpath"))?);
     let mut command = Command::new("java");

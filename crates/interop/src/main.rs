@@ -7,6 +7,7 @@ mod command_table;
 mod dashboard;
 mod differential;
 mod followers;
+mod groups;
 mod java;
 mod peer_support;
 mod persistence;
@@ -77,6 +78,12 @@ enum Check {
     Cluster,
     /// Run Jedis, Spring Boot with Lettuce, and Redisson against one server, sentinels and a cluster
     Java(java::Options),
+    /// Run a group under faults briefly, and show that the same run catches Sentinel and groups with a guard off
+    Groups,
+    /// Run a group under partitions, kills and other faults, and check all that its clients saw
+    GroupFaults(groups::Options),
+    /// Kill and cut off the leader of a group under Jedis, Spring Boot with Lettuce, Redisson and redis-py
+    GroupClients,
     /// Load a primary and its replicas for a long time, and look for hangs, leaks and drift
     Soak(soak::Options),
 }
@@ -151,6 +158,9 @@ fn run(check: &Check, programs: &Programs) -> Result<()> {
         Check::Tls => tls::run(programs.ruddle()?),
         Check::Sentinel => sentinel::run(programs.ruddle()?, &REDIS.server()?, &VALKEY.server()?),
         Check::Java(options) => java::run(options, programs),
+        Check::Groups => groups::run_short(programs.ruddle()?),
+        Check::GroupFaults(options) => groups::run(options, programs.ruddle()?),
+        Check::GroupClients => groups::clients::run(programs.ruddle()?),
         Check::Soak(options) => soak::run(options, programs.ruddle()?),
         Check::Clients => clients::run(programs.ruddle()?),
     }

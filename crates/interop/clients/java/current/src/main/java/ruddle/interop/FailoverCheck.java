@@ -25,7 +25,7 @@ final class FailoverCheck {
             "Jedis", key -> jedis.set(key, "v"),
             "Lettuce", key -> template.opsForValue().set(key, "v"),
             "Redisson", key -> redisson.getBucket(key, StringCodec.INSTANCE).set("v"));
-    try (Jedis sentinel = connect(Target.HOST, target.ports().get(0))) {
+    try (Jedis sentinel = new Jedis(HostAndPort.from(target.nodes().get(0)), JedisChecks.RESP2)) {
       List<String> old = sentinel.sentinelGetMasterAddrByName(Target.PRIMARY);
       sentinel.sentinelFailover(Target.PRIMARY);
       eventually(
