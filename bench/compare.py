@@ -75,8 +75,12 @@ def build_ruddle() -> Path:
     return REPOSITORY / os.environ.get("CARGO_TARGET_DIR", "target") / "release/ruddle"
 
 
+def peers_folder() -> Path:
+    return REPOSITORY / os.environ.get("RUDDLE_PEERS", "target/peers")
+
+
 def peers() -> list[Program]:
-    folder = REPOSITORY / os.environ.get("RUDDLE_PEERS", "target/peers")
+    folder = peers_folder()
     programs = [
         Program("Redis 8.8", folder / "redis/bin/redis-server"),
         Program("Valkey 9.1", folder / "valkey/bin/valkey-server"),

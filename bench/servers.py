@@ -80,11 +80,18 @@ def take_all_slots(server: Server) -> None:
         time.sleep(0.01)
 
 
+def free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
 @contextlib.contextmanager
-def running(program: Program, core: Cores, data: Path | None = None, config: Path | None = None) -> Iterator[Server]:
+def running(
+    program: Program, core: Cores, data: Path | None = None, config: Path | None = None, port: int | None = None
+) -> Iterator[Server]:
     """A server that is ready, having loaded the files in the folder `data` if one is given."""
-    with socket.create_server(("127.0.0.1", 0)) as probe, socket.create_server(("127.0.0.1", 0)) as bus_probe:
-        port, bus_port = probe.getsockname()[1], bus_probe.getsockname()[1]
+    free_port, bus_port = free_ports(2)
+    port = port or free_port
     directives = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", *program.arguments]
     if program.is_cluster_node:
         directives += ["--cluster-enabled", "yes", "--cluster-port", str(bus_port)]
