@@ -2,6 +2,7 @@
 //!
 //! Each action costs `period / count` of time. The key holds the moment, in Unix nanoseconds, at which all past actions
 //! will be paid for, and expires then. An action is allowed if that leaves a debt of at most `max_burst + 1` actions.
+//! A negative quantity pays debt back, but never more than there is.
 
 use ruddle_commands::store;
 use ruddle_engine::prelude::*;
@@ -35,7 +36,7 @@ impl Rate {
         let (price, credit) = (quantity * self.cost, self.limit * self.cost);
         let is_allowed = debt + price <= credit;
         let retry_after = (!is_allowed && price <= credit).then_some(debt + price - credit);
-        let debt = if is_allowed { debt + price } else { debt };
+        let debt = if is_allowed { (debt + price).max(0) } else { debt };
         Decision { is_allowed, remaining: (credit - debt).max(0) / self.cost, retry_after, debt }
     }
 }
@@ -58,7 +59,7 @@ pub fn throttle(cx: &mut Context, args: Args) -> Result {
     }
     let (limit, count) = (number(args[2], "max_burst", 0)? + 1, number(args[3], "count", 1)?);
     let rate = Rate { limit, cost: number(args[4], "period", 1)? * SECOND / count };
-    let quantity = args.get(5).map_or(Ok(1), |quantity| number(quantity, "quantity", 0))?;
+    let quantity = args.get(5).map_or(Ok(1), |quantity| quantity.integer().map(i128::from))?;
     if rate.cost == 0 {
         return Err(Error::new("ERR the rate is above one action in a nanosecond"));
     }
@@ -68,7 +69,11 @@ pub fn throttle(cx: &mut Context, args: Args) -> Result {
     let paid_at = cx.db.find::<Str>(args[1])?.map_or(Ok(0), |time| time.bytes().integer())?;
     let now = since_epoch().as_nanos() as i128;
     let decision = rate.decide((i128::from(paid_at) - now).max(0), quantity);
-    if decision.is_allowed && quantity > 0 {
+    if quantity < 0 && decision.debt == 0 {
+        if cx.db.delete(args[1]) {
+            cx.db.log_as(&[b"DEL", args[1]]);
+        }
+    } else if decision.is_allowed && quantity != 0 {
         let paid_at = now + decision.debt;
         let deadline = NewDeadline::At(UnixMs(rounded_up(paid_at, MILLISECOND)));
         store(cx, args[1], itoa::Buffer::new().format(paid_at).as_bytes(), deadline);
@@ -94,7 +99,7 @@ mod tests {
         fn it_agrees_with_a_token_bucket(
             limit in 1..6i128,
             cost in 1..20i128,
-            actions in prop::collection::vec((0..30i128, 0..8i128), 0..100),
+            actions in prop::collection::vec((0..30i128, -4..8i128), 0..100),
         ) {
             let (rate, mut debt, mut drops) = (Rate { limit, cost }, 0, limit * cost);
             for (pause, quantity) in actions {
@@ -103,7 +108,7 @@ mod tests {
                 let lack = quantity * cost - drops;
                 prop_assert_eq!(decision.is_allowed, lack <= 0);
                 prop_assert_eq!(decision.retry_after, (lack > 0 && quantity <= limit).then_some(lack));
-                drops -= if decision.is_allowed { quantity * cost } else { 0 };
+                drops = if decision.is_allowed { (drops - quantity * cost).min(limit * cost) } else { drops };
                 prop_assert_eq!(decision.remaining, drops / cost);
                 debt = decision.debt;
             }
