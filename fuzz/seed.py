@@ -29,6 +29,7 @@ SOURCES = {
 }
 
 DATA_FAMILIES = ("bitmap", "bloom", "geo", "hash", "hyperloglog", "list", "lock", "set", "sorted_set", "stream")
+SKETCH_FAMILIES = ("count_min", "cuckoo", "t_digest", "top_k")
 # These belong to another client, change the connection, or may have a reply without end.
 UNFIT = re.compile(rb"\d|HELLO|P?SUBSCRIBE|MULTI|EXEC|DISCARD|QUIT|RESET|CLIENT|AUTH|ACL|[HSZ]RAND")
 TINY = b"hash-max-listpack-entries 2 list-max-listpack-size 2 set-max-listpack-entries 2 zset-max-listpack-entries 2"
@@ -111,7 +112,7 @@ class Server:
 def add_stored(server: Server, folder: Path) -> None:
     """What the server makes of the data that the transcripts leave: payloads, snapshots and logs."""
     for path in (ROOT / "tests/transcripts").iterdir():
-        for requests in cases(path) if path.name.startswith(DATA_FAMILIES) else []:
+        for requests in cases(path) if path.name.startswith(DATA_FAMILIES + SKETCH_FAMILIES) else []:
             server.ask(b"FLUSHALL")
             # In a transaction nothing blocks.
             for request in requests:
@@ -125,6 +126,8 @@ def add_stored(server: Server, folder: Path) -> None:
                     add("hyperloglog", value)
                 if len(header := server.ask(b"BF.SCANDUMP %s 0" % name)) == 2:
                     add("bloom_header", header[1])
+                if len(header := server.ask(b"CF.SCANDUMP %s 0" % name)) == 2:
+                    add("cuckoo_header", header[1])
             server.ask(b"SAVE")
             snapshot = (folder / "dump.rdb").read_bytes()[:4000]
             log = b"".join(b"*%d\r\n" % len(words) + b"".join(map(bulk, words)) for words in map(bytes.split, requests))

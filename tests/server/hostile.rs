@@ -40,6 +40,16 @@ const FIXTURE: &str = "FLUSHALL
     PFDEBUG TODENSE hyperloglog1
     BF.RESERVE bf0 0.1 1 EXPANSION 32768
     BF.INSERT bf1 CAPACITY 2 NONSCALING ITEMS a b
+    CF.ADD cf0 a
+    CF.RESERVE cf1 2 BUCKETSIZE 1 EXPANSION 32768
+    CMS.INITBYDIM cms0 1 1
+    CMS.INITBYDIM cms1 1 1
+    CMS.INCRBY cms1 a 9223372036854775807
+    TOPK.RESERVE topk0 1
+    TOPK.RESERVE topk1 2 1 1 1
+    TDIGEST.CREATE tdigest0
+    TDIGEST.CREATE tdigest1 COMPRESSION 1
+    TDIGEST.ADD tdigest1 -1e308 1e308 1e308 -1e308 0 5e-324 1e308 1e308
     LOCK.ACQUIRE recipes0 a 70368744177664 SHARED
     SET recipes1 9223372036854775807
     XADD stream0 1-0 a b
@@ -51,8 +61,23 @@ const FIXTURE: &str = "FLUSHALL
     XREADGROUP GROUP a a COUNT 2 STREAMS stream0 >
 ";
 
-const TYPES: [&str; 11] =
-    ["string", "bitmap", "list", "hash", "set", "sorted-set", "geo", "hyperloglog", "stream", "bf", "recipes"];
+const TYPES: [&str; 15] = [
+    "string",
+    "bitmap",
+    "list",
+    "hash",
+    "set",
+    "sorted-set",
+    "geo",
+    "hyperloglog",
+    "stream",
+    "bf",
+    "cf",
+    "cms",
+    "topk",
+    "tdigest",
+    "recipes",
+];
 
 const EXTREMES: &str = "|0|-0|-1|-2|255|65536|2147483647|2147483648|-2147483648|4294967295|4294967296|\
     9223372036854775807|9223372036854775806|-9223372036854775808|-9223372036854775807|4611686018427387904|\
@@ -68,7 +93,7 @@ fn ordinary(name: &str) -> &'static str {
         "field" | "member" | "member1" | "member2" | "element" | "pivot" => "a|b|1",
         "id" | "last-id" | "lastid" | "stream-id" | "max-deleted-id" => "0|1-0|2|9-9|>|*",
         "min" | "max" | "start" | "stop" | "end" => "0|1|5|-1|-|+",
-        "error_rate" | "error" => "0.01|0.999|1e-300",
+        "error_rate" | "error" | "probability" | "decay" | "quantile" => "0.01|0.999|1e-300",
         "owner" => "a|b",
         "encoding" => "i1|u8|u63|i64",
         "pattern" => "*|#|hash*->a",

@@ -24,6 +24,7 @@ mod replication;
 mod scan;
 mod scripting;
 mod sentinel;
+mod sketches;
 mod slow_readers;
 mod stalls;
 mod tls;

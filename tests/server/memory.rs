@@ -135,6 +135,9 @@ fn a_copy_of_any_type_counts_as_it_will_after_a_restart_and_is_the_same() {
         "if i == 1 then call('xgroup', 'create', 'k', 'g', 0, 'mkstream') end call('xadd', 'k', i, 'f', 1) \
          call('xreadgroup', 'group', 'g', i % 3, 'streams', 'k', '>')",
         "if i == 1 then call('bf.reserve', 'k', 0.01, 300000) end call('bf.add', 'k', v)",
+        "if i == 1 then call('cf.reserve', 'k', 300000) end call('cf.add', 'k', v)",
+        "if i == 1 then call('cms.initbydim', 'k', 30000, 3) end call('cms.incrby', 'k', v, i)",
+        "if i == 1 then call('topk.reserve', 'k', 300, 20000, 2, 0.9) end call('topk.add', 'k', v)",
     ] {
         client.check("FLUSHALL", "+OK");
         repeat(&mut client, 1500, &format!("local v = string.rep('v', 200) .. i {write}"));

@@ -17,7 +17,7 @@ use ruddle_types::UnixMs;
 
 use crate::jobs::Job;
 use crate::overflow::overflowed;
-use crate::provenance::OWN_WRITES;
+use crate::provenance::{FOREIGN_HISTORY, OWN_WRITES};
 use crate::{Bookmark, Durability, usage};
 
 /// How often a pause for tests looks whether it should end.
@@ -167,6 +167,10 @@ impl ImageWriter<'_, '_> {
         }
         if job == Job::Save && self.durability.provenance.has_own_writes() {
             file.property(OWN_WRITES, 1);
+        }
+        let engine = &self.durability.engine;
+        if engine.keyspace.is_replica() && engine.is_history_foreign.load(Relaxed) {
+            file.property(FOREIGN_HISTORY, 1);
         }
         // Their readers must have seen `ruddle-ver` first.
         for (name, value) in &image.properties {

@@ -3,6 +3,7 @@
 //! The loader holds the global lock and every shard throughout, and commits nothing. So listeners hear of the keys as
 //! they come, while blocked clients are served only when the caller commits.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use ruddle_config::EventClasses;
@@ -19,7 +20,7 @@ use ruddle_types::Entry;
 
 use crate::image::pause;
 use crate::info::Loaded;
-use crate::{Durability, usage};
+use crate::{Durability, provenance, usage};
 
 /// An error has the reason why the load cannot go on.
 type Outcome<T = ()> = std::result::Result<T, String>;
@@ -212,6 +213,9 @@ impl Replay for Loader<'_, '_> {
                 self.scripting.load_libraries(&self.cx.settings, &[source], collision).map_err(refused_library)
             }
             Record::Property { name, value } => {
+                if let Some(is_foreign) = provenance::is_history_foreign(&name) {
+                    self.cx.engine.is_history_foreign.store(is_foreign, Relaxed);
+                }
                 for state in self.cx.engine.stored_states() {
                     state.read_property(self.cx, &name, &value);
                 }

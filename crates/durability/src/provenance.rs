@@ -15,6 +15,17 @@ use crate::Durability;
 /// The property of an RDB file that stands for [`Provenance::has_own_writes`].
 pub const OWN_WRITES: &str = "ruddle-own-writes";
 
+/// Marks the snapshot of a replica whose stream comes from Redis, since its own replicas get the same bytes.
+pub const FOREIGN_HISTORY: &str = "ruddle-foreign-history";
+
+/// What a property says of the commands that follow its snapshot: whether Redis logged them. Later ones overrule.
+pub fn is_history_foreign(property: &[u8]) -> Option<bool> {
+    match property {
+        b"ruddle-ver" => Some(false),
+        _ => (property == b"redis-ver" || property == FOREIGN_HISTORY.as_bytes()).then_some(true),
+    }
+}
+
 const SAME_HISTORY: &str = "#H";
 const HISTORY: &str = "#H:";
 const HISTORY_OF_OFFSETS: &str = "#I:";

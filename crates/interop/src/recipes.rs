@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use ruddle_testkit::Server;
-use ruddle_testkit::dataset::{self, Contents, RECIPES};
+use ruddle_testkit::dataset::{self, Contents, OWN_FILTER, RECIPES};
 use ruddle_testkit::transcript::{self, Target};
 use tempfile::TempDir;
 
@@ -50,13 +50,10 @@ fn peer_follows_and_loads(ruddle: &Path, peer: &Path) -> Result<()> {
     ensure_same(&expected, &Server::start_in(peer, home.path(), &["--appendonly", "yes"])?, "the AOF")
 }
 
-/// A file with a Bloom filter is well formed to Redis, which still must not load it as if it were its own.
+/// A file with a `ruddle-bf` filter is well formed to Redis, which still must not load it as if it were its own.
 fn filters_are_refused_by_name(ruddle: &Path) -> Result<()> {
     let server = Server::start(ruddle, &[])?;
-    dataset::fill(
-        &mut server.client(),
-        "BF.RESERVE filter 0.01 50000\nBF.MADD filter ${1..100: $i}\nSET plain v\nSAVE",
-    );
+    dataset::fill(&mut server.client(), &format!("{OWN_FILTER}\nBF.MADD filter ${{1..100: $i}}\nSET plain v\nSAVE"));
     let report = output(Command::new(REDIS.program("check-rdb")?).arg(server.dir().join("dump.rdb")))?;
     ensure!(report.contains("2 keys read"), "redis-check-rdb printed:\n{report}");
     for peer in [REDIS.server()?, VALKEY.server()?] {

@@ -60,6 +60,12 @@ HPEXPIREAT large-expiring 5102444800000 FIELDS 1 f7
 /// A length that Redis 8.8 and Valkey 9.1 pack in another way than the releases before them.
 pub const DISPUTED_SIZE: &str = "XADD disputed 1-1 long ${16378*s} next field";
 
+/// An empty Bloom filter of the kind `ruddle-bf`, which no other server can load.
+pub const OWN_FILTER: &str = concat!(
+    r#"BF.LOADCHUNK filter 1 "RBF1\x7b\x14\xae\x47\xe1\x7a\x84\x3f\x02\x00\x00\x00\x64\x00\x00\x00\x00\x00\x00\x00"#,
+    r#"\x08\x00\x00\x00\xa0\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00""#
+);
+
 /// What only Redis 8.8 has.
 pub const NEW_STREAMS: &str = "
 XADD idempotent IDMP producer message * a 1
@@ -167,6 +173,10 @@ fn value_of(client: &mut Client, key: &[u8]) -> Value {
         Some("zset") => unsign_zeros(read("ZRANGE key 0 -1 WITHSCORES")),
         Some("stream") => only(read("XINFO STREAM key FULL COUNT 0"), STREAM_FACTS),
         Some("MBbloom--") => Value::Array(vec![read("BF.SCANDUMP key 0"), read("BF.SCANDUMP key 1")]),
+        Some("MBbloomCF") => Value::Array(vec![read("CF.INFO key"), read("CF.SCANDUMP key 1")]),
+        Some("CMSk-TYPE") => Value::Array(vec![read("CMS.INFO key"), read("CMS.QUERY key a b hello 0 1 2 3 4 5 6")]),
+        Some("TopK-TYPE") => Value::Array(vec![read("TOPK.INFO key"), read("TOPK.LIST key WITHCOUNT")]),
+        Some("TDIS-TYPE") => read("TDIGEST.QUANTILE key 0 0.01 0.2 0.4 0.6 0.8 0.99 1"),
         Some("hash") => {
             let Value::Map(pairs) = sorted(read("HGETALL key")) else { panic!("HGETALL gives a map") };
             let count = pairs.len().to_string();

@@ -29,7 +29,7 @@ const LEFT_OUT: &str = "shutdown save bgsave bgrewriteaof config|rewrite replica
     replconf client|pause debug pfselftest";
 
 /// How the names of the settings begin that an input may change.
-const SETTABLE: &str = "hash- list- set- zset- stream- hll- bf- cache- maxmemory lfu- notify- slowlog- latency- \
+const SETTABLE: &str = "hash- list- set- zset- stream- hll- bf- cf- cache- maxmemory lfu- notify- slowlog- latency- \
     tracking- acl- acllog- requirepass rdbcompression";
 
 fn is_allowed(words: &[&[u8]]) -> bool {

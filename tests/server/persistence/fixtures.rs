@@ -76,15 +76,16 @@ fn the_files_of_every_version_load() {
         write_fixtures();
     }
     let mut fixtures = names_in(Path::new(FIXTURES));
-    // The state machine's tests read those.
-    fixtures.retain(|name| name != "cluster" && name != "sentinel");
+    // Other tests read the rest.
+    fixtures.retain(|name| Path::new(FIXTURES).join(name).join("commands.txt").exists());
     assert!(fixtures.len() >= 3);
     for name in fixtures {
         let home = Home::new();
         let fresh = home.start("");
-        copy_folder(&Path::new(FIXTURES).join(name), &home.path(""));
+        copy_folder(&Path::new(FIXTURES).join(&name), &home.path(""));
         dataset::fill(&mut fresh.client(), &fs::read_to_string(home.path("commands.txt")).unwrap());
-        let expected = Contents::of(fresh.client());
+        // Those commands make another kind of filter today. `sketches` checks the items of these.
+        let expected = Contents::of(if name == "0.1.0-bloom" { home.start("") } else { fresh }.client());
         expected.check(home.start("").client());
         expected.check(home.start(AOF).client());
     }

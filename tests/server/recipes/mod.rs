@@ -1,6 +1,5 @@
-//! Locks, cache fills, ids and Bloom filters under races and restarts. Their replies are in the transcripts.
+//! Locks, cache fills and ids under races and restarts. Their replies are in the transcripts.
 
-mod bloom;
 mod cache;
 #[cfg(target_os = "linux")]
 mod clocks;

@@ -17,10 +17,10 @@ fn ones(client: &mut Client, command: &str, items: Range<u32>) -> usize {
 fn a_grown_filter_loses_nothing_and_keeps_its_rate() {
     let server = start(&[]);
     let mut client = server.client();
-    ones(&mut client, "BF.MADD f", 0..12_700);
+    ones(&mut client, "BF.MADD f", 0..12_000);
     client.check("BF.INFO f FILTERS", "[7]");
-    assert_eq!(ones(&mut client, "BF.MEXISTS f", 0..12_700), 12_700);
-    assert!(ones(&mut client, "BF.MEXISTS f", 20_000..50_000) <= 300);
+    assert_eq!(ones(&mut client, "BF.MEXISTS f", 0..12_000), 12_000);
+    assert!(ones(&mut client, "BF.MEXISTS f", 20_000..50_000) <= 400);
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn chunks_and_payloads_copy_a_filter() {
         assert_eq!(client.call(&request).as_str(), Some("OK"));
         iterators.push(*iterator);
     }
-    assert_eq!(iterators.len(), 4, "a header and two chunks");
+    assert_eq!(iterators.len(), 4, "a header and a chunk for each sub-filter");
     let payload = client.run("DUMP f");
     assert_eq!(client.call(&[b"RESTORE", &b"restored"[..], b"0", payload.as_bytes().unwrap()]).as_str(), Some("OK"));
     for copy in ["chunked", "restored"] {

@@ -1,5 +1,7 @@
 //! All that the handler of a data command sees.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use ruddle_config::Settings;
 use ruddle_keyspace::{Txn, steady_now};
 use ruddle_resp::Reply;
@@ -32,6 +34,11 @@ impl Context<'_, '_> {
     pub fn longest_string(&self) -> usize {
         let limit = self.settings.proto_max_bulk_len;
         if self.origin.is_replay() { limit.max(u32::MAX as usize) } else { limit }
+    }
+
+    /// For a replayed command that means one thing in a log of Redis's and another in one of Ruddle's.
+    pub fn is_history_foreign(&self) -> bool {
+        self.engine.is_history_foreign.load(Relaxed)
     }
 
     /// Counts an error that the handler has written as a part of its reply.

@@ -90,6 +90,8 @@ pub struct Engine {
     /// Tests turn the sweep for expired keys off, or all periodic work.
     pub is_sweep_off: AtomicBool,
     pub is_upkeep_off: AtomicBool,
+    /// Whether the commands that are replayed were first logged by Redis, as the last loaded snapshot has told.
+    pub is_history_foreign: AtomicBool,
     pub(crate) monitors: Monitors,
     pub(super) pauses: Mutex<Pauses>,
     pub(super) leftovers: Mutex<Vec<Leftover>>,
@@ -137,6 +139,7 @@ impl Engine {
             started: Instant::now(),
             is_sweep_off: AtomicBool::new(false),
             is_upkeep_off: AtomicBool::new(false),
+            is_history_foreign: AtomicBool::new(false),
             monitors: Monitors::default(),
             pauses: Mutex::default(),
             leftovers: Mutex::default(),

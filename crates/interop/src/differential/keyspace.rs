@@ -39,6 +39,11 @@ fn contents(kind: &str) -> Option<(&'static str, Compare)> {
     Some(match kind {
         "string" => ("GET key", Compare::Exact),
         "list" => ("LRANGE key 0 -1", Compare::Exact),
+        "MBbloom--" => ("BF.SCANDUMP key 1", Compare::Exact),
+        "MBbloomCF" => ("CF.SCANDUMP key 1", Compare::Exact),
+        "CMSk-TYPE" => ("CMS.QUERY key a b hello 0 1 2 3 4 5 6 7 8 9", Compare::Exact),
+        "TopK-TYPE" => ("TOPK.LIST key WITHCOUNT", Compare::Exact),
+        "TDIS-TYPE" => ("TDIGEST.QUANTILE key 0 0.01 0.2 0.4 0.6 0.8 0.99 1", Compare::Exact),
         "hash" => ("HGETALL key", Compare::UnorderedPairs),
         "set" => ("SMEMBERS key", Compare::Unordered),
         "zset" => ("ZRANGE key 0 -1 WITHSCORES", Compare::Exact),

@@ -1,42 +1,51 @@
 //! What the rest of the server needs of a filter.
-//!
-//! It is stored as strings: the header, and then each block. Redis's own filters hash differently. Under their module
-//! id a server would load ours, and then deny items that are in them.
 
-use ruddle_heap::{Moves, Relocate, SharedSlice, usable_size};
-use ruddle_types::excerpt::{Excerpt, cell, table};
+use ruddle_heap::{Moves, Relocate, usable_size};
+use ruddle_types::excerpt::Excerpt;
 use ruddle_types::extension::{Damaged, Extension, FieldReader, FieldWriter, Format, Framing, LoadedBy, ModuleId};
 
-use super::layer::Layer;
-use super::{Filter, Header, MOST_LAYERS};
+use super::{Filter, Kind, Layer, redis, ruddle, valkey};
+use crate::blocks::relocate_part;
+use crate::fields::{Digester, properties, redis_versions};
 
-const FORMAT: Format =
+/// By version.
+const REDIS: [Format; 5] = redis_versions(b"MBbloom--");
+const RUDDLE: Format =
     Format { framing: Framing::Module(ModuleId::new(b"ruddle-bf", 1)), loaded_by: LoadedBy::RuddleOnly };
+/// A replica does not say whether it has Valkey's module.
+const VALKEY: Format =
+    Format { framing: Framing::Module(ModuleId::new(b"bloomfltr", 1)), loaded_by: LoadedBy::RuddleOnly };
 
-const DAMAGED: Damaged = Damaged("a Bloom filter is damaged");
+pub(super) const DAMAGED: Damaged = Damaged("a Bloom filter is damaged");
 
 impl Extension for Filter {
     const NAME: &str = "MBbloom--";
     const PLURAL: &str = "Bloom filters";
     const READ_REQUEST: (&str, &[&str]) = ("bf.info", &[]);
-    const FORMATS: &[Format] = &[FORMAT];
+    const FORMATS: &[Format] = &[REDIS[4], REDIS[3], REDIS[2], REDIS[1], REDIS[0], RUDDLE, VALKEY];
 
-    fn load(_format: Format, fields: &mut dyn FieldReader) -> Result<Self, Damaged> {
-        let header = Header::decode(fields.string()?).ok_or(DAMAGED)?;
-        Self::from_blocks(&header, |len| match fields.string()? {
-            block if block.len() == len => Ok(SharedSlice::from_fn(len, |index| block[index])),
-            _ => Err(DAMAGED),
-        })
+    fn load(format: Format, fields: &mut dyn FieldReader) -> Result<Self, Damaged> {
+        let filter = match REDIS.iter().position(|&known| known == format) {
+            Some(version) => redis::load(version, fields),
+            None if format == RUDDLE => ruddle::load(fields),
+            None => valkey::load(fields),
+        }?;
+        if filter.header().is_valid() { Ok(filter) } else { Err(DAMAGED) }
     }
 
     fn format(&self) -> Format {
-        FORMAT
+        match self.kind {
+            Kind::Redis(_) => REDIS[4],
+            Kind::Ruddle { .. } => RUDDLE,
+            Kind::Valkey(_) => VALKEY,
+        }
     }
 
     fn save(&self, fields: &mut dyn FieldWriter) {
-        fields.string(&self.header().encode());
-        for block in self.blocks() {
-            fields.string(block);
+        match self.kind {
+            Kind::Redis(options) => redis::save(self, options, fields),
+            Kind::Ruddle { .. } => ruddle::save(self, fields),
+            Kind::Valkey(options) => valkey::save(self, options, fields),
         }
     }
 
@@ -45,32 +54,23 @@ impl Extension for Filter {
     }
 
     fn unshare(&mut self) {
-        for block in self.blocks_mut() {
-            block.make_mut();
+        for layer in &mut self.layers {
+            layer.bits.unshare();
         }
     }
 
-    /// A part is one block, numbered within its layer, so that no step moves a large layer whole.
     fn relocate(&mut self, part: usize, moves: &mut Moves) -> Option<usize> {
-        let (layer, block) = (part % MOST_LAYERS, part / MOST_LAYERS);
         self.layers.relocate(moves);
-        let blocks = &mut self.layers.get_mut(layer)?.blocks;
-        blocks.relocate(moves);
-        blocks.get_mut(block)?.relocate(moves);
-        if block + 1 < blocks.len() {
-            Some(part + MOST_LAYERS)
-        } else {
-            Some(layer + 1).filter(|&next| next < MOST_LAYERS)
-        }
+        relocate_part(part, self.layers.len(), |layer, block| self.layers[layer].bits.relocate(block, moves))
     }
 
     fn heap_size(&self, _samples: usize) -> usize {
         usable_size(self.layers.capacity() * size_of::<Layer>())
-            + self.layers.iter().map(Layer::heap_size).sum::<usize>()
+            + self.layers.iter().map(|layer| layer.bits.heap_size()).sum::<usize>()
     }
 
     fn free_effort(&self) -> usize {
-        self.layers.iter().map(|layer| layer.blocks.len()).sum()
+        self.layers.iter().map(|layer| layer.bits.block_count()).sum()
     }
 
     fn is_exhausted(&self) -> bool {
@@ -82,10 +82,7 @@ impl Extension for Filter {
     }
 
     fn digest(&self, add: &mut dyn FnMut(&[&[u8]])) {
-        let header = self.header().encode();
-        let mut parts = vec![&header[..]];
-        parts.extend(self.blocks());
-        add(&parts);
+        self.save(&mut Digester::new(add));
     }
 
     fn length(&self) -> usize {
@@ -93,13 +90,20 @@ impl Extension for Filter {
     }
 
     fn excerpt(&self) -> Excerpt {
-        let facts = [
+        let (kind, error_rate) = match self.kind {
+            Kind::Redis(options) => {
+                ("Redis", self.layers[0].shape.error_rate * if options.scales() { 2.0 } else { 1.0 })
+            }
+            Kind::Ruddle { error_rate } => ("Ruddle 0.1.0", error_rate),
+            Kind::Valkey(_) => ("Valkey", self.layers[0].shape.error_rate),
+        };
+        properties([
             ("items", self.items().to_string()),
             ("capacity", self.capacity().to_string()),
-            ("error rate", format!("{:?}", self.plan.error_rate)),
-            ("sub-filters", self.layer_count().to_string()),
-            ("expansion", self.plan.expansion.to_string()),
-        ];
-        table(&["property", "value"], facts.into_iter().map(|(name, value)| [cell(name), cell(value)]))
+            ("error rate", format!("{error_rate:?}")),
+            ("sub-filters", self.layers.len().to_string()),
+            ("expansion", self.expansion().unwrap_or(0).to_string()),
+            ("kind", kind.into()),
+        ])
     }
 }

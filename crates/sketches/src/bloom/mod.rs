@@ -1,31 +1,33 @@
 //! Scalable Bloom filters.
 //!
 //! A filter is a list of layers, of which only the last takes items. A full one is followed by a larger one. An item is
-//! in the filter if it is in any layer, so their error rates add up, and layer `i` gets `1 / ((i + 1)(i + 2))` of the
-//! filter's. Those shares sum to less than 1, and shrink so slowly that the thousandth layer needs under three times
-//! the bits for an item that the first does.
+//! in the filter if it is in any layer, so their error rates add up, and each layer gets a lower one than the last.
 //!
-//! The hash, the probes and the order of the bits are part of the file format.
+//! Bits cannot be carried over from one hash to another. So a filter keeps the [`Kind`] of the server that made it,
+//! which decides its hash, its sizes and how it is stored.
 
 mod extension;
 mod header;
 mod layer;
+mod redis;
+mod ruddle;
 #[cfg(test)]
 mod tests;
+mod valkey;
 
-use ruddle_heap::{Heap, HeapVec, SharedSlice};
+use ruddle_heap::{Heap, HeapVec};
 use ruddle_types::Extended;
 
+use crate::blocks::{self, Blocks};
+use crate::{NoRoom, Room};
 pub use header::Header;
-use layer::{ItemHash, Layer, Shape};
+pub use layer::{ItemHash, Layer, Shape};
 
-pub const MOST_LAYERS: usize = 1024;
+/// Halving an error rate ends after about 1,070 layers, but Valkey can be told to lower it more slowly.
+const MOST_LAYERS: usize = 4096;
 pub const LARGEST_EXPANSION: u32 = 32_768;
 
-/// The share of the error rate that layers are sized for, so that chance does not carry a full filter past it.
-const MARGIN: f64 = 0.9;
-
-/// The parameters that a filter was created with.
+/// The parameters that a filter is created with.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Plan {
     /// Above 0 and below 1.
@@ -36,19 +38,23 @@ pub struct Plan {
     pub expansion: u32,
 }
 
-impl Plan {
-    fn shape(&self, index: usize, capacity: u64) -> Option<Shape> {
-        let shares = if self.expansion == 0 { 1 } else { (index + 1) * (index + 2) };
-        Shape::fitting(capacity, self.error_rate * MARGIN / shares as f64)
-    }
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    /// `MBbloom--`, which all new filters are.
+    Redis(redis::Options),
+    /// `ruddle-bf`, from Ruddle 0.1.0.
+    Ruddle { error_rate: f64 },
+    /// `bloomfltr`
+    Valkey(valkey::Options),
 }
 
-/// Why a filter takes no more items.
+/// Why a filter cannot be made, or takes no more items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Full {
     NotScaling,
-    TooManyLayers,
-    TooLarge,
+    /// There would be too many layers, or the next one's error rate is too small for a double.
+    LastLayer,
+    NoRoom(NoRoom),
 }
 
 /// A key that holds a filter.
@@ -57,49 +63,51 @@ pub type Bloom = Extended<Filter>;
 /// A set that may hold items which were never added, and never loses one that was.
 #[derive(Clone)]
 pub struct Filter {
-    plan: Plan,
+    kind: Kind,
+    expansion: u32,
     /// Never empty.
     layers: HeapVec<Layer>,
 }
 
 impl Filter {
-    /// An empty filter, unless its bits would take more than `most_bytes`.
-    pub fn new(plan: Plan, most_bytes: usize) -> Result<Self, Full> {
-        let shape = plan.shape(0, plan.capacity).filter(|shape| shape.bytes() <= most_bytes).ok_or(Full::TooLarge)?;
-        Ok(Self::blank(&Header { plan, layers: vec![(shape, 0)] }))
+    /// An empty filter of Redis's kind.
+    pub fn new(plan: Plan, room: impl Room) -> Result<Self, Full> {
+        Self::blank(&Header::redis(plan)?, room).map_err(Full::NoRoom)
     }
 
     /// The filter that a header describes, with no bit set.
-    pub fn blank(header: &Header) -> Self {
-        let zeros = |len| Ok::<_, std::convert::Infallible>(SharedSlice::from_fn(len, |_| 0));
-        let Ok(filter) = Self::from_blocks(header, zeros);
-        filter
+    pub fn blank(header: &Header, room: impl Room) -> Result<Self, NoRoom> {
+        room.admits(0, header.bytes())?;
+        let layers =
+            header.layers.iter().map(|&(shape, items)| Layer { shape, items, bits: Blocks::blank(shape.bytes) });
+        Ok(Self::of_layers(header.kind, header.expansion, layers))
     }
 
-    /// Asks `next_block` for each of the [blocks](Self::blocks) in turn, giving the length that it must have.
-    fn from_blocks<E>(
-        header: &Header,
-        mut next_block: impl FnMut(usize) -> Result<SharedSlice<u8>, E>,
-    ) -> Result<Self, E> {
-        let mut layers = HeapVec::with_capacity_in(header.layers.len(), Heap);
-        for &(shape, items) in &header.layers {
-            layers.push(Layer::from_blocks(shape, items, &mut next_block)?);
-        }
-        Ok(Self { plan: header.plan, layers })
-    }
-
-    pub fn plan(&self) -> Plan {
-        self.plan
+    fn of_layers(kind: Kind, expansion: u32, parts: impl IntoIterator<Item = Layer>) -> Self {
+        let mut layers = HeapVec::new_in(Heap);
+        layers.extend(parts);
+        layers.shrink_to_fit();
+        Self { kind, expansion, layers }
     }
 
     /// All of the filter but its bits.
     pub fn header(&self) -> Header {
         let layers = self.layers.iter().map(|layer| (layer.shape, layer.items)).collect();
-        Header { plan: self.plan(), layers }
+        Header { kind: self.kind, expansion: self.expansion, layers }
     }
 
-    pub fn layer_count(&self) -> usize {
-        self.layers.len()
+    pub fn layers(&self) -> &[Layer] {
+        &self.layers
+    }
+
+    /// How many times larger the next layer is, if there can be one.
+    pub fn expansion(&self) -> Option<u32> {
+        let may_scale = !matches!(self.kind, Kind::Redis(options) if !options.scales());
+        Some(self.expansion).filter(|&factor| may_scale && factor > 0)
+    }
+
+    pub fn hash_bits(&self) -> u32 {
+        if matches!(self.kind, Kind::Redis(options) if !options.has_wide_hash()) { 32 } else { 64 }
     }
 
     /// How many items it can hold before it next grows, including those that it has.
@@ -114,77 +122,68 @@ impl Filter {
 
     /// The length of all its bits.
     pub fn bytes(&self) -> usize {
-        self.layers.iter().map(|layer| layer.shape.bytes()).sum()
+        self.layers.iter().map(|layer| layer.shape.bytes).sum()
     }
 
-    pub fn contains(&self, item: &[u8]) -> bool {
-        self.contains_hash(ItemHash::of(item))
-    }
-
-    fn contains_hash(&self, hash: ItemHash) -> bool {
-        // The later layers hold most of the items.
-        self.layers.iter().rev().any(|layer| layer.contains(hash))
-    }
-
-    /// Adds an item, and returns whether it is new. The bits grow to no more than `most_bytes`.
-    pub fn add(&mut self, item: &[u8], most_bytes: usize) -> Result<bool, Full> {
-        let hash = ItemHash::of(item);
-        if self.contains_hash(hash) {
-            return Ok(false);
+    #[inline]
+    pub fn hash(&self, item: &[u8]) -> ItemHash {
+        match &self.kind {
+            Kind::Redis(options) => options.hash(item),
+            Kind::Ruddle { .. } => ruddle::hash(item),
+            Kind::Valkey(options) => options.hash(item),
         }
+    }
+
+    #[inline]
+    pub fn contains(&self, item: &[u8]) -> bool {
+        self.contains_hash(self.hash(item))
+    }
+
+    #[inline]
+    pub fn contains_hash(&self, hash: ItemHash) -> bool {
+        // The later layers hold most of the items.
+        self.layers.iter().rev().any(|layer| layer.contains(&self.kind, hash))
+    }
+
+    /// Adds an item, and returns whether it is new.
+    pub fn add(&mut self, item: &[u8], room: impl Room) -> Result<bool, Full> {
+        let hash = self.hash(item);
+        if self.contains_hash(hash) { Ok(false) } else { self.add_new(hash, room).map(|()| true) }
+    }
+
+    /// Adds an item that the filter does not contain.
+    #[inline]
+    pub fn add_new(&mut self, hash: ItemHash, room: impl Room) -> Result<(), Full> {
         let last = self.layers.last().expect("a filter has a layer");
         if last.items >= last.shape.capacity {
-            self.grow(last.shape.capacity, most_bytes)?;
+            self.grow(last.shape, room)?;
         }
-        self.layers.last_mut().expect("a filter has a layer").insert(hash);
-        Ok(true)
-    }
-
-    fn grow(&mut self, last_capacity: u64, most_bytes: usize) -> Result<(), Full> {
-        let (plan, index) = (self.plan(), self.layer_count());
-        if plan.expansion == 0 {
-            return Err(Full::NotScaling);
-        }
-        if index == MOST_LAYERS {
-            return Err(Full::TooManyLayers);
-        }
-        let shape = plan.shape(index, last_capacity.saturating_mul(plan.expansion.into()));
-        let shape = shape.filter(|shape| self.bytes() + shape.bytes() <= most_bytes).ok_or(Full::TooLarge)?;
-        self.layers.push(Layer::empty(shape));
+        self.layers.last_mut().expect("a filter has a layer").insert(&self.kind, hash);
         Ok(())
     }
 
-    /// The bits of all layers, in order.
-    pub fn blocks(&self) -> impl Iterator<Item = &[u8]> {
-        self.layers.iter().flat_map(|layer| layer.blocks.iter().map(|block| &**block))
+    #[cold]
+    fn grow(&mut self, last: Shape, room: impl Room) -> Result<(), Full> {
+        let expansion = self.expansion().ok_or(Full::NotScaling)?;
+        let (index, capacity) = (self.layers.len(), last.capacity.saturating_mul(expansion.into()));
+        let shape = match self.kind {
+            _ if index == MOST_LAYERS => Err(Full::LastLayer),
+            Kind::Redis(options) => options.shape(capacity, last.error_rate / 2.0),
+            Kind::Ruddle { error_rate } => ruddle::shape(Plan { error_rate, capacity, expansion }, index),
+            Kind::Valkey(options) => options.shape(capacity, index),
+        }?;
+        room.admits(self.bytes(), shape.bytes).map_err(Full::NoRoom)?;
+        self.layers.push(Layer { shape, items: 0, bits: Blocks::blank(shape.bytes) });
+        Ok(())
     }
 
-    fn blocks_mut(&mut self) -> impl Iterator<Item = &mut SharedSlice<u8>> {
-        self.layers.iter_mut().flat_map(|layer| layer.blocks.iter_mut())
+    /// Up to `most` bytes of one layer's bits, from `offset` in those of all layers.
+    pub fn read(&self, offset: usize, most: usize) -> Vec<u8> {
+        blocks::read_chunk(self.layers.iter().map(|layer| &layer.bits), offset, most)
     }
 
-    /// Up to `len` bytes of the bits, from `offset` on.
-    pub fn read(&self, mut offset: usize, len: usize) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(len.min(self.bytes().saturating_sub(offset)));
-        for block in self.blocks() {
-            let rest = block.get(offset..).unwrap_or_default();
-            offset = offset.saturating_sub(block.len());
-            bytes.extend_from_slice(&rest[..rest.len().min(len - bytes.len())]);
-        }
-        bytes
-    }
-
-    /// Sets the bits that are set in `bytes`, from `offset` on. None is cleared, so no item can be lost.
-    pub fn merge(&mut self, mut offset: usize, mut bytes: &[u8]) {
-        for block in self.blocks_mut() {
-            let (start, len) = (offset, block.len().saturating_sub(offset).min(bytes.len()));
-            offset = offset.saturating_sub(block.len());
-            if len > 0 {
-                let part = bytes.split_off(..len).expect("no longer than the bytes");
-                for (byte, other) in block.make_mut()[start..].iter_mut().zip(part) {
-                    *byte |= other;
-                }
-            }
-        }
+    /// Sets the bits that are set in `chunk`, from `offset` on. None is cleared, so no item can be lost.
+    pub fn merge(&mut self, offset: usize, chunk: &[u8]) {
+        blocks::write_chunk(self.layers.iter_mut().map(|layer| &mut layer.bits), offset, chunk, |old, new| old | new);
     }
 }

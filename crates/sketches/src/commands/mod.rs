@@ -1,73 +1,107 @@
-//! Bloom filters, with the commands and replies of Redis 8.
+//! The commands, with the replies and the error texts of Redis 8. Many of those have no code such as `ERR`.
 
-mod chunks;
-mod read;
-mod write;
+mod bloom;
+mod count_min;
+mod cuckoo;
+mod t_digest;
+mod top_k;
 
-use ruddle_config::EventClasses;
-use ruddle_engine::Family;
 use ruddle_engine::prelude::*;
 use ruddle_engine::table::Group;
+use ruddle_engine::{Allowance, Family, Handler};
+use ruddle_resp::Reply;
+use ruddle_resp::peers::Module;
+use ruddle_text::DoubleText;
 
-use crate::bloom::Full;
+use crate::{NoRoom, Room};
+
+const PEERS: Peers = Peers::redis(8, 0).with(Module::Bloom);
 
 const NOT_FOUND: Error = Error::new("ERR not found");
+const EXISTS: Error = Error::new("ERR item exists");
+const UNKNOWN_ARGUMENT: Error = Error::of(ErrorKind::NotUnderstood, "Unknown argument received");
 
-const fn event(name: &'static str) -> Event {
-    Event { name, class: EventClasses::MODULE }
+const TOO_LARGE: &str = "ERR filter would exceed maximum allowed size (proto-max-bulk-len)";
+const OUT_OF_MEMORY: &str = "OOM command not allowed when it would take used memory past its limit.";
+
+const LARGEST_CAPACITY: i64 = 1 << 30;
+
+/// The most bytes in a reply of `BF.SCANDUMP` or `CF.SCANDUMP`.
+const CHUNK_BYTES: usize = 16 << 20;
+
+pub fn family() -> Family {
+    vec![
+        (Group::with_own_category("bf", "bloom"), bloom::rows()),
+        (Group::with_own_category("cf", "cuckoo"), cuckoo::rows()),
+        (Group::with_own_category("cms", "cms"), count_min::rows()),
+        (Group::with_own_category("topk", "topk"), top_k::rows()),
+        (Group::with_own_category("tdigest", "tdigest"), t_digest::rows()),
+    ]
 }
 
-/// A filter may be as large as a string.
-fn most_bytes(cx: &Context) -> usize {
-    cx.longest_string()
+fn reads(name: &'static str, arity: isize, speed: Flags, handler: Handler) -> Row {
+    Row::new(name, arity, READONLY | speed, handler).key(1, RO | ACCESS)
 }
 
-fn error_text(full: Full) -> &'static str {
-    match full {
-        Full::NotScaling => "ERR non scaling filter is full",
-        Full::TooManyLayers => "ERR filter is full: it has reached 1024 sub-filters",
-        Full::TooLarge => "ERR filter would exceed maximum allowed size (proto-max-bulk-len)",
+fn writes(name: &'static str, arity: isize, access: KeyFlags, handler: Handler) -> Row {
+    Row::new(name, arity, WRITE | DENYOOM, handler).key(1, RW | access).peers(PEERS)
+}
+
+const SLOW: Flags = Flags::empty();
+
+/// A sketch may be as large as a string, if the memory is there.
+#[derive(Clone, Copy)]
+struct Limits<'a> {
+    most_bytes: usize,
+    memory: Allowance<'a>,
+}
+
+impl<'a> Limits<'a> {
+    #[inline]
+    fn of(cx: &Context<'a, '_>) -> Self {
+        Self { most_bytes: cx.longest_string(), memory: cx.allowance() }
     }
 }
 
-pub fn family() -> Family {
-    vec![(Group::with_own_category("bf", "bloom"), rows())]
+impl Room for Limits<'_> {
+    fn admits(self, held: usize, more: usize) -> std::result::Result<(), NoRoom> {
+        self.most_bytes.admits(held, more)?;
+        self.memory.covers(more).then_some(()).ok_or(NoRoom::OutOfMemory)
+    }
 }
 
-fn rows() -> Vec<Row> {
-    let reads = |name, arity, handler| Row::new(name, arity, READONLY | FAST, handler).key(1, RO | ACCESS);
-    let writes = |name, arity, access, handler| Row::new(name, arity, WRITE | DENYOOM, handler).key(1, access);
-    let adds = |name, arity, handler| writes(name, arity, RW | ACCESS | INSERT, handler);
-    vec![
-        writes("bf.reserve", -4, RW | INSERT, write::reserve).doc(
-            "8.0.0",
-            "key error_rate capacity [EXPANSION expansion] [NONSCALING]",
-            "Creates an empty Bloom filter.",
-        ),
-        adds("bf.add", 3, write::add).doc("8.0.0", "key item", "Adds an item to a Bloom filter, creating the filter."),
-        adds("bf.madd", -3, write::madd).doc("8.0.0", "key item ...", "Adds items to a Bloom filter, creating it."),
-        adds("bf.insert", -4, write::insert).doc(
-            "8.0.0",
-            "key [CAPACITY capacity] [ERROR error] [EXPANSION expansion] [NOCREATE] [NONSCALING] ITEMS item ...",
-            "Adds items to a Bloom filter, creating it with the given properties.",
-        ),
-        reads("bf.exists", 3, read::exists).doc("8.0.0", "key item", "Tells whether an item may have been added."),
-        reads("bf.mexists", -3, read::mexists).doc("8.0.0", "key item ...", "Tells which items may have been added."),
-        reads("bf.card", 2, read::card).doc("8.0.0", "key", "Counts the items that were new when they were added."),
-        reads("bf.info", -2, read::info).doc(
-            "8.0.0",
-            "key [<CAPACITY|SIZE|FILTERS|ITEMS|EXPANSION>]",
-            "Describes a Bloom filter.",
-        ),
-        Row::new("bf.scandump", 3, READONLY, chunks::scandump).key(1, RO | ACCESS).doc(
-            "8.0.0",
-            "key iterator",
-            "Returns the next piece of a Bloom filter.",
-        ),
-        writes("bf.loadchunk", 4, RW | UPDATE, chunks::loadchunk).doc(
-            "8.0.0",
-            "key iterator data",
-            "Restores a piece that BF.SCANDUMP returned.",
-        ),
-    ]
+fn no_room(reason: NoRoom, too_large: &'static str) -> Error {
+    match reason {
+        NoRoom::TooLarge => Error::of(ErrorKind::NotUnderstood, too_large),
+        NoRoom::OutOfMemory => Error::of(ErrorKind::OutOfMemory, OUT_OF_MEMORY),
+    }
+}
+
+/// Answers with an error for one item. The command does not fail, since Redis sends it to its replicas all the same.
+fn refuse_item(cx: &mut Context, text: &str) {
+    cx.reply.error(text);
+    cx.count_error(text.as_bytes());
+}
+
+/// Logs the request that consists of `head` and `items`.
+fn log_items(cx: &mut Context, head: Args, items: Args) {
+    let request = if cx.db.is_logging() { [head, items].concat() } else { Vec::new() };
+    cx.db.log_as(&request);
+}
+
+/// What follows the first `keyword` among the options. Redis passes over words that it does not look for.
+fn after<'a>(options: Args<'a>, keyword: &str) -> Option<Args<'a>> {
+    options.iter().position(|word| word.is(keyword)).map(|index| &options[index + 1..])
+}
+
+fn write_double(reply: &mut Reply, number: f64) {
+    reply.double(DoubleText::new(number).as_bytes());
+}
+
+fn write_figures(reply: &mut Reply, figures: &[(&str, u64)]) {
+    reply.map(figures.len());
+    for &(label, figure) in figures {
+        reply.simple(label);
+        reply.integer(figure.try_into().unwrap_or(i64::MAX));
+    }
 }

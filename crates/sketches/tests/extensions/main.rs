@@ -10,7 +10,7 @@ use ruddle_keyspace::{Compacted, DbIndex, Event, Free, Keyspace, ShardId, ShardW
 use ruddle_persist::rdb::{self, Limits, Payload, ReadOptions, Record, Version, WriteOptions};
 use ruddle_persist::{Input, Problem};
 use ruddle_resp::peers::Module;
-use ruddle_sketches::bloom::{Bloom, Filter, Plan};
+use ruddle_sketches::bloom::{Bloom, Filter, Header, Plan};
 use ruddle_types::extension::LoadedBy;
 use ruddle_types::{Entry, Registration, Registry, Str, Value};
 
@@ -30,7 +30,8 @@ fn global(keyspace: &Keyspace) -> Txn<'_> {
 }
 
 fn bloom(key: &[u8]) -> Bloom {
-    let mut filter = Filter::new(Plan { error_rate: 0.01, capacity: 10, expansion: 2 }, usize::MAX).unwrap();
+    let header = Header::ruddle(Plan { error_rate: 0.01, capacity: 10, expansion: 2 }).unwrap();
+    let mut filter = Filter::blank(&header, usize::MAX).unwrap();
     filter.add(b"item", usize::MAX).unwrap();
     Bloom::with_value(key, filter)
 }

@@ -57,6 +57,9 @@ macro_rules! families {
 
 families! {
     bitmap,
+    bloom,
+    count_min,
+    cuckoo,
     geo,
     hyperloglog,
     generic,
@@ -68,5 +71,7 @@ families! {
     scripting,
     stream,
     string,
+    t_digest,
+    top_k,
     transaction,
 }

@@ -2,23 +2,22 @@
 
 use ruddle_engine::prelude::*;
 
-use super::{NOT_FOUND, error_text, event, most_bytes};
 use crate::Bloom;
-use crate::bloom::{Filter, Full, Header};
+use crate::bloom::{Filter, Header};
+use crate::commands::{CHUNK_BYTES, Limits, NOT_FOUND, TOO_LARGE, no_room};
 
-/// The least that `proto-max-bulk-len` can be, so that any server takes a piece.
-const CHUNK_BYTES: usize = 1 << 20;
-
-const BAD_ITERATOR: Error = Error::new("ERR Second argument must be numeric");
+const BAD_DATA: Error = Error::of(ErrorKind::NotUnderstood, "ERR received bad data");
+const EVENT: Event = Event::module("bf.loadchunk");
 
 pub fn scandump(cx: &mut Context, args: Args) -> Result {
-    let iterator = args[2].at_least(0, BAD_ITERATOR)?;
     let filter = cx.db.read::<Bloom>(args[1])?.ok_or(NOT_FOUND)?;
-    let (next, chunk) = if iterator == 0 {
-        (1, filter.header().encode())
-    } else {
-        let chunk = filter.read(iterator - 1, CHUNK_BYTES);
-        (if chunk.is_empty() { 0 } else { iterator + chunk.len() }, chunk)
+    let (next, chunk) = match args[2].integer_or(Error::new("Second argument must be numeric"))? {
+        ..0 => (0, Vec::new()),
+        0 => (1, filter.header().encode()),
+        iterator => {
+            let chunk = filter.read(iterator as usize - 1, CHUNK_BYTES);
+            (if chunk.is_empty() { 0 } else { iterator as usize + chunk.len() }, chunk)
+        }
     };
     cx.reply.array(2);
     cx.reply.count(next);
@@ -27,30 +26,22 @@ pub fn scandump(cx: &mut Context, args: Args) -> Result {
 }
 
 pub fn loadchunk(cx: &mut Context, args: Args) -> Result {
-    let (key, iterator, chunk) = (args[1], args[2].at_least(0, BAD_ITERATOR)?, args[3]);
-    if iterator == 1 {
-        load_header(cx, key, chunk)?;
+    let (key, chunk) = (args[1], args[3]);
+    let iterator = args[2].integer_or(Error::new("ERR Second argument must be numeric"))?;
+    if iterator == 1 && cx.db.find::<Bloom>(key)?.is_none() {
+        let filter = Filter::blank(&Header::decode(chunk).ok_or(BAD_DATA)?, Limits::of(cx));
+        cx.db.put(Bloom::with_value(key, filter.map_err(|reason| no_room(reason, TOO_LARGE))?), EVENT);
     } else {
         let mut filter = cx.db.edit::<Bloom>(key)?.ok_or(NOT_FOUND)?;
-        if iterator <= chunk.len() || iterator - 1 > filter.bytes() {
-            return Err(Error::new("ERR invalid offset - no link found"));
+        let start = usize::try_from(iterator).ok().and_then(|end| end.checked_sub(chunk.len())).ok_or(BAD_DATA)?;
+        if !(1..=filter.bytes()).contains(&start) {
+            return Err(if iterator == 0 { BAD_DATA } else { Error::new("ERR invalid offset - no link found") });
+        } else if start - 1 + chunk.len() > filter.bytes() {
+            return Err(Error::new("ERR invalid chunk - Too big for current filter"));
         }
-        filter.merge(iterator - 1 - chunk.len(), chunk);
-        filter.record(event("bf.loadchunk"), 1);
+        filter.merge(start - 1, chunk);
+        filter.record(EVENT, 1);
     }
     cx.reply.ok();
-    Ok(())
-}
-
-fn load_header(cx: &mut Context, key: &[u8], chunk: &[u8]) -> Result {
-    if cx.db.find::<Bloom>(key)?.is_some() {
-        return Err(Error::new("ERR item exists"));
-    }
-    let header =
-        Header::decode(chunk).ok_or(Error::new("ERR received bad data: not a Bloom filter that Ruddle dumped"))?;
-    if header.bytes() > most_bytes(cx) {
-        return Err(Error::new(error_text(Full::TooLarge)));
-    }
-    cx.db.put(Bloom::with_value(key, Filter::blank(&header)), event("bf.loadchunk"));
     Ok(())
 }
