@@ -3,42 +3,41 @@
 //! Floats are added in a fixed number of lanes and without fused multiplication, so that the result does not depend on
 //! the processor's instructions. Replicas need that to build the same graph.
 
-use std::ops::Add;
-
 use multiversion::multiversion;
 
-#[inline(always)]
-fn sum_floats<const BYTES: usize, T: Copy + Default + Add<Output = T>>(
-    a: &[u8],
-    b: &[u8],
-    term: impl Fn([u8; BYTES], [u8; BYTES]) -> T,
-) -> T {
-    const LANES: usize = 16;
-    let (a, a_rest) = a.as_chunks::<BYTES>().0.as_chunks::<LANES>();
-    let (b, b_rest) = b.as_chunks::<BYTES>().0.as_chunks::<LANES>();
-    let add = |sums: &mut [T; LANES], a: &[[u8; BYTES]; LANES], b: &[[u8; BYTES]; LANES]| {
+const LANES: usize = 16;
+
+/// Sums `$term` over the elements. It is a macro since a closure might not be inlined, and then lacks the instructions.
+macro_rules! sum_floats {
+    ($a:ident, $b:ident, $read:path, $term:expr) => {{
+        let (a, a_rest) = $a.as_chunks().0.as_chunks::<LANES>();
+        let (b, b_rest) = $b.as_chunks().0.as_chunks::<LANES>();
+        // Two sets of sums take turns, so that an addition need not wait for the one before it.
+        let (mut sums, mut others) = ([0.0; LANES], [0.0; LANES]);
+        for (a, b) in a.iter().zip(b) {
+            for lane in 0..LANES {
+                let ($a, $b) = ($read(a[lane]), $read(b[lane]));
+                sums[lane] += $term;
+            }
+            (sums, others) = (others, sums);
+        }
         for lane in 0..LANES {
-            sums[lane] = sums[lane] + term(a[lane], b[lane]);
+            sums[lane] += others[lane];
         }
-    };
-    // Two sets of sums, so that an addition need not wait for the one before it.
-    let (mut even, mut odd) = ([T::default(); LANES], [T::default(); LANES]);
-    let ((a_pairs, a_last), (b_pairs, b_last)) = (a.as_chunks::<2>(), b.as_chunks::<2>());
-    for (a, b) in a_pairs.iter().zip(b_pairs) {
-        add(&mut even, &a[0], &b[0]);
-        add(&mut odd, &a[1], &b[1]);
-    }
-    if let ([a], [b]) = (a_last, b_last) {
-        add(&mut even, a, b);
-    }
-    // Seeing the sums below, the compiler would split the loop above into narrow vectors that suit them.
-    let mut sums: [T; LANES] = std::hint::black_box(std::array::from_fn(|lane| even[lane] + odd[lane]));
-    for half in [8, 4, 2, 1] {
-        for lane in 0..half {
-            sums[lane] = sums[lane] + sums[lane + half];
+        // Seeing the sums below, the compiler would split the loop above into narrow vectors that suit them.
+        let mut sums = std::hint::black_box(sums);
+        for half in [8, 4, 2, 1] {
+            for lane in 0..half {
+                sums[lane] += sums[lane + half];
+            }
         }
-    }
-    a_rest.iter().zip(b_rest).fold(sums[0], |sum, (&a, &b)| sum + term(a, b))
+        let mut sum = sums[0];
+        for (&a, &b) in a_rest.iter().zip(b_rest) {
+            let ($a, $b) = ($read(a), $read(b));
+            sum += $term;
+        }
+        sum
+    }};
 }
 
 /// Has no branch and no check of the processor, unlike `half`'s conversion, so a loop over it uses vector instructions.
@@ -64,15 +63,12 @@ macro_rules! float_kernels {
     ($dot:ident, $l2:ident, $read:path, $float:ty) => {
         #[multiversion(targets("x86_64+avx512bw+avx512vl", "x86_64+avx2"))]
         pub fn $dot(a: &[u8], b: &[u8]) -> $float {
-            sum_floats(a, b, |a, b| $read(a) * $read(b))
+            sum_floats!(a, b, $read, a * b)
         }
 
         #[multiversion(targets("x86_64+avx512bw+avx512vl", "x86_64+avx2"))]
         pub fn $l2(a: &[u8], b: &[u8]) -> $float {
-            sum_floats(a, b, |a, b| {
-                let difference = $read(a) - $read(b);
-                difference * difference
-            })
+            sum_floats!(a, b, $read, (a - b) * (a - b))
         }
     };
 }
@@ -178,7 +174,7 @@ mod tests {
         for len in 0..200 {
             let mut floats = || (0..len).flat_map(|_| (random.f32() - 0.5).to_le_bytes()).collect::<Vec<_>>();
             let (a, b) = (floats(), floats());
-            assert_eq!(dot_f32(&a, &b), sum_floats(&a, &b, |a, b| f32::from_le_bytes(a) * f32::from_le_bytes(b)));
+            assert_eq!(dot_f32(&a, &b), sum_floats!(a, b, f32::from_le_bytes, a * b));
             assert_eq!(dot_i8(&a, &b), dot_i8_widened(&a, &b));
         }
     }
