@@ -8,7 +8,7 @@ const CRATES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/crates");
 
 const FLOORS: [&str; 6] = [
     "text heap resp",
-    "types hnsw config keyspace persist topology script tls raft",
+    "types hnsw config keyspace persist topology script tls raft aggregate",
     "engine",
     "commands scripting recipes arrays json sketches timeseries durability replication sentinel cluster",
     "admin http tools",
