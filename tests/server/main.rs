@@ -10,6 +10,7 @@ mod container;
 mod hardening;
 mod hostile;
 mod http;
+mod json;
 mod layout;
 mod limits;
 mod linearizable;

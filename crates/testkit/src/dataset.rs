@@ -168,6 +168,7 @@ fn value_of(client: &mut Client, key: &[u8]) -> Value {
     };
     match read("TYPE key").as_str() {
         Some("string") => read("GET key"),
+        Some("ReJSON-RL") => read("JSON.GET key"),
         Some("list") => read("LRANGE key 0 -1"),
         Some("set") => sorted(read("SMEMBERS key")),
         Some("zset") => unsign_zeros(read("ZRANGE key 0 -1 WITHSCORES")),

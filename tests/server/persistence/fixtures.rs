@@ -31,6 +31,12 @@ SADD set a 1
 XADD stream 1-1 f v
 ";
 
+/// One document is saved as text, and one as CBOR.
+const JSON_DOCUMENTS: &str = r#"
+JSON.SET text . '{"name":"a\n","numbers":[1,-300,0.1,1e21,18446744073709551615],"more":[null,true,{}]}'
+JSON.SET narrow . '{"vector":[0.1,0.2],"more":[null,-7,"a",2.5]}' FPHA FP16
+"#;
+
 const BLOOM_FILTERS: &str = "
 BF.RESERVE growing 0.001 4 EXPANSION 3
 BF.MADD growing ${1..40: item$i}
@@ -53,6 +59,7 @@ fn write_fixtures() {
         ("common", "", &*common, "SET later v\nLPOP list"),
         ("redis", "", &[EXPIRING_FIELDS, RELEASED_ENTRY].concat(), "HPERSIST expiring FIELDS 1 b"),
         ("valkey", "--rdb-dialect valkey", EXPIRING_FIELDS, "HPERSIST expiring FIELDS 1 b"),
+        ("json", "", JSON_DOCUMENTS, "JSON.ARRAPPEND narrow .vector 0.5\nJSON.DEL text .name"),
         ("version-9", "", OLDEST_LAYOUTS, "LPOP list"),
         ("bloom", "", BLOOM_FILTERS, "BF.ADD growing later\nBF.ADD implied item"),
     ] {

@@ -38,6 +38,7 @@ pub fn probes(redis: &mut Client) -> Result<Vec<Request>> {
 fn contents(kind: &str) -> Option<(&'static str, Compare)> {
     Some(match kind {
         "string" => ("GET key", Compare::Exact),
+        "ReJSON-RL" => ("JSON.GET key", Compare::Exact),
         "list" => ("LRANGE key 0 -1", Compare::Exact),
         "MBbloom--" => ("BF.SCANDUMP key 1", Compare::Exact),
         "MBbloomCF" => ("CF.SCANDUMP key 1", Compare::Exact),

@@ -1,6 +1,7 @@
 //! What the engine does that no client can see.
 
 mod bystanders;
+mod json;
 mod log;
 mod patterns;
 mod upkeep;

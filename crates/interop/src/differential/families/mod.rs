@@ -62,6 +62,7 @@ families! {
     cuckoo,
     geo,
     hyperloglog,
+    json,
     generic,
     set,
     sort,
