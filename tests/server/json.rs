@@ -14,6 +14,12 @@ fn check_refused(client: &mut Client, request: &[&str], error: &str) {
     assert_eq!(String::from_utf8_lossy(&text), error, "{:.80}", request.join(" "));
 }
 
+fn digest(client: &mut Client) -> Value {
+    let digest = client.run("DEBUG DIGEST");
+    assert!(matches!(digest, Value::Simple(_)), "{digest:?}");
+    digest
+}
+
 fn nested(depth: usize) -> String {
     "[".repeat(depth) + &"]".repeat(depth)
 }
@@ -33,13 +39,13 @@ fn a_small_document_takes_less_than_its_text() {
 
 #[test]
 fn what_passes_a_limit_is_refused_and_changes_nothing() {
-    let server = start(&["--proto-max-bulk-len", "1mb"]);
+    let server = start(&["--proto-max-bulk-len", "1mb", "--enable-debug-command", "yes"]);
     let client = &mut server.client();
     client.call(&["JSON.SET", "deep", "$", &nested(127)]);
     let wide = format!("[{}0]", "0,".repeat(2000));
     client.call(&["JSON.SET", "wide", "$", &wide]);
     client.call(&["JSON.SET", "text", "$", &format!("[\"{}\"]", "a".repeat(100_000))]);
-    let digest = client.run("DEBUG DIGEST");
+    let before = digest(client);
 
     let innermost = format!("${}", "[0]".repeat(126));
     for command in ["JSON.SET", "JSON.MSET", "JSON.MERGE", "JSON.ARRAPPEND"] {
@@ -49,8 +55,8 @@ fn what_passes_a_limit_is_refused_and_changes_nothing() {
     check_refused(client, &["JSON.DEL", "deep", "$..*..*..*..*..*"], TOO_COSTLY);
     check_refused(client, &["JSON.GET", "text", "$[?(@=~'(a?){1000}b')]"], TOO_COSTLY);
     check_refused(client, &["JSON.GET", "text", "$[?(@=~'((a{999}){999}){999}')]"], TOO_COSTLY);
-    let walks_within_walks = format!("${}{}", "..[?($".repeat(30), ")]".repeat(30));
-    check_refused(client, &["JSON.GET", "deep", &walks_within_walks.replace("..", &innermost[4..])], TOO_COSTLY);
+    let walks_within_walks = format!("${}{}", ("[0]".repeat(120) + "[?$").repeat(30), "]".repeat(30));
+    check_refused(client, &["JSON.GET", "deep", &walks_within_walks], TOO_COSTLY);
 
     let too_nested = "ERR the path nests more than 32 filters and parentheses";
     check_refused(client, &["JSON.GET", "deep", &format!("$[?{}", "(".repeat(100_000))], too_nested);
@@ -63,17 +69,17 @@ fn what_passes_a_limit_is_refused_and_changes_nothing() {
     check_refused(client, &["JSON.MSET", "new", "$", "1", "text", "$", &wide, "text", "$[*]", &kilobyte], too_large);
     let too_long = "ERR the reply would exceed maximum allowed size (proto-max-bulk-len)";
     check_refused(client, &["JSON.GET", "wide", "INDENT", &kilobyte], too_long);
-    assert_eq!(client.run("DEBUG DIGEST"), digest);
+    assert_eq!(digest(client), before);
     client.check("DEBUG RELOAD", "+OK");
-    assert_eq!(client.run("DEBUG DIGEST"), digest);
+    assert_eq!(digest(client), before);
 }
 
 #[test]
 fn a_replica_and_a_replayed_log_have_the_same_documents() {
-    let mut primary = start(&["--appendonly", "yes"]);
+    let mut primary = start(&["--appendonly", "yes", "--enable-debug-command", "yes"]);
     let mut client = primary.client();
     client.call(&["JSON.SET", "narrow", "$", r#"{"v":[0.1,0.2]}"#, "FPHA", "FP16"]);
-    let replica = start(&["--replicaof", "127.0.0.1", &primary.port().to_string()]);
+    let replica = start(&["--replicaof", "127.0.0.1", &primary.port().to_string(), "--enable-debug-command", "yes"]);
     replica.client().check_eventually("EXISTS narrow", "1");
 
     let members: Vec<_> = (0..400).map(|index| format!(r#""m{index}":{{"n":{index},"l":[1,2,3]}}"#)).collect();
@@ -91,9 +97,9 @@ fn a_replica_and_a_replayed_log_have_the_same_documents() {
         assert!(!matches!(client.run(command), Value::Error(_)), "{command}");
     }
     client.check("WAIT 1 0", "1");
-    let digest = client.run("DEBUG DIGEST");
-    assert_eq!(replica.client().run("DEBUG DIGEST"), digest);
+    let expected = digest(&mut client);
+    assert_eq!(digest(&mut replica.client()), expected);
     primary.restart();
     primary.client().check_eventually("JSON.GET large .m7.l", r#""[2,3]""#);
-    assert_eq!(primary.client().run("DEBUG DIGEST"), digest);
+    assert_eq!(digest(&mut primary.client()), expected);
 }
