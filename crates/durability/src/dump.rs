@@ -14,7 +14,9 @@ const BAD_PAYLOAD: Error = Error::of(ErrorKind::NotUnderstood, "ERR Bad data for
 
 pub fn dump(cx: &mut ServerContext, args: Args) -> Result {
     match cx.db.read::<Entry>(args[1])? {
-        Some(entry) => cx.reply.bulk(rdb::dump(entry, formats::write_options(&cx.settings))),
+        Some(entry) => {
+            cx.reply.bulk(rdb::dump(entry, WriteOptions { is_final: true, ..formats::write_options(&cx.settings) }))
+        }
         None => cx.reply.null(),
     }
     Ok(())

@@ -123,8 +123,9 @@ impl ImageWriter<'_, '_> {
             Job::Save | Job::Sync => settings.rdb_save_incremental_fsync,
             Job::Rewrite => settings.aof_rewrite_incremental_fsync,
         };
-        let options =
-            FileOptions { values: formats::write_options(&settings), checksum: settings.rdbchecksum, incremental_sync };
+        let is_final = job == Job::Save && image.bookmark.is_none() && !settings.appendonly;
+        let values = rdb::WriteOptions { is_final, ..formats::write_options(&settings) };
+        let options = FileOptions { values, checksum: settings.rdbchecksum, incremental_sync };
         rdb::write_file(&*self.durability.files.storage, path, options, |file| {
             self.write_head(image, file, job);
             self.write_keys(&mut image.snapshot, file)?;

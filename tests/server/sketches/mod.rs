@@ -84,6 +84,23 @@ fn replicas_and_the_log_arrive_at_the_same_data_whatever_their_settings_and_read
 }
 
 #[test]
+fn a_digest_is_compressed_in_a_payload_and_in_a_file_that_no_log_goes_on_from() {
+    let server = start(&DEBUG);
+    let mut client = server.client();
+    dataset::fill(&mut client, "TDIGEST.CREATE d COMPRESSION 20\nTDIGEST.ADD d ${1..100: $i}");
+    let (digest, payload) = (client.run("DEBUG DIGEST-VALUE d"), client.run("DUMP d"));
+    client.call(&[b"RESTORE", &b"restored"[..], b"0", payload.as_bytes().unwrap()]);
+    client.check("DEBUG RELOAD", "+OK");
+    for key in ["d", "restored"] {
+        client.check(
+            &format!("TDIGEST.INFO {key}"),
+            r#"[*, *, *, *, +"Merged nodes", 5..20, +"Unmerged nodes", 0, ...]"#,
+        );
+        assert_eq!(client.run(&format!("DEBUG DIGEST-VALUE {key}")), digest);
+    }
+}
+
+#[test]
 fn what_would_pass_maxmemory_is_refused_before_it_is_allocated() {
     let server = start(&["--maxmemory", "20mb"]);
     let mut client = server.client();

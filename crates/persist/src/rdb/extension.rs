@@ -104,6 +104,10 @@ impl FieldReader for TaggedReader<'_, '_, '_> {
 struct TaggedWriter<'t, 'a>(&'t mut Writer<'a>);
 
 impl FieldWriter for TaggedWriter<'_, '_> {
+    fn is_final(&self) -> bool {
+        self.0.options().is_final
+    }
+
     fn unsigned(&mut self, number: u64) {
         self.0.length(INTEGER);
         self.0.length(number);

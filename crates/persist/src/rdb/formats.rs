@@ -36,7 +36,8 @@ pub fn write_options(settings: &Settings) -> WriteOptions {
 /// For the snapshot that a replica is sent.
 pub fn options_for(replica: Identity, compress: bool) -> WriteOptions {
     let dialect = if replica.flavor == Flavor::Valkey { Dialect::Valkey } else { Dialect::Redis };
-    WriteOptions { dialect, compress, newest: Some(newest(replica)), pads_listpacks: !replica.is_among(UNPADDED) }
+    let pads_listpacks = !replica.is_among(UNPADDED);
+    WriteOptions { dialect, compress, newest: Some(newest(replica)), pads_listpacks, is_final: false }
 }
 
 /// Whether it is known which form of the disputed sizes the replica reads.

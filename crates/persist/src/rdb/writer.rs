@@ -29,6 +29,8 @@ pub struct WriteOptions {
     pub newest: Option<Version>,
     /// Whether the reader is from before Redis 8.8 and Valkey 9.1, which changed [a size](super::listpack) in listpacks.
     pub pads_listpacks: bool,
+    /// Whether neither an AOF nor a replication stream goes on from the output.
+    pub is_final: bool,
 }
 
 impl WriteOptions {

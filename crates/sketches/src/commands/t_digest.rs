@@ -7,7 +7,7 @@ use ruddle_engine::prelude::*;
 use ruddle_resp::Reply;
 use smallvec::SmallVec;
 
-use super::{Limits, PEERS, SLOW, after, reads, write_double, write_figures, writes};
+use super::{PEERS, SLOW, after, reads, write_double, write_figures, writes};
 use crate::t_digest::{Digest, Estimates, Overflow, TDigest, capacity};
 
 const NOT_FOUND: Error = Error::new("ERR T-Digest: key does not exist");
@@ -73,14 +73,17 @@ pub fn rows() -> Vec<Row> {
     ]
 }
 
-/// A digest takes memory only as values come, but must be no larger than a string when it is full.
-fn compression(cx: &Context, word: &[u8]) -> Result<u64> {
+fn compression(word: &[u8]) -> Result<u64> {
     let number = u64::try_from(word.integer_or(BAD_COMPRESSION)?).ok().filter(|&number| number > 0);
-    let compression = number.ok_or(Error::new("ERR T-Digest: compression parameter needs to be a positive integer"))?;
-    if capacity(compression) > Limits::of(cx).most_bytes as u64 / NODE_BYTES {
-        return Err(Error::of(ErrorKind::NotUnderstood, "ERR T-Digest: allocation failed"));
+    number.ok_or(Error::new("ERR T-Digest: compression parameter needs to be a positive integer"))
+}
+
+/// A digest takes memory only as values come, but must be no larger than a string when it is full.
+fn empty_digest(cx: &Context, compression: u64, too_large: &'static str) -> Result<Digest> {
+    if capacity(compression) > cx.longest_string() as u64 / NODE_BYTES {
+        return Err(Error::of(ErrorKind::NotUnderstood, too_large));
     }
-    Ok(compression)
+    Ok(Digest::new(compression))
 }
 
 fn create(cx: &mut Context, args: Args) -> Result {
@@ -90,12 +93,13 @@ fn create(cx: &mut Context, args: Args) -> Result {
         return Err(Error::new("ERR T-Digest: key already exists"));
     }
     let compression = match after(&args[2..], "COMPRESSION") {
-        Some([word, ..]) => compression(cx, word)?,
+        Some([word, ..]) => compression(word)?,
         Some([]) => return Err(BAD_COMPRESSION),
         None if args.len() > 2 => return Err(WRONG_KEYWORD),
         None => DEFAULT_COMPRESSION,
     };
-    cx.db.put(TDigest::with_value(args[1], Digest::new(compression)), Event::module("tdigest.create"));
+    let digest = empty_digest(cx, compression, "ERR T-Digest: allocation failed")?;
+    cx.db.put(TDigest::with_value(args[1], digest), Event::module("tdigest.create"));
     cx.reply.ok();
     Ok(())
 }
@@ -151,7 +155,7 @@ fn merge(cx: &mut Context, args: Args) -> Result {
     let (keys, options) = args[3..].split_at_checked(count as usize).ok_or_else(wrong_arity)?;
     let overrides = after(options, "OVERRIDE").is_some();
     let requested = match after(options, "COMPRESSION") {
-        Some(rest) => Some(compression(cx, rest.first().ok_or_else(wrong_arity)?)?),
+        Some(rest) => Some(compression(rest.first().ok_or_else(wrong_arity)?)?),
         None if overrides || options.is_empty() => None,
         None => return Err(WRONG_KEYWORD),
     };
@@ -160,7 +164,8 @@ fn merge(cx: &mut Context, args: Args) -> Result {
         largest = cx.db.read::<TDigest>(key)?.ok_or(NOT_FOUND)?.compression().max(largest);
     }
     let kept = existing.filter(|_| !overrides);
-    let mut merged = Digest::new(requested.or(kept).unwrap_or(largest));
+    let compression = requested.or(kept).unwrap_or(largest);
+    let mut merged = empty_digest(cx, compression, "ERR T-Digest: allocation of destination digest failed")?;
     for key in kept.map(|_| &args[1]).into_iter().chain(keys) {
         merged.merge(cx.db.peek::<TDigest>(key)?.ok_or(NOT_FOUND)?).map_err(|Overflow| OVERFLOW)?;
     }

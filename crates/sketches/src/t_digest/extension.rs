@@ -5,8 +5,9 @@
 //!         the mean of each merged node, the weight of each
 //! ```
 //!
-//! The format has no place for the buffer. Compressing first, as Redis does, would make a replica's digest differ from
-//! its primary's. So all nodes are stored in order, as if they were merged, which to Redis is just a finer digest.
+//! The format has no place for the buffer, so Redis compresses first. That is done here too, unless a log goes on from the
+//! file: a replica's digest would then come to differ from its primary's. Such a file has all nodes in order, as if they
+//! were merged, which to Redis is just a finer digest.
 
 use ruddle_heap::Moves;
 use ruddle_types::excerpt::Excerpt;
@@ -21,12 +22,18 @@ const FORMAT: Format = redis_format(b"TDIS-TYPE", 0);
 const DAMAGED: Damaged = Damaged("a t-digest is damaged");
 
 impl Digest {
-    fn save_with(&self, compressions: u64, fields: &mut dyn FieldWriter) {
+    fn settled(&self) -> Self {
+        let mut clone = self.clone();
+        clone.compress();
+        clone
+    }
+
+    fn save_nodes(&self, fields: &mut dyn FieldWriter) {
         let nodes = self.sorted_nodes();
         for number in [self.compression as f64, self.min, self.max] {
             fields.double(number);
         }
-        for number in [capacity(self.compression), nodes.len() as u64, 0, compressions] {
+        for number in [capacity(self.compression), nodes.len() as u64, 0, self.compressions] {
             fields.unsigned(number);
         }
         let (means, weights) = (nodes.iter().map(|node| node.mean), nodes.iter().map(|node| node.weight));
@@ -90,7 +97,7 @@ impl Extension for Digest {
     }
 
     fn save(&self, fields: &mut dyn FieldWriter) {
-        self.save_with(self.compressions, fields);
+        if fields.is_final() { self.settled().save_nodes(fields) } else { self.save_nodes(fields) }
     }
 
     fn share(&self) -> Self {
@@ -127,9 +134,9 @@ impl Extension for Digest {
         "raw"
     }
 
-    /// A compression that joins nothing is counted only where the buffer had nodes, which a file does not tell.
+    /// It is the same after either way of saving.
     fn digest(&self, add: &mut dyn FnMut(&[&[u8]])) {
-        self.save_with(0, &mut Digester::new(add));
+        Self { compressions: 0, ..self.settled() }.save_nodes(&mut Digester::new(add));
     }
 
     fn length(&self) -> usize {
@@ -138,8 +145,8 @@ impl Extension for Digest {
 
     /// It reads a clone, since a view would have its effect on the next write.
     fn excerpt(&self) -> Excerpt {
-        let clone = self.clone();
-        let quantile = |fraction| format!("{:?}", clone.estimates().quantile(fraction));
+        let settled = self.settled();
+        let quantile = |fraction| format!("{:?}", settled.estimates().quantile(fraction));
         properties([
             ("observations", self.weight.to_string()),
             ("compression", self.compression.to_string()),

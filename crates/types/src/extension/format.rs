@@ -83,4 +83,9 @@ pub trait FieldWriter {
     fn long_string(&mut self, len: usize, part: &dyn Fn(Range<usize>) -> Vec<u8>) {
         self.string(&part(0..len));
     }
+
+    /// Whether no log goes on from what is written. The value may then be stored in a form that only answers the same.
+    fn is_final(&self) -> bool {
+        false
+    }
 }
