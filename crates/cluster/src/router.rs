@@ -113,6 +113,13 @@ impl Router for Routing {
         if self.surely_serves(&needs) { Ok(()) } else { self.require_served(cx, &needs) }
     }
 
+    fn has_every_slot(&self) -> bool {
+        let routes = self.load();
+        let owner = Some(routes.my_primary.unwrap_or(routes.me));
+        let is_whole = routes.is_up && !routes.withholds_data && routes.migrating.is_empty();
+        is_whole && routes.owners.iter().all(|&other| other == owner)
+    }
+
     fn count_usage(&self, cx: &ServerContext, slot: Slot, usage: SlotUsage) {
         self.usage.add(slot, usage, cx.settings.cluster_slot_stats_enabled);
     }

@@ -217,7 +217,7 @@ impl Replay for Loader<'_, '_> {
                     self.cx.engine.is_history_foreign.store(is_foreign, Relaxed);
                 }
                 for state in self.cx.engine.stored_states() {
-                    state.read_property(self.cx, &name, &value);
+                    state.read_property(self.cx, &name, &value)?;
                 }
                 Ok(())
             }

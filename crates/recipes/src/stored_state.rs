@@ -26,7 +26,7 @@ impl StoredState for Recipes {
     }
 
     /// Ruddle writes its version before the note. So a snapshot with a version and no note is from 0.1.0.
-    fn read_property(&self, cx: &mut ServerContext, name: &[u8], value: &[u8]) {
+    fn read_property(&self, cx: &mut ServerContext, name: &[u8], value: &[u8]) -> std::result::Result<(), String> {
         if name == b"ruddle-ver" {
             self.upgrade.set_pending(true);
         } else if name == b"ctime" {
@@ -35,6 +35,7 @@ impl StoredState for Recipes {
             self.upgrade.set_pending(false);
             self.adopt_note(cx.engine, value);
         }
+        Ok(())
     }
 
     /// A replica passes what it reads on to its own files.

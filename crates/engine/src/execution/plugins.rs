@@ -47,8 +47,8 @@ pub trait StoredState: Send + Sync {
     /// The fields that a snapshot of this instant is to have. All shards are locked.
     fn properties(&self, engine: &Engine) -> Vec<(&'static str, String)>;
 
-    /// Any field of a snapshot that is being loaded, whoever wrote it.
-    fn read_property(&self, cx: &mut ServerContext, name: &[u8], value: &[u8]);
+    /// Any field of a snapshot that is being loaded, whoever wrote it. An error says why the load cannot go on.
+    fn read_property(&self, cx: &mut ServerContext, name: &[u8], value: &[u8]) -> std::result::Result<(), String>;
 
     /// The message of a `PING` in an AOF or from a primary. Other servers pass over it, so it can carry a note.
     fn read_note(&self, cx: &mut ServerContext, note: &[u8]);
@@ -97,6 +97,9 @@ pub trait Router: Send + Sync {
 
     /// Checks a request that does not run now, since it is queued or refused.
     fn check_ahead(&self, cx: &mut ServerContext, spec: &Spec, args: Args) -> Result;
+
+    /// Whether this node has the keys of all slots, as their owner or its replica.
+    fn has_every_slot(&self) -> bool;
 
     fn count_usage(&self, cx: &ServerContext, slot: Slot, usage: SlotUsage);
 

@@ -97,6 +97,11 @@ impl<'e> ServerContext<'e> {
         self.db.set_published(if classes.intersects(channels) { classes } else { EventClasses::empty() });
     }
 
+    /// False on a node of a cluster that has only a part of the keys.
+    pub fn has_every_slot(&self) -> bool {
+        self.router.is_none_or(Router::has_every_slot)
+    }
+
     /// The client whose command is running.
     pub fn requester(&self) -> &Arc<Client> {
         self.serving.as_ref().map_or(&self.session.client, |serving| &serving.blocked.client)

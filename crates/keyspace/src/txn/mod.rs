@@ -257,8 +257,9 @@ impl<'k> Txn<'k> {
         self.record.listened |= shard.listeners.is_some();
     }
 
+    /// Locks a shard if it is not held yet, which takes the global lock. The transaction's time stays as it is.
     #[inline]
-    fn ensure_locked(&mut self, shard: ShardId) {
+    pub fn ensure_locked(&mut self, shard: ShardId) {
         if !self.held.set().contains(shard) {
             self.lock_late(shard);
         }
@@ -288,6 +289,10 @@ impl<'k> Txn<'k> {
             let keyspace = self.record.keyspace;
             keyspace.block_on(keyspace.wait(wait));
         }
+    }
+
+    pub fn holds_shard(&self, shard: ShardId) -> bool {
+        self.held.set().contains(shard)
     }
 
     pub fn holds_any_shard(&self) -> bool {

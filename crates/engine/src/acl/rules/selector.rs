@@ -156,9 +156,17 @@ impl Selector {
     }
 
     pub(super) fn reads_key(&self, key: &[u8]) -> bool {
+        self.has_on_key(key, Rights::READ)
+    }
+
+    pub(super) fn writes_key(&self, key: &[u8]) -> bool {
+        self.has_on_key(key, Rights::WRITE)
+    }
+
+    fn has_on_key(&self, key: &[u8], rights: Rights) -> bool {
         match &self.keys {
             Scope::All => true,
-            Scope::Only(patterns) => patterns.any_match(key, |held| held.contains(Rights::READ)),
+            Scope::Only(patterns) => patterns.any_match(key, |held| held.contains(rights)),
         }
     }
 

@@ -139,6 +139,11 @@ impl User {
         self.selectors.iter().any(|selector| selector.reads_key(key) && selector.check(spec, args).is_ok())
     }
 
+    /// Whether the request may change a key that it does not name.
+    pub fn may_write_key(&self, spec: &Spec, args: Args, key: &[u8]) -> bool {
+        self.selectors.iter().any(|selector| selector.writes_key(key) && selector.check(spec, args).is_ok())
+    }
+
     pub(crate) fn allows_channel(&self, topic: Topic, name: &[u8]) -> bool {
         self.selectors.iter().any(|selector| selector.allows_channel(topic, name))
     }
