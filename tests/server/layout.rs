@@ -8,9 +8,9 @@ const CRATES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/crates");
 
 const FLOORS: [&str; 6] = [
     "text heap resp",
-    "types hnsw config keyspace persist topology script tls raft aggregate",
+    "types fulltext hnsw config keyspace persist topology script tls raft aggregate",
     "engine",
-    "commands scripting recipes arrays json sketches timeseries durability replication sentinel cluster",
+    "commands scripting search recipes arrays json sketches timeseries durability replication sentinel cluster",
     "admin http tools",
     "server",
 ];
@@ -19,7 +19,8 @@ const FLOORS: [&str; 6] = [
 const OUTSIDE: [&str; 2] = ["testkit", "interop"];
 
 /// Families and services know each other only in these ways.
-const WITHIN_FLOOR_4: [(&str, &str); 5] = [
+const WITHIN_FLOOR_4: &[(&str, &str)] = &[
+    ("search", "json"),
     ("recipes", "commands"),
     ("durability", "scripting"),
     ("replication", "durability"),

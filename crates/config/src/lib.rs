@@ -33,7 +33,7 @@ pub use time_series::{Aggregator, ChunkEncoding, ChunkSize, DefaultRule, Duplica
 pub use values::{
     AppendFsync, BindAddress, ByteShare, ChannelDefault, ClientAuth, DisklessLoad, EndpointType, EvictionPolicy,
     LogLevel, OutputLimit, OutputLimits, Permission, Primary, RdbDialect, RedisRelease, Repeated, SaveBehavior,
-    SaveRule, ShutdownFlags, Supervised, SyslogFacility, parse_host,
+    SaveRule, ScorerName, ShutdownFlags, Supervised, SyslogFacility, TimeoutPolicy, parse_host,
 };
 
 /// One argument of a directive, with its quotes and escapes resolved.

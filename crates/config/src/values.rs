@@ -238,6 +238,25 @@ choice! {
 }
 
 choice! {
+    /// What a search that runs out of time answers.
+    TimeoutPolicy { Auto = "auto", Return = "return", Fail = "fail" }
+}
+
+choice! {
+    ScorerName {
+        Bm25 = "BM25STD",
+        Bm25Normalized = "BM25STD.NORM",
+        Bm25Tanh = "BM25STD.TANH",
+        OldBm25 = "BM25",
+        TfIdf = "TFIDF",
+        TfIdfByLength = "TFIDF.DOCNORM",
+        DisMax = "DISMAX",
+        DocumentScore = "DOCSCORE",
+        Hamming = "HAMMING"
+    }
+}
+
+choice! {
     /// Which keys go when memory is full. A volatile policy takes only keys with a deadline.
     EvictionPolicy {
         VolatileLru = "volatile-lru",

@@ -12,6 +12,7 @@ use ruddle_persist::storage::Storage;
 use ruddle_recipes::Recipes;
 use ruddle_replication::Replication;
 use ruddle_scripting::Scripting;
+use ruddle_search::Search;
 use ruddle_types::{Registration, Registry};
 
 /// The crates that add types of data, with their commands.
@@ -29,6 +30,7 @@ fn families() -> Vec<Family> {
     let mut families = vec![ruddle_commands::family()];
     families.extend(TYPE_FAMILIES.iter().map(|family| (family.rows)()));
     families.extend([
+        ruddle_search::family(),
         ruddle_recipes::family(),
         ruddle_engine::commands::family(),
         ruddle_scripting::family(),
@@ -85,6 +87,7 @@ impl Node {
         plugins.add_service(&admin);
         plugins.add_service(&scripting);
         recipes.plug_into(&mut plugins);
+        Search::new(&engine).plug_into(&mut plugins);
         migrations.plug_into(&mut plugins);
         if let Some(cluster) = &cluster {
             cluster.plug_into(&mut plugins);

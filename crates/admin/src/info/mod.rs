@@ -15,8 +15,8 @@ pub fn row() -> Row {
         .doc("1.0.0", "[section ...]", "Returns facts and figures about the server.")
 }
 
-/// Sections that are too long to be among the default ones.
-const ON_REQUEST: [Section; 2] = [Section::Commandstats, Section::Latencystats];
+/// Sections that are not among the default ones, as in Redis.
+const ON_REQUEST: [Section; 3] = [Section::Commandstats, Section::Latencystats, Section::Search];
 
 fn info(cx: &mut ServerContext, args: Args) -> Result {
     let asked = |name: &str| args[1..].iter().any(|arg| arg.is(name));

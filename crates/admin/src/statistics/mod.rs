@@ -30,6 +30,7 @@ const OF_SERVER: &[(&str, Section)] = &[
     ("Latencystats", Section::Latencystats),
     ("Cluster", Section::Cluster),
     ("Keyspace", Section::Keyspace),
+    ("Search", Section::Search),
 ];
 
 const OF_SENTINEL: &[(&str, Section)] = &[
@@ -93,6 +94,7 @@ fn since_start(engine: &Engine, admin: &Admin, section: Section) -> Report {
         Section::Errorstats => commands::errors(&mut report, engine),
         Section::Latencystats => commands::latencies(&mut report, engine),
         Section::Cluster => report.field("cluster_enabled", engine.mode == Mode::Cluster),
+        Section::Search => {}
         Section::Keyspace => server::keyspace(&mut report, engine),
         Section::Persistence | Section::Replication | Section::Modules | Section::Sentinel | Section::ClusterInfo => {}
     }

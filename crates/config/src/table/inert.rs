@@ -124,6 +124,25 @@ inert! {
         "ts-num-threads": Integer(1, 16), "3", Mutable;
         "ts-libmr-protocol": OneOf(&["INTERNAL", "GEARS"]), "INTERNAL", Immutable;
     }
+    "a search runs on the thread of its connection, and an index leaves no garbage" {
+        "search-workers": Integer(0, 8192), "0", Mutable;
+        "search-min-operation-workers": Integer(0, 8192), "4", Mutable;
+        "search-workers-priority-bias-threshold": Integer(0, LONG), "1", Immutable;
+        "search-threads": Integer(1, LONG), "20", Immutable;
+        "search-io-threads": Integer(1, LONG), "1", Immutable;
+        "search-bg-index-sleep-gap": Integer(1, LONG), "100", Immutable;
+        "search-tiered-hnsw-buffer-limit": Integer(0, LONG), "1024", Immutable;
+        "search-max-doctablesize": Integer(1, LONG), "1000000", Immutable;
+        "search-union-iterator-heap": Integer(1, LONG), "20", Mutable;
+        "search-vss-max-resize": Integer(0, LONG), "0", Mutable;
+        "search-partial-indexed-docs": YesNo, "no", Immutable;
+        "search-no-mem-pools": YesNo, "no", Immutable;
+        "search-no-gc": YesNo, "no", Immutable;
+        "search-gc-scan-size": Integer(1, LONG), "100", Mutable;
+        "search-fork-gc-run-interval": Integer(1, LONG), "30", Mutable;
+        "search-fork-gc-retry-interval": Integer(1, LONG), "5", Mutable;
+        "search-fork-gc-clean-threshold": Integer(0, LONG), "100", Mutable;
+    }
     "Redis itself ignores it" {
         "list-max-ziplist-entries": Text, "", FileOnly;
         "list-max-ziplist-value": Text, "", FileOnly;

@@ -9,7 +9,7 @@ use crate::syntax::Syntax::{self, *};
 use crate::time_series::{ChunkEncoding, ChunkSize, DefaultRule, DuplicatePolicy, ValueDifference};
 use crate::values::{ByteShare, ClientAuth, Supervised, SyslogFacility};
 use crate::values::{DisklessLoad, Primary};
-use crate::values::{EndpointType, SaveBehavior};
+use crate::values::{EndpointType, SaveBehavior, ScorerName, TimeoutPolicy};
 use crate::{
     AppendFsync, BindAddress, ChannelDefault, EventClasses, EvictionPolicy, LogLevel, OutputLimits, Permission,
     RdbDialect, RedisRelease, Repeated, SaveRule, ShutdownFlags,
@@ -433,6 +433,23 @@ settings! {
     stream_node_max_bytes: usize = "stream-node-max-bytes": Memory(0, LONG), "4096", Mutable;
     /// Most entries in one block of a stream; 0 for no limit.
     stream_node_max_entries: usize = "stream-node-max-entries": Integer(0, LONG), "100", Mutable;
+
+    /// Dialect of a [search](search.md) that names none.
+    search_default_dialect: u32 = "search-default-dialect": Integer(1, 4), "1", Mutable;
+    /// Scorer of a search that names none.
+    search_default_scorer: ScorerName = "search-default-scorer": OneOf(ScorerName::NAMES), "BM25STD", Mutable;
+    /// What the scorer `BM25STD.TANH` divides by.
+    search_bm25std_tanh_factor: u32 = "search-bm25std-tanh-factor": Integer(1, 10_000), "4", Mutable;
+    /// Milliseconds that matching may take in a search without `TIMEOUT`; 0 for no limit.
+    search_timeout: u64 = "search-timeout": Integer(0, LONG), "500", Mutable;
+    /// Whether a search that runs out of time returns what it has, or [an error](search.md#limits).
+    search_on_timeout: TimeoutPolicy = "search-on-timeout": OneOf(TimeoutPolicy::NAMES), "auto", Mutable;
+    /// How far the `LIMIT` of `FT.SEARCH` may reach.
+    search_max_search_results: usize = "search-max-search-results": Integer(0, LONG), "1000000", Mutable;
+    /// Bytes that a prefix, suffix or infix in a query must have to match anything.
+    search_min_prefix: usize = "search-min-prefix": Integer(1, LONG), "2", Mutable;
+    /// How many of the words that fit a pattern add to the score. The others match too.
+    search_max_prefix_expansions: usize = "search-max-prefix-expansions": Integer(1, LONG), "200", Mutable;
 
     /// Milliseconds of samples that a [time series](time-series.md) created without saying keeps; 0 for all.
     ts_retention_policy: u64 = "ts-retention-policy": Integer(0, LONG), "0", Mutable;

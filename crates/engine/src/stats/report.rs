@@ -20,6 +20,7 @@ pub enum Section {
     Latencystats,
     Cluster,
     Keyspace,
+    Search,
     Sentinel,
     /// The fields of `CLUSTER INFO`, which `INFO` does not show.
     ClusterInfo,

@@ -1,0 +1,107 @@
+//! How definitions travel in snapshots. The documents are indexed again as they are loaded.
+//!
+//! Each index is one property, whose lines are quoted as in redis.conf:
+//!
+//! ```text
+//! create "name" "ON" "HASH" "SCHEMA" "title" "TEXT"
+//! alter "price" "NUMERIC"
+//! synonym "word" "group" ...
+//! alias "other-name"
+//! ```
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use ruddle_engine::StoredState;
+use ruddle_engine::server_prelude::*;
+use ruddle_text::{quote, split_words};
+use ruddle_types::UnixMs;
+
+use super::{Catalog, Search};
+use crate::{Definition, Index};
+
+const PROPERTY: &str = "ruddle-search-index";
+
+fn push_line<'a>(text: &mut String, verb: &str, words: impl IntoIterator<Item = &'a Vec<u8>>) {
+    text.push_str(verb);
+    for word in words {
+        _ = write!(text, " {}", quote(word));
+    }
+    text.push('\n');
+}
+
+fn describe(catalog: &Catalog, name: &Vec<u8>, index: &Arc<Index>) -> String {
+    let (definition, mut text) = (index.definition(), String::new());
+    push_line(&mut text, "create", [name].into_iter().chain(&definition.history[0]));
+    for fields in &definition.history[1..] {
+        push_line(&mut text, "alter", fields);
+    }
+    for (word, groups) in &definition.schema.synonyms {
+        push_line(&mut text, "synonym", [word].into_iter().chain(groups));
+    }
+    for (alias, _) in catalog.aliases.iter().filter(|(_, target)| Arc::ptr_eq(target, index)) {
+        push_line(&mut text, "alias", [alias]);
+    }
+    text
+}
+
+impl Search {
+    /// Makes the index that a text describes, in place of any of that name. An error names the index.
+    pub(super) fn restore(&self, cx: &mut ServerContext, text: &[u8]) -> std::result::Result<(), String> {
+        let (mut name, mut definition, mut aliases) = (Vec::new(), None::<Definition>, Vec::new());
+        for line in text.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
+            let words = split_words(line).unwrap_or_default();
+            let read = match (&Vec::from_iter(words.iter().map(Vec::as_slice))[..], &mut definition) {
+                ([b"create", its_name, args @ ..], None) => {
+                    name = its_name.to_vec();
+                    Definition::parse(args).map(|parsed| definition = Some(parsed))
+                }
+                ([b"alter", args @ ..], Some(definition)) => definition.altered(args).map(|it| *definition = it),
+                ([b"synonym", word, groups @ ..], Some(definition)) => {
+                    groups.iter().for_each(|group| definition.add_synonyms(group, &[word]));
+                    Ok(())
+                }
+                ([b"alias", alias], Some(_)) => {
+                    aliases.push(alias.to_vec());
+                    Ok(())
+                }
+                _ => Err(Error::new("its description is damaged")),
+            };
+            if let Err(Error::Reply(_, reason)) = read {
+                return Err(format!("the search index {} cannot be made: {}", quote(&name), quote(&reason)));
+            }
+        }
+        let definition = definition.ok_or("a search index has no description")?;
+        if let Some(old) = self.catalog().indexes.get(&name) {
+            self.remove(cx, old);
+        }
+        let index = self.create(cx, &name, definition);
+        self.change_catalog(cx, |catalog| {
+            catalog.aliases.extend(aliases.into_iter().map(|it| (it, Arc::clone(&index))))
+        });
+        self.scan(cx, &index, true);
+        Ok(())
+    }
+}
+
+impl StoredState for Search {
+    fn properties(&self, _: &Engine) -> Vec<(&'static str, String)> {
+        let catalog = self.catalog();
+        catalog.indexes.iter().map(|(name, index)| (PROPERTY, describe(&catalog, name, index))).collect()
+    }
+
+    fn read_property(&self, cx: &mut ServerContext, name: &[u8], value: &[u8]) -> std::result::Result<(), String> {
+        if name == PROPERTY.as_bytes() { self.restore(cx, value) } else { Ok(()) }
+    }
+
+    fn read_note(&self, _: &mut ServerContext, _: &[u8]) {}
+
+    fn finish_loading(&self, cx: &mut ServerContext) {
+        for index in self.catalog().indexes.values() {
+            index.finish_awaited_scan(cx);
+            index.note_use();
+        }
+    }
+
+    fn restored(&self, _: &mut ServerContext, _: &[u8], _: UnixMs) {}
+}
