@@ -86,7 +86,7 @@ impl Samples {
     }
 
     fn shrink(&mut self) {
-        if self.chunks.len() * 2 + 2 < self.chunks.capacity() {
+        if self.chunks.len() + self.chunks.len() / 4 + 1 < self.chunks.capacity() {
             self.chunks.shrink_to_fit();
         }
     }

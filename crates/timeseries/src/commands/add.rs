@@ -180,12 +180,13 @@ pub fn madd(cx: &mut Context, args: Args) -> Result {
     Ok(())
 }
 
+/// Redis gives the events of these two the generic class.
 pub fn incrby(cx: &mut Context, args: Args) -> Result {
-    count(cx, args, 1.0, b"TS.INCRBY", Event::module("ts.incrby"))
+    count(cx, args, 1.0, b"TS.INCRBY", Event::generic("ts.incrby"))
 }
 
 pub fn decrby(cx: &mut Context, args: Args) -> Result {
-    count(cx, args, -1.0, b"TS.DECRBY", Event::module("ts.decrby"))
+    count(cx, args, -1.0, b"TS.DECRBY", Event::generic("ts.decrby"))
 }
 
 fn count(cx: &mut Context, args: Args, sign: f64, name: &[u8], event: Event) -> Result {

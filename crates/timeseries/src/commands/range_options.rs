@@ -10,6 +10,9 @@ use crate::aggregate::Buckets;
 use crate::query::{Aggregation, MOST_AGGREGATORS, Query};
 use crate::sample::{LATEST_TIME, Order, Span};
 
+const OPEN_START: Error = Error::new("ERR TSDB: start alignment can only be used with explicit start timestamp");
+const OPEN_END: Error = Error::new("ERR TSDB: end alignment can only be used with explicit end timestamp");
+
 pub fn time(word: &[u8]) -> Option<u64> {
     parse_i64(word)?.try_into().ok()
 }
@@ -27,17 +30,14 @@ pub fn parse_query(args: Args, words: Args, order: Order) -> Result<Query> {
     let mut aggregation = aggregation(args, options)?;
     if let Some(rest) = after(options, "ALIGN") {
         let word = *rest.first().ok_or_else(|| wrong_arity(args))?;
-        let alignment = match word {
-            _ if word.is("start") || word == b"-" => Some(span.from)
-                .filter(|_| words[0] != b"-")
-                .ok_or(Error::new("ERR TSDB: start alignment can only be used with explicit start timestamp")),
-            _ if word.is("end") || word == b"+" => Some(span.to)
-                .filter(|_| words[1] != b"+")
-                .ok_or(Error::new("ERR TSDB: end alignment can only be used with explicit end timestamp")),
-            _ => Ok(time(word).ok_or(Error::new("ERR TSDB: unknown ALIGN parameter"))?),
+        let (alignment, open_end) = match word {
+            _ if word.is("start") || word == b"-" => (span.from, (words[0] == b"-").then_some(OPEN_START)),
+            _ if word.is("end") || word == b"+" => (span.to, (words[1] == b"+").then_some(OPEN_END)),
+            _ => (time(word).ok_or(Error::new("ERR TSDB: unknown ALIGN parameter"))?, None),
         };
         let lone = Error::new("ERR TSDB: ALIGN parameter can only be used with AGGREGATION");
-        aggregation.as_mut().ok_or(lone)?.buckets.alignment = alignment?;
+        aggregation.as_mut().ok_or(lone)?.buckets.alignment = alignment;
+        open_end.map_or(Ok(()), Err)?;
     }
     let values = after(options, "FILTER_BY_VALUE").map(values).transpose()?;
     let times = after(options, "FILTER_BY_TS").map(times).transpose()?;
