@@ -112,7 +112,7 @@ class Server:
 def add_stored(server: Server, folder: Path) -> None:
     """What the server makes of the data that the transcripts leave: payloads, snapshots and logs."""
     for path in (ROOT / "tests/transcripts").iterdir():
-        for requests in cases(path) if path.name.startswith(DATA_FAMILIES + SKETCH_FAMILIES) else []:
+        for requests in cases(path) if path.name.startswith((*DATA_FAMILIES, *SKETCH_FAMILIES, "time-series")) else []:
             server.ask(b"FLUSHALL")
             # In a transaction nothing blocks.
             for request in requests:

@@ -26,12 +26,18 @@ fn commands(kind: &str) -> &'static str {
             "HGETALL k, HSET k a 1, HINCRBY k b 1, HRANDFIELD k -3, HTTL k FIELDS 2 a b, HDEL k a, HSCAN k 0, \
             HEXPIRE k 9999 FIELDS 1 b, HPERSIST k FIELDS 2 a b"
         }
-        "MBbloomCF" => "CF.INFO k, CF.INSERT k ITEMS a a a b c, CF.COUNT k a, CF.DEL k a, CF.COMPACT k, CF.SCANDUMP k 1",
+        "MBbloomCF" => {
+            "CF.INFO k, CF.INSERT k ITEMS a a a b c, CF.COUNT k a, CF.DEL k a, CF.COMPACT k, CF.SCANDUMP k 1"
+        }
         "CMSk-TYPE" => "CMS.INFO k, CMS.INCRBY k a 1 b 9999999999, CMS.QUERY k a, CMS.MERGE k 2 k copy WEIGHTS 2 -1",
         "TopK-TYPE" => "TOPK.INFO k, TOPK.ADD k a b c, TOPK.INCRBY k d 50, TOPK.COUNT k a, TOPK.LIST k WITHCOUNT",
         "TDIS-TYPE" => {
             "TDIGEST.INFO k, TDIGEST.QUANTILE k 0.1 0.5 0.9, TDIGEST.RANK k 1, TDIGEST.BYRANK k 0 1 5, \
             TDIGEST.ADD k 1 2 1e308, TDIGEST.TRIMMED_MEAN k 0.1 0.9, TDIGEST.MERGE k 1 copy COMPRESSION 1"
+        }
+        "TSDB-TYPE" => {
+            "TS.INFO k DEBUG, TS.REVRANGE k - + AGGREGATION twa,std.s 7, TS.ADD k 9 1 ON_DUPLICATE SUM, TS.INCRBY k 1, \
+            TS.DEL k 5 50, TS.ALTER k LABELS a b, TS.GET k LATEST, RENAME k other"
         }
         "stream" => {
             "XINFO STREAM k FULL, XINFO GROUPS k, XINFO CONSUMERS k g, XREVRANGE k + -, XADD k * a b, \

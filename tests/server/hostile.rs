@@ -50,6 +50,10 @@ const FIXTURE: &str = "FLUSHALL
     TDIGEST.CREATE tdigest0
     TDIGEST.CREATE tdigest1 COMPRESSION 1
     TDIGEST.ADD tdigest1 -1e308 1e308 1e308 -1e308 0 5e-324 1e308 1e308
+    TS.ADD timeseries0 0 -1e308 RETENTION 9223372036854775807 CHUNK_SIZE 48 DUPLICATE_POLICY SUM LABELS a b
+    TS.CREATE timeseries1 UNCOMPRESSED LABELS a b
+    TS.CREATERULE timeseries0 timeseries1 AGGREGATION twa 4611686018427387904 9223372036854775807
+    TS.MADD timeseries0 1 nan timeseries0 9223372036854775806 1e308
     LOCK.ACQUIRE recipes0 a 70368744177664 SHARED
     SET recipes1 9223372036854775807
     XADD stream0 1-0 a b
@@ -61,7 +65,7 @@ const FIXTURE: &str = "FLUSHALL
     XREADGROUP GROUP a a COUNT 2 STREAMS stream0 >
 ";
 
-const TYPES: [&str; 15] = [
+const TYPES: [&str; 16] = [
     "string",
     "bitmap",
     "list",
@@ -76,6 +80,7 @@ const TYPES: [&str; 15] = [
     "cms",
     "topk",
     "tdigest",
+    "timeseries",
     "recipes",
 ];
 

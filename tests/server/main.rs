@@ -28,6 +28,7 @@ mod sentinel;
 mod sketches;
 mod slow_readers;
 mod stalls;
+mod time_series;
 mod tls;
 mod transcripts;
 mod transport;

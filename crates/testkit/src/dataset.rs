@@ -161,6 +161,10 @@ impl Contents {
     }
 }
 
+/// Rules are left out, since Redis reverses their order when it loads them. Their destinations tell of them.
+const SERIES_FACTS: &str =
+    "retentionTime chunkSize chunkType duplicatePolicy ignoreMaxTimeDiff ignoreMaxValDiff sourceKey";
+
 fn value_of(client: &mut Client, key: &[u8]) -> Value {
     let mut read = |command: &str| {
         let words = command.split(' ').map(|word| if word == "key" { key } else { word.as_bytes() });
@@ -171,6 +175,9 @@ fn value_of(client: &mut Client, key: &[u8]) -> Value {
         Some("ReJSON-RL") => read("JSON.GET key"),
         Some("list") => read("LRANGE key 0 -1"),
         Some("set") => sorted(read("SMEMBERS key")),
+        Some("TSDB-TYPE") => {
+            Value::Array(vec![only(read("TS.INFO key"), SERIES_FACTS), read("TS.RANGE key - + LATEST")])
+        }
         Some("zset") => unsign_zeros(read("ZRANGE key 0 -1 WITHSCORES")),
         Some("stream") => only(read("XINFO STREAM key FULL COUNT 0"), STREAM_FACTS),
         Some("MBbloom--") => Value::Array(vec![read("BF.SCANDUMP key 0"), read("BF.SCANDUMP key 1")]),

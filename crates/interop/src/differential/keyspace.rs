@@ -47,6 +47,7 @@ fn contents(kind: &str) -> Option<(&'static str, Compare)> {
         "TDIS-TYPE" => ("TDIGEST.QUANTILE key 0 0.01 0.2 0.4 0.6 0.8 0.99 1", Compare::Exact),
         "hash" => ("HGETALL key", Compare::UnorderedPairs),
         "set" => ("SMEMBERS key", Compare::Unordered),
+        "TSDB-TYPE" => ("TS.RANGE key - +", Compare::Exact),
         "zset" => ("ZRANGE key 0 -1 WITHSCORES", Compare::Exact),
         "stream" => ("XRANGE key - +", Compare::Exact),
         _ => return None,

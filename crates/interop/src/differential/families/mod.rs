@@ -74,5 +74,6 @@ families! {
     string,
     t_digest,
     top_k,
+    time_series,
     transaction,
 }
