@@ -9,7 +9,7 @@ use super::error::TooCostly;
 use crate::document::Value;
 
 const FREE_STEPS: usize = 4_000_000;
-const STEPS_PER_BYTE: usize = 8;
+const STEPS_PER_BYTE: usize = 16;
 
 pub struct Budget(Cell<usize>);
 

@@ -17,7 +17,7 @@ pub const FAMILY: Family = Family {
                 r#"[{"a":[5,"a"],"c":""},[[],{}],3,"a",true,{"b":{"b":{"b":1}}}]"#,
                 r#"{"10":1,"2":"b","d":{"d":true},"a b":[null],"a":"a","b":{},"c":9007199254740993}"#,
             ],
-            &["1", r#""a""#, "[]", "{}", r#"{"a":1,"b":2,"a":[3]}"#, " [ 1e2 , -0 , 1E-7 , 18446744073709551615 ] "],
+            &["1", r#""a""#, "[]", "{}", r#"{"a":1,"b":2,"a":[null]}"#, " [ 1e2 , -0 , 1E-7 , 18446744073709551615 ] "],
         ),
         pool(
             "json",
@@ -25,6 +25,7 @@ pub const FAMILY: Family = Family {
             &["", "x", "[1,]", r#"{"a"}"#, "01", "1e400", "1 2", r#""\ud800""#, r#""\u00e9\n\u0001""#, "1e21", "200*["],
         ),
         pool("numbers", &["[1,2,3]", "[0.1,-2.3,1000.123]", "[-1,70000]", "[1e-7,12345.6]"], &["[1e39,1]"]),
+        pool("no-number", &["null", "false", r#""a""#, "[]", r#"{"a":1}"#], &["x", "[1"]),
         pool("start", &["$", "$", "$", ""], &[]),
         pool("dot-name", &[".a", ".b", ".c", ".d", r#"["a"]"#, "['b']"], &[".2", r#"["a b"]"#, ".a ", ".new", "['a"]),
         pool("element", &["[0]", "[1]", "[3]", "[-1]"], &["[-9]", "[9]", "[99999999999999999999]", "[01]", "[", "[1,]"]),
@@ -48,7 +49,7 @@ pub const FAMILY: Family = Family {
         command("JSON.SET <key> {$<dot-name><dot-name>|$<descent><dot-name>} <json> [NX|XX]"),
         command("JSON.SET json:narrow $ {<document>|<json>} FPHA {FP16|bf16|FP32|FP64|FP8} ; JSON.GET json:narrow ; DEL json:narrow")
             .weight(3),
-        command("JSON.SET <key> {$<dot-name><element>|$<several>} <int> [NX|XX]"),
+        command("JSON.SET <key> {$<dot-name><element>|$<several>} <no-number> [NX|XX]"),
         command(
             "JSON.SET json:numbers $ <numbers> [FPHA {FP16|BF16|FP32}] ; JSON.GET json:numbers ; JSON.GET json:numbers $<several> ; \
              JSON.ARRINSERT json:numbers $ <-2..2> <int> ; JSON.RESP json:numbers ; DEL json:numbers",
@@ -67,8 +68,8 @@ pub const FAMILY: Family = Family {
         command("JSON.GET <key> {<start><dot-name>|<start><several>|$<if><term>>=<term><end>} ; JSON.GET <same>"),
         command("JSON.MGET <key>... {<start><dot-name>|$<descent>} ; JSON.TYPE <same>"),
         command("{JSON.FORGET|JSON.CLEAR} <key> {<start><dot-name>|$<dot-name><dot-name>}"),
-        command("JSON.ARRAPPEND <key> {<start><dot-name>|$<descent>|$} <json>..."),
-        command("JSON.ARRINSERT <key> {<start><dot-name>|$} <index> <json>..."),
+        command("JSON.ARRAPPEND <key> {<start><dot-name>|$<descent>|$} <no-number> [<json>...]"),
+        command("JSON.ARRINSERT <key> {<start><dot-name>|$} <index> <no-number> [<json> <no-number>]"),
         command("JSON.ARRINDEX <key> {<start><dot-name>|$<descent>} <json> [<index> [<index>]]"),
         command("JSON.ARRPOP <key> [FORMAT {STRINGS|EXPAND1}] {<start><dot-name>|$<descent>} [<index>]"),
         command("JSON.ARRTRIM <key> {<start><dot-name>|$<descent>} <-8..8> <-8..8>"),
