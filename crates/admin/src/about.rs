@@ -1,15 +1,23 @@
 //! What the server says about itself: `MODULE` and `LOLWUT`.
 
 use ruddle_engine::REDIS_VERSION;
+use ruddle_engine::commands::list_modules;
 use ruddle_engine::server_prelude::*;
+use ruddle_resp::peers::Module;
 
 const SHEEP: [&str; 4] = ["   .-~~~~-.    ", " ,(  @@@@  )oo ", "  (_      _)\\/ ", "    ||~~||     "];
 const FLOCK: usize = 4;
 
+const LOADS_NONE: &str = "Fails, since Ruddle loads no modules.";
+
 pub fn rows() -> Vec<Row> {
     let list = Row::server("module|list", 2, ADMIN | NOSCRIPT, modules).tips("nondeterministic_output_order");
+    let changes = ADMIN | NOSCRIPT | NO_ASYNC_LOADING;
     let module = vec![
-        list.doc("4.0.0", "", "Returns an empty list, since Ruddle loads no modules."),
+        list.doc("4.0.0", "", "Names the modules of Redis whose types and commands are built in."),
+        Row::server("module|load", -3, changes, load).doc("4.0.0", "path [arg ...]", LOADS_NONE),
+        Row::server("module|loadex", -3, changes, load).doc("7.0.0", "path [arg ...]", LOADS_NONE),
+        Row::server("module|unload", 3, changes, unload).doc("4.0.0", "name", "Fails, since all are built in."),
         Row::help("module|help", "5.0.0"),
     ];
     vec![
@@ -23,8 +31,20 @@ pub fn rows() -> Vec<Row> {
 }
 
 fn modules(cx: &mut ServerContext, _: Args) -> Result {
-    cx.reply.array(0);
+    list_modules(cx);
     Ok(())
+}
+
+fn load(_: &mut ServerContext, _: Args) -> Result {
+    Err(Error::new("ERR Error loading the extension: Ruddle loads no modules. Those in MODULE LIST are built in"))
+}
+
+fn unload(cx: &mut ServerContext, args: Args) -> Result {
+    Err(Error::new(if Module::named(args[2]).is_some_and(|module| cx.engine.table.modules().contains(&module)) {
+        "ERR Error unloading module: the module is built in, and can't be unloaded"
+    } else {
+        "ERR Error unloading module: no such module with that name"
+    }))
 }
 
 /// Ruddle is the red ochre that marks sheep. One of the flock, chosen by chance, has been marked.

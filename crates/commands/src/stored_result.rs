@@ -3,10 +3,16 @@
 use ruddle_config::RdbDialect;
 use ruddle_engine::prelude::*;
 use ruddle_keyspace::{Readers, Txn};
-use ruddle_resp::peers::{Flavor, Release};
+use ruddle_resp::peers::{Flavor, Modules, Release};
 
 /// The server that the AOF is written for, unless `rdb-dialect` names another.
-const REFERENCE: Identity = Identity { flavor: Flavor::Redis, release: Release(8, 8), is_exact: true, databases: None };
+const REFERENCE: Identity = Identity {
+    flavor: Flavor::Redis,
+    release: Release(8, 8),
+    is_exact: true,
+    databases: None,
+    modules: Modules::all_of(Release(8, 8)),
+};
 
 /// Who needs the result of a command that only `peers` apply as Ruddle does.
 ///

@@ -12,6 +12,7 @@ mod field;
 mod line;
 mod load;
 mod manual;
+mod modules;
 mod names;
 mod rewrite;
 mod runtime;
@@ -25,6 +26,7 @@ pub use events::EventClasses;
 pub use line::plain_line;
 pub use load::{ConfigFile, LoadError, Loaded, is_secret_setting, load, load_pairs};
 pub use manual::reference_tables;
+pub use modules::AssumedModules;
 pub use rewrite::{RewriteError, replace_file};
 pub use runtime::{Changed, Protected, SetError};
 pub use slot_metrics::SlotMetrics;
@@ -32,8 +34,8 @@ pub use table::{Settings, Unused};
 pub use time_series::{Aggregator, ChunkEncoding, ChunkSize, DefaultRule, DuplicatePolicy, ValueDifference};
 pub use values::{
     AppendFsync, BindAddress, ByteShare, ChannelDefault, ClientAuth, DisklessLoad, EndpointType, EvictionPolicy,
-    LogLevel, OutputLimit, OutputLimits, Permission, Primary, RdbDialect, RedisRelease, Repeated, SaveBehavior,
-    SaveRule, ScorerName, ShutdownFlags, Supervised, SyslogFacility, TimeoutPolicy, parse_host,
+    LogLevel, OutputLimit, OutputLimits, Permission, PowerOfTwo, Primary, RdbDialect, RedisRelease, Repeated,
+    SaveBehavior, SaveRule, ScorerName, ShutdownFlags, Supervised, SyslogFacility, TimeoutPolicy, parse_host,
 };
 
 /// One argument of a directive, with its quotes and escapes resolved.

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use crate::arguments::Arguments;
 use crate::field::{os_message, path};
 use crate::line::{Line, plain_line, quote_if_needed};
+use crate::modules::settings_of_line;
 use crate::syntax::{Invalid, Syntax, WRONG_COUNT, only};
 use crate::table::directive::{Directive, inert_notices};
 use crate::{BindAddress, Settings, Word};
@@ -238,6 +239,9 @@ impl Loader {
         if name.eq_ignore_ascii_case(b"include") {
             return self.include(only(words).map_err(refuse)?).map_err(|error| error.at(place));
         }
+        if name.eq_ignore_ascii_case(b"loadmodule") {
+            return self.load_module(words).map_err(refuse);
+        }
         let directive = Directive::find(name).ok_or_else(|| refuse(unknown(name).into()))?;
         self.assign(directive, words).map_err(refuse)?;
         self.given.insert(directive.name, (directive, place.clone()));
@@ -256,6 +260,17 @@ impl Loader {
             words.splice(..0, directive.syntax.words(&directive.text(&self.settings)));
         }
         directive.assign(&mut self.settings, &words)
+    }
+
+    /// As in Redis, a setting's own line overrides the module's argument, whichever comes first.
+    fn load_module(&mut self, words: &[Word]) -> Result<(), Invalid> {
+        for (directive, value) in settings_of_line(words)? {
+            if !self.given.contains_key(directive.name) {
+                let assigned = directive.assign_text(&mut self.settings, &value);
+                assigned.map_err(|problem| format!("the module's argument for {}: {problem}", directive.name))?;
+            }
+        }
+        Ok(())
     }
 
     /// A pattern may match nothing, so that an empty `conf.d` is fine, but a plain name must exist.
@@ -280,7 +295,8 @@ impl Loader {
 /// The line, or only its directive if the rest may hold a password.
 fn without_secrets(line: &[u8]) -> Vec<u8> {
     let name = line.split(u8::is_ascii_whitespace).next().unwrap_or_default();
-    if is_secret_setting(name) { [name, b" (redacted)"].concat() } else { line.to_vec() }
+    let has_secret_argument = name.eq_ignore_ascii_case(b"loadmodule") && is_secret_setting(line);
+    if is_secret_setting(name) || has_secret_argument { [name, b" (redacted)"].concat() } else { line.to_vec() }
 }
 
 /// Whether the value of a setting must stay out of logs and reports. It goes by parts of names, so that most misspelt

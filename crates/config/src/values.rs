@@ -131,6 +131,22 @@ choice! {
     ChannelDefault { All = "allchannels", None = "resetchannels" }
 }
 
+/// The size of an array's slices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PowerOfTwo(pub u64);
+
+impl Field for PowerOfTwo {
+    fn assign(&mut self, syntax: Syntax, words: &[Word]) -> Result<(), Invalid> {
+        let number = u64::try_from(syntax.number(words)?).ok().filter(|number| number.is_power_of_two());
+        self.0 = number.ok_or("array-slice-size must be a power of two")?;
+        Ok(())
+    }
+
+    fn text(&self, syntax: Syntax) -> Vec<u8> {
+        self.0.text(syntax)
+    }
+}
+
 /// The words of each line of a directive whose lines add up.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Repeated(pub Vec<Vec<Word>>);

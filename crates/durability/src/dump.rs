@@ -2,7 +2,7 @@
 
 use ruddle_engine::args::{TimeForm, invalid_expire_time};
 use ruddle_engine::server_prelude::*;
-use ruddle_persist::rdb::{self, Limits, Payload, ReadOptions, Usage, Version, WriteOptions, formats, value_type};
+use ruddle_persist::rdb::{self, Limits, Payload, ReadOptions, Usage, Version, WriteOptions, formats};
 use ruddle_types::{Entry, Kind, Registry};
 
 use crate::usage::access_bits;
@@ -104,13 +104,18 @@ pub fn restore(cx: &mut ServerContext, args: Args) -> Result {
 }
 
 /// A replica that cannot read the payload gets the value as its snapshot would have had it.
-pub fn for_peer(args: Args, replica: Identity) -> Verdict {
-    let payload = Payload::without_checksum(args[3]).filter(|it| it.value_type() != Some(value_type::MODULE));
-    let Some(payload) = payload else { return Verdict::Refuse };
+pub fn for_peer(args: Args, replica: Identity, extensions: Registry) -> Verdict {
+    let Some(payload) = Payload::without_checksum(args[3]) else { return Verdict::Refuse };
+    if let Some(framing) = payload.framing() {
+        let format = extensions.formats().find(|format| format.framing == framing);
+        if !format.is_some_and(|format| replica.is_among(format.loaded_by.peers())) {
+            return Verdict::Refuse;
+        }
+    }
     if formats::reads(replica, payload.version()) {
         return Verdict::Send;
     }
-    let Ok(entry) = payload.entry(args[1], &Limits::default(), Registry::EMPTY) else { return Verdict::Refuse };
+    let Ok(entry) = payload.entry(args[1], &Limits::default(), extensions) else { return Verdict::Refuse };
     // Unpadded, a disputed size claims the latest version, and so is refused below.
     let mut options = formats::options_for(replica, true);
     options.pads_listpacks &= formats::knows_padding(replica);

@@ -18,10 +18,10 @@ pub(crate) fn obstacle(
     let first_with = |count: fn(&Census) -> i64| sizes.iter().find(|(_, size)| count(size) > 0).map(|(db, _)| db.0);
     if !replica.is_among(Peers::ALL) {
         Some("it is older than Redis 6.2".into())
-    } else if let Some(db) = first_with(|size| size.of_own_type).filter(|_| !replica.is_among(Peers::NONE)) {
-        Some(format!("it cannot load the {} in database {db}", extensions.describe(LoadedBy::RuddleOnly)))
-    } else if let Some(db) = first_with(|size| size.of_redis_8_type).filter(|_| !replica.is_among(Peers::redis(8, 0))) {
-        Some(format!("it cannot load the values of modules in database {db}"))
+    } else if let Some((loaded_by, db)) = first_unloadable(replica, sizes) {
+        let need = loaded_by.peers().module().map(|module| format!(" without a recent module {}", module.name()));
+        let (types, need) = (extensions.describe(loaded_by), need.unwrap_or_default());
+        Some(format!("it cannot load the {types} in database {}{need}", db.0))
     } else if let Some(db) = first_with(|size| size.with_field_deadline)
         && !replica.is_among(Peers::EXPIRING_FIELDS)
     {
@@ -34,4 +34,9 @@ pub(crate) fn obstacle(
         let is_loadable = libraries.iter().all(|source| replica.is_among(library_peers(source)));
         (!is_loadable).then(|| "it cannot load a library that calls server.register_function".into())
     }
+}
+
+fn first_unloadable(replica: Identity, sizes: &[(DbIndex, Census)]) -> Option<(LoadedBy, DbIndex)> {
+    let mut lacked = LoadedBy::all().filter(|loaded_by| !replica.is_among(loaded_by.peers()));
+    lacked.find_map(|loaded_by| Some((loaded_by, sizes.iter().find(|(_, size)| size.has(loaded_by))?.0)))
 }

@@ -11,6 +11,7 @@ use ruddle_persist::aof::Replay;
 use ruddle_persist::rdb::{self, Record, Version, WriteOptions, formats};
 use ruddle_script::Collision;
 use ruddle_topology::replication::{Flavor, Format, Identity};
+use ruddle_types::extension::LoadedBy;
 
 use crate::formats::obstacle;
 use crate::image::{Image, ImageWriter, Runs, begin_snapshot};
@@ -73,12 +74,14 @@ impl ReplicaSnapshot<'_, '_> {
 fn choose_version(image: &Image, format: Format, compress: bool) -> (Version, WriteOptions) {
     let replica = format.identity;
     let has_expiring_fields = image.snapshot.sizes.iter().any(|(_, size)| size.with_field_deadline > 0);
+    let has_arrays = image.snapshot.sizes.iter().any(|(_, size)| size.has(LoadedBy::Redis88));
     if format.is_screened || replica.flavor == Flavor::Ruddle {
-        let latest = if has_expiring_fields { Version::VALKEY_9 } else { Version::COMMON };
+        let latest = if has_expiring_fields || has_arrays { Version::VALKEY_9 } else { Version::COMMON };
         (formats::newest(replica).min(latest), formats::options_for(replica, compress))
     } else {
         let least = if image.libraries.is_empty() { Version::REDIS_6_2 } else { Version::REDIS_7_0 };
         let version = if has_expiring_fields { Version::REDIS_7_4 } else { least };
+        let version = if has_arrays { Version::REDIS_8_8 } else { version };
         (version, WriteOptions { compress, ..WriteOptions::default() })
     }
 }

@@ -19,7 +19,7 @@ fn generic_rows() -> Vec<Row> {
         ),
         // A payload may bring links, which a later command of the same transaction follows.
         Row::server("restore", -4, WRITE | DENYOOM | ROAMS, dump::restore)
-            .peers_by(Peers::ALL, dump::for_peer)
+            .peers_by_payload(Peers::ALL, dump::for_peer)
             .key(1, OW | UPDATE)
             .acl(Acl::KEYSPACE | Acl::DANGEROUS)
             .doc(
@@ -28,7 +28,7 @@ fn generic_rows() -> Vec<Row> {
                 "Makes a key from what DUMP returned.",
             ),
         Row::server("restore-asking", -4, WRITE | DENYOOM | ASKING | ROAMS, dump::restore)
-            .peers_by(Peers::ALL, dump::for_peer)
+            .peers_by_payload(Peers::ALL, dump::for_peer)
             .key(1, OW | UPDATE)
             .acl(Acl::KEYSPACE | Acl::DANGEROUS)
             .doc(

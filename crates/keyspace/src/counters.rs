@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Neg, Sub};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicI64, Ordering::Relaxed};
 
 use ruddle_types::extension::LoadedBy;
 use ruddle_types::{Entry, UnixMs};
@@ -29,31 +29,32 @@ pub struct Census {
     pub keys: i64,
     pub with_deadline: i64,
     pub with_field_deadline: i64,
-    /// Those of a type that no other server can load.
-    pub of_own_type: i64,
-    /// Those of a type that, of other servers, only Redis 8 can load.
-    pub of_redis_8_type: i64,
     /// In whole seconds, each capped, so that a billion deadlines fit.
     deadline_sum: i64,
+    /// The values of extension types, by the servers that load them.
+    extensions: [i32; LoadedBy::COUNT],
 }
 
 impl Census {
     #[inline]
     pub(crate) fn of(entry: &Entry) -> Self {
         let deadline = entry.deadline();
-        let (of_own_type, of_redis_8_type) = match entry.extension().map(|value| value.format().loaded_by) {
-            None => (0, 0),
-            Some(LoadedBy::RuddleOnly) => (1, 0),
-            Some(LoadedBy::Module(_)) => (0, 1),
-        };
+        let mut extensions = [0; LoadedBy::COUNT];
+        if let Some(value) = entry.extension() {
+            extensions[value.format().loaded_by.index()] = 1;
+        }
         Self {
             keys: 1,
             with_deadline: deadline.is_some().into(),
             with_field_deadline: entry.field_deadline().is_some().into(),
-            of_own_type,
-            of_redis_8_type,
             deadline_sum: deadline.map_or(0, |deadline| (deadline.0.clamp(0, 1 << 43) + 500) / 1000),
+            extensions,
         }
+    }
+
+    /// Whether there is a value that only these servers load.
+    pub fn has(&self, loaded_by: LoadedBy) -> bool {
+        self.extensions[loaded_by.index()] != 0
     }
 
     /// The mean time to live of the keys that have one, to within a second.
@@ -63,22 +64,14 @@ impl Census {
     }
 
     #[inline]
-    fn fields(self) -> [i64; 6] {
-        [
-            self.keys,
-            self.with_deadline,
-            self.with_field_deadline,
-            self.of_own_type,
-            self.of_redis_8_type,
-            self.deadline_sum,
-        ]
+    fn fields(self) -> [i64; 4] {
+        [self.keys, self.with_deadline, self.with_field_deadline, self.deadline_sum]
     }
 
     #[inline]
-    fn from_fields(
-        [keys, with_deadline, with_field_deadline, of_own_type, of_redis_8_type, deadline_sum]: [i64; 6],
-    ) -> Self {
-        Self { keys, with_deadline, with_field_deadline, of_own_type, of_redis_8_type, deadline_sum }
+    fn from_fields(fields: [i64; 4], extensions: [i32; LoadedBy::COUNT]) -> Self {
+        let [keys, with_deadline, with_field_deadline, deadline_sum] = fields;
+        Self { keys, with_deadline, with_field_deadline, deadline_sum, extensions }
     }
 }
 
@@ -87,7 +80,10 @@ impl Add for Census {
 
     #[inline]
     fn add(self, other: Self) -> Self {
-        Self::from_fields(std::array::from_fn(|field| self.fields()[field].wrapping_add(other.fields()[field])))
+        Self::from_fields(
+            std::array::from_fn(|field| self.fields()[field].wrapping_add(other.fields()[field])),
+            std::array::from_fn(|index| self.extensions[index].wrapping_add(other.extensions[index])),
+        )
     }
 }
 
@@ -96,7 +92,7 @@ impl Neg for Census {
 
     #[inline]
     fn neg(self) -> Self {
-        Self::from_fields(self.fields().map(i64::wrapping_neg))
+        Self::from_fields(self.fields().map(i64::wrapping_neg), self.extensions.map(i32::wrapping_neg))
     }
 }
 
@@ -138,7 +134,29 @@ const DBS_PER_PAGE: usize = 128;
 
 #[derive(Default)]
 #[repr(align(64))]
-struct CensusCounters([Counter; 6]);
+struct CensusCounters {
+    fields: [Counter; 4],
+    extensions: [AtomicI32; LoadedBy::COUNT],
+}
+
+impl CensusCounters {
+    #[inline]
+    fn add(&self, change: Census) {
+        for (counter, amount) in self.fields.iter().zip(change.fields()) {
+            counter.add(amount);
+        }
+        if change.extensions != [0; LoadedBy::COUNT] {
+            for (counter, amount) in self.extensions.iter().zip(change.extensions) {
+                counter.store(counter.load(Relaxed).wrapping_add(amount), Relaxed);
+            }
+        }
+    }
+
+    fn get(&self) -> Census {
+        let extensions = self.extensions.each_ref().map(|counter| counter.load(Relaxed));
+        Census::from_fields(self.fields.each_ref().map(Counter::get), extensions)
+    }
+}
 
 impl ThreadCounters {
     pub fn new(databases: usize) -> Self {
@@ -149,9 +167,7 @@ impl ThreadCounters {
     #[inline]
     pub fn add_census(&self, db: usize, change: Census) {
         let counters = if db == 0 { &self.first_db } else { self.other_db(db) };
-        for (counter, amount) in counters.0.iter().zip(change.fields()) {
-            counter.add(amount);
-        }
+        counters.add(change);
     }
 
     fn other_db(&self, db: usize) -> &CensusCounters {
@@ -162,7 +178,7 @@ impl ThreadCounters {
     pub fn census(&self, db: usize) -> Census {
         let page = self.pages[db / DBS_PER_PAGE].get();
         let counters = if db == 0 { Some(&self.first_db) } else { page.map(|page| &page[db % DBS_PER_PAGE]) };
-        counters.map_or(Census::default(), |counters| Census::from_fields(counters.0.each_ref().map(Counter::get)))
+        counters.map_or(Census::default(), CensusCounters::get)
     }
 
     /// The databases after the first in which this thread has changed the number of keys.

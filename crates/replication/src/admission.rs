@@ -16,7 +16,8 @@ const TIME_LIMIT: Duration = Duration::from_secs(2);
 /// Several times an `INFO`.
 const MOST_BYTES: usize = 256 << 10;
 
-const IF_NEWER: &str = "If it is a later release, let this server reach its port, or set repl-assumed-release";
+const IF_NEWER: &str = "If it is a later release or has modules, let this server reach its port, or set \
+    repl-assumed-release and repl-assumed-modules";
 
 struct Inquiry {
     link: Box<dyn BlockingLink>,
@@ -96,12 +97,12 @@ pub struct Judge {
 }
 
 impl Judge {
-    pub fn verdict(&mut self, spec: Option<&'static Spec>, args: Args, profile: &Profile) -> Verdict {
-        let (Some(spec), identity) = (spec, profile.identity()) else { return Verdict::Refuse };
+    pub fn verdict(&mut self, engine: &Engine, args: Args, profile: &Profile) -> Verdict {
+        let (Some(spec), identity) = (engine.table.find(args), profile.identity()) else { return Verdict::Refuse };
         if spec.flags.intersects(BEGINS_QUEUE | RUNS_QUEUE) {
             self.is_in_transaction = spec.flags.contains(BEGINS_QUEUE);
         }
-        let verdict = spec.verdict(args, identity);
+        let verdict = spec.verdict(args, identity, engine.keyspace.extensions());
         match verdict {
             Verdict::SendUnlessQueued => return Verdict::send_if(!self.is_in_transaction),
             Verdict::Skip | Verdict::SendWithout(_) if !identity.is_exact && !self.reported.contains(&spec.name) => {

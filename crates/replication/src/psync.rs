@@ -112,6 +112,7 @@ fn identify(cx: &mut ServerContext) {
     let findings = ask_replica(cx, &said).unwrap_or_default();
     let profile = &mut handshake(cx.session).profile;
     (profile.release, profile.databases) = (findings.redis_release, findings.databases);
+    profile.modules = findings.modules;
 }
 
 /// All that is known of the connection as a replica.
@@ -127,6 +128,8 @@ fn profile(cx: &mut ServerContext, is_mute: bool) -> Profile {
     if profile.flavor == Flavor::Redis {
         let assumed = Release::parse(cx.settings.repl_assumed_release.name().as_bytes());
         profile.least_release = profile.least_release.max(assumed);
+        let release = profile.identity().release;
+        profile.modules.get_or_insert_with(|| cx.settings.repl_assumed_modules.in_release(release));
     }
     profile
 }

@@ -124,8 +124,8 @@ impl ReplicaSender {
 
     /// Adds what the replica can apply of the stream that has been read, up to the offset `end`.
     fn pass_screen(&mut self, end: u64, output: &mut Vec<u8>) {
-        let (table, identity) = (self.replication.engine.table, self.profile.identity());
-        let judge = |args: &[&[u8]]| self.judge.verdict(table.find(args), args, &self.profile);
+        let (engine, identity) = (&self.replication.engine, self.profile.identity());
+        let judge = |args: &[&[u8]]| self.judge.verdict(engine, args, &self.profile);
         match self.screen.pass(&self.unscreened, output, judge) {
             Ok(len) => {
                 self.unscreened.drain(..len);

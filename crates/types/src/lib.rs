@@ -4,7 +4,7 @@
 //! keeps a small value inline and a large one behind a shared pointer. Cloning an entry is cheap whatever its size,
 //! because large values share their blocks copy-on-write. Other crates add types as [extensions](extension).
 //!
-//! The modules form layers, each using only those before it: `table` and `extension`; the `large` forms of values;
+//! The modules form layers, each using only those before it: `table`, `tree` and `extension`; the `large` forms of values;
 //! the `entry`; one module for each type; and `inspect`, which asks an entry's type.
 
 pub mod bitmap;
@@ -31,6 +31,7 @@ pub mod stream;
 pub mod string;
 pub mod table;
 mod time;
+pub mod tree;
 mod value;
 
 pub use entry::Entry;

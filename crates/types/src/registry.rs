@@ -31,9 +31,8 @@ impl Registration {
     const fn clashes_with(&self, other: &Self) -> bool {
         let mut pair = 0;
         while pair < self.formats.len() * other.formats.len() {
-            let Framing::Module(ours) = self.formats[pair / other.formats.len()].framing;
-            let Framing::Module(theirs) = other.formats[pair % other.formats.len()].framing;
-            if ours.0 == theirs.0 {
+            let ours = self.formats[pair / other.formats.len()].framing;
+            if ours.is(other.formats[pair % other.formats.len()].framing) {
                 return true;
             }
             pair += 1;
@@ -70,6 +69,11 @@ impl Registry {
             }
         }
         None
+    }
+
+    /// Every format that one of the types loads.
+    pub fn formats(self) -> impl Iterator<Item = Format> {
+        self.0.iter().flat_map(|registration| registration.formats).copied()
     }
 
     /// Names the types that have a format for these servers, as in "Bloom filters or time series".

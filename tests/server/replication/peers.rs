@@ -133,7 +133,7 @@ fn a_replica_is_asked_for_its_release_and_never_given_a_password() {
     let (known, unknown) = ("-ERR wrong number of arguments\r\n", "-ERR unknown command\r\n");
     let locked = "-NOAUTH\r\n".repeat(2);
     let knowing =
-        |count: usize| format!("{locked}{known}{unknown}{}{}", known.repeat(count), unknown.repeat(7 - count));
+        |count: usize| format!("{locked}{known}{unknown}{}{}", known.repeat(count), unknown.repeat(7 - count + 5));
     let (redis_8, open_7) = (" capa rdb-channel-repl", bulk("redis_version:7.4.7\r\nmaster_link_status:down"));
     for (said, answers, expected) in [
         ("", open_7.clone(), "Redis 7.4"),
@@ -161,4 +161,53 @@ fn a_replica_is_asked_for_its_release_and_never_given_a_password() {
         drop(wire);
         await_info(&primary, "connected_slaves", "0");
     }
+}
+
+#[test]
+fn a_peer_gets_the_types_of_the_modules_that_it_has() {
+    let primary = start(QUIET);
+    let open = |release: &str, module: &str| {
+        let text = format!("redis_version:{release}\r\nmaster_link_status:down\r\nmodule:name={module},api=1");
+        format!("${}\r\n{text}\r\n*0\r\n", text.len())
+    };
+    let (known, unknown, locked) = ("-ERR wrong number of arguments\r\n", "-ERR unknown command\r\n", "-NOAUTH\r\n");
+    let with_password = |series: &str| {
+        [locked, locked, known, unknown, &known.repeat(7), unknown, unknown, series, unknown, unknown].concat()
+    };
+    let connect = |answers: &str| {
+        let (listener, mut wire) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap(), Wire::to(&primary));
+        let port = listener.local_addr().unwrap().port();
+        wire.send(&format!("REPLCONF listening-port {port} capa eof capa psync2 capa rdb-channel-repl ; PSYNC ? -1"));
+        let mut callback = listener.accept().unwrap().0;
+        callback.write_all(answers.as_bytes()).unwrap();
+        callback.read_to_end(&mut Vec::new()).unwrap();
+        assert_eq!(wire.line(), "+OK");
+        wire.line()
+    };
+    run(&primary, "TS.ADD series 1 1 ; CONFIG SET repl-assumed-release 8.8");
+    for (answers, is_admitted) in [
+        (open("8.8.0", "timeseries,ver=80800"), true),
+        (open("8.8.0", "timeseries,ver=11202"), false),
+        (open("8.8.0", "bf,ver=80800"), false),
+        (with_password(locked), true),
+        (with_password(unknown), false),
+        ("HTTP/1.1 400 Bad Request\r\n".into(), false),
+    ] {
+        let answer = connect(&answers);
+        let is_named = answer.ends_with("the time series in database 0 without a recent module timeseries");
+        assert!(if is_admitted { answer.starts_with("+FULLRESYNC") } else { is_named }, "{answers}: {answer}");
+    }
+
+    // The value reaches only the replica that has the module, also as a payload.
+    run(&primary, "FLUSHALL");
+    let without = Wire::replica_of(&primary, UNKNOWN);
+    run(&primary, "CONFIG SET repl-assumed-modules timeseries");
+    let mut with = Wire::replica_of(&primary, UNKNOWN);
+    run(&primary, "TS.ADD series 1 1");
+    assert_eq!(without.rest(), b"");
+    with.expect("SELECT 0");
+    assert!(with.command().starts_with("TS.ADD series 1 1"));
+    let restore = r#"EVAL "return redis.call('RESTORE', 'copy', 0, redis.call('DUMP', 'series'))" 0"#;
+    run(&primary, restore);
+    assert!(with.command().starts_with("RESTORE copy 0 "));
 }

@@ -9,6 +9,7 @@ use ruddle_engine::server_prelude::*;
 use ruddle_engine::table::Table;
 use ruddle_engine::table::flags::{Acl, KeyFlags};
 use ruddle_engine::table::keys::{Begin, Find};
+use ruddle_resp::peers::Module;
 use ruddle_text::Glob;
 
 pub use docs::{encoded_docs, reference};
@@ -84,7 +85,10 @@ fn list(cx: &mut ServerContext, args: Args) -> Result {
     match args[2..] {
         [] => {}
         [option, filter, value] if option.is("FILTERBY") => match &*Keyword::new(filter) {
-            b"MODULE" => specs.clear(),
+            b"MODULE" => {
+                let wanted = Module::named(value);
+                specs.retain(|spec| wanted.is_some() && cx.engine.table.module_of(spec.group) == wanted);
+            }
             b"ACLCAT" => {
                 let category = cx.engine.table.category(value).unwrap_or_default();
                 specs.retain(|spec| spec.categories.intersects(category));

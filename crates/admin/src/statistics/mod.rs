@@ -90,13 +90,14 @@ fn since_start(engine: &Engine, admin: &Admin, section: Section) -> Report {
         Section::Threads => server::threads(&mut report, engine),
         Section::Stats => counters::section(&mut report, engine, admin),
         Section::Cpu => server::cpu(&mut report),
+        Section::Modules => server::modules(&mut report, engine),
         Section::Commandstats => commands::calls(&mut report, engine, admin),
         Section::Errorstats => commands::errors(&mut report, engine),
         Section::Latencystats => commands::latencies(&mut report, engine),
         Section::Cluster => report.field("cluster_enabled", engine.mode == Mode::Cluster),
         Section::Search => {}
         Section::Keyspace => server::keyspace(&mut report, engine),
-        Section::Persistence | Section::Replication | Section::Modules | Section::Sentinel | Section::ClusterInfo => {}
+        Section::Persistence | Section::Replication | Section::Sentinel | Section::ClusterInfo => {}
     }
     for service in engine.services() {
         service.report(section, &mut report);

@@ -113,3 +113,18 @@ pub fn keyspace(report: &mut Report, engine: &Engine) {
         }
     }
 }
+
+pub fn modules(report: &mut Report, engine: &Engine) {
+    for module in engine.table.modules() {
+        let parts = [
+            ("name", module.name().into()),
+            ("ver", module.version().into()),
+            ("api", 1.into()),
+            ("filters", 0.into()),
+            ("usedby", "[]".into()),
+            ("using", "[]".into()),
+            ("options", "[]".into()),
+        ];
+        report.field("module", Value::record(parts));
+    }
+}

@@ -98,11 +98,11 @@ inert! {
         "set-proc-title": YesNo, "yes", Immutable;
         "proc-title-template": Text, "{title} {listen-addr} {server-mode}", Mutable;
     }
-    "Ruddle has no modules, arrays or vector sets" {
-        "enable-module-command": OneOf(&["no", "yes", "local"]), "no", Immutable;
-        "array-slice-size": Integer(256, 65_536), "4096", Mutable;
-        "array-sparse-kmax": Integer(0, 256), "10", Mutable;
+    "Ruddle packs sparse and dense arrays alike" {
         "array-sparse-kmin": Integer(0, 256), "5", Mutable;
+    }
+    "Ruddle loads no modules" {
+        "enable-module-command": OneOf(&["no", "yes", "local"]), "no", Immutable;
         "vset-force-single-threaded-execution": YesNo, "no", Mutable;
     }
     "Ruddle has no RDMA" {

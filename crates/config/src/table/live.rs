@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use super::directive::{Directive, Effect};
 use super::{INT, LONG, PORT, ULONG, Unused, row};
+use crate::modules::AssumedModules;
 use crate::names::NameRule;
 use crate::syntax::Syntax::{self, *};
 use crate::time_series::{ChunkEncoding, ChunkSize, DefaultRule, DuplicatePolicy, ValueDifference};
-use crate::values::{ByteShare, ClientAuth, Supervised, SyslogFacility};
+use crate::values::{ByteShare, ClientAuth, PowerOfTwo, Supervised, SyslogFacility};
 use crate::values::{DisklessLoad, Primary};
 use crate::values::{EndpointType, SaveBehavior, ScorerName, TimeoutPolicy};
 use crate::{
@@ -283,6 +284,8 @@ settings! {
     repl_diskless_load: DisklessLoad = "repl-diskless-load": OneOf(DisklessLoad::NAMES), "disabled", Mutable;
     /// The release of Redis that a replica is taken for if it cannot be asked.
     repl_assumed_release: RedisRelease = "repl-assumed-release": OneOf(RedisRelease::NAMES), "6.2", Mutable;
+    /// The modules that such a replica is taken to have.
+    repl_assumed_modules: AssumedModules = "repl-assumed-modules": AssumedModules::SYNTAX, "none", Mutable;
     /// How many databases a Redis or Valkey replica is taken to have if it does not say.
     repl_assumed_databases: u32 = "repl-assumed-databases": Integer(1, 65_536), "16", Mutable;
     /// Seconds between the signs of life that a primary sends.
@@ -403,6 +406,10 @@ settings! {
     /// Longest member in a packed sorted set.
     zset_max_listpack_value: usize = "zset-max-listpack-value" | "zset-max-ziplist-value":
         Memory(0, LONG), "64", Mutable;
+    /// Indexes in one slice of an [array](arrays.md#arinfo), as `ARINFO` counts them; a power of two.
+    array_slice_size: PowerOfTwo = "array-slice-size": Integer(256, 65_536), "4096", Mutable;
+    /// Most elements in a slice that `ARINFO` calls sparse.
+    array_sparse_kmax: u64 = "array-sparse-kmax": Integer(0, 256), "10", Mutable;
     /// False-positive rate of a Bloom filter that is created without one.
     bf_error_rate: f64 = "bf-error-rate": Fraction, "0.01", Mutable;
     /// Capacity of a Bloom filter that is created without one.

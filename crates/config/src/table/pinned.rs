@@ -38,7 +38,7 @@ pinned! {
         "cluster-announce-client-port": PORT, "0", Mutable;
         "cluster-announce-client-tls-port": PORT, "0", Mutable;
     }
-    "Ruddle does not load modules" {
+    "Ruddle loads no modules, and accepts only [the lines for those that are built in](migrating.md#modules)" {
         "loadmodule": Words, "", FileOnly;
     }
     "Ruddle logs in Redis's format" {

@@ -1,5 +1,6 @@
 mod files;
 mod manual;
+mod modules;
 mod options;
 mod rewrite;
 mod runtime;

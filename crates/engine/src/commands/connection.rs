@@ -179,7 +179,20 @@ fn describe_server(cx: &mut ServerContext) {
     }
     let role = if cx.engine.keyspace.is_replica() { "replica" } else { "master" };
     ["mode", cx.engine.mode.name(), "role", role, "modules"].into_iter().for_each(|text| reply.bulk(text));
-    reply.array(0);
+    list_modules(cx);
+}
+
+/// They are built in, so as for Redis's own vector sets there is no path.
+pub fn list_modules(cx: &mut ServerContext) {
+    let (modules, reply) = (cx.engine.table.modules(), &mut *cx.reply);
+    reply.array(modules.len());
+    for module in modules {
+        reply.map(4);
+        ["name", module.name(), "ver"].into_iter().for_each(|text| reply.bulk(text));
+        reply.integer(module.version().into());
+        ["path", "", "args"].into_iter().for_each(|text| reply.bulk(text));
+        reply.array(0);
+    }
 }
 
 fn reset(cx: &mut ServerContext, _: Args) -> Result {

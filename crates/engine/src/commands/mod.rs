@@ -10,7 +10,7 @@ use crate::execution::Family;
 use crate::table::Group;
 use crate::table::flags::Acl;
 pub use client::{client_subcommands, monitor};
-pub use connection::{client_name, database, databases_for_peer, is_valid_label};
+pub use connection::{client_name, database, databases_for_peer, is_valid_label, list_modules};
 
 /// Tips for a command that a cluster client should send to every node.
 pub const ON_ALL_NODES: &str = "request_policy:all_nodes response_policy:all_succeeded";

@@ -8,7 +8,7 @@ use crate::args::Args;
 use crate::error::{Error, Result};
 use crate::table::flags::*;
 use crate::table::keys::{Begin, Find, FindKeys, KeySpec};
-use crate::table::{Channels, Group, IsSecret, Spec, Table, Topic};
+use crate::table::{Channels, Group, IsSecret, Judge, Spec, Table, Topic};
 
 /// Runs a command whose arity is checked and whose keys are locked. It writes exactly one reply or returns an error.
 pub type Handler = fn(&mut Context, Args) -> Result;
@@ -168,7 +168,13 @@ impl Row {
 
     /// As [`Self::peers`], where the arguments matter. `judge` sees only requests of the right arity, for those peers.
     pub fn peers_by(mut self, peers: Peers, judge: fn(Args, Identity) -> Verdict) -> Self {
-        (self.spec.peers, self.spec.peers_by) = (peers, Some(judge));
+        (self.spec.peers, self.spec.peers_by) = (peers, Some(Judge::ByArguments(judge)));
+        self
+    }
+
+    /// As [`Self::peers_by`], where an argument is a value of any of the server's types.
+    pub fn peers_by_payload(mut self, peers: Peers, judge: fn(Args, Identity, Registry) -> Verdict) -> Self {
+        (self.spec.peers, self.spec.peers_by) = (peers, Some(Judge::ByPayload(judge)));
         self
     }
 
@@ -255,6 +261,6 @@ impl Commands {
         for (group, rows) in families.into_iter().flatten() {
             groups.push((group, rows.into_iter().map(|row| row.split(&mut behaviours)).collect()));
         }
-        Self { table: Table::new(groups), extensions, behaviours: behaviours.into() }
+        Self { table: Table::new(groups, extensions), extensions, behaviours: behaviours.into() }
     }
 }

@@ -100,7 +100,6 @@ bitflags::bitflags! {
         const LIST = 1 << 5;
         const HASH = 1 << 6;
         const STRING = 1 << 7;
-        /// Has no commands here. Rules written for Redis may name it.
         const ARRAY = 1 << 21;
         const BITMAP = 1 << 8;
         const HYPERLOGLOG = 1 << 9;

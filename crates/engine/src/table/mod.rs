@@ -7,7 +7,9 @@ mod renames;
 mod request;
 mod spec;
 
+use ruddle_resp::peers::Module;
 use ruddle_text::until_nul;
+use ruddle_types::Registry;
 
 use crate::args::{Arg, Args};
 use crate::error::{Error, ErrorKind, Result};
@@ -16,6 +18,7 @@ use group::Category;
 pub use group::Group;
 pub use renames::Renames;
 pub use request::Request;
+pub(crate) use spec::Judge;
 pub use spec::{Channels, IsSecret, Spec, Topic};
 
 /// Commands of Redis that a table may lack. Files written for Redis name them, mostly to forbid them.
@@ -31,6 +34,7 @@ pub struct Table {
     rows: usize,
     /// The ACL categories, by their names in lower case.
     categories: Vec<(String, Acl)>,
+    modules: Vec<Module>,
 }
 
 /// A name's length and first seven bytes in lower case. For most commands that is all of it.
@@ -46,9 +50,10 @@ fn first_slot(short_name: u64) -> usize {
 }
 
 impl Table {
-    pub(crate) fn new(groups: Vec<(Group, Vec<Spec>)>) -> Self {
+    pub(crate) fn new(groups: Vec<(Group, Vec<Spec>)>, extensions: Registry) -> Self {
         let categories = Acl::all().iter_names().map(|(name, category)| (name.to_lowercase(), category)).collect();
-        let mut table = Self { commands: Vec::new(), by_name: Box::new([(0, usize::MAX); SLOTS]), rows: 0, categories };
+        let by_name = Box::new([(0, usize::MAX); SLOTS]);
+        let mut table = Self { commands: Vec::new(), by_name, rows: 0, categories, modules: Vec::new() };
         for (group, specs) in groups {
             let category = table.enter_category(group.category);
             for mut spec in specs {
@@ -56,7 +61,20 @@ impl Table {
                 table.add(spec);
             }
         }
+        let of_types = extensions.formats().map(|format| format.loaded_by.peers());
+        let named: Vec<_> = of_types.chain(table.rows().map(|spec| spec.peers)).filter_map(|it| it.module()).collect();
+        table.modules = Module::ALL.into_iter().filter(|module| named.contains(module)).collect();
         table
+    }
+
+    /// The modules that Redis needs for these commands and types.
+    pub fn modules(&self) -> &[Module] {
+        &self.modules
+    }
+
+    /// The module that brings the writes of a group to Redis, and so its reads too.
+    pub fn module_of(&self, group: Group) -> Option<Module> {
+        self.rows().filter(|spec| spec.group == group).find_map(|spec| spec.peers.module())
     }
 
     fn enter_category(&mut self, category: Category) -> Acl {

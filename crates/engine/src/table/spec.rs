@@ -1,6 +1,7 @@
 //! What is known of a command without running it.
 
 use ruddle_resp::peers::{Identity, Peers, Verdict};
+use ruddle_types::Registry;
 
 use super::flags::*;
 use super::group::Group;
@@ -27,6 +28,14 @@ pub struct Channels {
 /// malformed request hides them too.
 pub type IsSecret = fn(Args, usize) -> bool;
 
+/// Says what one replica gets of a request.
+#[derive(Clone, Copy)]
+pub(crate) enum Judge {
+    ByArguments(fn(Args, Identity) -> Verdict),
+    /// For a request that holds a value, of any of the server's types.
+    ByPayload(fn(Args, Identity, Registry) -> Verdict),
+}
+
 pub struct Spec {
     /// In lower case. A subcommand's is `container|name`.
     pub name: &'static str,
@@ -39,7 +48,7 @@ pub struct Spec {
     pub(crate) global_lock_if: Option<fn(Args) -> bool>,
     /// The servers that apply it as Ruddle does when they find it in the stream, and what its arguments change in that.
     pub(crate) peers: Peers,
-    pub(crate) peers_by: Option<fn(Args, Identity) -> Verdict>,
+    pub(crate) peers_by: Option<Judge>,
     pub(crate) channels: Option<Channels>,
     pub(crate) is_secret: Option<IsSecret>,
     /// The index from which on the arguments are a request of their own.
@@ -119,11 +128,15 @@ impl Spec {
     }
 
     /// What a replica gets of this request.
-    pub fn verdict(&self, args: Args, replica: Identity) -> Verdict {
+    pub fn verdict(&self, args: Args, replica: Identity, extensions: Registry) -> Verdict {
         if !replica.is_among(self.peers) || !self.accepts(args.len()) {
             return Verdict::Refuse;
         }
-        self.peers_by.map_or(Verdict::Send, |judge| judge(args, replica))
+        match self.peers_by {
+            None => Verdict::Send,
+            Some(Judge::ByArguments(judge)) => judge(args, replica),
+            Some(Judge::ByPayload(judge)) => judge(args, replica, extensions),
+        }
     }
 
     /// Whether an AOF or a replication stream may hold the command.

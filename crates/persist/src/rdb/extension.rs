@@ -4,14 +4,14 @@
 //! | module id | tag, field | tag, field | ... | 0 |
 //! ```
 //!
-//! The tags let Redis's tools step over a value whose type they do not know.
+//! The tags let Redis's tools step over a value whose type they do not know. An array has the fields alone.
 
 use std::ops::Range;
 
 use ruddle_types::extension::{AnyExtension, Damaged, FieldReader, FieldWriter, Framing, ModuleId};
 use ruddle_types::{Entry, Registry};
 
-use super::value_type::MODULE;
+use super::value_type::{ARRAY, MODULE};
 use super::writer::PIECE;
 use super::{Reader, Writer};
 use crate::Problem;
@@ -27,14 +27,43 @@ const STRING: u64 = 5;
 /// Reads what follows the type byte [`MODULE`] and the key.
 pub fn read_module(reader: &mut Reader<'_, '_>, key: &[u8], extensions: Registry) -> Result<Entry, Problem> {
     let id = ModuleId(reader.length()?);
-    let mut fields = TaggedReader { reader, problem: None };
-    let loaded = extensions.load(Framing::Module(id), key, &mut fields).ok_or_else(|| unknown_module(id))?;
-    if let Some(problem) = fields.problem {
-        return Err(problem);
-    }
-    let entry = loaded.map_err(|Damaged(complaint)| Problem::Malformed(complaint))?;
+    let entry = load(reader, Framing::Module(id), key, extensions).ok_or_else(|| unknown_module(id))??;
     ensure(reader.length()? == END, "a module's value has too many fields")?;
     Ok(entry)
+}
+
+/// Reads what follows the type byte [`ARRAY`] and the key.
+pub fn read_array(reader: &mut Reader<'_, '_>, key: &[u8], extensions: Registry) -> Result<Entry, Problem> {
+    let unknown = || Err(Problem::Unsupported("a value of the type array".into()));
+    load(reader, Framing::Array, key, extensions).unwrap_or_else(unknown)
+}
+
+fn load(
+    reader: &mut Reader<'_, '_>,
+    framing: Framing,
+    key: &[u8],
+    extensions: Registry,
+) -> Option<Result<Entry, Problem>> {
+    let mut fields = FieldsIn { reader, is_tagged: framing != Framing::Array, problem: None };
+    let loaded = extensions.load(framing, key, &mut fields)?;
+    Some(fields.problem.map_or(loaded.map_err(|Damaged(complaint)| Problem::Malformed(complaint)), Err))
+}
+
+/// Steps over a module's record that belongs to no key, provided that it holds nothing.
+///
+/// Redis Stack writes these into every file, with a count of zero or with no field at all.
+pub fn skip_empty_record(reader: &mut Reader<'_, '_>) -> Result<(), Problem> {
+    let id = ModuleId(reader.length()?);
+    ensure(reader.length()? == INTEGER, "a module's record does not say when it is loaded")?;
+    let _before_or_after_keys = reader.length()?;
+    loop {
+        match reader.length()? {
+            END => return Ok(()),
+            INTEGER if reader.length()? == 0 => {}
+            STRING if reader.string()?.is_empty() => {}
+            _ => return Err(Problem::Unsupported(format!("the data of the module {id}"))),
+        }
+    }
 }
 
 pub fn unknown_module(id: ModuleId) -> Problem {
@@ -46,25 +75,32 @@ pub fn write(writer: &mut Writer<'_>, value: &dyn AnyExtension, begin: impl FnOn
         Framing::Module(id) => {
             begin(writer, MODULE);
             writer.length(id.0);
-            value.save(&mut TaggedWriter(writer));
+            value.save(&mut FieldsOut { writer, is_tagged: true });
             writer.length(END);
+        }
+        Framing::Array => {
+            writer.require_arrays();
+            begin(writer, ARRAY);
+            value.save(&mut FieldsOut { writer, is_tagged: false });
         }
     }
 }
 
-struct TaggedReader<'t, 'r, 'a> {
+struct FieldsIn<'t, 'r, 'a> {
     reader: &'t mut Reader<'r, 'a>,
+    is_tagged: bool,
     /// The first failure. It is kept here since a type knows nothing of I/O, and so cannot pass it on.
     problem: Option<Problem>,
 }
 
-impl<'r, 'a> TaggedReader<'_, 'r, 'a> {
+impl<'r, 'a> FieldsIn<'_, 'r, 'a> {
     fn field<'s, T>(
         &'s mut self,
         tag: u64,
         read: impl FnOnce(&'s mut Reader<'r, 'a>) -> Result<T, Problem>,
     ) -> Result<T, Damaged> {
-        let field = match self.reader.length() {
+        let found = if self.is_tagged { self.reader.length() } else { Ok(tag) };
+        let field = match found {
             Ok(found) if found == tag => read(self.reader),
             Ok(_) => Err(Problem::Malformed("a module's value lacks a field")),
             Err(problem) => Err(problem),
@@ -79,13 +115,13 @@ impl<'r, 'a> TaggedReader<'_, 'r, 'a> {
     }
 }
 
-impl FieldReader for TaggedReader<'_, '_, '_> {
+impl FieldReader for FieldsIn<'_, '_, '_> {
     fn unsigned(&mut self) -> Result<u64, Damaged> {
         self.field(INTEGER, Reader::length)
     }
 
     fn signed(&mut self) -> Result<i64, Damaged> {
-        self.unsigned().map(u64::cast_signed)
+        if self.is_tagged { self.unsigned().map(u64::cast_signed) } else { self.field(INTEGER, Reader::i64) }
     }
 
     fn float(&mut self) -> Result<f32, Damaged> {
@@ -101,42 +137,53 @@ impl FieldReader for TaggedReader<'_, '_, '_> {
     }
 }
 
-struct TaggedWriter<'t, 'a>(&'t mut Writer<'a>);
+struct FieldsOut<'t, 'a> {
+    writer: &'t mut Writer<'a>,
+    is_tagged: bool,
+}
 
-impl FieldWriter for TaggedWriter<'_, '_> {
+impl FieldsOut<'_, '_> {
+    fn tag(&mut self, tag: u64) {
+        if self.is_tagged {
+            self.writer.length(tag);
+        }
+    }
+}
+
+impl FieldWriter for FieldsOut<'_, '_> {
     fn is_final(&self) -> bool {
-        self.0.options().is_final
+        self.writer.options().is_final
     }
 
     fn unsigned(&mut self, number: u64) {
-        self.0.length(INTEGER);
-        self.0.length(number);
+        self.tag(INTEGER);
+        self.writer.length(number);
     }
 
     fn signed(&mut self, number: i64) {
-        self.unsigned(number.cast_unsigned());
+        if self.is_tagged { self.unsigned(number.cast_unsigned()) } else { self.writer.i64(number) }
     }
 
     fn float(&mut self, number: f32) {
-        self.0.length(FLOAT);
-        self.0.raw(&number.to_le_bytes());
+        self.tag(FLOAT);
+        self.writer.raw(&number.to_le_bytes());
     }
 
     fn double(&mut self, number: f64) {
-        self.0.length(DOUBLE);
-        self.0.raw(&number.to_le_bytes());
+        self.tag(DOUBLE);
+        self.writer.raw(&number.to_le_bytes());
     }
 
     fn string(&mut self, bytes: &[u8]) {
-        self.0.length(STRING);
-        self.0.string(bytes);
+        self.tag(STRING);
+        self.writer.string(bytes);
     }
 
     fn long_string(&mut self, len: usize, part: &dyn Fn(Range<usize>) -> Vec<u8>) {
         if len <= PIECE {
             return self.string(&part(0..len));
         }
-        self.0.length(STRING);
-        self.0.long_string(len, |range| part(range).into());
+        self.tag(STRING);
+        self.writer.long_string(len, |range| part(range).into());
     }
 }

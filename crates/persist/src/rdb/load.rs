@@ -1,9 +1,8 @@
 //! Reading a whole RDB file, record by record.
 
-use ruddle_types::extension::ModuleId;
 use ruddle_types::{Entry, Registry, UnixMs};
 
-use super::{Dialect, Limits, Reader, Version, opcode, value};
+use super::{Dialect, Limits, Reader, Version, extension, opcode, value};
 use crate::{Damage, Input, Problem};
 
 #[derive(Clone, Copy, Debug)]
@@ -103,10 +102,7 @@ impl FileReader<'_, '_> {
                 }
                 opcode::LIBRARY => break Record::Library(reader.string()?.to_vec()),
                 opcode::LIBRARY_DRAFT => return Err(unsupported("functions from a release candidate of Redis 7.0")),
-                opcode::MODULE_DATA => {
-                    let module = ModuleId(reader.length()?);
-                    return Err(Problem::Unsupported(format!("the data of the module {module}")));
-                }
+                opcode::MODULE_DATA => extension::skip_empty_record(reader)?,
                 opcode::VALKEY_SLOT_IMPORT if reader.version().dialect() == Dialect::Valkey => {
                     return Err(unsupported("a file saved in the middle of a slot import"));
                 }

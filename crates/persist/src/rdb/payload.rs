@@ -1,8 +1,9 @@
 //! The payloads of `DUMP` and `FUNCTION DUMP`.
 
+use ruddle_types::extension::{Framing, ModuleId};
 use ruddle_types::{Entry, Registry};
 
-use super::{Checksum, Limits, Reader, Version, WriteOptions, Writer, opcode, value};
+use super::{Checksum, Limits, Reader, Version, WriteOptions, Writer, opcode, value, value_type};
 use crate::{Input, Problem};
 
 /// Ends a payload with its version and checksum.
@@ -36,9 +37,15 @@ impl<'a> Payload<'a> {
         self.version
     }
 
-    /// The byte that says how the value in a payload of `DUMP` is laid out.
-    pub fn value_type(&self) -> Option<u8> {
-        self.body.first().copied()
+    /// What frames the value in a payload of `DUMP`, if it is of an extension type.
+    pub fn framing(&self) -> Option<Framing> {
+        let mut input = Input::from_slice(self.body);
+        let mut reader = Reader::new(&mut input, self.version);
+        match reader.byte().ok()? {
+            value_type::MODULE => Some(Framing::Module(ModuleId(reader.length().ok()?))),
+            value_type::ARRAY => Some(Framing::Array),
+            _ => None,
+        }
     }
 
     /// The value in a payload of `DUMP`, under the name `key`.

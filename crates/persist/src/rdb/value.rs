@@ -62,7 +62,7 @@ pub(super) fn read(
         STREAM_4 | STREAM_5 if is_redis => stream::read(reader, value_type, key)?.into(),
         MODULE => extension::read_module(reader, key, extensions)?,
         MODULE_DRAFT => return Err(extension::unknown_module(ModuleId(reader.length()?))),
-        ARRAY if is_redis => return Err(Problem::Unsupported("a value of the type array".into())),
+        ARRAY => extension::read_array(reader, key, extensions)?,
         _ => return Err(Problem::Unsupported(format!("a value of the unknown type {value_type}"))),
     })
 }

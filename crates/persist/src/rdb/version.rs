@@ -26,7 +26,7 @@ impl Version {
     pub const REDIS_7_4: Self = Self(12);
     /// Adds idempotent stream producers.
     pub const REDIS_8_6: Self = Self(13);
-    /// Adds pending stream entries that have no consumer.
+    /// Adds arrays, and pending stream entries that have no consumer.
     pub const REDIS_8_8: Self = Self(14);
     /// Adds hash fields that expire.
     pub const VALKEY_9: Self = Self(80);

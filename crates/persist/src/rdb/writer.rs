@@ -104,6 +104,11 @@ impl<'a> Writer<'a> {
         self.version = self.version.max(version);
     }
 
+    /// Valkey's dialect has no arrays. They are written even so, which makes Valkey refuse the file.
+    pub(super) fn require_arrays(&mut self) {
+        self.version = self.version.max(Version::REDIS_8_8);
+    }
+
     #[inline]
     pub fn byte(&mut self, byte: u8) {
         self.buffer.push(byte);

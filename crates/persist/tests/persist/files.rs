@@ -73,6 +73,20 @@ fn old_files_and_files_without_checksum_load() {
 }
 
 #[test]
+fn a_record_of_a_module_is_stepped_over_only_if_it_holds_nothing() {
+    let file = |fields: &[u8]| {
+        [b"REDIS0004\xf7\x81\xb1\xc7\x6d\xca\x97\xb4\xd0\x01\x02\x01", fields, b"\0\0\x01k\x01v\xff"].concat()
+    };
+    for nothing in [&b""[..], b"\x02\0", b"\x02\0\x05\0\x02\0"] {
+        assert_eq!(load(&file(nothing)).unwrap(), ["0 None None"]);
+    }
+    for something in [&b"\x02\x01"[..], b"\x02\0\x05\x01x", b"\x04\0\0\0\0\0\0\0\0", b"\x09"] {
+        let message = load(&file(something)).unwrap_err().to_string();
+        assert_eq!(message, "at byte 9: Ruddle cannot load the data of the module scdtype00");
+    }
+}
+
+#[test]
 fn what_cannot_be_loaded_is_named() {
     let module = b"REDIS0014\x07\x02vs\x81\xbd\xe7\x2d\xa2\xbb\x1e\xb4\x00";
     for (bytes, message) in [

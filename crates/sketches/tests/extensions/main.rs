@@ -62,7 +62,7 @@ fn the_keyspace_tells_two_extension_types_apart() {
     assert_eq!(kinds.map(|kind| kind.name()), ["MBbloom--", "tally"]);
     drop(txn);
     let census = keyspace.census(DbIndex(0));
-    assert_eq!((census.of_own_type, census.of_redis_8_type), (1, 1));
+    assert_eq!(LoadedBy::all().filter(|&by| census.has(by)).count(), 2);
     assert_eq!(
         [LoadedBy::RuddleOnly, LoadedBy::Module(Module::Json)].map(|by| BOTH.describe(by)),
         ["Bloom filters", "tallies"]

@@ -1,5 +1,7 @@
 //! A server's replicas, and how far each has come.
 
+use ruddle_resp::peers::Modules;
+
 use super::Flavor;
 use super::{Address, Identity, Limits, Release};
 
@@ -13,6 +15,7 @@ pub struct Profile {
     pub release: Option<Release>,
     pub least_release: Option<Release>,
     pub databases: Option<u32>,
+    pub modules: Option<Modules>,
     pub takes_mark: bool,
     pub knows_psync2: bool,
     /// It wants the snapshot and no stream, as `redis-cli --rdb` does.
@@ -42,7 +45,8 @@ impl Profile {
 
     pub fn identity(&self) -> Identity {
         let release = self.release.or(self.least_release).unwrap_or(Release::OLDEST);
-        Identity { flavor: self.flavor, release, is_exact: self.release.is_some(), databases: self.databases }
+        let (is_exact, modules) = (self.release.is_some(), self.modules.unwrap_or_default());
+        Identity { flavor: self.flavor, release, is_exact, databases: self.databases, modules }
     }
 
     fn format(&self, limits: &Limits) -> Format {

@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 use std::ops::Range;
 
-use ruddle_resp::peers::Module;
+use ruddle_resp::peers::{Module, Peers};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Format {
@@ -11,19 +11,62 @@ pub struct Format {
     pub loaded_by: LoadedBy,
 }
 
-/// What announces a value and frames its fields. A type with an RDB type byte of its own needs another variant.
+/// What announces a value and frames its fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Framing {
     /// As Redis saves the values of modules: the id, a tag before each field, and an end mark.
     Module(ModuleId),
+    /// As Redis saves arrays: a type byte of their own, and then fields without tags.
+    Array,
+}
+
+impl Framing {
+    /// `==`, for constants.
+    pub(crate) const fn is(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Module(ours), Self::Module(theirs)) => ours.0 == theirs.0,
+            (Self::Array, Self::Array) => true,
+            _ => false,
+        }
+    }
 }
 
 /// The servers that can load a format. No other is sent a snapshot that holds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LoadedBy {
     RuddleOnly,
-    /// Ruddle, and Redis from 8.0 on with this module.
+    /// Ruddle, and Redis from 8.8 on.
+    Redis88,
+    /// Ruddle, and a Redis that has this module.
     Module(Module),
+}
+
+impl LoadedBy {
+    pub const COUNT: usize = 2 + Module::ALL.len();
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        [Self::RuddleOnly, Self::Redis88].into_iter().chain(Module::ALL.map(Self::Module))
+    }
+
+    /// A number below [`Self::COUNT`].
+    #[inline]
+    pub fn index(self) -> usize {
+        match self {
+            Self::RuddleOnly => 0,
+            Self::Redis88 => 1,
+            Self::Module(module) => 2 + module as usize,
+        }
+    }
+
+    pub fn peers(self) -> Peers {
+        match self {
+            Self::RuddleOnly => Peers::NONE,
+            Self::Redis88 => Peers::redis(8, 8),
+            // Series are written in the format of Redis 8.8, and a module refuses any later one than its own.
+            Self::Module(Module::TimeSeries) => Peers::redis(8, 8).with(Module::TimeSeries),
+            Self::Module(module) => Peers::redis(8, 0).with(module),
+        }
+    }
 }
 
 /// A module type's name, in nine characters of six bits each, and ten bits of version.

@@ -6,7 +6,7 @@ use ruddle_heap::{Moves, Relocate, Shared};
 
 use super::StreamId;
 use super::block::{Block, BlockLimits, Record, Verdict};
-use super::tree::Tree;
+use crate::tree::Tree;
 
 /// Which entries trimming removes.
 #[derive(Clone, Copy, Debug)]

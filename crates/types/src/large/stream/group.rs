@@ -2,9 +2,9 @@
 
 use std::ops::Bound;
 
-use super::tree::Tree;
 use super::{Entries, Name, StreamId, estimate};
 use crate::UnixMs;
+use crate::tree::Tree;
 
 /// Redis replies with a count of deliveries as a signed number, and gives the largest to an entry that `XNACK` marks as fatal.
 pub const MOST_DELIVERIES: u64 = i64::MAX as u64;

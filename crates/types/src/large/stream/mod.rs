@@ -1,4 +1,4 @@
-//! The parts of a stream. Each lies in a copy-on-write [tree](tree::Tree), so a clone takes constant time.
+//! The parts of a stream. Each lies in a copy-on-write [tree](Tree), so a clone takes constant time.
 
 pub mod block;
 pub mod entries;
@@ -7,17 +7,16 @@ pub mod id;
 pub mod name;
 pub mod producers;
 pub mod size;
-mod tree;
 
 use ruddle_heap::HeapBox;
 
+use crate::tree::Tree;
 use entries::Entries;
 use group::Group;
 use id::StreamId;
 use name::Name;
 use producers::Producers;
 use size::estimate;
-use tree::Tree;
 
 #[derive(Clone, Default)]
 pub(crate) struct State {

@@ -3,9 +3,9 @@
 //! A producer names each message by an idempotent id, which Redis calls an IID. An IID is forgotten when the entry's id,
 //! taken as a time, is older than the stream's duration, or when its producer has too many newer ones.
 
-use super::tree::Tree;
 use super::{Name, StreamId};
 use crate::UnixMs;
+use crate::tree::Tree;
 
 /// How long and how many IIDs are kept: `IDMP-DURATION` and `IDMP-MAXSIZE`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,7 +116,7 @@ impl Producers {
         let known = self.producers.get_mut(producer).expect("the IID has a producer");
         let (iid, id) = known.by_sequence.remove(&sequence).expect("the producer has the IID");
         known.sequence_of.remove(&iid);
-        if known.by_sequence.len() == 0 {
+        if known.by_sequence.is_empty() {
             self.producers.remove(producer);
         }
         self.by_age.remove(&(id.ms, sequence));

@@ -1,7 +1,11 @@
 //! Which server a replica is, and the sets of servers by which the command table says who can apply a command.
 
+mod modules;
+
 use std::fmt;
 use std::ops::Range;
+
+pub use modules::{Module, Modules};
 
 /// Which server a replica is, as far as its handshake tells.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,16 +39,18 @@ pub struct Identity {
     pub is_exact: bool,
     /// How many it has, if it has said.
     pub databases: Option<u32>,
+    pub modules: Modules,
 }
 
 impl Identity {
     pub fn is_among(self, peers: Peers) -> bool {
-        let oldest = match self.flavor {
-            Flavor::Redis => peers.redis,
-            Flavor::Valkey => peers.valkey,
+        let (release, oldest) = match self.flavor {
+            Flavor::Redis => (peers.module.map_or(Some(self.release), |it| self.modules.release(it)), peers.redis),
+            // Valkey's modules have formats and commands of their own.
+            Flavor::Valkey => (Some(self.release).filter(|_| peers.module.is_none()), peers.valkey),
             Flavor::Ruddle => return true,
         };
-        oldest.is_some_and(|oldest| self.release >= oldest)
+        oldest.is_some() && release >= oldest
     }
 
     /// For a command that only concerns something of which the others have no notion.
@@ -72,23 +78,12 @@ impl fmt::Display for Identity {
     }
 }
 
-/// A module that comes with Redis 8. Ruddle has its types and commands built in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Module {
-    /// Bloom and cuckoo filters, count-min sketches, top-k lists and t-digests.
-    Bloom,
-    Json,
-    TimeSeries,
-    VectorSet,
-    Search,
-}
-
 /// The releases of Redis and of Valkey from one on. Ruddle is in every set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Peers {
     redis: Option<Release>,
     valkey: Option<Release>,
-    /// They must also have loaded this.
+    /// They must have loaded this, and it is then the module that must be of that release.
     module: Option<Module>,
 }
 
@@ -108,6 +103,10 @@ impl Peers {
     /// Those of them that have a module.
     pub const fn with(self, module: Module) -> Self {
         Self { module: Some(module), ..self }
+    }
+
+    pub fn module(self) -> Option<Module> {
+        self.module
     }
 
     pub const fn and_valkey(self, major: u8, minor: u8) -> Self {

@@ -1,6 +1,6 @@
 //! An ordered map on the data heap whose clones share their nodes: a B+tree that copies the path it changes.
 //!
-//! Streams mostly add at the high end and remove at the low end, so both of those leave the other nodes full.
+//! Streams and arrays mostly add at the high end and remove at the low end, so both of those leave the other nodes full.
 
 use std::borrow::Borrow;
 use std::iter;
@@ -11,7 +11,7 @@ use ruddle_heap::{Heap, HeapVec, Moves, Relocate, Shared};
 const WIDTH: usize = if cfg!(test) { 8 } else { 32 };
 
 #[derive(Clone)]
-pub(crate) struct Tree<K, V> {
+pub struct Tree<K, V> {
     root: Option<Shared<Node<K, V>>>,
     len: usize,
 }
@@ -34,6 +34,10 @@ impl<K, V> Default for Tree<K, V> {
 impl<K: Ord + Clone, V: Clone> Tree<K, V> {
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
     }
 
     /// The bytes of the nodes, taking them to be full.
