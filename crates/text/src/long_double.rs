@@ -1,6 +1,7 @@
-//! The 80-bit arithmetic of INCRBYFLOAT and HINCRBYFLOAT, done in software so that it is the same on every CPU.
+//! The 80-bit arithmetic of INCRBYFLOAT, HINCRBYFLOAT and AROP, done in software so that it is the same on every CPU.
 
-use rustc_apfloat::{Float, ieee::X87DoubleExtended as Extended};
+use rustc_apfloat::ieee::{Double, X87DoubleExtended as Extended};
+use rustc_apfloat::{Float, FloatConvert, Status};
 
 use crate::float_syntax::{MAX_SOFT_LEN, Numeral, Radix, is_infinity, split_sign};
 
@@ -30,6 +31,20 @@ impl LongDouble {
         Some(Self(if negative { -size } else { size }))
     }
 
+    pub fn from_i64(number: i64) -> Self {
+        Self(Extended::from_i128(number.into()).value)
+    }
+
+    pub fn from_f64(number: f64) -> Option<Self> {
+        (!number.is_nan()).then(|| Self(Double::from_bits(number.to_bits().into()).convert(&mut false).value))
+    }
+
+    /// The whole part, if it fits.
+    pub fn truncated(self) -> Option<i64> {
+        let whole = self.0.to_i128(64);
+        (!whole.status.contains(Status::INVALID_OP)).then_some(whole.value as i64)
+    }
+
     pub fn negated(self) -> Self {
         Self(-self.0)
     }
@@ -47,20 +62,57 @@ impl LongDouble {
         Some(Self((self.0 + other.0).value)).filter(|sum| sum.is_finite())
     }
 
+    /// The sum, unless it is that of opposite infinities.
+    pub fn plus(self, other: Self) -> Option<Self> {
+        Some(Self((self.0 + other.0).value)).filter(|sum| !sum.0.is_nan())
+    }
+
+    /// The significand and the power of two of a finite number.
+    fn parts(self) -> (u64, i32) {
+        // Layout: sign, 15 bits of biased exponent, 64 bits of significand with an explicit leading one.
+        let bits = self.0.to_bits();
+        (bits as u64, i32::from((bits >> 64) as u16 & 0x7fff).max(1) - 16383 - 63)
+    }
+
+    /// Rounded to 17 digits, with an exponent if it is very large or small: C's `%.17Lg`.
+    pub fn to_general_text(self) -> Vec<u8> {
+        let mut text = if self.0.is_negative() { b"-".to_vec() } else { Vec::new() };
+        if !self.is_finite() || self.0.is_zero() {
+            text.extend_from_slice(if self.0.is_zero() { b"0" } else { b"inf" });
+            return text;
+        }
+        // Dividing by a power of two is multiplying by that of five, and moving the point.
+        let ((significand, exponent), mut digits) = (self.parts(), Vec::new());
+        push_product(&mut digits, significand, if exponent < 0 { 5 } else { 2 }, exponent.unsigned_abs());
+        let power = digits.len() as i32 - 1 + exponent.min(0) + i32::from(round_digits(&mut digits));
+        let is_plain = (-4..DECIMALS as i32).contains(&power);
+        let whole_len = if is_plain { power.max(0) as usize + 1 } else { 1 };
+        if is_plain && power < 0 {
+            digits.splice(..0, vec![b'0'; power.unsigned_abs() as usize]);
+        }
+        while digits.pop_if(|digit| *digit == b'0').is_some() {}
+        digits.resize(digits.len().max(whole_len), b'0');
+        if digits.len() > whole_len {
+            digits.insert(whole_len, b'.');
+        }
+        text.extend(digits);
+        if !is_plain {
+            text.extend_from_slice(format!("e{power:+03}").as_bytes());
+        }
+        text
+    }
+
     /// Plain decimal, rounded to 17 places, without trailing zeros.
     pub fn to_text(self) -> Vec<u8> {
         let mut text = Vec::with_capacity(40);
         if self.0.is_negative() {
             text.push(b'-');
         }
-        // Layout: sign, 15 bits of biased exponent, 64 bits of significand with an explicit leading one.
-        let bits = self.0.to_bits();
-        let significand = bits as u64;
-        let exponent = i32::from((bits >> 64) as u16 & 0x7fff) - 16383 - 63;
+        let (significand, exponent) = self.parts();
         if !self.is_finite() {
             text.extend_from_slice(b"inf");
         } else if exponent >= 0 {
-            push_large(&mut text, significand, exponent.unsigned_abs());
+            push_product(&mut text, significand, 2, exponent.unsigned_abs());
         } else {
             push_fractional(&mut text, significand, exponent.unsigned_abs());
         }
@@ -97,8 +149,30 @@ fn push_fractional(text: &mut Vec<u8>, significand: u64, shift: u32) {
     }
 }
 
-/// Writes `significand * 2^shift`, worked out in limbs of nine decimal digits, lowest first.
-fn push_large(text: &mut Vec<u8>, significand: u64, mut shift: u32) {
+/// Keeps 17 digits, rounding half to even. Returns whether that has carried into a new first digit.
+fn round_digits(digits: &mut Vec<u8>) -> bool {
+    let Some([next, rest @ ..]) = digits.get(DECIMALS..) else { return false };
+    let is_above_half = *next > b'5' || *next == b'5' && rest.iter().any(|&digit| digit != b'0');
+    let rounds_up = is_above_half || *next == b'5' && digits[DECIMALS - 1] % 2 == 1;
+    digits.truncate(DECIMALS);
+    if !rounds_up {
+        return false;
+    }
+    while digits.pop_if(|digit| *digit == b'9').is_some() {}
+    match digits.last_mut() {
+        Some(last) => {
+            *last += 1;
+            false
+        }
+        None => {
+            digits.push(b'1');
+            true
+        }
+    }
+}
+
+/// Writes `significand * base^power`, worked out in limbs of nine decimal digits, lowest first. The base is at most 5.
+fn push_product(text: &mut Vec<u8>, significand: u64, base: u64, mut power: u32) {
     const LIMB: u64 = 1_000_000_000;
     let mut limbs = Vec::new();
     let mut carry = significand;
@@ -107,13 +181,13 @@ fn push_large(text: &mut Vec<u8>, significand: u64, mut shift: u32) {
             limbs.push(carry % LIMB);
             carry /= LIMB;
         }
-        if shift == 0 {
+        if power == 0 {
             break;
         }
-        let step = shift.min(32);
-        shift -= step;
+        let step = power.min(13);
+        power -= step;
         for limb in &mut limbs {
-            carry += *limb << step;
+            carry += *limb * base.pow(step);
             *limb = carry % LIMB;
             carry /= LIMB;
         }

@@ -129,3 +129,24 @@ proptest! {
         prop_assert_eq!(value.to_text(), expected.trim_end_matches('0').trim_end_matches('.').as_bytes());
     }
 }
+
+#[test]
+fn a_long_double_in_general_form_has_seventeen_digits() {
+    for (text, general) in [
+        ("0.1", "0.1"),
+        ("-0", "-0"),
+        ("-inf", "-inf"),
+        ("1e3", "1000"),
+        ("1e16", "10000000000000000"),
+        ("99999999999999999.6", "1e+17"),
+        ("9223372036854775807", "9.2233720368547758e+18"),
+        ("100000000000000005", "1e+17"),
+        ("100000000000000015", "1.0000000000000002e+17"),
+        ("0.0001220703125", "0.0001220703125"),
+        ("1e-5", "1e-05"),
+        ("1e-320", "1e-320"),
+        ("1e400", "1e+400"),
+    ] {
+        assert_eq!(LongDouble::parse(text.as_bytes()).unwrap().to_general_text(), general.as_bytes(), "{text}");
+    }
+}
