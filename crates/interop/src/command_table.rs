@@ -1,26 +1,31 @@
 //! Every command that Ruddle has must describe itself as it does in Redis.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use ruddle_testkit::transcript::render;
 use ruddle_testkit::{Server, Value};
 
-/// Whether a command comes from Valkey, or is named as those of modules are, which this Redis lacks.
-fn is_not_in_redis(name: &str) -> bool {
-    name == "delifeq" || name.contains('.')
-}
+use crate::reference::Reference;
+
+/// How the names of Ruddle's own commands begin, and of those that come from Valkey or redis-cell.
+const NOT_IN_REDIS: [&str; 5] = ["cache.", "cl.", "delifeq", "id.", "lock."];
 
 /// The elements of a `COMMAND INFO` entry, up to its subcommands.
 const ELEMENTS: [&str; 9] = ["name", "arity", "flags", "first key", "last key", "step", "categories", "tips", "keys"];
 
-pub fn run(ruddle: &Path, redis: &Path) -> Result<()> {
-    compare(ruddle, redis, &[])
+pub fn run(ruddle: &Path, redis: &Reference) -> Result<()> {
+    compare_servers([Server::start(ruddle, &[])?, redis.start(&[])?], &redis.lacking(ruddle)?)
 }
 
 /// Compares the tables of servers that are started with these arguments.
 pub fn compare(ruddle: &Path, redis: &Path, arguments: &[&str]) -> Result<()> {
-    let servers = [Server::start(ruddle, arguments)?, Server::start(redis, arguments)?];
+    compare_servers([Server::start(ruddle, arguments)?, Server::start(redis, arguments)?], &BTreeSet::new())
+}
+
+fn compare_servers(servers: [Server; 2], lacking: &BTreeSet<String>) -> Result<()> {
+    let is_not_in_redis = |name: &str| lacking.contains(name) || NOT_IN_REDIS.iter().any(|own| name.starts_with(own));
     let mut clients = servers.each_ref().map(Server::client);
     let names = clients[0].run("COMMAND LIST");
     let names = names.as_items().context("COMMAND LIST gave no array")?;
@@ -44,11 +49,13 @@ fn elements(reply: &Value) -> Option<Vec<Value>> {
     Some(reply.as_items()?.first()?.as_items()?.iter().map(without_notes).collect())
 }
 
-/// Some key specs of Redis begin with a note for people.
+/// Some key specs of Redis begin with a note for people, and a flag tells the commands that it has from modules.
 fn without_notes(value: &Value) -> Value {
     match value.as_items() {
         Some([key, _, rest @ ..]) if key.as_str() == Some("notes") => Value::Array(rest.to_vec()),
-        Some(items) => Value::Array(items.iter().map(without_notes).collect()),
+        Some(items) => {
+            Value::Array(items.iter().filter(|&it| *it != Value::simple("module")).map(without_notes).collect())
+        }
         None => value.clone(),
     }
 }

@@ -13,6 +13,7 @@ mod peer_support;
 mod persistence;
 mod programs;
 mod recipes;
+mod reference;
 mod replication;
 mod routing;
 mod sentinel;
@@ -35,6 +36,9 @@ struct Arguments {
     /// Test this binary instead of building one
     #[arg(long, global = true, value_name = "PATH")]
     ruddle: Option<PathBuf>,
+    /// Have the reference Redis include this file, which loads its modules [env: RUDDLE_REFERENCE_CONFIG]
+    #[arg(long, global = true, value_name = "PATH")]
+    reference_config: Option<PathBuf>,
     #[command(subcommand)]
     check: Option<Check>,
 }
@@ -89,8 +93,8 @@ enum Check {
 }
 
 fn main() -> ExitCode {
-    let Arguments { ruddle, check } = Arguments::parse();
-    let programs = Programs::new(ruddle);
+    let Arguments { ruddle, reference_config, check } = Arguments::parse();
+    let programs = Programs::new(ruddle, reference_config);
     let Err(error) = check.map_or_else(|| run_all(&programs), |check| run(&check, &programs)) else {
         return ExitCode::SUCCESS;
     };
@@ -141,15 +145,20 @@ fn run(check: &Check, programs: &Programs) -> Result<()> {
             println!("{}", programs::peers_folder().display());
             Ok(())
         }
-        Check::Transcripts { names } => conclude(&transcript::replay(&files(names)?, Target::Redis(&REDIS.server()?))),
-        Check::Record { names } => conclude(&transcript::record(&files(names)?, &REDIS.server()?)),
-        Check::Differential(options) => differential::run(options, programs.ruddle()?, &REDIS.server()?),
-        Check::Persistence(options) => {
-            persistence::run(options, programs.ruddle()?, &REDIS.server()?, &VALKEY.server()?)
+        Check::Transcripts { names } | Check::Record { names } => {
+            let reference = programs.reference()?;
+            let (arguments, lacking) = (reference.arguments(), reference.lacking(programs.ruddle()?)?);
+            let target = Target::Reference { program: &reference.program, arguments: &arguments, lacking: &lacking };
+            let play = if matches!(check, Check::Record { .. }) { transcript::record } else { transcript::replay };
+            conclude(&play(&files(names)?, target))
         }
-        Check::Replication(options) => replication::run(options, programs.ruddle()?),
+        Check::Differential(options) => differential::run(options, programs.ruddle()?, &programs.reference()?),
+        Check::Persistence(options) => {
+            persistence::run(options, programs.ruddle()?, &programs.reference()?, &VALKEY.server()?)
+        }
+        Check::Replication(options) => replication::run(options, programs.ruddle()?, &programs.reference()?),
         Check::Followers(options) => followers::run(options, programs.ruddle()?),
-        Check::CommandTable => command_table::run(programs.ruddle()?, &REDIS.server()?),
+        Check::CommandTable => command_table::run(programs.ruddle()?, &programs.reference()?),
         Check::Cluster => cluster::run(programs.ruddle()?),
         Check::Recipes => recipes::run(programs.ruddle()?),
         Check::Dashboard => dashboard::run(programs.ruddle()?),

@@ -13,6 +13,7 @@ use ruddle_testkit::{Client, Server, Value, poll};
 use tempfile::TempDir;
 
 use crate::differential::{SMALL_ENCODINGS, random_rounds};
+use crate::reference::Reference;
 
 #[derive(Parser)]
 pub struct Options {
@@ -33,12 +34,12 @@ impl Default for Options {
 struct Program<'a> {
     name: &'a str,
     path: &'a Path,
-    arguments: &'a str,
+    arguments: &'a [&'a str],
 }
 
 impl Program<'_> {
     fn start(self, dir: &Path, arguments: &str) -> Result<Server> {
-        let arguments: Vec<_> = self.arguments.split_whitespace().chain(arguments.split_whitespace()).collect();
+        let arguments: Vec<_> = self.arguments.iter().copied().chain(arguments.split_whitespace()).collect();
         Ok(Server::start_in(self.path, dir, &arguments)?)
     }
 }
@@ -57,11 +58,15 @@ const ALL: &[Medium] = &[Medium::Rdb, Medium::Payloads, Medium::Aof, Medium::Rew
 const SNAPSHOTS: &[Medium] = &[Medium::Rdb, Medium::Payloads];
 const WITH_AOF: &str = "--appendonly yes --appendfsync no --auto-aof-rewrite-percentage 0";
 
-pub fn run(options: &Options, ruddle: &Path, redis: &Path, valkey: &Path) -> Result<()> {
-    let for_valkey = Program { name: "Ruddle", path: ruddle, arguments: "--rdb-dialect valkey" };
-    let ruddle = Program { name: "Ruddle", path: ruddle, arguments: "" };
-    let redis = Program { name: "Redis", path: redis, arguments: "" };
-    let valkey = Program { name: "Valkey", path: valkey, arguments: "" };
+pub fn run(options: &Options, ruddle: &Path, reference: &Reference, valkey: &Path) -> Result<()> {
+    let for_valkey = Program { name: "Ruddle", path: ruddle, arguments: &["--rdb-dialect", "valkey"] };
+    let ruddle = Program { name: "Ruddle", path: ruddle, arguments: &[] };
+    let redis = Program { name: "Redis", path: &reference.program, arguments: &reference.arguments() };
+    let valkey = Program { name: "Valkey", path: valkey, arguments: &[] };
+    reference.lacking(ruddle.path)?;
+    let (redis_server, valkey_server) = (reference.start(&[])?, Server::start(valkey.path, &[])?);
+    let types = dataset::types_known_to(&[&redis_server]);
+    let rounds = random_rounds(options.seed, &[&redis_server])?.zip(random_rounds(options.seed, &[&valkey_server])?);
 
     for (scripts, writer, readers, media) in [
         (&[COMMON][..], ruddle, &[ruddle, redis, valkey][..], ALL),
@@ -69,16 +74,19 @@ pub fn run(options: &Options, ruddle: &Path, redis: &Path, valkey: &Path) -> Res
         (&[COMMON, EXPIRING_FIELDS, DISPUTED_SIZE], for_valkey, &[ruddle, valkey], SNAPSHOTS),
         (&[COMMON, EXPIRING_FIELDS, NEW_STREAMS, DISPUTED_SIZE], redis, &[ruddle], ALL),
         (&[COMMON, EXPIRING_FIELDS, DISPUTED_SIZE], valkey, &[ruddle], ALL),
+        (&types, ruddle, &[ruddle, redis], ALL),
+        (&types, redis, &[ruddle], ALL),
     ] {
         let fill = |client: &mut Client| scripts.iter().for_each(|script| dataset::fill(client, script));
         hand_over(writer, "", &fill, readers, media).context("with the fixed data")?;
     }
-    for (round, requests) in random_rounds(options.seed)?.take(options.rounds).enumerate() {
+    for (round, (requests, of_valkey)) in rounds.take(options.rounds).enumerate() {
         let settings = if round % 2 == 0 { "" } else { SMALL_ENCODINGS };
         let fill = |client: &mut Client| requests.iter().for_each(|words| _ = client.call(words));
         let context = || format!("in round {round} of seed {}", options.seed);
         hand_over(ruddle, settings, &fill, &[ruddle, redis], ALL).with_context(context)?;
         hand_over(redis, settings, &fill, &[ruddle], ALL).with_context(context)?;
+        let fill = |client: &mut Client| of_valkey.iter().for_each(|words| _ = client.call(words));
         hand_over(valkey, settings, &fill, &[ruddle], SNAPSHOTS).with_context(context)?;
     }
     println!("seed {}: the fixed data and {} random rounds arrived unchanged", options.seed, options.rounds);

@@ -7,6 +7,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::reference::Reference;
+
 pub const REDIS: Peer = Peer { name: "redis", version: "8.8.0", folder: "redis" };
 pub const VALKEY: Peer = Peer { name: "valkey", version: "9.1.0", folder: "valkey" };
 pub const REDIS_6_2: Peer = Peer { name: "redis", version: "6.2.6", folder: "redis-6.2" };
@@ -27,12 +29,17 @@ pub fn peers_folder() -> PathBuf {
 /// The Ruddle under test, built when a check first needs it.
 pub struct Programs {
     ruddle: OnceCell<PathBuf>,
+    reference_config: Option<PathBuf>,
 }
 
 impl Programs {
-    pub fn new(ruddle: Option<PathBuf>) -> Self {
+    pub fn new(ruddle: Option<PathBuf>, reference_config: Option<PathBuf>) -> Self {
         let absolute = |path: PathBuf| path.canonicalize().unwrap_or(path);
-        Self { ruddle: ruddle.map(absolute).map(OnceCell::from).unwrap_or_default() }
+        Self { ruddle: ruddle.map(absolute).map(OnceCell::from).unwrap_or_default(), reference_config }
+    }
+
+    pub fn reference(&self) -> Result<Reference> {
+        Reference::new(self.reference_config.as_deref())
     }
 
     pub fn ruddle(&self) -> Result<&Path> {

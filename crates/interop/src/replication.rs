@@ -14,6 +14,7 @@ use ruddle_testkit::{Server, poll};
 use crate::differential::random_rounds;
 use crate::peer_support::is_only_for_redis_8;
 use crate::programs::{REDIS, VALKEY, output};
+use crate::reference::Reference;
 
 const SETTINGS: &str = "--repl-diskless-sync-delay 0 --repl-backlog-size 16mb --appendonly yes --appendfsync everysec";
 
@@ -35,11 +36,14 @@ impl Default for Options {
     }
 }
 
-type Program<'a> = (&'a str, &'a Path);
+/// Its name, its path and its own arguments.
+type Program<'a> = (&'a str, &'a Path, &'a [&'a str]);
 
-pub fn run(options: &Options, ruddle: &Path) -> Result<()> {
-    let (redis, valkey) = (REDIS.server()?, VALKEY.server()?);
-    let (ruddle, redis, valkey) = (("Ruddle", ruddle), ("Redis", &*redis), ("Valkey", &*valkey));
+pub fn run(options: &Options, ruddle: &Path, reference: &Reference) -> Result<()> {
+    reference.lacking(ruddle)?;
+    let (valkey, arguments) = (VALKEY.server()?, reference.arguments());
+    let [ruddle, redis, valkey]: [Program; 3] =
+        [("Ruddle", ruddle, &[]), ("Redis", &reference.program, &arguments), ("Valkey", &valkey, &[])];
     for (primary, replica) in [(redis, ruddle), (ruddle, redis), (valkey, ruddle), (ruddle, valkey)] {
         let context = || format!("{} as the replica of {}, seed {}", replica.0, primary.0, options.seed);
         pair(options, primary, replica).with_context(context)?;
@@ -48,14 +52,16 @@ pub fn run(options: &Options, ruddle: &Path) -> Result<()> {
     download(ruddle, redis)
 }
 
-fn start((_, path): Program<'_>) -> Result<Server> {
-    Ok(Server::start(path, &format!("{SETTINGS} {STRICT}").split(' ').collect::<Vec<_>>())?)
+fn start((_, path, own): Program<'_>) -> Result<Server> {
+    Ok(Server::start(path, &format!("{SETTINGS} {STRICT}").split(' ').chain(own.iter().copied()).collect::<Vec<_>>())?)
 }
 
 fn pair(options: &Options, first: Program<'_>, second: Program<'_>) -> Result<()> {
     let (primary, replica) = (start(first)?, start(second)?);
     let has_valkey = [first.0, second.0].contains(&"Valkey");
-    let scripts = &[COMMON, EXPIRING_FIELDS, NEW_STREAMS][..if has_valkey { 2 } else { 3 }];
+    let mut scripts = vec![COMMON, EXPIRING_FIELDS];
+    scripts.extend((!has_valkey).then_some(NEW_STREAMS));
+    scripts.extend(dataset::types_known_to(&[&primary, &replica]));
     let fill = |server: &Server| scripts.iter().for_each(|script| dataset::fill(&mut server.client(), script));
     let follow = format!("REPLICAOF 127.0.0.1 {}", primary.port());
     fill(&primary);
@@ -73,7 +79,7 @@ fn pair(options: &Options, first: Program<'_>, second: Program<'_>) -> Result<()
         dataset::fill(&mut witness.client(), &format!("CONFIG SET propagation-error-behavior ignore\n{follow}"));
         await_step(&primary, witness)?;
     }
-    for (round, requests) in random_rounds(options.seed)?.take(options.rounds).enumerate() {
+    for (round, requests) in random_rounds(options.seed, &[&primary, &replica])?.take(options.rounds).enumerate() {
         let (mut client, full_syncs) = (primary.client(), count(&primary, "sync_full")?);
         client.check("FLUSHALL", "+OK");
         // Redis and Ruddle cap this count at the entries that were added, and Valkey does not.
@@ -146,11 +152,14 @@ fn compare(primary: &Server, replica: &Server) -> Result<()> {
 fn download(ruddle: Program<'_>, redis: Program<'_>) -> Result<()> {
     let source = start(ruddle)?;
     [COMMON, EXPIRING_FIELDS, NEW_STREAMS].iter().for_each(|script| dataset::fill(&mut source.client(), script));
+    for script in dataset::types_known_to(&[&start(redis)?]) {
+        dataset::fill(&mut source.client(), script);
+    }
     let (expected, folder) = (Contents::of(source.client()), tempfile::tempdir()?);
     let mut cli = Command::new(REDIS.program("cli")?);
     output(cli.args(["-h", "127.0.0.1", "-p", &source.port().to_string(), "--rdb", "dump.rdb"]).current_dir(&folder))?;
-    for (name, path) in [ruddle, redis] {
-        let server = Server::start_in(path, folder.path(), &[])?;
+    for (name, path, arguments) in [ruddle, redis] {
+        let server = Server::start_in(path, folder.path(), arguments)?;
         if let Some(difference) = expected.difference(&Contents::of(server.client())) {
             bail!("what redis-cli --rdb fetched gives {name} another {difference}");
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::transcript::{expand, render};
-use crate::{Client, Value};
+use crate::{Client, Server, Value};
 
 /// Commands that Redis 7.2 and Valkey know, in the notation of transcripts. The deadlines are in 2100.
 pub const COMMON: &str = r##"
@@ -76,6 +76,53 @@ XGROUP CREATE released g 0
 XREADGROUP GROUP g ann STREAMS released >
 XNACK released g FAIL IDS 1 1-1
 ";
+
+/// One script for each type that only Redis 8 has. A server that knows a script's first command can run it.
+pub const TYPES: [&str; 8] = [
+    r#"
+ARSET array 0 text 7 -2.5 0.1 "" "a longer text" ${2000*x}
+ARMSET array 70000 far 18446744073709551614 last
+ARINSERT long-array ${1..300: e$i}
+ARDELRANGE long-array 20 90
+ARRING ring 5 ${1..12: $i}"#,
+    r#"
+JSON.SET document $ '{"a":[1,-2.5,true,null,"\u00e9"],"b":{"c":{}}}'
+JSON.ARRAPPEND document $.a '"more"'
+JSON.SET long-document $ '[${900*[1,"two"],}0]'"#,
+    "
+BF.RESERVE bloom 0.01 20
+BF.MADD bloom ${1..60: e$i}",
+    "
+CF.RESERVE cuckoo 1000
+CF.INSERT cuckoo ITEMS ${1..60: e$i}
+CF.DEL cuckoo e7",
+    "
+CMS.INITBYDIM count-min 100 4
+CMS.INCRBY count-min a 3 b 70000 hello 1",
+    "
+TOPK.RESERVE top-k 3 2000 5 0.9
+TOPK.INCRBY top-k a 5 b 9 c 2 d 30",
+    "
+TDIGEST.CREATE t-digest
+TDIGEST.ADD t-digest ${1..60: $i.5}",
+    "
+TS.CREATE series CHUNK_SIZE 128 LABELS room a
+TS.CREATE series-max ENCODING UNCOMPRESSED
+TS.CREATERULE series series-max AGGREGATION max 500
+TS.MADD ${1..200: series $i00 $i.25}",
+];
+
+/// Whether a server has the first command of a script.
+pub fn knows(client: &mut Client, script: &str) -> bool {
+    let name = script.split_whitespace().next().expect("a script has a command");
+    let reply = client.call(&["COMMAND", "INFO", name]);
+    reply.as_items().is_some_and(|entries| entries.iter().all(|entry| entry.as_items().is_some()))
+}
+
+/// Those of [`TYPES`] that all of the servers can run.
+pub fn types_known_to(servers: &[&Server]) -> Vec<&'static str> {
+    TYPES.into_iter().filter(|script| servers.iter().all(|server| knows(&mut server.client(), script))).collect()
+}
 
 /// Ruddle's own commands, in each way that they change a key. What they leave is for any server to read.
 pub const RECIPES: &str = r#"
@@ -173,6 +220,7 @@ fn value_of(client: &mut Client, key: &[u8]) -> Value {
     match read("TYPE key").as_str() {
         Some("string") => read("GET key"),
         Some("ReJSON-RL") => read("JSON.GET key"),
+        Some("array") => Value::Array(vec![read("ARSCAN key 0 18446744073709551614"), read("ARNEXT key")]),
         Some("list") => read("LRANGE key 0 -1"),
         Some("set") => sorted(read("SMEMBERS key")),
         Some("TSDB-TYPE") => {

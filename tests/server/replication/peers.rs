@@ -203,10 +203,10 @@ fn a_peer_gets_the_types_of_the_modules_that_it_has() {
     let without = Wire::replica_of(&primary, UNKNOWN);
     run(&primary, "CONFIG SET repl-assumed-modules timeseries");
     let mut with = Wire::replica_of(&primary, UNKNOWN);
-    run(&primary, "TS.ADD series 1 1");
+    run(&primary, "TS.CREATE series");
     assert_eq!(without.rest(), b"");
     with.expect("SELECT 0");
-    assert!(with.command().starts_with("TS.ADD series 1 1"));
+    assert!(with.command().starts_with("TS.CREATE series"));
     let restore = r#"EVAL "return redis.call('RESTORE', 'copy', 0, redis.call('DUMP', 'series'))" 0"#;
     run(&primary, restore);
     assert!(with.command().starts_with("RESTORE copy 0 "));

@@ -22,13 +22,8 @@ pub struct Generator {
 }
 
 impl Generator {
-    /// Draws from the families named, or from all if none is.
-    pub fn new(names: &[String]) -> Result<Self> {
-        let chosen = ALL.iter().filter(|family| names.is_empty() || names.iter().any(|name| name == family.name));
-        Self::of(&chosen.copied().collect::<Vec<_>>())
-    }
-
-    pub fn of(chosen: &[&Family]) -> Result<Self> {
+    /// Draws from the `chosen` families. The keys of all that are `present` get in their way.
+    pub fn new(chosen: &[&Family], present: &[&Family]) -> Result<Self> {
         let templates = |family: &&Family| {
             let templates = family.commands.iter().map(|command| {
                 let commands = template::parse(command.template, family)?;
@@ -36,7 +31,8 @@ impl Generator {
             });
             templates.collect::<Result<Vec<_>>>()
         };
-        let samples = ALL.iter().map(|family| template::parse(family.sample, family)).collect::<Result<Vec<_>>>()?;
+        let samples =
+            present.iter().map(|family| template::parse(family.sample, family)).collect::<Result<Vec<_>>>()?;
         Ok(Self {
             samples: samples.into_iter().flatten().collect(),
             families: chosen.iter().map(templates).collect::<Result<_>>()?,
@@ -149,7 +145,7 @@ mod tests {
 
     #[test]
     fn every_template_parses_and_a_seed_fixes_the_round() {
-        let generator = Generator::new(&[]).unwrap();
+        let generator = Generator::new(ALL, ALL).unwrap();
         let round = |seed| -> Vec<_> {
             generator.round(500, &mut Rng::with_seed(seed)).into_iter().map(|request| request.words).collect()
         };

@@ -39,6 +39,7 @@ fn contents(kind: &str) -> Option<(&'static str, Compare)> {
     Some(match kind {
         "string" => ("GET key", Compare::Exact),
         "ReJSON-RL" => ("JSON.GET key", Compare::Exact),
+        "array" => ("ARSCAN key 0 18446744073709551614", Compare::Exact),
         "list" => ("LRANGE key 0 -1", Compare::Exact),
         "MBbloom--" => ("BF.SCANDUMP key 1", Compare::Exact),
         "MBbloomCF" => ("CF.SCANDUMP key 1", Compare::Exact),

@@ -20,7 +20,9 @@ use anyhow::{Result, ensure};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
 use fastrand::Rng;
+use ruddle_testkit::Server;
 
+use crate::reference::Reference;
 pub use chance::{one_in, pick};
 use compare::Compare;
 use families::Family;
@@ -65,24 +67,36 @@ impl Request {
     }
 }
 
-/// Endless rounds of commands from all families.
-pub fn random_rounds(seed: u64) -> Result<impl Iterator<Item = Vec<Vec<Vec<u8>>>>> {
-    rounds_of(families::ALL, ROUND_SIZE, seed)
+/// The requests of one round, each as its words.
+type Round = Vec<Vec<Vec<u8>>>;
+
+/// Endless rounds of commands from all families that these servers have.
+pub fn random_rounds(seed: u64, servers: &[&Server]) -> Result<impl Iterator<Item = Round> + use<>> {
+    let known = families::known_to(servers);
+    Ok(rounds(Generator::new(&known, &known)?, ROUND_SIZE, seed))
 }
 
 /// Endless rounds of about `size` commands from these families.
-pub fn rounds_of(
-    families: &'static [&Family],
-    size: usize,
-    seed: u64,
-) -> Result<impl Iterator<Item = Vec<Vec<Vec<u8>>>>> {
-    let (generator, mut rng) = (Generator::of(families)?, Rng::with_seed(seed));
-    let words = |round: Vec<Request>| round.into_iter().map(|request| request.words).collect();
-    Ok(std::iter::repeat_with(move || generator.round(size, &mut rng)).map(words))
+pub fn rounds_of(families: &'static [&Family], size: usize, seed: u64) -> Result<impl Iterator<Item = Round>> {
+    Ok(rounds(Generator::new(families, families::ALL)?, size, seed))
 }
 
-pub fn run(options: &Options, ruddle: &Path, redis: &Path) -> Result<()> {
-    let generator = Generator::new(&options.family)?;
+fn rounds(generator: Generator, size: usize, seed: u64) -> impl Iterator<Item = Round> {
+    let mut rng = Rng::with_seed(seed);
+    let words = |round: Vec<Request>| round.into_iter().map(|request| request.words).collect();
+    std::iter::repeat_with(move || generator.round(size, &mut rng)).map(words)
+}
+
+pub fn run(options: &Options, ruddle: &Path, redis: &Reference) -> Result<()> {
+    let known = families::known_to(&[&redis.start(&[])?]);
+    let is_wanted = |family: &&Family| options.family.is_empty() || options.family.iter().any(|it| it == family.name);
+    let (chosen, skipped): (Vec<_>, Vec<_>) =
+        families::ALL.iter().copied().filter(is_wanted).partition(|it| known.iter().any(|known| known.name == it.name));
+    for Family { name, .. } in skipped {
+        println!("skipping the family {name}, which the reference lacks; see --reference-config");
+    }
+    ensure!(!chosen.is_empty(), "the reference has none of these families");
+    let generator = Generator::new(&chosen, &known)?;
     let mut pairs = [Pair::start(ruddle, redis, "")?, Pair::start(ruddle, redis, SMALL_ENCODINGS)?];
     let mut rng = Rng::with_seed(options.seed);
     let mut reported = BTreeSet::new();

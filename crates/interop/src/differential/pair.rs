@@ -11,6 +11,7 @@ use ruddle_testkit::transcript::render_command;
 use ruddle_testkit::{Client, Server, Value};
 
 use super::Request;
+use crate::reference::Reference;
 
 #[derive(Clone, Copy)]
 pub enum Protocol {
@@ -41,8 +42,9 @@ pub struct Pair<'a> {
 }
 
 impl<'a> Pair<'a> {
-    pub fn start(ruddle: &'a Path, redis: &Path, settings: &'static str) -> Result<Self> {
-        Ok(Self { settings, ruddle_program: ruddle, ruddle: start(ruddle, settings)?, redis: start(redis, settings)? })
+    pub fn start(ruddle: &'a Path, redis: &Reference, settings: &'static str) -> Result<Self> {
+        let redis = redis.start(&settings.split_whitespace().collect::<Vec<_>>())?;
+        Ok(Self { settings, ruddle_program: ruddle, ruddle: start(ruddle, settings)?, redis })
     }
 
     pub fn redis_client(&self) -> Client {

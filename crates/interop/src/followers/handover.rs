@@ -53,7 +53,7 @@ pub fn files_and_keys(options: &Options, ruddle: &Path, peer: Peer) -> Result<()
     };
     dataset::fill(&mut client, &format!("FLUSHALL\n{}", known_data(peer)));
     hand_over().context("with the fixed data")?;
-    for (round, requests) in random_rounds(options.seed)?.take(options.rounds.div_ceil(6)).enumerate() {
+    for (round, requests) in random_rounds(options.seed, &[&target])?.take(options.rounds.div_ceil(6)).enumerate() {
         run_round(&source, &requests, has_expiring_fields(peer));
         hand_over().with_context(|| format!("in round {round} of seed {}", options.seed))?;
     }

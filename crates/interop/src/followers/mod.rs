@@ -178,7 +178,8 @@ fn follow(options: &Options, ruddle: &Path, peers: &[Peer], with_expiring_fields
     sync_all()?;
     replicas.iter().try_for_each(|(_, replica)| reads_disputed_size(&primary, replica))?;
 
-    for (round, requests) in random_rounds(options.seed)?.take(options.rounds).enumerate() {
+    let servers: Vec<_> = replicas.iter().map(|(_, replica)| replica).collect();
+    for (round, requests) in random_rounds(options.seed, &servers)?.take(options.rounds).enumerate() {
         let context = || format!("in round {round} of seed {}", options.seed);
         as_commands(&|| run_round(&primary, &requests, with_expiring_fields)).with_context(context)?;
         if round % 4 == 0 {

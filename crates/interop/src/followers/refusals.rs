@@ -16,6 +16,7 @@ const VALKEY_LIBRARY: &str =
 pub fn run(ruddle: &Path, peer: Peer) -> Result<()> {
     let cases = [
         (true, "BF.ADD filter item", "DEL filter", "Bloom filters"),
+        (peer != REDIS, "ARSET array 0 element", "DEL array", "arrays"),
         ([REDIS_6_2, REDIS_7_0, REDIS_7_2].contains(&peer), "HSETEX h EX 9000 FIELDS 1 f v", "DEL h", "hash fields"),
         (peer == REDIS_6_2, LIBRARY, "FUNCTION FLUSH", "functions"),
         (peer == REDIS, VALKEY_LIBRARY, "FUNCTION FLUSH", "server.register_function"),

@@ -76,6 +76,7 @@ mod script;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::{fmt, fs, io, thread};
@@ -91,6 +92,12 @@ use runner::Missing;
 pub enum Target<'a> {
     Ruddle(&'a Path),
     Redis(&'a Path),
+    /// A Redis that is given these arguments. A case that names one of the commands that it lacks is skipped.
+    Reference {
+        program: &'a Path,
+        arguments: &'a [&'a str],
+        lacking: &'a BTreeSet<String>,
+    },
 }
 
 /// What went wrong at one line of a transcript.
@@ -109,13 +116,14 @@ impl Problem {
 #[derive(Default)]
 pub struct Report {
     pub cases: usize,
+    pub skipped: usize,
     pub failures: Vec<String>,
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         self.failures.iter().try_for_each(|failure| writeln!(out, "{failure}\n"))?;
-        write!(out, "{} cases, {} failures", self.cases, self.failures.len())
+        write!(out, "{} cases, {} skipped, {} failures", self.cases, self.skipped, self.failures.len())
     }
 }
 
@@ -136,8 +144,8 @@ pub fn replay(files: &[PathBuf], target: Target) -> Report {
 }
 
 /// As [`replay`], and writes into the files the replies of steps that have none.
-pub fn record(files: &[PathBuf], redis: &Path) -> Report {
-    run_files(files, Target::Redis(redis), Missing::Record)
+pub fn record(files: &[PathBuf], target: Target) -> Report {
+    run_files(files, target, Missing::Record)
 }
 
 fn run_files(files: &[PathBuf], target: Target, missing: Missing) -> Report {
@@ -148,10 +156,11 @@ fn run_files(files: &[PathBuf], target: Target, missing: Missing) -> Report {
         for _ in 0..FILES_AT_ONCE {
             scope.spawn(|| {
                 while let Some(path) = next_file() {
-                    let (cases, problems) =
-                        run_file(path, target, missing).unwrap_or_else(|problem| (0, vec![problem]));
+                    let (cases, skipped, problems) =
+                        run_file(path, target, missing).unwrap_or_else(|problem| (0, 0, vec![problem]));
                     let mut report = report.lock().unwrap();
                     report.cases += cases;
+                    report.skipped += skipped;
                     for Problem { line, message } in problems {
                         report.failures.push(format!("{}:{line}: {message}", path.display()));
                     }
@@ -162,14 +171,22 @@ fn run_files(files: &[PathBuf], target: Target, missing: Missing) -> Report {
     report.into_inner().unwrap()
 }
 
-fn run_file(path: &Path, target: Target, missing: Missing) -> Result<(usize, Vec<Problem>), Problem> {
+/// Returns how many cases were run, and how many skipped.
+fn run_file(path: &Path, target: Target, missing: Missing) -> Result<(usize, usize, Vec<Problem>), Problem> {
     let text = fs::read_to_string(path).map_err(|error| Problem::new(1, error))?;
     let mut cases = script::parse(&text)?;
-    let (Target::Ruddle(program) | Target::Redis(program)) = target;
     cases.retain(|case| !case.ruddle_only || matches!(target, Target::Ruddle(_)));
+    let wanted = cases.len();
+    let (program, arguments) = match target {
+        Target::Ruddle(program) | Target::Redis(program) => (program, &[][..]),
+        Target::Reference { program, arguments, lacking } => {
+            cases.retain(|case| !case.words().any(|word| lacking.contains(&word.to_lowercase())));
+            (program, arguments)
+        }
+    };
     let (mut problems, mut recorded) = (Vec::new(), Vec::new());
     for case in &cases {
-        let outcome = runner::run_case(case, program, missing);
+        let outcome = runner::run_case(case, program, arguments, missing);
         problems.extend(outcome.problems);
         recorded.extend(outcome.recorded);
     }
@@ -178,5 +195,5 @@ fn run_file(path: &Path, target: Target, missing: Missing) -> Result<(usize, Vec
         recorded.iter().rev().for_each(|reply| lines.insert(reply.after_line, &reply.text));
         fs::write(path, lines.join("\n") + "\n").map_err(|error| Problem::new(1, error))?;
     }
-    Ok((cases.len(), problems))
+    Ok((cases.len(), wanted - cases.len(), problems))
 }

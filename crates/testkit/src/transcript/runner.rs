@@ -44,10 +44,11 @@ impl From<Problem> for Failure {
     }
 }
 
-pub fn run_case(case: &Case, program: &Path, missing: Missing) -> Outcome {
+pub fn run_case(case: &Case, program: &Path, arguments: &[&str], missing: Missing) -> Outcome {
     const MAX_PROBLEMS: usize = 5;
     let own_arguments = case.server_arguments.iter().map(String::as_str);
-    let arguments: Vec<&str> = ["--enable-debug-command", "yes"].into_iter().chain(own_arguments).collect();
+    let arguments: Vec<&str> =
+        ["--enable-debug-command", "yes"].iter().chain(arguments).copied().chain(own_arguments).collect();
     let server = match Server::start(program, &arguments) {
         Ok(server) => server,
         Err(error) => return Outcome { problems: vec![Problem::new(case.line, error)], recorded: Vec::new() },

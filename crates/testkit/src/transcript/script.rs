@@ -11,6 +11,14 @@ pub struct Case {
     pub steps: Vec<Step>,
 }
 
+impl Case {
+    /// All that may be the name of a command in its requests, also inside a script.
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        let is_separator = |c: char| !c.is_ascii_alphanumeric() && c != '.' && c != '_';
+        self.steps.iter().flat_map(move |step| step.command.text.split(is_separator))
+    }
+}
+
 pub struct Step {
     /// The line, holding what comes after the prompt.
     pub command: Line,

@@ -14,6 +14,8 @@
 //! Single commands also get the wrong arity now and then. Blocking commands get short timeouts, since cutting a round
 //! down may remove what served them.
 
+use ruddle_testkit::{Server, dataset};
+
 use super::compare::Compare;
 use super::values::Pool;
 
@@ -48,6 +50,12 @@ impl Command {
     }
 }
 
+/// The families of the types that all of the servers have.
+pub fn known_to(servers: &[&Server]) -> Vec<&'static Family> {
+    let is_known = |family: &&Family| servers.iter().all(|server| dataset::knows(&mut server.client(), family.sample));
+    ALL.iter().copied().filter(is_known).collect()
+}
+
 macro_rules! families {
     ($($module:ident,)*) => {
         $(mod $module;)*
@@ -56,6 +64,7 @@ macro_rules! families {
 }
 
 families! {
+    array,
     bitmap,
     bloom,
     count_min,
