@@ -50,3 +50,9 @@ export function visible(text, block = false) {
     return code < 0x80 ? `\\x${code.toString(16).padStart(2, "0")}` : `\\u{${code.toString(16)}}`;
   });
 }
+
+/** @typedef {{ text: string, more: number }} Clipped The start of a text, and how many bytes follow. */
+
+/** @param {Clipped} start */
+export const clipped = ({ text, more }, block = false) =>
+  visible(text, block) + (more ? `… (${bytes(more)} more)` : "");

@@ -2,11 +2,14 @@
 
 import { ask, explain } from "./api.js";
 import { box, empty, facts, find, make, refresh, table } from "./dom.js";
-import { bytes, span, visible, whole } from "./format.js";
+import { bytes, clipped, span, whole } from "./format.js";
+import { showSeries } from "./series.js";
+import { showTree } from "./tree.js";
 
-/** @typedef {{ text: string, more: number }} Clipped */
+/** @typedef {import("./format.js").Clipped} Clipped */
 /** @typedef {{ name: Clipped, id: string | null, type: string, length: number | null, bytes: number | null, ttl: number | null }} Key */
-/** @typedef {Clipped | { columns: string[], rows: Clipped[][] }} Value */
+/** @typedef {{ columns: string[], rows: Clipped[][] }} Table */
+/** @typedef {Clipped | Table | { nodes: import("./tree.js").TreeNode[] } | import("./series.js").Series} Value */
 
 /** The names that TYPE gives, with those for people. */
 const TYPES = new Map([
@@ -16,7 +19,14 @@ const TYPES = new Map([
   ["set", "set"],
   ["zset", "sorted set"],
   ["stream", "stream"],
+  ["array", "array"],
+  ["ReJSON-RL", "JSON"],
+  ["TSDB-TYPE", "time series"],
   ["MBbloom--", "Bloom filter"],
+  ["MBbloomCF", "cuckoo filter"],
+  ["CMSk-TYPE", "count-min sketch"],
+  ["TopK-TYPE", "top-k list"],
+  ["TDIS-TYPE", "t-digest"],
 ]);
 
 /** A search pauses once it has found this many more keys. */
@@ -39,10 +49,6 @@ box("search").onsubmit = (event) => {
   event.preventDefault();
   startSearch();
 };
-
-/** @param {Clipped} clipped */
-const text = (clipped, block = false) =>
-  visible(clipped.text, block) + (clipped.more ? `… (${bytes(clipped.more)} more)` : "");
 
 /** @param {Key} key */
 const badge = (key) =>
@@ -87,7 +93,7 @@ function showList({ keys, cursor, query }) {
   const rows = keys
     .toSorted((a, b) => order.compare(a.name.text, b.name.text))
     .map((key) => {
-      const link = make("button", "link mono", text(key.name) || '""');
+      const link = make("button", "link mono", clipped(key.name) || '""');
       link.title = key.id === null ? "This name is too long to open." : link.textContent;
       link.disabled = key.id === null;
       link.onclick = () => {
@@ -106,8 +112,10 @@ function showList({ keys, cursor, query }) {
  */
 function showValue(key, value) {
   if (!value) return [empty("This user may not read the value.")];
-  if ("text" in value) return [make("pre", "scroll", text(value, true))];
-  const rows = value.rows.map((row) => row.map((cell) => text(cell, true)));
+  if ("text" in value) return [make("pre", "scroll", clipped(value, true))];
+  if ("nodes" in value) return showTree(value.nodes);
+  if ("samples" in value) return showSeries(value, key.length ?? 0);
+  const rows = value.rows.map((row) => row.map((cell) => clipped(cell, true)));
   const list = make(
     "div",
     "scroll",
@@ -117,7 +125,8 @@ function showValue(key, value) {
     ),
   );
   const shown = key.type === "stream" ? new Set(rows.map(([id]) => id)).size : rows.length;
-  const isWhole = key.type === "MBbloom--" || shown >= (key.length ?? 0);
+  // A sketch does not keep its items, and lists its properties in their place.
+  const isWhole = value.columns[0] === "property" || shown >= (key.length ?? 0);
   return isWhole ? [list] : [list, make("p", "footer note", `${whole(shown)} of ${whole(key.length)} shown`)];
 }
 
@@ -142,7 +151,10 @@ async function open(wanted, db) {
   } catch (error) {
     content.push(empty(explain(error)));
   }
-  if (chosen === wanted) box("key").replaceChildren(make("h2", "mono wrap", text(wanted.name)), ...content);
+  if (chosen !== wanted) return;
+  box("key").replaceChildren(make("h2", "mono wrap", clipped(wanted.name)), ...content);
+  // On a narrow screen it lies below the list.
+  box("key").scrollIntoView({ block: "nearest" });
 }
 
 /** Clears what another user was shown. */

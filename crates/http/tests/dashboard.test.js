@@ -109,6 +109,64 @@ describe("the dashboard", { concurrency: 2 }, () => {
     await see("#key-list", "elsewhere");
   });
 
+  test("a document is a tree, and a series is a chart", async (t) => {
+    const server = await startServer(t);
+    const profile = { name: "Ann", [MARKUP]: MARKUP, tags: [], address: { place: { zip: 10115, known: true } } };
+    const samples = Array.from({ length: 1200 }, (_, n) => `heat ${1.8e12 + n * 60_000} ${20 + (n % 300) / 10}`);
+    await server.run(
+      `JSON.SET profile $ '${JSON.stringify(profile)}'`,
+      `JSON.SET long $ '${JSON.stringify({ rows: Array(5000).fill(1) })}'`,
+      `TS.CREATE heat LABELS room "${MARKUP}"`,
+      `TS.MADD ${samples.join(" ")}`,
+      "TS.CREATE unused",
+      "TS.ADD lone 5 -1.5",
+      "ARSET seats 5000000000 ann",
+      "CMS.INITBYDIM counts 10 2",
+      "CMS.INCRBY counts a 900",
+    );
+    const { page, see } = await visit(t, server, "#keys");
+    const open = async (name) => {
+      await page.getByRole("button", { name, exact: true }).click();
+      await see("#key h2", name);
+    };
+
+    await open("profile");
+    await see(".tree .leaf", `${MARKUP}: "${MARKUP}"`);
+    await see(".tree .leaf", "tags: [] 0 elements");
+    assert.equal(await page.getByText("10115").isVisible(), false);
+    await page.locator("summary", { hasText: "place" }).click();
+    await see(".tree .leaf", "zip: 10115");
+    assert.equal(await page.locator("#key :is(img, b, .footer)").count(), 0);
+    await open("long");
+    await see("#key .footer", /Only the first [\d,]+ values/);
+    await see(".tree .note", /4,\d\d\d more not shown/);
+
+    await open("heat");
+    await see("#key .headline", /^49\.9at 2027-/);
+    await see("#key .note", "Only the latest 1,000 of 1,200 samples");
+    await see("#key td", MARKUP);
+    assert.equal((await page.getAttribute("#key path.line", "d")).split("L").length, 1000);
+    await page.locator("#key svg").hover({ position: { x: 1, y: 50 } });
+    await see("#key .headline", /^40at/);
+    await open("lone");
+    await see("#key .headline", "-1.5at 5");
+    await open("unused");
+    await see("#key", "no samples");
+    await open("seats");
+    await see("#key tr", "5000000000ann");
+    await open("counts");
+    await see("#key tr", "count900");
+    assert.equal(await page.locator("#key .footer").count(), 0);
+
+    await page.setViewportSize({ width: 390, height: 800 });
+    for (const name of ["profile", "heat"]) {
+      await open(name);
+      await page.waitForFunction(() => document.documentElement.scrollWidth <= 390);
+    }
+    await page.selectOption("#type", { label: "JSON" });
+    await see("#search-status", /^2 keys$/);
+  });
+
   test("what clients wrote stays text", async (t) => {
     const server = await startServer(t, "--slowlog-log-slower-than 0");
     await server.run(
