@@ -176,7 +176,11 @@ fn the_index_counts_as_memory_and_follows_eviction() {
     client.check(&format!("CONFIG SET maxmemory {limit}"), "+OK");
     client.check_eventually("DBSIZE", "..1500");
     client.check("CONFIG SET maxmemory 0", "+OK");
-    assert_eq!(sorted(client.run("TS.QUERYINDEX kind=a")), sorted(client.run("KEYS *")));
+    // A round of eviction may still be under way.
+    fill(&mut client, "MULTI\nTS.QUERYINDEX kind=a\nKEYS *");
+    let replies = client.run("EXEC");
+    let [indexed, stored] = replies.as_items().unwrap() else { panic!("{replies:?}") };
+    assert_eq!(sorted(indexed.clone()), sorted(stored.clone()));
 }
 
 #[test]
