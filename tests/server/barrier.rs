@@ -328,3 +328,23 @@ fn a_script_reads_no_ttl_beyond_the_one_that_was_set() {
     });
     assert!(ttl.is_some_and(|ttl| (1..=100_000).contains(&ttl)), "{ttl:?}");
 }
+
+#[test]
+fn a_search_waits_for_the_writes_that_it_shows() {
+    let primary = Primary::start("");
+    primary.client().check("FT.CREATE index SCHEMA text TEXT", "+OK");
+
+    primary.disk.hold_syncs(true);
+    let _writer = primary.write_unanswered(&["HSET", "k", "text", "secret"]);
+    // Neither of them reads the key, and the second finds the index settled.
+    let mut readers =
+        [&["FT.SEARCH", "index", "secret", "LIMIT", "0", "0"][..], &["FT.INFO", "index"]].map(|command| {
+            let mut reader = primary.client();
+            reader.send(command).unwrap();
+            assert!(reader.receive_within(std::time::Duration::from_millis(100)).is_err());
+            reader
+        });
+
+    primary.disk.hold_syncs(false);
+    assert_eq!(render(&readers[0].receive().unwrap()), "[1]");
+}

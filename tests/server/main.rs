@@ -24,6 +24,7 @@ mod recipes;
 mod replication;
 mod scan;
 mod scripting;
+mod search;
 mod sentinel;
 mod sketches;
 mod slow_readers;

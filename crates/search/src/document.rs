@@ -73,8 +73,9 @@ enum Content<'a> {
 pub struct Document<'a> {
     key: &'a [u8],
     content: Content<'a>,
-    /// The earliest deadline of the key and of the fields that have been read.
-    due: Cell<Option<UnixMs>>,
+    deadline: Option<UnixMs>,
+    /// The earliest deadline of the fields that have been read.
+    fields_due: Cell<Option<UnixMs>>,
 }
 
 fn json_text(value: ruddle_json::Value) -> Vec<u8> {
@@ -91,7 +92,7 @@ impl<'a> Document<'a> {
             Source::Hash => Content::Hash(Hash::of(entry)?.at(db.field_time())),
             Source::Json => Content::Json(Json::of(entry)?.view()),
         };
-        let document = Self { key: entry.key(), content, due: Cell::new(entry.deadline()) };
+        let document = Self { key: entry.key(), content, deadline: entry.deadline(), fields_due: Cell::new(None) };
         if let Content::Hash(hash) = content {
             // The hash goes with its last field, which is no sooner than this one.
             document.note_deadline(hash.iter().next()?.deadline);
@@ -104,12 +105,16 @@ impl<'a> Document<'a> {
     }
 
     fn note_deadline(&self, deadline: Option<UnixMs>) {
-        self.due.set([self.due.get(), deadline].into_iter().flatten().min());
+        self.fields_due.set([self.fields_due.get(), deadline].into_iter().flatten().min());
     }
 
     /// When what has been read may change without a write.
     pub(crate) fn due(&self) -> Option<UnixMs> {
-        self.due.get()
+        [self.deadline, self.fields_due()].into_iter().flatten().min()
+    }
+
+    pub(crate) fn fields_due(&self) -> Option<UnixMs> {
+        self.fields_due.get()
     }
 
     pub(crate) fn visit(

@@ -138,13 +138,13 @@ fn describe_failures(failures: &Failures, rights: &Rights) -> Part {
 fn describe_sizes(contents: &Contents) -> Pairs {
     let (sizes, documents) = (contents.words.sizes(), contents.words.len());
     let inverted = sizes.posting_bytes + sizes.number_bytes;
-    let tables = contents.table_bytes() + sizes.record_bytes;
+    let tables = contents.keys.table_bytes() + sizes.record_bytes;
     let total = inverted
         + tables
         + sizes.dictionary_bytes
         + contents.vector_bytes()
-        + contents.key_bytes
-        + contents.column_bytes;
+        + contents.keys.key_bytes
+        + contents.keys.column_bytes;
     let ratio = |part: usize, whole: usize| Part::Number(part as f64 / whole as f64);
     vec![
         ("num_docs", Part::Count(documents)),
@@ -157,8 +157,8 @@ fn describe_sizes(contents: &Contents) -> Pairs {
         // Positions lie in the postings and with the documents.
         ("offset_vectors_sz_mb", megabytes(0)),
         ("doc_table_size_mb", megabytes(tables)),
-        ("sortable_values_size_mb", megabytes(contents.column_bytes)),
-        ("key_table_size_mb", megabytes(contents.key_bytes)),
+        ("sortable_values_size_mb", megabytes(contents.keys.column_bytes)),
+        ("key_table_size_mb", megabytes(contents.keys.key_bytes)),
         ("tag_overhead_sz_mb", megabytes(0)),
         ("text_overhead_sz_mb", megabytes(sizes.dictionary_bytes)),
         ("total_index_memory_sz_mb", megabytes(total)),

@@ -5,6 +5,7 @@
 
 mod contents;
 mod extract;
+mod keys;
 mod scan;
 mod stored;
 mod vectors;
@@ -133,7 +134,7 @@ impl Index {
         let wait = || keyspace.run_blocking(|| self.contents.write());
         let mut contents = self.contents.try_write_for(BRIEF_WAIT).unwrap_or_else(wait);
         let result = change(&mut contents);
-        self.next_due.store(contents.by_due().next().map_or(NEVER, |it| it.0).0, Release);
+        self.next_due.store(contents.next_due().0, Release);
         self.version.fetch_add(1, Release);
         result
     }
@@ -179,15 +180,19 @@ impl Index {
             None
         });
         let due = document.as_ref().and_then(Document::due).unwrap_or(NEVER);
+        let second_look = document.as_ref().filter(|_| extract.is_none()).and_then(Document::fields_due);
         // The key's lock keeps its document as it is until the write below.
-        let old = {
-            let contents = self.read(db.keyspace());
-            contents.find(key).map(|doc| (doc, contents.stored(doc).fingerprint, contents.stored(doc).due))
-        };
+        let contents = self.read(db.keyspace());
+        let old = contents.keys.find(key).map(|doc| (doc, contents.keys.get(doc).fingerprint, contents.keys.get(doc).due));
+        let old_second_look = contents.second_look(key);
+        drop(contents);
         let write = |change: &mut dyn FnMut(&mut Contents)| {
             self.unsettled.add(db.shard_of(key));
             self.write(db.keyspace(), change);
         };
+        if second_look != old_second_look {
+            write(&mut |contents| contents.set_second_look(key, second_look));
+        }
         match (old, extract) {
             (None, None) => {}
             (Some((doc, ..)), None) => write(&mut |contents| contents.remove(doc)),

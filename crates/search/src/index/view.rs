@@ -98,19 +98,14 @@ impl Index {
     }
 
     fn refresh_due(&self, cx: &mut ServerContext) {
-        let (now, mut last) = (cx.db.field_time(), None);
+        let (now, keyspace) = (cx.db.field_time(), cx.db.keyspace());
         while self.has_due(now) {
-            let contents = self.read(&cx.engine.keyspace);
-            let due = contents.by_due().skip_while(|it| Some(*it) <= last).take_while(|it| it.0.is_past(now));
-            let keys = Vec::from_iter(due.take(DUE_BATCH).map(|it| (it, contents.stored(it.1).key().to_vec())));
-            drop(contents);
-            if keys.is_empty() {
-                return;
+            let keys = Vec::from_iter(self.read(keyspace).due(now).take(DUE_BATCH).map(<[u8]>::to_vec));
+            let mut refresh = || keys.iter().for_each(|key| with_key(cx, key, |cx| self.refresh(cx, key)));
+            if keys.len() < DUE_BATCH {
+                return refresh();
             }
-            for (place, key) in keys {
-                with_key(cx, &key, |cx| self.refresh(cx, &key));
-                last = Some(place);
-            }
+            keyspace.run_blocking(refresh);
         }
     }
 
@@ -148,7 +143,7 @@ impl Index {
         contents.words.expand(space, pattern, &Budget::until(None), &mut terms);
         for term in terms {
             let readable =
-                contents.words.documents_with(term).filter(|&doc| rights.may_read(contents.stored(doc).key()));
+                contents.words.documents_with(term).filter(|&doc| rights.may_read(contents.keys.get(doc).key()));
             let count = if rights.are_limited() { readable.count() } else { contents.words.count_with(term) };
             if count > 0 {
                 visit(contents.words.text_of(term), count);

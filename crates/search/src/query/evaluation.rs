@@ -84,7 +84,7 @@ impl<'a> Evaluation<'a> {
         let clauses = query.tree.vectors.len();
         let mut lists = vec![Vec::new(); clauses];
         if let Some(keys) = &query.options.in_keys {
-            let mut docs = Vec::from_iter(keys.iter().filter_map(|key| contents.find(key)));
+            let mut docs = Vec::from_iter(keys.iter().filter_map(|key| contents.keys.find(key)));
             docs.sort_unstable();
             docs.dedup();
             lists.push(docs);
@@ -123,7 +123,7 @@ impl<'a> Evaluation<'a> {
 
     #[inline]
     fn may_read(&self, doc: DocId) -> bool {
-        !self.rights.are_limited() || self.rights.may_read(self.contents.stored(doc).key())
+        !self.rights.are_limited() || self.rights.may_read(self.contents.keys.get(doc).key())
     }
 
     /// The number of matches, and the first of them.
@@ -209,7 +209,7 @@ impl<'a> Evaluation<'a> {
     }
 
     fn hamming_score(&self, doc: DocId) -> f64 {
-        match (self.contents.stored(doc).column(PAYLOAD), &self.query.options.payload) {
+        match (self.contents.keys.get(doc).column(PAYLOAD), &self.query.options.payload) {
             (Some(own), Some(other)) if own.len() == other.len() => {
                 let distance: u64 =
                     own.iter().zip(other).map(|(left, right)| u64::from((left ^ right).count_ones())).sum();
@@ -284,13 +284,13 @@ impl<'a> Evaluation<'a> {
     fn column(&self, field: usize, doc: DocId) -> SortKey<'a> {
         let key = match self.query.definition.schema.fields[field].kind {
             FieldKind::Numeric => self.contents.words.number(field, doc).map(SortKey::Number),
-            _ => self.contents.stored(doc).column(field).map(SortKey::Text),
+            _ => self.contents.keys.get(doc).column(field).map(SortKey::Text),
         };
         key.unwrap_or(SortKey::Missing)
     }
 
     fn hit(&self, Scored { doc, score }: Scored, highest_score: f64, columns: &[usize]) -> Hit {
-        let (stored, options) = (self.contents.stored(doc), &self.query.options);
+        let (stored, options) = (self.contents.keys.get(doc), &self.query.options);
         let column = |&field: &usize| match self.column(field, doc) {
             SortKey::Number(number) => Value::Number(number),
             SortKey::Text(text) => Value::Text(text.to_vec().into()),

@@ -229,8 +229,8 @@ impl Query {
                     self.index.refresh(cx, &hit.key);
                 }
                 let contents = self.index.read(&cx.engine.keyspace);
-                let doc = contents.find(&hit.key)?;
-                if contents.stored(doc).fingerprint != hit.fingerprint {
+                let doc = contents.keys.find(&hit.key)?;
+                if contents.keys.get(doc).fingerprint != hit.fingerprint {
                     let budget = self.budget();
                     renewed = Some(rechecks.then(|| Evaluation::new(self, &contents, rights, &budget).recheck(doc))??);
                 }

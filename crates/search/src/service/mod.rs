@@ -110,7 +110,7 @@ impl Search {
 pub(crate) fn keys_of(cx: &mut ServerContext, index: &Index) -> Vec<Vec<u8>> {
     cx.db.lock_all();
     if !index.is_scanning() {
-        return index.view(cx).all_stored().map(|stored| stored.key().to_vec()).collect();
+        return index.view(cx).keys.iter().map(|stored| stored.key().to_vec()).collect();
     }
     let (definition, selected) = (index.definition(), cx.db.db());
     cx.db.select(INDEXED_DB);

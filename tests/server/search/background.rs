@@ -1,0 +1,81 @@
+//! Building an index over many keys, and what an index does to memory.
+
+use ruddle_testkit::{Client, poll};
+
+use super::{figure, for_each, keys, start};
+
+fn used_memory(client: &mut Client) -> i64 {
+    client.info("used_memory_dataset").unwrap().parse().unwrap()
+}
+
+#[test]
+fn a_large_index_is_built_in_the_background_and_follows_writes_meanwhile() {
+    let server = start(&[]);
+    let mut client = server.client();
+    for_each(&mut client, 5000, "redis.call('HSET', 'key' .. i, 'number', i)");
+    // The scan rests while memory is over its limit.
+    for command in
+        ["MULTI", "FT.CREATE index SCHEMA number NUMERIC", "HSET key1 number 0", "DEL key2", "CONFIG SET maxmemory 1"]
+    {
+        client.run(command);
+    }
+    client.check("EXEC", "[+OK, 0, 1, +OK]");
+    assert_eq!(figure(&mut client, "index", "indexing"), 1.0);
+    assert!(figure(&mut client, "index", "percent_indexed") < 0.5);
+    client.run("HELLO 3");
+    client.check(r#"FT.SEARCH index "@number:[0 2]""#, r#"{+"total_results": 1, +"warning": [like +"*partial"], ...}"#);
+
+    let mut client = server.client();
+    client.check("CONFIG SET maxmemory 0", "+OK");
+    poll(|| (figure(&mut client, "index", "indexing") == 0.0).then_some(())).expect("the scan ends");
+    assert_eq!(figure(&mut client, "index", "percent_indexed"), 1.0);
+    assert_eq!(keys(&mut client, "index", "@number:[0 inf]").len(), 4999);
+
+    // An index that has been complete stays so for its users.
+    client.check("SWAPDB 0 1", "+OK");
+    assert_eq!(keys(&mut client, "index", "*").len(), 0);
+    client.check("SWAPDB 1 0", "+OK");
+    assert_eq!(keys(&mut client, "index", "*").len(), 4999);
+}
+
+#[test]
+fn an_index_counts_as_memory_and_does_not_grow_under_updates() {
+    let server = start(&[]);
+    let mut client = server.client();
+    let rewrite = |client: &mut Client, round: usize| {
+        let fields = format!("'text', 'common r{round}w' .. i, 'tag', 'r{round}t' .. i, 'number', {round} * i");
+        for_each(client, 300, &format!("redis.call('DEL', 'key' .. (i * 7 + {round}) % 300)"));
+        for _ in 0..2 {
+            for_each(
+                client,
+                300,
+                &format!("redis.call('HSET', 'key' .. i % 300, {fields}, 'vector', struct.pack('f', math.random()))"),
+            );
+        }
+        used_memory(client)
+    };
+    let without_index = rewrite(&mut client, 10);
+    let vector = "vector VECTOR HNSW 10 TYPE FLOAT32 DIM 1 DISTANCE_METRIC L2 M 2 EF_CONSTRUCTION 4";
+    client.check(&format!("FT.CREATE index SCHEMA text TEXT tag TAG SORTABLE number NUMERIC {vector}"), "+OK");
+    client.check("HSET kept text common", "1");
+    let with_index = rewrite(&mut client, 11);
+    assert!(with_index > without_index + 300 * 200, "{without_index} {with_index}");
+    let later = (12..18).map(|round| rewrite(&mut client, round)).last().unwrap();
+    assert!(later - with_index < (with_index - without_index) / 4, "{without_index} {with_index} {later}");
+    client.check("FT.DROPINDEX index", "+OK");
+    poll(|| (used_memory(&mut client) < without_index + 20_000).then_some(())).expect("the memory is freed");
+}
+
+#[test]
+fn a_query_that_runs_out_of_time_says_so() {
+    let server = start(&[]);
+    let mut client = server.client();
+    client.check("FT.CREATE index SCHEMA tag TAG", "+OK");
+    for_each(&mut client, 1000, "redis.call('HSET', 'key' .. i, 'tag', 'tag' .. i)");
+    let slow = format!("FT.SEARCH index \"{}\" NOCONTENT", "@tag:{*ag*} ".repeat(3000));
+    client.check("CONFIG SET search-timeout 1", "+OK");
+    client.check(&slow, "-Timeout limit was reached");
+    client.check(&format!("{slow} TIMEOUT 1"), "[0]");
+    client.check("CONFIG SET search-on-timeout fail", "+OK");
+    client.check(&format!("{slow} TIMEOUT 1"), "-Timeout limit was reached");
+}

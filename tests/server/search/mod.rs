@@ -1,0 +1,48 @@
+//! Search indexes: what they show after any change, under load, after restarts and on replicas.
+
+mod background;
+mod concurrent;
+mod model;
+mod storage;
+
+use std::collections::BTreeSet;
+
+use ruddle_testkit::{Client, Server, Value};
+
+/// No query runs out of time, however loaded the machine is.
+fn start(more: &[&str]) -> Server {
+    let usual = ["--search-timeout", "0", "--enable-debug-command", "yes", "--repl-diskless-sync-delay", "0"];
+    crate::start(&[&usual, more].concat())
+}
+
+fn replica_of(primary: &Server) -> Server {
+    let replica = start(&["--replicaof", "127.0.0.1", &primary.port().to_string()]);
+    replica.client().check_eventually("INFO replication", r#"like "*master_link_status:up*""#);
+    replica
+}
+
+/// The keys that match, after checking that the total counts them.
+#[track_caller]
+fn keys(client: &mut Client, index: &str, query: &str) -> BTreeSet<String> {
+    let reply = client.call(&["FT.SEARCH", index, query, "NOCONTENT", "LIMIT", "0", "100000", "DIALECT", "2"]);
+    let Some([total, keys @ ..]) = reply.as_items() else { panic!("{query} gave {reply:?}") };
+    assert_eq!(total.as_integer(), Some(keys.len() as i64));
+    keys.iter().map(|key| key.as_str().unwrap().to_owned()).collect()
+}
+
+#[track_caller]
+fn figure(client: &mut Client, index: &str, name: &str) -> f64 {
+    let reply = client.call(&["FT.INFO", index]);
+    let pair = reply.as_items().unwrap().chunks(2).find(|pair| pair[0].as_str() == Some(name)).unwrap();
+    match &pair[1] {
+        Value::Integer(number) => *number as f64,
+        other => other.as_str().unwrap().parse().unwrap(),
+    }
+}
+
+/// Runs a line of Lua for each `i` from 1 to `count`.
+#[track_caller]
+fn for_each(client: &mut Client, count: usize, line: &str) {
+    let reply = client.call(&["EVAL", &format!("for i = 1, {count} do {line} end"), "0"]);
+    assert!(reply.is_null(), "{reply:?}");
+}

@@ -1,0 +1,134 @@
+//! Definitions in files, on replicas and in a cluster.
+
+use std::fs;
+
+use ruddle_testkit::cluster::Cluster;
+use ruddle_testkit::{Client, Server};
+
+use super::{replica_of, start};
+use crate::RUDDLE;
+
+const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/search/ruddle.rdb");
+
+fn define(client: &mut Client) {
+    for command in [
+        r#"HSET book:1 title "the \"odd\" one" year 1999"#,
+        r#"HSET book:2 title "the even one" year 1850"#,
+        r#"FT.CREATE "odd\nname \xff" PREFIX 1 book: FILTER @year>1900 STOPWORDS 1 one SCHEMA title TEXT"#,
+        r#"FT.ALIASADD books "odd\nname \xff""#,
+        "FT.ALTER books SCHEMA ADD year NUMERIC SORTABLE",
+        "FT.CREATE shapes ON JSON SCHEMA $.v AS v VECTOR HNSW 6 TYPE FLOAT32 DIM 2 DISTANCE_METRIC L2",
+        r#"JSON.SET shape $ '{"v":[0,3]}'"#,
+        "FT.CREATE gone SCHEMA title TEXT",
+        "FT.DROPINDEX gone",
+    ] {
+        assert_eq!(client.run(command).as_error(), None, "{command}");
+    }
+}
+
+#[track_caller]
+fn check(client: &mut Client) {
+    client.check_eventually("FT._LIST", r#"["odd\nname \xff", "shapes"]"#);
+    client.check(r#"FT.SEARCH books "the one @year:[0 2000]" NOCONTENT"#, r#"[1, "book:1"]"#);
+    client.check(
+        r#"FT.SEARCH shapes "*=>[KNN 1 @v $v AS d]" PARAMS 2 v "\x00\x00\x00\x00\x00\x00\x00\x00" RETURN 1 d DIALECT 2"#,
+        r#"[1, "shape", ["d", "9"]]"#,
+    );
+}
+
+#[test]
+fn definitions_survive_in_an_rdb_file() {
+    let mut server = start(&[]);
+    define(&mut server.client());
+    server.client().check("SAVE", "+OK");
+    if std::env::var_os("RUDDLE_WRITE_FIXTURES").is_some() && !fs::exists(FIXTURE).unwrap() {
+        fs::copy(server.dir().join("dump.rdb"), FIXTURE).unwrap();
+    }
+    server.restart();
+    check(&mut server.client());
+}
+
+#[test]
+fn the_file_of_an_earlier_version_opens() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::copy(FIXTURE, folder.path().join("dump.rdb")).unwrap();
+    check(&mut Server::start_in(RUDDLE, folder.path(), &["--search-timeout", "0"]).unwrap().client());
+}
+
+#[test]
+fn definitions_survive_in_an_aof_before_and_after_its_rewrite() {
+    let mut server = start(&["--appendonly", "yes"]);
+    define(&mut server.client());
+    server.restart();
+    let mut client = server.client();
+    check(&mut client);
+    client.run("BGREWRITEAOF");
+    client.check_eventually("INFO persistence", r#"like "*aof_rewrite_in_progress:0*aof_rewrite_scheduled:0*""#);
+    server.restart();
+    check(&mut server.client());
+}
+
+#[test]
+fn a_flush_drops_the_definitions_from_the_file_too() {
+    let mut server = start(&["--save", "3600 1"]);
+    define(&mut server.client());
+    server.client().check("SAVE", "+OK");
+    server.client().check("FLUSHALL", "+OK");
+    server.client().check_eventually("INFO persistence", r#"like "*rdb_changes_since_last_save:0*""#);
+    server.restart();
+    server.client().check("FT._LIST", "[]");
+}
+
+#[test]
+fn replicas_get_definitions_from_the_stream_and_in_place_of_their_own() {
+    let primary = start(&[]);
+    let early = replica_of(&primary);
+    define(&mut primary.client());
+    primary.client().check("HSET last field value", "1");
+    early.client().check_eventually("EXISTS last", "1");
+    check(&mut early.client());
+    early.client().check("FT.DROPINDEX books", "like -READONLY*");
+
+    for load in ["disabled", "swapdb"] {
+        let late = start(&["--repl-diskless-load", load]);
+        let mut client = late.client();
+        client.check("FT.CREATE own SCHEMA title TEXT", "+OK");
+        client.check("HSET own title words", "1");
+        client.check(&format!("REPLICAOF 127.0.0.1 {}", primary.port()), "+OK");
+        check(&mut client);
+    }
+
+    primary.client().check("FT.DROPINDEX books DD", "+OK");
+    early.client().check_eventually("KEYS book:*", r#"["book:2"]"#);
+    early.client().check("FT._LIST", r#"["shapes"]"#);
+}
+
+#[test]
+fn a_temporary_index_goes_with_its_keys_on_replicas_too() {
+    let primary = start(&[]);
+    let replica = replica_of(&primary);
+    for command in
+        ["HSET kept title a", "HSET temporary title b", "FT.CREATE index PREFIX 1 temp TEMPORARY 1 SCHEMA title TEXT"]
+    {
+        primary.client().run(command);
+    }
+    primary.client().check_eventually("FT._LIST", "[]");
+    for server in [primary, replica] {
+        server.client().check_eventually("KEYS *", r#"["kept"]"#);
+        server.client().check("FT._LIST", "[]");
+    }
+}
+
+#[test]
+fn a_node_searches_only_while_it_has_every_slot() {
+    let cluster =
+        Cluster::start(RUDDLE, 1, 0, &["--search-timeout", "0", "--cluster-require-full-coverage", "no"]).unwrap();
+    let mut client = cluster.nodes[0].client();
+    define(&mut client);
+    check(&mut client);
+    client.check("CLUSTER DELSLOTS 0", "+OK");
+    for command in ["FT.SEARCH books *", "FT.INFO books", "FT.TAGVALS books title", "FT.CREATE other SCHEMA title TEXT"]
+    {
+        client.check(command, "like -ERR search needs a server that has all keys*");
+    }
+}
