@@ -183,7 +183,7 @@ impl<'a> Document<'a> {
     }
 
     /// The first value, as a number if the attribute is numeric.
-    pub(crate) fn typed(&self, accessor: &Accessor) -> Value<'a> {
+    pub fn typed(&self, accessor: &Accessor) -> Value<'a> {
         match self.get(accessor, 1).unwrap_or_default() {
             Value::Text(text)
                 if accessor.is_numeric

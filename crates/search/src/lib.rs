@@ -15,8 +15,9 @@ mod query;
 mod service;
 mod value;
 
-pub use commands::{GROUP, family, search};
-pub use definition::{Attribute, Definition, Source};
+pub use access::see_definitions;
+pub use commands::{GROUP, family, search_watched};
+pub use definition::{Attribute, Definition, Source, VectorSpec};
 pub use document::{Accessor, Document};
 pub use index::Index;
 pub use query::{Found, Hit, Order, Query, QueryOptions, Wanted};

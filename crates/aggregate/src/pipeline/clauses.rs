@@ -77,12 +77,9 @@ impl<'a> Clauses<'a> {
         Ok(true)
     }
 
-    pub fn has_load(&self) -> bool {
-        self.loads_all || self.list.iter().any(|clause| matches!(clause, Clause::Load(_)))
-    }
-
-    pub fn loads_all(&self) -> bool {
-        self.loads_all
+    /// Whether a `LOAD` has a list of fields.
+    pub fn names_fields(&self) -> bool {
+        self.list.iter().any(|clause| matches!(clause, Clause::Load(_)))
     }
 
     /// The most rows that any `LIMIT` or `MAX` reaches.

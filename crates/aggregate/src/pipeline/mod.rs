@@ -87,9 +87,24 @@ impl Pipeline {
         &self.inputs
     }
 
+    /// The most rows that it will ask the source for.
+    pub fn rows_needed(&self) -> usize {
+        match self.steps.iter().find(|step| !matches!(step, Step::Apply(..))) {
+            Some(Step::Limit { skip, take }) => skip.saturating_add(*take),
+            _ => usize::MAX,
+        }
+    }
+
     /// Says how many rows the source has.
     pub fn set_total(&mut self, total: usize) {
         self.total = total;
+    }
+
+    /// Says that the source has fewer rows than it seemed to.
+    pub fn discount(&mut self, rows: usize) {
+        if !self.stages.iter().any(|stage| stage.kind == StageKind::Group) {
+            self.total = self.total.saturating_sub(rows);
+        }
     }
 
     /// The rows or groups that there would be without `LIMIT` and `MAX`. A row that no filter has seen yet counts.

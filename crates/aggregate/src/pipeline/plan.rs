@@ -45,6 +45,8 @@ pub struct Inputs {
 pub struct Input {
     pub field: Text,
     pub column: usize,
+    /// Whether a `LOAD` names it, and not just another step.
+    pub is_requested: bool,
 }
 
 impl Clauses<'_> {
@@ -93,7 +95,7 @@ impl Planner<'_> {
                 for (field, name) in fields {
                     match self.find(name) {
                         Some(column) => self.columns[column].is_shown = true,
-                        None => _ = self.load(field, name)?,
+                        None => _ = self.load(field, name, true)?,
                     }
                 }
                 return Ok(None);
@@ -123,16 +125,16 @@ impl Planner<'_> {
         Ok(self.columns.len() - 1)
     }
 
-    fn load(&mut self, field: &[u8], name: &[u8]) -> Result<usize> {
+    fn load(&mut self, field: &[u8], name: &[u8], is_requested: bool) -> Result<usize> {
         let column = self.add(name)?;
-        self.inputs.fields.push(Input { field: field.into(), column });
+        self.inputs.fields.push(Input { field: field.into(), column, is_requested });
         Ok(column)
     }
 
     fn column(&mut self, name: &[u8], step: StageKind) -> Result<usize> {
         match self.find(name) {
             Some(column) => Ok(column),
-            None if !self.is_grouped && self.schema.offers(name, step, self.inputs.loads_all) => self.load(name, name),
+            None if !self.is_grouped && self.schema.offers(name, step, self.inputs.loads_all) => self.load(name, name, false),
             None => Err(Error::invalid(format!("Property `{}` not loaded nor in pipeline", shown(name)))),
         }
     }

@@ -16,6 +16,8 @@ pub struct Row {
     values: Vec<Option<Value>>,
     /// What `LOAD *` has found, which differs from one document to the next.
     others: Vec<(Text, Value)>,
+    /// What some columns show in place of the values that steps see.
+    displays: Vec<(usize, Value)>,
     size: usize,
 }
 
@@ -28,8 +30,15 @@ impl Row {
         if self.values.len() <= column {
             self.values.resize(column + 1, None);
         }
+        self.displays.retain(|(other, _)| *other != column);
         self.size = self.size.saturating_add(value.size());
         self.size -= self.values[column].replace(value).map_or(0, |old| old.size());
+    }
+
+    /// Has a column show something else until it is next set.
+    pub fn set_display(&mut self, column: usize, value: Value) {
+        self.size += value.size();
+        self.displays.push((column, value));
     }
 
     /// Adds a field for `LOAD *`. A column of the same name hides it.
@@ -43,8 +52,11 @@ impl Row {
     }
 
     pub(super) fn named<'a>(&'a self, columns: &'a [Column]) -> impl Iterator<Item = (&'a Text, &'a Value)> + Clone {
-        let shown = columns.iter().zip(&self.values).filter(|(column, _)| column.is_shown);
-        shown.filter_map(|(column, value)| Some((&column.name, value.as_ref()?)))
+        let shown = columns.iter().enumerate().filter(|(_, column)| column.is_shown);
+        shown.filter_map(|(place, column)| {
+            let display = self.displays.iter().find(|(other, _)| *other == place).map(|(_, value)| value);
+            Some((&column.name, display.or(self.get(place))?))
+        })
     }
 
     /// The named fields, and then the others.

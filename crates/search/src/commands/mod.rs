@@ -12,7 +12,7 @@ use ruddle_engine::Family;
 use ruddle_engine::server_prelude::*;
 use ruddle_engine::table::Group;
 use ruddle_resp::peers::Module;
-pub use search::search;
+pub use search::search_watched;
 
 pub const GROUP: Group = Group::with_own_category("search", "search");
 

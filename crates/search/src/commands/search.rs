@@ -4,6 +4,8 @@
 //! one has changed in between, it starts again. On its last try it matches such a document again instead, and leaves it
 //! out if it has stopped matching.
 
+use std::time::Instant;
+
 use ruddle_engine::server_prelude::*;
 use ruddle_fulltext::{FieldKind, Highlighter};
 use ruddle_resp::Reply;
@@ -20,11 +22,24 @@ const TRIES: usize = 4;
 const MOST_LOADED_IN_PLACE: usize = 2000;
 
 pub fn search(cx: &mut ServerContext, args: Args) -> Result {
+    search_watched(cx, args, None).map(drop)
+}
+
+/// `watch` hears, after each search of the index, when it began and how many documents matched.
+pub fn search_watched(
+    cx: &mut ServerContext,
+    args: Args,
+    mut watch: Option<&mut dyn FnMut(Instant, usize)>,
+) -> Result<(Query, Found)> {
     let (rights, start) = (Rights::of(cx, args), cx.reply.len());
     for tries_left in (0..TRIES).rev() {
         let index = find_index(cx, args[1])?;
         let (query, shape) = request::parse(&index, args, &cx.settings)?;
+        let began = watch.is_some().then(Instant::now);
         let found = find(cx, args, &rights, &query, &shape)?;
+        if let (Some(watch), Some(began)) = (&mut watch, began) {
+            watch(began, found.total);
+        }
         if index.is_dropped() && tries_left > 0 {
             continue;
         }
@@ -33,11 +48,11 @@ pub fn search(cx: &mut ServerContext, args: Args) -> Result {
             is_decorated.then(|| Highlighter::new(&query.definition().schema, query.tree().root.as_ref()));
         let writer = Writer { distance_names: query.distance_names(), query: &query, shape: &shape, highlighter };
         if loading(cx, found.hits.len(), |cx| writer.write(cx, &rights, &found, tries_left == 0)) {
-            break;
+            return Ok((query, found));
         }
         cx.reply.truncate(start);
     }
-    Ok(())
+    unreachable!("the last try always writes a reply")
 }
 
 fn loading<T>(cx: &mut ServerContext, keys: usize, work: impl FnOnce(&mut ServerContext) -> T) -> T {

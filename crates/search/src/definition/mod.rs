@@ -30,7 +30,7 @@ pub struct Attribute {
     pub is_unnormalized: bool,
     pub has_suffix_trie: bool,
     pub(crate) accessor: Accessor,
-    pub(crate) vector: Option<VectorSpec>,
+    pub vector: Option<VectorSpec>,
 }
 
 /// A part of a document that an option names.

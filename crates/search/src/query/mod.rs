@@ -202,10 +202,10 @@ impl Query {
         cx: &mut ServerContext,
         args: Args,
         hit: &Hit,
-        read: impl FnOnce(&Document) -> T,
+        read: impl FnOnce(&Document, &Hit) -> T,
     ) -> Option<T> {
         let rights = Rights::of(cx, args);
-        self.load_current(cx, &rights, hit, true, |document, _, _| read(document))
+        self.load_current(cx, &rights, hit, true, |document, current, _| read(document, current))
     }
 
     /// As [`Self::load`]. A document that has changed since it was found is matched again if `rechecks`, and `read`

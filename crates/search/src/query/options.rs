@@ -31,7 +31,7 @@ pub struct QueryOptions {
     /// For the scorer `HAMMING`.
     pub payload: Option<Vec<u8>>,
     pub(crate) has_own_timeout: bool,
-    pub(crate) on_timeout: TimeoutPolicy,
+    pub on_timeout: TimeoutPolicy,
     pub(crate) shortest_affix: usize,
     pub(crate) most_scored_expansions: usize,
 }

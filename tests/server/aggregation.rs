@@ -1,0 +1,129 @@
+//! Aggregation under load, and synonyms, dictionaries and suggestions in files and on replicas.
+
+use std::fs;
+use std::path::Path;
+
+use ruddle_testkit::transcript::{self, Target};
+use ruddle_testkit::{Client, Server};
+
+use crate::{RUDDLE, in_parallel};
+
+const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/spelling/ruddle.rdb");
+
+/// No query runs out of time, however loaded the machine is.
+fn start(more: &[&str]) -> Server {
+    crate::start(&[&["--search-timeout", "0", "--repl-diskless-sync-delay", "0"], more].concat())
+}
+
+fn define(client: &mut Client) {
+    for command in [
+        "FT.CREATE notes SCHEMA text TEXT",
+        "FT.SYNUPDATE notes size big large",
+        "HSET note text large",
+        r#"FT.DICTADD "odd\nname" gone "two words" "\xff\"" Zoë"#,
+        r#"FT.DICTDEL "odd\nname" gone"#,
+        r#"FT.SUGADD titles Hero 1.5 PAYLOAD "\x00\xff""#,
+        "FT.SUGADD titles Hero 2.5 INCR",
+        "FT.SUGADD titles help 1",
+        "FT.SUGADD titles gone 1",
+        "FT.SUGDEL titles gone",
+    ] {
+        assert_eq!(client.run(command).as_error(), None, "{command}");
+    }
+}
+
+#[track_caller]
+fn check(client: &mut Client) {
+    client.check_eventually(r#"FT.SUGGET titles "" WITHPAYLOADS MAX 3"#, r#"["Hero", "\x00\xff", "help", nil]"#);
+    client.check("FT.SUGGET titles h WITHSCORES", r#"["Hero", "2", "help", "0.5"]"#);
+    client.check("FT.SYNDUMP notes", r#"["big", ["size"], "large", ["size"]]"#);
+    client.check_eventually("FT.SEARCH notes big NOCONTENT", r#"[1, "note"]"#);
+    client.check(r#"FT.DICTDUMP "odd\nname""#, r#"["two words", "Zoë", "\xff\""]"#);
+}
+
+#[test]
+fn words_survive_in_an_rdb_file() {
+    let mut server = start(&[]);
+    define(&mut server.client());
+    server.client().check("SAVE", "+OK");
+    if std::env::var_os("RUDDLE_WRITE_FIXTURES").is_some() && !fs::exists(FIXTURE).unwrap() {
+        fs::copy(server.dir().join("dump.rdb"), FIXTURE).unwrap();
+    }
+    server.restart();
+    check(&mut server.client());
+}
+
+#[test]
+fn the_file_of_an_earlier_version_opens() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::copy(FIXTURE, folder.path().join("dump.rdb")).unwrap();
+    check(&mut Server::start_in(RUDDLE, folder.path(), &["--search-timeout", "0"]).unwrap().client());
+}
+
+#[test]
+fn words_survive_in_an_aof_before_and_after_its_rewrite() {
+    let mut server = start(&["--appendonly", "yes"]);
+    define(&mut server.client());
+    server.restart();
+    check(&mut server.client());
+    server.client().check("BGREWRITEAOF", "like +*");
+    server.client().check_eventually("INFO persistence", r#"like "*aof_rewrite_in_progress:0*aof_rewrites:1*""#);
+    server.restart();
+    check(&mut server.client());
+}
+
+#[test]
+fn words_reach_replicas_in_the_stream_and_in_a_full_sync() {
+    let primary = start(&[]);
+    let port = primary.port().to_string();
+    let early = start(&["--replicaof", "127.0.0.1", &port]);
+    early.client().check_eventually("INFO replication", r#"like "*master_link_status:up*""#);
+    define(&mut primary.client());
+    check(&mut early.client());
+    early.client().check("FT.DICTADD own word", "like -READONLY*");
+
+    let late = start(&[]);
+    late.client().check("FT.DICTADD own word", "1");
+    late.client().check(&format!("REPLICAOF 127.0.0.1 {port}"), "+OK");
+    check(&mut late.client());
+    late.client().check("FT.DICTDUMP own", "[]");
+}
+
+#[test]
+fn no_row_shows_a_document_that_does_not_match_or_is_half_written() {
+    let server = start(&["--threads", "4"]);
+    server.client().check("FT.CREATE i SCHEMA n NUMERIC", "+OK");
+    in_parallel(&server, 4, |number, mut client| {
+        for _ in 0..200 {
+            if number < 2 {
+                let (key, n) = (fastrand::u8(..20), fastrand::u8(..10));
+                client.run(&format!("HSET k{key} n {n} copy {n}"));
+            } else {
+                client.check(r#"FT.AGGREGATE i "@n:[0 4]" LOAD 2 n copy FILTER "@n > 4 || @n != @copy""#, "[0]");
+            }
+        }
+    });
+}
+
+#[test]
+fn an_aggregation_that_runs_out_of_time_fails() {
+    let server = start(&[]);
+    let mut client = server.client();
+    client.check("FT.CREATE i SCHEMA n NUMERIC", "+OK");
+    client.check(&format!("HSET k n 1 list {}", Vec::from_iter((0..100).map(|it| it.to_string())).join(",")), "2");
+    // Four lists of a hundred make a hundred million groups.
+    let lists = ["a", "b", "c", "d"].map(|name| format!("APPLY split(@list) AS {name}")).join(" ");
+    let request = format!("FT.AGGREGATE i * LOAD 1 list {lists} GROUPBY 4 @a @b @c @d");
+    client.check(&format!("{request} TIMEOUT 5"), "-Timeout limit was reached");
+    client.check("CONFIG SET proto-max-bulk-len 1mb", "+OK");
+    client.check(&request, "like -The aggregation needs more memory*");
+}
+
+#[test]
+fn the_examples_of_the_manual_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("aggregation.md");
+    fs::write(&file, transcript::from_markdown(include_str!("../../docs/aggregation.md"))).unwrap();
+    let report = transcript::replay(&[file], Target::Ruddle(Path::new(RUDDLE)));
+    assert!(report.failures.is_empty() && report.cases == 4, "\n{report}");
+}
