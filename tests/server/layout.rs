@@ -10,7 +10,7 @@ const FLOORS: [&str; 6] = [
     "text heap resp",
     "types fulltext hnsw config keyspace persist topology script tls raft aggregate",
     "engine",
-    "commands scripting search recipes arrays json sketches timeseries durability replication sentinel cluster",
+    "commands scripting search recipes arrays json sketches timeseries vectors durability replication sentinel cluster",
     "admin http tools",
     "server",
 ];

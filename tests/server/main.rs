@@ -33,6 +33,7 @@ mod time_series;
 mod tls;
 mod transcripts;
 mod transport;
+mod vectors;
 
 use ruddle_testkit::{Client, Server};
 

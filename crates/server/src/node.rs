@@ -16,8 +16,13 @@ use ruddle_search::Search;
 use ruddle_types::{Registration, Registry};
 
 /// The crates that add types of data, with their commands.
-const TYPE_FAMILIES: &[TypeFamily] =
-    &[ruddle_arrays::FAMILY, ruddle_json::FAMILY, ruddle_sketches::FAMILY, ruddle_timeseries::FAMILY];
+const TYPE_FAMILIES: &[TypeFamily] = &[
+    ruddle_arrays::FAMILY,
+    ruddle_json::FAMILY,
+    ruddle_sketches::FAMILY,
+    ruddle_timeseries::FAMILY,
+    ruddle_vectors::FAMILY,
+];
 
 /// The types that are defined outside `ruddle_types`.
 pub fn extensions() -> Registry {

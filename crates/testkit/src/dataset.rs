@@ -212,6 +212,17 @@ impl Contents {
 const SERIES_FACTS: &str =
     "retentionTime chunkSize chunkType duplicatePolicy ignoreMaxTimeDiff ignoreMaxValDiff sourceKey";
 
+/// Redis does not always print the nearest digits.
+fn as_f32_bits(value: &Value) -> Value {
+    match value {
+        Value::Double(text) => {
+            let number: f32 = String::from_utf8_lossy(text).parse().expect("a double is a number");
+            Value::Integer(number.to_bits().into())
+        }
+        other => other.clone(),
+    }
+}
+
 fn value_of(client: &mut Client, key: &[u8]) -> Value {
     let mut read = |command: &str| {
         let words = command.split(' ').map(|word| if word == "key" { key } else { word.as_bytes() });
@@ -233,6 +244,16 @@ fn value_of(client: &mut Client, key: &[u8]) -> Value {
         Some("CMSk-TYPE") => Value::Array(vec![read("CMS.INFO key"), read("CMS.QUERY key a b hello 0 1 2 3 4 5 6")]),
         Some("TopK-TYPE") => Value::Array(vec![read("TOPK.INFO key"), read("TOPK.LIST key WITHCOUNT")]),
         Some("TDIS-TYPE") => read("TDIGEST.QUANTILE key 0 0.01 0.2 0.4 0.6 0.8 0.99 1"),
+        Some("vectorset") => {
+            let names = read("VRANGE key - +");
+            let mut facts = vec![only(read("VINFO key"), "quant-type hnsw-m vector-dim projection-input-dim")];
+            for name in names.as_items().expect("VRANGE gives a list").iter().filter_map(Value::as_bytes) {
+                let raw = client.call(&[b"VEMB", key, name, b"RAW"]);
+                facts.extend(raw.as_items().expect("VEMB gives a list").iter().map(as_f32_bits));
+                facts.push(client.call(&[b"VGETATTR", key, name]));
+            }
+            Value::Array([vec![names], facts].concat())
+        }
         Some("hash") => {
             let Value::Map(pairs) = sorted(read("HGETALL key")) else { panic!("HGETALL gives a map") };
             let count = pairs.len().to_string();

@@ -37,6 +37,14 @@ JSON.SET text . '{"name":"a\n","numbers":[1,-300,0.1,1e21,18446744073709551615],
 JSON.SET narrow . '{"vector":[0.1,0.2],"more":[null,-7,"a",2.5]}' FPHA FP16
 "#;
 
+const VECTOR_SETS: &str = r#"
+VADD q8 VALUES 3 1 2 -3.5 a SETATTR '{"n": 1}'
+VADD q8 VALUES 3 0 2 3 b
+VADD bits VALUES 70 ${1..69: -$i} 1 a BIN M 4
+VADD reduced REDUCE 2 VALUES 4 1 2 3 4 a NOQUANT
+VADD reduced REDUCE 2 VALUES 4 4 0 2 1 b NOQUANT
+"#;
+
 const BLOOM_FILTERS: &str = "
 BF.RESERVE growing 0.001 4 EXPANSION 3
 BF.MADD growing ${1..40: item$i}
@@ -61,6 +69,7 @@ fn write_fixtures() {
         ("valkey", "--rdb-dialect valkey", EXPIRING_FIELDS, "HPERSIST expiring FIELDS 1 b"),
         ("json", "", JSON_DOCUMENTS, "JSON.ARRAPPEND narrow .vector 0.5\nJSON.DEL text .name"),
         ("version-9", "", OLDEST_LAYOUTS, "LPOP list"),
+        ("vectors", "", VECTOR_SETS, "VADD q8 VALUES 3 1 1 1 c\nVREM reduced a"),
         ("bloom", "", BLOOM_FILTERS, "BF.ADD growing later\nBF.ADD implied item"),
     ] {
         let folder = Path::new(FIXTURES).join(format!("{}-{name}", env!("CARGO_PKG_VERSION")));

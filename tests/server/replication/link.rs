@@ -23,7 +23,7 @@ fn a_command_that_cannot_be_applied_stops_the_link() {
         ("SELECT 99", "out of range"),
         ("EVAL redis.call('SET','b',1)error('halfway') 0", "halfway"),
         ("SHUTDOWN", "SHUTDOWN"),
-        ("MULTI ; SET b 1 ; VADD v ; EXEC", "VADD"),
+        ("MULTI ; SET b 1 ; NEWADD v ; EXEC", "NEWADD"),
     ];
     for (command, complaint) in cases {
         let (primary, mut wire, replica) = linked("");

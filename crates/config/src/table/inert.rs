@@ -103,7 +103,6 @@ inert! {
     }
     "Ruddle loads no modules" {
         "enable-module-command": OneOf(&["no", "yes", "local"]), "no", Immutable;
-        "vset-force-single-threaded-execution": YesNo, "no", Mutable;
     }
     "Ruddle has no RDMA" {
         "rdma-bind": Words, "", Mutable;

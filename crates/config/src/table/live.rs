@@ -426,6 +426,8 @@ settings! {
     cf_expansion_factor: u32 = "cf-expansion-factor": Integer(0, 32_768), "1", Mutable;
     /// The number of sub-filters at which a cuckoo filter refuses items.
     cf_max_expansions: usize = "cf-max-expansions": Integer(1, 65_536), "32", Mutable;
+    /// Whether `VSIM` keeps its key locked while it searches, so that one vector set is searched by one thread at a time.
+    vset_force_single_threaded_execution: bool = "vset-force-single-threaded-execution": YesNo, "no", Mutable;
     /// Most tokens of [`CACHE.GET`](recipes.md#cache-commands) at one time. One counts again for each KB of its key.
     cache_max_leases: usize = "cache-max-leases": Integer(0, LONG), "100000", Mutable;
     /// Milliseconds for which such a token outlives its lease.

@@ -180,7 +180,7 @@ impl<'a> Walk<'a> {
         list
     }
 
-    /// As [`Self::nearest`], passing through the nodes that are not admitted, and expanding at most `effort` nodes.
+    /// As [`Self::nearest`], passing through the nodes that are not admitted, and stopping at the `effort`th node.
     fn nearest_admitted(
         &mut self,
         start: Candidate,
@@ -193,7 +193,7 @@ impl<'a> Walk<'a> {
         let (mut frontier, mut found) = (BinaryHeap::new(), BinaryHeap::new());
         let mut bound = Candidate(u64::MAX);
         self.measured = vec![start];
-        for expanded in 0.. {
+        for reached in 1.. {
             for &candidate in &self.measured {
                 frontier.push(Reverse(candidate));
                 if candidate < bound && admits(candidate.node()) {
@@ -205,7 +205,7 @@ impl<'a> Walk<'a> {
                 }
             }
             match frontier.pop() {
-                Some(Reverse(current)) if current <= bound && expanded < effort => {
+                Some(Reverse(current)) if current <= bound && reached < effort => {
                     self.expand(current.node(), layer, bound);
                 }
                 _ => break,
@@ -233,10 +233,11 @@ impl<'a> Walk<'a> {
 impl Graph {
     /// About the `count` nearest nodes, nearest first. The search keeps `ef` candidates, or `count` if that is more.
     ///
-    /// With a filter, it gives up after following the links of `effort` nodes.
+    /// With a filter, it gives up when it comes to the `effort`th node whose links it would follow.
     pub fn nearest(&self, query: &Vector, count: usize, ef: usize, filter: Filter, effort: usize) -> Vec<Neighbor> {
         let ef = ef.max(count);
-        if self.layers.is_empty() || count == 0 || ef >= self.len() {
+        let would_see_all = ef >= self.len() && (filter.is_none() || effort >= self.len());
+        if self.layers.is_empty() || count == 0 || would_see_all {
             return self.nearest_exact(query, count, filter);
         }
         let mut walk = Walk::new(self, &query.0);

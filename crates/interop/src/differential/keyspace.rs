@@ -51,6 +51,7 @@ fn contents(kind: &str) -> Option<(&'static str, Compare)> {
         "TSDB-TYPE" => ("TS.RANGE key - +", Compare::Exact),
         "zset" => ("ZRANGE key 0 -1 WITHSCORES", Compare::Exact),
         "stream" => ("XRANGE key - +", Compare::Exact),
+        "vectorset" => ("VRANGE key - +", Compare::Exact),
         _ => return None,
     })
 }

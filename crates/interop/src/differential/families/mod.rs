@@ -85,4 +85,5 @@ families! {
     top_k,
     time_series,
     transaction,
+    vectors,
 }
