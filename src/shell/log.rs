@@ -90,8 +90,10 @@ fn level_and_mark(metadata: &Metadata<'_>) -> (LogLevel, char) {
 
 impl Subscriber for Log {
     /// The level can change at any time, so no answer of `enabled` may be cached.
-    fn register_callsite(&self, _: &'static Metadata<'static>) -> Interest {
-        Interest::sometimes()
+    ///
+    /// `openraft` tells of every retry, and with the contents of entries. The group says itself what matters.
+    fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
+        if metadata.target().starts_with("openraft") { Interest::never() } else { Interest::sometimes() }
     }
 
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {

@@ -10,7 +10,8 @@ const FLOORS: [&str; 6] = [
     "text heap resp",
     "types fulltext hnsw config keyspace persist topology script tls raft aggregate",
     "engine",
-    "commands scripting search recipes arrays json sketches timeseries vectors durability replication sentinel cluster",
+    "commands scripting search queries recipes arrays json sketches timeseries vectors \
+     durability replication sentinel cluster group",
     "admin http tools",
     "server",
 ];
@@ -21,11 +22,14 @@ const OUTSIDE: [&str; 2] = ["testkit", "interop"];
 /// Families and services know each other only in these ways.
 const WITHIN_FLOOR_4: &[(&str, &str)] = &[
     ("search", "json"),
+    ("queries", "search"),
     ("recipes", "commands"),
     ("durability", "scripting"),
     ("replication", "durability"),
     ("cluster", "durability"),
     ("cluster", "replication"),
+    ("group", "durability"),
+    ("group", "replication"),
 ];
 
 const MOST_LINES: usize = 12_000;

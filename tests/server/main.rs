@@ -1,12 +1,14 @@
 //! Tests of the `ruddle` binary, through the protocol. One module per topic.
 
 mod acl;
+mod aggregation;
 mod barrier;
 mod benchmark;
 mod bus;
 mod cli;
 mod concurrency;
 mod container;
+mod group;
 mod hardening;
 mod hostile;
 mod http;

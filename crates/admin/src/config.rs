@@ -56,6 +56,7 @@ fn set(cx: &mut ServerContext, args: Args) -> Result {
         false => Protected::Denied,
     };
     let Changed { settings, notices } = old.changed(&changes, protected).map_err(refusal)?;
+    cx.engine.services().try_for_each(|service| service.vet_settings(&settings)).map_err(refusal)?;
     let durability = cx.engine.find_service::<Durability>();
     let _claimed = durability.map(|it| it.claim_files(&old, &settings)).transpose().map_err(refusal)?;
     cx.engine.host.reconfigure(&old, &settings, &changes).map_err(refusal)?;

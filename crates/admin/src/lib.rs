@@ -14,8 +14,9 @@ mod slowlog;
 pub mod statistics;
 pub mod viewer;
 
-use ruddle_engine::Family;
 use ruddle_engine::table::Group;
+use ruddle_engine::table::flags::{LOCAL, PORTABLE};
+use ruddle_engine::{Family, Row};
 
 pub use acl::load_users;
 pub use command::{encoded_docs, reference};
@@ -24,9 +25,12 @@ pub use statistics::Admin;
 pub use statistics::usage::{Heap, system_bytes};
 
 pub fn family() -> Family {
-    let mut server = vec![shutdown::row(), memory::row(), debug::row(), ruddle_engine::commands::monitor()];
-    server.extend([slowlog::row(), latency::row(), config::row(), command::row(), info::row()]);
-    server.extend(about::rows());
+    let local = |row: Row| row.flagged(LOCAL);
+    let mut server =
+        vec![local(shutdown::row()), memory::row(), local(debug::row()), ruddle_engine::commands::monitor()];
+    server.extend([slowlog::row(), latency::row(), config::row()].map(local));
+    server.extend([command::row().flagged(PORTABLE), local(info::row())]);
+    server.extend(about::rows().into_iter().map(local));
     server.push(acl::row());
     vec![(Group::CONNECTION, vec![client::row()]), (Group::SERVER, server)]
 }

@@ -4,6 +4,7 @@ use ruddle_config::ShutdownFlags;
 use ruddle_durability::Durability;
 use ruddle_engine::Stop;
 use ruddle_engine::server_prelude::*;
+use ruddle_group::Group;
 use ruddle_replication::Replication;
 
 pub fn row() -> Row {
@@ -36,6 +37,8 @@ fn shutdown(cx: &mut ServerContext, args: Args) -> Result {
 }
 
 fn save_and_stop(cx: &mut ServerContext, flags: ShutdownFlags) -> Result {
+    let group = cx.engine.find_service::<Group>().filter(|_| !flags.now && !cx.db.holds_global_lock());
+    let _farewell = group.map(|group| group.hand_over_to_stop());
     let replication = cx.engine.find_service::<Replication>();
     let _pause = match &replication {
         Some(replication) if !flags.now => replication.let_replicas_catch_up(cx)?,

@@ -117,8 +117,12 @@ pub fn family() -> Family {
     subcommands.sort_by_key(Row::name);
     let subcommands = in_cluster_mode(subcommands);
 
-    let mut rows = in_cluster_mode(modes::rows());
-    rows.push(Row::container("cluster", subcommands).doc("3.0.0", "", "Inspects and changes the cluster."));
+    let mut rows = modes::rows();
+    rows.push(Row::container("cluster", subcommands).flagged(PORTABLE).doc(
+        "3.0.0",
+        "",
+        "Inspects and changes the cluster.",
+    ));
     vec![(Group::GENERIC, vec![migrate::row()]), (Group::new("cluster", Acl::empty()), rows)]
 }
 
@@ -126,7 +130,7 @@ fn in_cluster_mode(rows: Vec<Row>) -> Vec<Row> {
     rows.into_iter().map(|row| row.requires(require_cluster_mode)).collect()
 }
 
-fn require_cluster_mode(cx: &ServerContext) -> Result {
+pub(crate) fn require_cluster_mode(cx: &ServerContext) -> Result {
     if cx.engine.mode == Mode::Cluster { Ok(()) } else { Err(DISABLED) }
 }
 

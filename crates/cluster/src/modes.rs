@@ -4,21 +4,28 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ruddle_engine::server_prelude::*;
 
+use crate::require_cluster_mode;
+
 pub fn rows() -> Vec<Row> {
     let row = |name, flags, handler| Row::server(name, 1, flags | FAST, handler).acl(Acl::CONNECTION);
+    let mode = |name, handler| row(name, LOADING | STALE | PORTABLE, handler).requires(require_replicas);
     vec![
-        row("asking", Flags::empty(), asking).doc(
+        row("asking", Flags::empty(), asking).requires(require_cluster_mode).doc(
             "3.0.0",
             "",
             "Lets the next command use a slot that is being imported.",
         ),
-        row("readonly", LOADING | STALE, |cx, _| set_reads_replicas(cx, true)).doc(
+        mode("readonly", |cx, _| set_reads_replicas(cx, true)).doc(
             "3.0.0",
             "",
-            "Lets the connection read from a replica in a cluster.",
+            "Lets the connection read from a replica in a cluster, or from a follower in a group.",
         ),
-        row("readwrite", LOADING | STALE, |cx, _| set_reads_replicas(cx, false)).doc("3.0.0", "", "Undoes READONLY."),
+        mode("readwrite", |cx, _| set_reads_replicas(cx, false)).doc("3.0.0", "", "Undoes READONLY."),
     ]
+}
+
+fn require_replicas(cx: &ServerContext) -> Result {
+    if cx.engine.is_member() { Ok(()) } else { require_cluster_mode(cx) }
 }
 
 fn asking(cx: &mut ServerContext, _: Args) -> Result {

@@ -9,6 +9,7 @@ mod arguments;
 mod encodings;
 mod events;
 mod field;
+mod group;
 mod line;
 mod load;
 mod manual;
@@ -23,6 +24,7 @@ mod time_series;
 mod values;
 
 pub use events::EventClasses;
+pub use group::{MOST_MEMBERS, MemberAddress};
 pub use line::plain_line;
 pub use load::{ConfigFile, LoadError, Loaded, is_secret_setting, load, load_pairs};
 pub use manual::reference_tables;
@@ -34,8 +36,8 @@ pub use table::{Settings, Unused};
 pub use time_series::{Aggregator, ChunkEncoding, ChunkSize, DefaultRule, DuplicatePolicy, ValueDifference};
 pub use values::{
     AppendFsync, BindAddress, ByteShare, ChannelDefault, ClientAuth, DisklessLoad, EndpointType, EvictionPolicy,
-    LogLevel, OutputLimit, OutputLimits, Permission, PowerOfTwo, Primary, RdbDialect, RedisRelease, Repeated,
-    SaveBehavior, SaveRule, ScorerName, ShutdownFlags, Supervised, SyslogFacility, TimeoutPolicy, parse_host,
+    GroupReads, LogLevel, OutputLimit, OutputLimits, Permission, PowerOfTwo, Primary, RdbDialect, RedisRelease,
+    Repeated, SaveBehavior, SaveRule, ScorerName, ShutdownFlags, Supervised, SyslogFacility, TimeoutPolicy, parse_host,
 };
 
 /// One argument of a directive, with its quotes and escapes resolved.

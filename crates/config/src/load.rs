@@ -166,9 +166,10 @@ impl Loader {
     /// Checks what was given as a whole, and returns the notices for the log.
     fn finish(&mut self, is_sentinel: bool) -> Result<Vec<String>, LoadError> {
         let (misplaced, problem): (&[_], _) = match is_sentinel {
-            true => {
-                (&["appendonly", "cluster-enabled", "replicaof"], "not allowed in sentinel mode, which has no data")
-            }
+            true => (
+                &["appendonly", "cluster-enabled", "replicaof", "group-members"],
+                "not allowed in sentinel mode, which has no data",
+            ),
             false => {
                 (&["sentinel"], "sentinel directive while not in sentinel mode. Start it with: ruddle sentinel FILE")
             }
@@ -180,6 +181,13 @@ impl Loader {
         let replicaof = self.given.get("replicaof").filter(|_| self.settings.cluster_enabled && !is_off("replicaof"));
         if let Some((_, place)) = replicaof {
             return Err(LoadError::new("replicaof directive not allowed in cluster mode").at(place));
+        }
+        if let Some((name, fault)) = self.settings.fault_of_member_list() {
+            let error = LoadError::new(format!("{name}: {fault}"));
+            return Err(match self.given.get(name) {
+                Some((_, place)) => error.at(place),
+                None => error,
+            });
         }
         // Only the last value counts, so that `--save ""` can start a file that has rules.
         for (directive, place) in self.given.values() {

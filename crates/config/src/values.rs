@@ -40,6 +40,11 @@ macro_rules! choice {
 }
 
 choice! {
+    /// How the leader of a group knows that it may still answer reads.
+    GroupReads { Confirm = "confirm", Lease = "lease" }
+}
+
+choice! {
     /// The least severe kind of message that is logged.
     LogLevel { Debug = "debug", Verbose = "verbose", Notice = "notice", Warning = "warning", Nothing = "nothing" }
 }

@@ -147,8 +147,8 @@ impl Durability {
         let growth_percent = (aof.size.saturating_mul(100) / aof.base_size.max(1)).saturating_sub(100);
         let has_grown = aof.size > settings.auto_aof_rewrite_min_size
             && (1..=growth_percent).contains(&settings.auto_aof_rewrite_percentage);
-        let wants_rewrite =
-            aof.phase == Phase::AwaitingRewrite || aof.phase == Phase::On && has_grown && jobs.rewrites.has_rested();
+        let is_due = aof.phase == Phase::On && has_grown || self.group().is_some_and(|group| group.wants_snapshot());
+        let wants_rewrite = aof.phase == Phase::AwaitingRewrite || is_due && jobs.rewrites.has_rested();
 
         let changes = (self.engine.keyspace.totals().changes - jobs.saved_changes) as u64;
         let seconds = (UnixMs::now().0 - jobs.last_save.0).unsigned_abs() / 1000;
@@ -173,7 +173,10 @@ impl Durability {
             self.update_policy();
             let outcome = self.engine.with_context(&mut session, |cx| match job {
                 Job::Save => self.save_in_background(cx, image),
-                Job::Rewrite => self.rewrite_in_background(cx),
+                Job::Rewrite => match self.group() {
+                    Some(group) => self.checkpoint_in_background(cx, &*group),
+                    None => self.rewrite_in_background(cx),
+                },
                 Job::Sync => self.sync_in_background(cx),
             });
             self.conclude(job, outcome);
@@ -214,6 +217,7 @@ impl Durability {
     fn conclude(&self, job: Job, outcome: Result<(), FileError>) {
         let name = match job {
             Job::Save => "Background saving",
+            Job::Rewrite if self.group().is_some() => "The group's snapshot",
             Job::Rewrite => "Background AOF rewrite",
             Job::Sync => "Background RDB transfer",
         };
@@ -271,8 +275,8 @@ impl Durability {
 
     /// Whether the data may be half changed, so that no snapshot may be begun or finished.
     pub(crate) fn forbids_snapshots(&self) -> bool {
-        let conditions = &self.engine.conditions;
-        conditions.holds(Condition::Stopping) || conditions.holds(Condition::Inconsistent)
+        let unfit = [Condition::Stopping, Condition::Inconsistent, Condition::Uncommitted];
+        unfit.into_iter().any(|condition| self.engine.conditions.holds(condition))
     }
 
     pub(crate) fn end_jobs(&self) {

@@ -7,6 +7,7 @@
 mod aof;
 mod barrier;
 mod bookmark;
+mod checkpoint;
 pub mod debug;
 mod dump;
 mod files;
@@ -46,6 +47,7 @@ use ruddle_scripting::Scripting;
 
 pub use barrier::STALL_LIMIT;
 pub use bookmark::{Bookmark, BookmarkReader};
+pub use checkpoint::{Checkpoint, GroupLog};
 pub use files::ClaimedFiles;
 pub use full_sync::{ReplicaSnapshot, SendError};
 pub use hooks::ReplicationHooks;
@@ -67,6 +69,7 @@ pub struct Durability {
     engine: Arc<Engine>,
     scripting: Arc<Scripting>,
     replication: OnceLock<Weak<dyn ReplicationHooks>>,
+    group: OnceLock<Weak<dyn GroupLog>>,
     files: files::Files,
     journal: Journal,
     jobs: Mutex<jobs::Jobs>,
@@ -93,6 +96,7 @@ impl Durability {
             engine,
             scripting,
             replication: OnceLock::new(),
+            group: OnceLock::new(),
             files: files::Files::new(storage),
             jobs: Mutex::default(),
             jobs_changed: Condvar::new(),

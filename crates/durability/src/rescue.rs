@@ -21,7 +21,8 @@ impl Durability {
         self.side.has_failed()
     }
 
-    fn holds_data(&self) -> bool {
+    /// Whether there are keys or functions.
+    pub fn holds_data(&self) -> bool {
         let keyspace = &self.engine.keyspace;
         keyspace.dbs().any(|db| keyspace.census(db).keys > 0) || !self.scripting.library_sources().is_empty()
     }

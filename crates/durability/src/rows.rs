@@ -40,7 +40,7 @@ fn generic_rows() -> Vec<Row> {
 }
 
 fn server_rows() -> Vec<Row> {
-    let flags = ADMIN | NOSCRIPT | NO_ASYNC_LOADING;
+    let flags = ADMIN | NOSCRIPT | NO_ASYNC_LOADING | LOCAL;
     vec![
         Row::server("save", 1, flags | NO_MULTI | GLOBAL_LOCK, save::save).doc(
             "1.0.0",
@@ -57,7 +57,7 @@ fn server_rows() -> Vec<Row> {
             "",
             "Rewrites the append-only file in the background.",
         ),
-        Row::server("lastsave", 1, LOADING | STALE | FAST, save::lastsave)
+        Row::server("lastsave", 1, LOADING | STALE | FAST | LOCAL, save::lastsave)
             .acl(Acl::ADMIN | Acl::DANGEROUS)
             .tips("nondeterministic_output")
             .doc("1.0.0", "", "Returns the time of the last successful save."),

@@ -162,6 +162,9 @@ impl Durability {
         if conditions.holds(Condition::Inconsistent) {
             tracing::warn!("Not saving before exiting, since the data holds a part of a transaction");
             return Ok(());
+        } else if conditions.holds(Condition::Uncommitted) {
+            tracing::warn!("Not saving before exiting, since the data is not what the group has committed");
+            return Ok(());
         }
         self.cancel(&[Job::Save, Job::Rewrite, Job::Sync]);
         self.await_turn();

@@ -2,12 +2,18 @@
 //!
 //! Whatever may show a log entry, be it a reply, a message or bytes for a replica, carries that entry's number. It
 //! leaves only when the entry is released, so nobody sees a write that a crash could still take back.
+//!
+//! On the leader of a group, output may also wait for a [`Round`], so that nobody reads from a leader that has been
+//! replaced without knowing it.
 
 use std::future::poll_fn;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release as Publish, SeqCst};
+use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
 
-use ruddle_keyspace::{EntryNumber, Keyspace};
+use arc_swap::ArcSwapOption;
+use ruddle_keyspace::{EntryNumber, Keyspace, boot_ns};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Release {
@@ -17,6 +23,24 @@ pub enum Release {
     Lost,
 }
 
+/// One asking of a majority whether this server still leads. It proves that for all requests that came before it began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Round(u64);
+
+/// What some output waits for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Clearance {
+    pub entry: EntryNumber,
+    pub round: Round,
+}
+
+impl Clearance {
+    #[inline]
+    pub fn covers(self, wanted: Self) -> bool {
+        wanted.entry <= self.entry && wanted.round <= self.round
+    }
+}
+
 /// Makes the log's entries last, and then [releases](ruddle_keyspace::Log::release) them.
 pub trait Barrier: Send + Sync {
     /// Whether the entries that are still held are lost.
@@ -24,25 +48,36 @@ pub trait Barrier: Send + Sync {
 
     /// Works towards releasing an entry. If that stays pending, `waker` is woken when it may have changed.
     fn poll(&self, entry: EntryNumber, waker: &Waker) -> Release;
+
+    /// The same for [confirming](Gate::confirm) a round. Only a group has any.
+    fn poll_round(&self, _round: Round, _waker: &Waker) -> Release {
+        Release::Released
+    }
 }
 
 /// The engine's side of the barrier. For an entry that is released, and so without a barrier, it costs one comparison.
 pub struct Gate {
     keyspace: Arc<Keyspace>,
-    barrier: OnceLock<Weak<dyn Barrier>>,
+    barrier: ArcSwapOption<Weak<dyn Barrier>>,
+    begun_round: AtomicU64,
+    confirmed_round: AtomicU64,
+    /// Until this time since boot, reads need no round.
+    lease_end_ns: AtomicI64,
 }
 
 impl Gate {
     pub(crate) fn new(keyspace: Arc<Keyspace>) -> Self {
-        Self { keyspace, barrier: OnceLock::new() }
+        let (begun_round, confirmed_round, lease_end_ns) = Default::default();
+        Self { keyspace, barrier: ArcSwapOption::empty(), begun_round, confirmed_round, lease_end_ns }
     }
 
-    pub(crate) fn set_barrier(&self, barrier: Weak<dyn Barrier>) {
-        self.barrier.get_or_init(|| barrier);
+    /// The one before it must hold no entry.
+    pub fn set_barrier(&self, barrier: Weak<dyn Barrier>) {
+        self.barrier.store(Some(Arc::new(barrier)));
     }
 
     fn barrier(&self) -> Option<Arc<dyn Barrier>> {
-        self.barrier.get()?.upgrade()
+        self.barrier.load().as_ref()?.upgrade()
     }
 
     #[inline]
@@ -72,6 +107,42 @@ impl Gate {
             return Release::Released;
         }
         self.barrier().map_or(Release::Lost, |barrier| barrier.poll(entry, waker))
+    }
+
+    /// What may leave now.
+    #[inline]
+    pub fn clearance(&self) -> Clearance {
+        Clearance { entry: self.keyspace.log().released(), round: Round(self.confirmed_round.load(Acquire)) }
+    }
+
+    /// The round that the requests which have run by now must wait for.
+    pub(crate) fn next_round(&self) -> Round {
+        match self.lease_end_ns.load(Relaxed) {
+            end_ns @ 1.. if boot_ns() < end_ns => Round::default(),
+            _ => Round(self.begun_round.load(SeqCst) + 1),
+        }
+    }
+
+    /// Comes before the majority is asked.
+    pub fn begin_round(&self) -> Round {
+        Round(self.begun_round.fetch_add(1, SeqCst) + 1)
+    }
+
+    pub fn confirm(&self, round: Round) {
+        self.confirmed_round.fetch_max(round.0, Publish);
+    }
+
+    /// Spares reads their round until this [time since boot](boot_ns).
+    pub fn set_lease_end(&self, end_ns: i64) {
+        self.lease_end_ns.store(end_ns, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn poll_round(&self, round: Round, waker: &Waker) -> Release {
+        if round <= self.clearance().round {
+            return Release::Released;
+        }
+        self.barrier().map_or(Release::Lost, |barrier| barrier.poll_round(round, waker))
     }
 
     /// Waits until an entry is released or lost.

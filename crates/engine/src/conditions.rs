@@ -30,6 +30,10 @@ pub enum Condition {
     Paused,
     /// The barrier has released nothing for long. A health check then waits for it, as a write does.
     Stalled,
+    /// The server is a member of a group, and its [duty](crate::Duty) decides what it runs.
+    Member,
+    /// A member's data is not loaded, or has writes that its group may never commit. It must not be shown or saved.
+    Uncommitted,
 }
 
 impl Condition {
@@ -41,7 +45,7 @@ impl Condition {
             Self::Stale | Self::DataLost | Self::Inconsistent => !spec.flags.contains(STALE),
             Self::Loading => !spec.flags.contains(LOADING),
             Self::Busy => !spec.flags.contains(ALLOW_BUSY),
-            Self::Paused | Self::Stalled => false,
+            Self::Paused | Self::Stalled | Self::Member | Self::Uncommitted => false,
         }
     }
 
@@ -116,8 +120,9 @@ impl Conditions {
 
     #[cold]
     fn refusal(&self, spec: &Spec) -> Result {
-        // The reads of a replica must not queue for the lock.
-        if self.bits.load(Ordering::Acquire) == Condition::ReadOnly.bit() && !spec.flags.contains(WRITE) {
+        // Neither a leader's commands nor the reads of a replica may queue for the lock.
+        let bits = self.bits.load(Ordering::Acquire);
+        if bits == Condition::Member.bit() || bits == Condition::ReadOnly.bit() && !spec.flags.contains(WRITE) {
             return Ok(());
         }
         let errors = self.errors.lock();

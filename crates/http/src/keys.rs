@@ -55,7 +55,7 @@ pub async fn search(engine: &Engine, viewer: &mut Viewer<'_>, query: &Query<'_>)
         }
         tokio::task::yield_now().await;
     }
-    viewer.pass_barrier().await;
+    viewer.pass_barrier().await?;
     Ok(json!({ "cursor": search.cursor, "keys": found.iter().map(facts).collect::<Vec<_>>() }))
 }
 
@@ -64,7 +64,7 @@ pub async fn look_at(engine: &Engine, viewer: &mut Viewer<'_>, query: &Query<'_>
     let key = key.ok_or(Refusal::new(StatusCode::BAD_REQUEST, "The parameter 'id' must be a key in hexadecimal."))?;
     let db = query.number("db")?;
     let found = patiently(engine, || viewer.look_at(db, &key)).await?;
-    viewer.pass_barrier().await;
+    viewer.pass_barrier().await?;
     let (key, excerpt) = found.ok_or(Refusal::new(StatusCode::NOT_FOUND, "This key does not exist any more."))?;
     let value = excerpt.map(|excerpt| match excerpt {
         Excerpt::Text(text) => json::clipped(&text),

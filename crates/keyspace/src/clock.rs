@@ -1,6 +1,7 @@
 //! Clocks that setting the system's time does not move.
 
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
@@ -26,7 +27,7 @@ pub fn boot_ns() -> i64 {
 }
 
 /// When the machine started, in Unix nanoseconds by the system's clock. It changes only when that clock is set.
-fn boot_time_ns() -> i64 {
+pub fn boot_time_ns() -> i64 {
     loop {
         let (before, wall, after) = (boot_ns(), since_epoch(), boot_ns());
         // A thread that lost its core between the readings would take that for a step.
@@ -40,6 +41,46 @@ fn boot_time_ns() -> i64 {
 pub fn steady_now() -> UnixMs {
     static BOOT_TIME_NS: LazyLock<i64> = LazyLock::new(boot_time_ns);
     UnixMs((*BOOT_TIME_NS + boot_ns()) / MILLISECOND)
+}
+
+/// The time that keys expire by and that commands see. It is the system's, until a group steers it.
+#[derive(Default)]
+pub struct DataClock {
+    /// While it is steered, its reading less the time since boot. Otherwise 0.
+    boot_time_ns: AtomicI64,
+    /// It stands still at this after it has been set back.
+    floor_ns: AtomicI64,
+}
+
+impl DataClock {
+    #[inline]
+    pub fn now(&self) -> UnixMs {
+        if self.is_steered() { UnixMs(self.now_ns() / MILLISECOND) } else { UnixMs::now() }
+    }
+
+    pub fn now_ns(&self) -> i64 {
+        match self.boot_time_ns.load(Acquire) {
+            0 => since_epoch().as_nanos() as i64,
+            boot_time_ns => boot_time_ns.saturating_add(boot_ns()).max(self.floor_ns.load(Relaxed)),
+        }
+    }
+
+    #[inline]
+    pub fn is_steered(&self) -> bool {
+        self.boot_time_ns.load(Relaxed) != 0
+    }
+
+    /// Has it read this plus the time since boot, whatever the system's clock does. Once steered, it never runs back.
+    pub fn steer(&self, boot_time_ns: i64) {
+        if self.is_steered() {
+            self.floor_ns.store(self.now_ns(), Relaxed);
+        }
+        self.boot_time_ns.store(boot_time_ns | 1, Release);
+    }
+
+    fn boot_time_ns(&self) -> i64 {
+        if self.is_steered() { self.boot_time_ns.load(Relaxed) } else { boot_time_ns() }
+    }
 }
 
 /// Whoever renews leases on their holders' behalf.
@@ -78,9 +119,9 @@ impl LeaseClock {
         self.boot_time_ns.store(now_ns.saturating_sub(boot_ns()), Relaxed);
     }
 
-    /// By how much the system's clock is ahead of this one.
-    pub fn lag_ms(&self) -> i64 {
-        boot_time_ns().saturating_sub(self.boot_time_ns.load(Relaxed)) / MILLISECOND
+    /// By how much the data's clock is ahead of this one.
+    pub fn lag_ms(&self, clock: &DataClock) -> i64 {
+        clock.boot_time_ns().saturating_sub(self.boot_time_ns.load(Relaxed)) / MILLISECOND
     }
 
     pub fn shift(&self, ms: i64) {

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
@@ -17,12 +17,17 @@ use crate::lock::Shards;
 use crate::reclaim::Reclaimer;
 use crate::shard::Shard;
 use crate::snapshot_backlog::SnapshotBacklog;
-use crate::{Census, Counter, DbIndex, GlobalLock, LeaseClock, Log, Placement, ShardId, Totals, Wait};
+use crate::{Census, Counter, DataClock, DbIndex, GlobalLock, LeaseClock, Log, Placement, ShardId, Totals, Wait};
 
 /// Runs something that may keep the thread for long, after handing the thread's other work to another.
 pub type RunBlocking = fn(&mut dyn FnMut());
 
+const PAUSED: u8 = 1;
+const REPLICA: u8 = 2;
+const FOLLOWER: u8 = 4;
+
 pub struct Keyspace {
+    pub clock: DataClock,
     pub lease_clock: LeaseClock,
     pub(crate) shards: Shards<Shard>,
     pub(crate) snapshot_backlog: SnapshotBacklog,
@@ -34,8 +39,8 @@ pub struct Keyspace {
     placement: Placement,
     run_blocking: RunBlocking,
     log: Log,
-    removals_paused: AtomicBool,
-    is_replica: AtomicBool,
+    /// Why this server may not remove keys of its own accord.
+    restraints: AtomicU8,
     has_links: AtomicBool,
 }
 
@@ -53,6 +58,7 @@ impl Keyspace {
         assert!((1..=1 << 16).contains(&databases));
         Self {
             shards: Shards::new(ShardId::all().map(|_| Shard::new(placement))),
+            clock: DataClock::default(),
             lease_clock: LeaseClock::default(),
             snapshot_backlog: SnapshotBacklog::default(),
             reclaimer: Reclaimer::default(),
@@ -63,8 +69,7 @@ impl Keyspace {
             placement,
             run_blocking,
             log: Log::default(),
-            removals_paused: AtomicBool::new(false),
-            is_replica: AtomicBool::new(false),
+            restraints: AtomicU8::new(0),
             has_links: AtomicBool::new(false),
         }
     }
@@ -117,27 +122,44 @@ impl Keyspace {
 
     /// Stops or resumes all removal by reads, the sweep and eviction. To stop it, hold all shards.
     pub fn pause_removals(&self, paused: bool) {
-        self.removals_paused.store(paused, Relaxed);
+        self.restrain(PAUSED, paused);
     }
 
     /// The answer holds only while a shard is locked.
     pub fn are_removals_paused(&self) -> bool {
-        self.removals_paused.load(Relaxed)
+        self.restraints.load(Relaxed) & (PAUSED | FOLLOWER) != 0
     }
 
     /// On a replica, reads and the sweep remove nothing that is due, since the primary says when. Hold all shards.
     pub fn set_replica(&self, is_replica: bool) {
-        self.is_replica.store(is_replica, Relaxed);
+        self.restrain(REPLICA, is_replica);
+    }
+
+    /// A member of a group that does not lead is a replica that never evicts. Hold all shards.
+    pub fn set_follower(&self, is_follower: bool) {
+        self.restrain(FOLLOWER, is_follower);
+    }
+
+    #[inline]
+    pub fn is_follower(&self) -> bool {
+        self.restraints.load(Relaxed) & FOLLOWER != 0
+    }
+
+    fn restrain(&self, restraint: u8, holds: bool) {
+        match holds {
+            true => self.restraints.fetch_or(restraint, Relaxed),
+            false => self.restraints.fetch_and(!restraint, Relaxed),
+        };
     }
 
     #[inline]
     pub fn is_replica(&self) -> bool {
-        self.is_replica.load(Relaxed)
+        self.restraints.load(Relaxed) & (REPLICA | FOLLOWER) != 0
     }
 
     /// Whether what is due stays, and is only hidden from reads.
     pub(crate) fn is_expiry_deferred(&self) -> bool {
-        self.are_removals_paused() || self.is_replica()
+        self.restraints.load(Relaxed) != 0
     }
 
     /// Waits until a transaction that got `wait` is worth another try. The caller holds no lock.

@@ -28,7 +28,7 @@ mod txn;
 mod waiters;
 
 pub use access::Tracking;
-pub use clock::{LeaseClock, Renewer, boot_ns, steady_now};
+pub use clock::{DataClock, LeaseClock, Renewer, boot_ns, boot_time_ns, steady_now};
 pub use counters::{Census, Counter, Totals};
 pub use event::{Change, ChangeKind, Event, KeyChange};
 pub use keyspace::{Keyspace, RunBlocking};

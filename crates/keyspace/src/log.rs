@@ -9,6 +9,8 @@
 //!
 //! An entry in the AOF's buffer is *held* until that reader releases it. Nothing that shows it may leave the process
 //! before then. That buffer also gets comments, which say how far it reaches in the replicas' stream.
+//!
+//! In a group, the leader reads that buffer in the AOF's place.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
@@ -62,6 +64,7 @@ struct Tail {
     run_starts: VecDeque<(EntryNumber, u64)>,
     /// Whether the run that is yet to be taken is among them.
     is_run_listed: bool,
+    is_for_group: bool,
     /// Woken when the stream next grows.
     senders: Vec<Waker>,
 }
@@ -127,6 +130,13 @@ impl Log {
         self.set_reader(Readers::AOF, enabled);
     }
 
+    /// From now on there are no comments, and all that is taken at one time starts in database 0. The AOF is off.
+    pub fn give_to_group(&self) {
+        let mut tail = self.tail.lock();
+        (tail.aof, tail.is_for_group) = (Buffer::default(), true);
+        self.release(self.last_held());
+    }
+
     fn set_reader(&self, reader: Readers, reads: bool) {
         if reads {
             self.readers.fetch_or(reader.bits(), Ordering::Relaxed);
@@ -155,7 +165,9 @@ impl Log {
     /// Moves the AOF's entries that were not taken yet to `into`, and returns the number of the last.
     pub fn take(&self, into: &mut Vec<u8>) -> EntryNumber {
         let mut tail = self.tail.lock();
-        if !tail.aof.bytes.is_empty() && self.readers().is_all() {
+        if tail.is_for_group {
+            tail.aof.selected = Some(DbIndex(0));
+        } else if !tail.aof.bytes.is_empty() && self.readers().is_all() {
             for part in [OFFSET_MARK, itoa::Buffer::new().format(self.stream_end()), "\r\n"] {
                 tail.aof.bytes.raw(part.as_bytes());
             }
@@ -176,6 +188,9 @@ impl Log {
     /// Adds a line that begins with `#` to the AOF, which reads the log. It is an entry of its own.
     pub fn comment(&self, line: &str) {
         let mut tail = self.tail.lock();
+        if tail.is_for_group {
+            return;
+        }
         tail.aof.bytes.raw(line.as_bytes());
         tail.aof.bytes.raw(b"\r\n");
         tail.last.0 += 1;

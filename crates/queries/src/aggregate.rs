@@ -58,7 +58,8 @@ fn find(cx: &mut ServerContext, args: Args, report: Option<&mut Report>) -> Resu
     query.lists_terms = wants_terms(pipeline.inputs());
     // A cursor's later rows must not show what has been deleted since.
     let loader = Loader::new(pipeline.inputs(), query.definition(), query.options().dialect, request.paging.is_none());
-    let wanted = Wanted { order: Order::Unsorted, limit: pipeline.rows_needed(), has_scores, columns: loader.columns() };
+    let wanted =
+        Wanted { order: Order::Unsorted, limit: pipeline.rows_needed(), has_scores, columns: loader.columns() };
     let parsed = Instant::now();
     let found = query.run(cx, args, &wanted)?;
     if let Some(report) = report {

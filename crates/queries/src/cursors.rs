@@ -73,7 +73,14 @@ impl Cursors {
         let _freed_after_the_lock = self.0.lock().remove(&id);
     }
 
-    pub fn write_page(&self, cx: &mut ServerContext, args: Args, mut cursor: Cursor, id: Option<u64>, start: Instant) -> Result {
+    pub fn write_page(
+        &self,
+        cx: &mut ServerContext,
+        args: Args,
+        mut cursor: Cursor,
+        id: Option<u64>,
+        start: Instant,
+    ) -> Result {
         let reply_start = cx.reply.len();
         cx.reply.array(2);
         let written = cursor.results.write(cx, args, cursor.paging.rows, start);

@@ -31,7 +31,9 @@ impl Dictionaries {
     /// Returns how many words were new.
     fn add(&self, name: &[u8], words: &[impl AsRef<[u8]>]) -> Result<usize> {
         if words.iter().map(AsRef::as_ref).chain([name]).any(|text| !(1..=LONGEST_TEXT).contains(&text.len())) {
-            return Err(Error::text(format!("ERR a dictionary's name and each of its words have 1 to {LONGEST_TEXT} bytes")));
+            return Err(Error::text(format!(
+                "ERR a dictionary's name and each of its words have 1 to {LONGEST_TEXT} bytes"
+            )));
         }
         let mut all = self.0.lock();
         if all.len() >= MOST_DICTIONARIES && !all.contains_key(name) {
@@ -70,9 +72,7 @@ impl StoredState for Dictionaries {
         self.0.lock().iter().map(describe).collect()
     }
 
-    fn read_property(&self, _: &mut ServerContext, _: &[u8], _: &[u8]) {}
-
-    fn load_property(&self, _: &mut ServerContext, name: &[u8], value: &[u8]) -> std::result::Result<(), String> {
+    fn read_property(&self, _: &mut ServerContext, name: &[u8], value: &[u8]) -> std::result::Result<(), String> {
         if name != PROPERTY.as_bytes() {
             return Ok(());
         }

@@ -25,7 +25,11 @@ enum Part {
     MatchedTerms,
     /// A place among the columns of a hit.
     Column(usize),
-    Field { accessor: Accessor, is_lowered: bool, shows_all: bool },
+    Field {
+        accessor: Accessor,
+        is_lowered: bool,
+        shows_all: bool,
+    },
 }
 
 pub struct Loader {
@@ -43,7 +47,8 @@ impl Loader {
         let is_multi_valued = definition.source == Source::Json && dialect >= FIRST_MULTI_VALUE_DIALECT;
         let indexed = |input: &ruddle_aggregate::Input| {
             let field = definition.schema.find(&input.field).filter(|&field| definition.has_column(field))?;
-            let is_as_written = definition.schema.fields[field].kind == FieldKind::Numeric && definition.source == Source::Hash;
+            let is_as_written =
+                definition.schema.fields[field].kind == FieldKind::Numeric && definition.source == Source::Hash;
             (!input.is_requested || is_as_written).then_some(field)
         };
         let is_in_index = |input| indexed(input).is_some() || is_built_in(&input.field);
@@ -73,7 +78,14 @@ impl Loader {
     }
 
     /// There is no row if the document has stopped matching. `start` gives the row its first columns.
-    pub fn row(&self, cx: &mut ServerContext, args: Args, query: &Query, hit: &Hit, start: impl FnOnce(&Hit) -> Row) -> Option<Row> {
+    pub fn row(
+        &self,
+        cx: &mut ServerContext,
+        args: Args,
+        query: &Query,
+        hit: &Hit,
+        start: impl FnOnce(&Hit) -> Row,
+    ) -> Option<Row> {
         if self.reads_keys {
             query.load(cx, args, hit, |document, current| self.fill(start(current), query, hit, Some(document)))
         } else {
@@ -88,7 +100,9 @@ impl Loader {
                 (Part::Key, _) => Some(Value::text(&hit.key)),
                 (Part::Column(place), _) => convert(&hit.columns[*place], false),
                 (Part::MatchedTerms, _) => Some(Value::list(hit.terms.iter().map(Value::text).collect())),
-                (Part::Field { accessor, is_lowered, .. }, Some(document)) => convert(&document.typed(accessor), *is_lowered),
+                (Part::Field { accessor, is_lowered, .. }, Some(document)) => {
+                    convert(&document.typed(accessor), *is_lowered)
+                }
                 (_, None) => None,
             };
             let Some(value) = value else { continue };

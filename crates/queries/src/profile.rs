@@ -52,7 +52,11 @@ impl Report {
         reply.simple("Parsing time");
         write_milliseconds(reply, self.parsing.unwrap_or_default());
         reply.simple("Warning");
-        if self.warnings.is_empty() { reply.lines(["None"]) } else { reply.lines(&self.warnings) }
+        if self.warnings.is_empty() {
+            reply.lines(["None"])
+        } else {
+            reply.lines(&self.warnings)
+        }
         reply.simple("Iterators profile");
         if self.queries.len() > 1 {
             reply.array(self.queries.len());
@@ -86,7 +90,8 @@ pub fn profile(cx: &mut ServerContext, args: Args) -> Result {
     if !words.accept("query") || words.peek().is_none() {
         return Err(Error::new("The QUERY keyword and a query are expected"));
     }
-    let mut report = Report { start: Instant::now(), parsing: None, steps: Vec::new(), queries: Vec::new(), warnings: Vec::new() };
+    let mut report =
+        Report { start: Instant::now(), parsing: None, steps: Vec::new(), queries: Vec::new(), warnings: Vec::new() };
     let (reply_start, is_resp3) = (cx.reply.len(), cx.reply.is_resp3());
     if is_resp3 {
         cx.reply.map(2);
@@ -109,10 +114,14 @@ pub fn profile(cx: &mut ServerContext, args: Args) -> Result {
 
 fn search(cx: &mut ServerContext, args: Args, report: &mut Report) -> Result {
     let mut found_at = report.start;
-    let (query, found) = ruddle_search::search_watched(cx, args, Some(&mut |start, matches| {
-        report.add_search(start, matches);
-        found_at = Instant::now();
-    }))?;
+    let (query, found) = ruddle_search::search_watched(
+        cx,
+        args,
+        Some(&mut |start, matches| {
+            report.add_search(start, matches);
+            found_at = Instant::now();
+        }),
+    )?;
     report.steps.push(("Loader", found.hits.len(), found_at.elapsed()));
     report.warnings.extend(found.warnings.into_iter().map(str::to_owned));
     report.queries.push(query);

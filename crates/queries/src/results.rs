@@ -47,7 +47,11 @@ impl Results {
             _ => size_of_val(value),
         };
         let hit_size = |hit: &Hit| {
-            size_of::<Hit>() + hit.terms.iter().map(|term| size_of_val(term) + term.len()).sum::<usize>() + hit.key.len() + size_of_val(&hit.distances[..]) + hit.columns.iter().map(column_size).sum::<usize>()
+            size_of::<Hit>()
+                + hit.terms.iter().map(|term| size_of_val(term) + term.len()).sum::<usize>()
+                + hit.key.len()
+                + size_of_val(&hit.distances[..])
+                + hit.columns.iter().map(column_size).sum::<usize>()
         };
         let parameters = query.options().params.iter().map(|(name, value)| name.len() + value.len());
         let fixed_bytes = found.hits.iter().map(hit_size).chain(parameters).sum();
@@ -82,7 +86,8 @@ impl Results {
                 }
                 None
             });
-            pipeline.read(&mut source, limits, most, |pipeline, row| rows.push_result(pipeline, &row, limits.most_bytes))
+            pipeline
+                .read(&mut source, limits, most, |pipeline, row| rows.push_result(pipeline, &row, limits.most_bytes))
         });
         pipeline.discount(lost);
         let is_last = match outcome {

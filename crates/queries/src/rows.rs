@@ -29,7 +29,11 @@ pub fn family() -> Family {
     let cursor = vec![
         read("read", -4, cursors::read).doc("8.0.0", "index cursor [COUNT rows]", "Returns the next rows of a cursor."),
         read("del", 4, cursors::delete).doc("8.0.0", "index cursor", "Closes a cursor."),
-        read("gc", -3, cursors::collect).doc("8.0.0", "index [cursor]", "Closes the cursors that have been idle too long."),
+        read("gc", -3, cursors::collect).doc(
+            "8.0.0",
+            "index [cursor]",
+            "Closes the cursors that have been idle too long.",
+        ),
         Row::help("help", "8.0.0"),
     ];
     let rows = vec![
@@ -39,7 +43,11 @@ pub fn family() -> Family {
             "Transforms, groups and sorts the documents that match a query.",
         ),
         Row::container("ft.cursor", cursor).doc("8.0.0", "", "Reads the rows of an aggregation in parts."),
-        read("ft.hybrid", -7, hybrid::hybrid).doc("8.4.0", HYBRID, "Ranks documents by both words and vector distance."),
+        read("ft.hybrid", -7, hybrid::hybrid).doc(
+            "8.4.0",
+            HYBRID,
+            "Ranks documents by both words and vector distance.",
+        ),
         read("ft.profile", -5, profile::profile).doc(
             "8.0.0",
             "index <SEARCH|AGGREGATE|HYBRID> [LIMITED] QUERY query [option ...]",
@@ -55,7 +63,11 @@ pub fn family() -> Family {
             "index group [SKIPINITIALSCAN] word [word ...]",
             "Adds words to a group of synonyms.",
         ),
-        read("ft.syndump", 2, synonyms::dump).doc("8.0.0", "index", "Lists the synonyms of an index with their groups."),
+        read("ft.syndump", 2, synonyms::dump).doc(
+            "8.0.0",
+            "index",
+            "Lists the synonyms of an index with their groups.",
+        ),
         write("ft.dictadd", -3, DENYOOM, dictionaries::add).doc(
             "8.0.0",
             "dictionary word [word ...]",
@@ -66,7 +78,11 @@ pub fn family() -> Family {
             "dictionary word [word ...]",
             "Removes words from a spelling dictionary.",
         ),
-        read("ft.dictdump", 2, dictionaries::dump).doc("8.0.0", "dictionary", "Lists the words of a spelling dictionary."),
+        read("ft.dictdump", 2, dictionaries::dump).doc(
+            "8.0.0",
+            "dictionary",
+            "Lists the words of a spelling dictionary.",
+        ),
         Row::new("ft.sugadd", -4, WRITE | DENYOOM, suggestions::add).key(1, RW | ACCESS | UPDATE).peers(peers).doc(
             "8.0.0",
             "key text score [INCR] [PAYLOAD payload]",
@@ -82,7 +98,11 @@ pub fn family() -> Family {
             "key prefix [FUZZY] [WITHSCORES] [WITHPAYLOADS] [MAX count]",
             "Returns the best suggestions for a prefix.",
         ),
-        Row::new("ft.suglen", 2, READONLY, suggestions::length).key(1, RO).doc("8.0.0", "key", "Counts the suggestions."),
+        Row::new("ft.suglen", 2, READONLY, suggestions::length).key(1, RO).doc(
+            "8.0.0",
+            "key",
+            "Counts the suggestions.",
+        ),
     ];
     vec![(ruddle_search::GROUP, rows)]
 }

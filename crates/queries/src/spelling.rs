@@ -50,11 +50,14 @@ pub fn check(cx: &mut ServerContext, args: Args) -> Result {
 
 impl Checker {
     fn parse(cx: &ServerContext, mut words: Words, options: &mut QueryOptions) -> Result<Self> {
-        let (mut checker, mut named) = (Self { distance: 1, included: Vec::new(), excluded: Vec::new() }, HashSet::new());
+        let (mut checker, mut named) =
+            (Self { distance: 1, included: Vec::new(), excluded: Vec::new() }, HashSet::new());
         while words.peek().is_some() {
             if words.accept("distance") {
                 let distance = words.count_of("DISTANCE").ok().filter(|it| (1..=LARGEST_DISTANCE).contains(it));
-                checker.distance = distance.ok_or(Error::new("bad distance given, distance must be a natural number between 1 to 4"))? as u8;
+                checker.distance = distance
+                    .ok_or(Error::new("bad distance given, distance must be a natural number between 1 to 4"))?
+                    as u8;
             } else if words.accept("terms") {
                 let is_included = words.accept("include");
                 if !is_included && !words.accept("exclude") {
@@ -87,7 +90,8 @@ impl Checker {
         let mut near = BTreeMap::new();
         index.walk_words(cx, args, Some((word, self.distance)), |other, count| _ = near.insert(other.to_vec(), count));
         let pattern = Pattern::Fuzzy(word.to_vec(), self.distance);
-        let lengths_are_close = |other: &[u8]| other.len().abs_diff(word.len()) <= usize::from(self.distance) * char::MAX_LEN_UTF8;
+        let lengths_are_close =
+            |other: &[u8]| other.len().abs_diff(word.len()) <= usize::from(self.distance) * char::MAX_LEN_UTF8;
         for other in self.included.iter().flat_map(Suggestions::iter) {
             if lengths_are_close(other.folded()) && pattern.fits(other.folded()) && !near.contains_key(other.folded()) {
                 near.insert(other.text().to_vec(), 0);

@@ -16,7 +16,9 @@ pub fn may_write(engine: &Engine) -> bool {
 
 /// Moves the lease clock to the system's, and all leases with it, so that stored times are Unix times again.
 pub fn follow_system_clock(engine: &Engine, clocks: &Clocks, locks: &Locks) {
-    if !may_write(engine) || engine.keyspace.lease_clock.lag_ms().abs() <= LARGEST_IGNORED_SHIFT_MS {
+    if !may_write(engine)
+        || engine.keyspace.lease_clock.lag_ms(&engine.keyspace.clock).abs() <= LARGEST_IGNORED_SHIFT_MS
+    {
         return;
     }
     engine.keyspace.run_blocking(|| {
@@ -30,7 +32,7 @@ pub fn follow_system_clock(engine: &Engine, clocks: &Clocks, locks: &Locks) {
                 return;
             }
             let lease_clock = &engine.keyspace.lease_clock;
-            let lag_ms = lease_clock.lag_ms();
+            let lag_ms = lease_clock.lag_ms(&engine.keyspace.clock);
             let moved = if found_locks || locks.has_stored_any() { locks.shift_all(cx, lag_ms) } else { 0 };
             lease_clock.shift(lag_ms);
             clocks.outdate_note();

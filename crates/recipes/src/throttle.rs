@@ -7,7 +7,7 @@
 use ruddle_commands::store;
 use ruddle_engine::prelude::*;
 use ruddle_keyspace::NewDeadline;
-use ruddle_types::{Str, UnixMs, since_epoch};
+use ruddle_types::{Str, UnixMs};
 
 const SECOND: i128 = 1_000_000_000;
 const MILLISECOND: i128 = 1_000_000;
@@ -67,7 +67,7 @@ pub fn throttle(cx: &mut Context, args: Args) -> Result {
         return Err(Error::new("ERR a full burst would take more than 146 years to recover"));
     }
     let paid_at = cx.db.find::<Str>(args[1])?.map_or(Ok(0), |time| time.bytes().integer())?;
-    let now = since_epoch().as_nanos() as i128;
+    let now = i128::from(cx.db.keyspace().clock.now_ns());
     let decision = rate.decide((i128::from(paid_at) - now).max(0), quantity);
     if quantity < 0 && decision.debt == 0 {
         if cx.db.delete(args[1]) {

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ruddle_durability::shown_name;
 use ruddle_engine::server_prelude::*;
-use ruddle_keyspace::{Expiry, Lookahead};
+use ruddle_keyspace::{DbIndex, Expiry, Lookahead};
 use ruddle_resp::{Reply, Request, RequestLimits, RequestParser};
 use ruddle_text::quote_user_data;
 use ruddle_types::table::KeyHash;
@@ -179,6 +179,20 @@ impl Applier {
     }
 }
 
+impl Replication {
+    /// Applies whole transactions that the leader of a group has run. `cx` holds the global lock.
+    pub fn apply_batch(&self, cx: &mut ServerContext, batch: &[u8]) -> Outcome {
+        cx.origin = Origin::Replication;
+        cx.db.set_expiry(Expiry::Suspended);
+        cx.db.select(DbIndex(0));
+        let mut executor = Executor::new(self, cx);
+        // A member that fails serves no data, so nothing has to be taken back.
+        executor.undo_allowance = 0;
+        Applier::default().run(&mut executor, batch)?;
+        if executor.applied.len == batch.len() { Ok(()) } else { Err("a batch ends inside a transaction".into()) }
+    }
+}
+
 /// The length of the next command, if all of it has arrived. An empty line is a command without words.
 #[inline]
 fn parse<'a>(parser: &mut RequestParser, input: &'a [u8], args: &mut Vec<&'a [u8]>) -> Outcome<Option<usize>> {
@@ -285,7 +299,7 @@ impl<'a, 'e> Executor<'a, 'e> {
         let Error::Reply(_, text) = error else { unreachable!("the holder of the global lock waits for its shards") };
         let error = quote_user_data(&text);
         let has_changed_keys = cx.db.writes() != self.writes_before;
-        if !cx.roll_back() && has_changed_keys {
+        if !cx.roll_back() && has_changed_keys && !engine.is_member() {
             // The shards are still locked, so nobody has seen the part that stays. Blocked clients must not either.
             engine.conditions.raise(Condition::Inconsistent, INCONSISTENT);
             cx.db.take_ready_keys();

@@ -4,10 +4,16 @@ use ruddle_engine::server_prelude::*;
 use ruddle_engine::stats::{Report, Value};
 use ruddle_topology::replication::{Field, Figure, Phase};
 
-use crate::Replication;
+use crate::{GroupRole, Replication};
 
 pub fn role(cx: &mut ServerContext, _: Args) -> Result {
-    cx.engine.service::<Replication>().with_state(|state, _| state.machine.write_role(cx.reply));
+    let replication = cx.engine.service::<Replication>();
+    let followers = match replication.group().map(|group| group.role()) {
+        Some(GroupRole::Leader(followers)) => followers,
+        role if role.as_ref().is_some_and(|role| role.write_if_follower(cx.reply)) => return Ok(()),
+        _ => Vec::new(),
+    };
+    replication.with_state(|state, _| state.machine.write_role(cx.reply, &followers));
     Ok(())
 }
 
@@ -31,7 +37,7 @@ fn add_fields(report: &mut Report, fields: Vec<Field>) {
 
 impl Replication {
     pub(crate) fn report_role_and_stream(&self, report: &mut Report) {
-        let settings = self.engine.settings.load();
+        let (settings, role) = (self.engine.settings.load(), self.group().map(|group| group.role()));
         self.with_state(|state, now_ms| {
             let machine = &state.machine;
             add_fields(report, machine.role_fields(now_ms));
@@ -53,6 +59,9 @@ impl Replication {
                 report.labelled("replica_server", number, Value::text(replica.profile.identity()));
             }
             add_fields(report, state.refusals.fields(now_ms));
+            if let Some(role) = role {
+                role.amend(report, machine.offset());
+            }
         });
     }
 

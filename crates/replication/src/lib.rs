@@ -13,6 +13,7 @@ mod admission;
 mod apply;
 mod cluster;
 mod connection;
+mod group;
 mod hooks;
 mod info;
 mod link;
@@ -41,6 +42,7 @@ use ruddle_engine::stats::{Report, Section};
 use ruddle_engine::{Engine, Plugins, ServerContext, Service};
 
 pub use cluster::ClusterNode;
+pub use group::{GroupMember, GroupRole, Holders};
 pub use psync::take_sender;
 pub use role::{INDEFINITE, hold_everything};
 pub use rows::family;
@@ -54,6 +56,7 @@ pub struct Replication {
     engine: Arc<Engine>,
     durability: Arc<Durability>,
     cluster: OnceLock<Weak<dyn ClusterNode>>,
+    group: OnceLock<Weak<dyn GroupMember>>,
     state: Mutex<State>,
     /// Locked before the state.
     pending_waits: Mutex<Vec<wait::PendingWait>>,
@@ -78,6 +81,7 @@ impl Replication {
             engine,
             durability,
             cluster: OnceLock::new(),
+            group: OnceLock::new(),
             state,
             pending_waits: Mutex::default(),
             own_keys: Mutex::default(),

@@ -8,6 +8,7 @@ use ruddle_engine::PauseOwner;
 use ruddle_engine::server_prelude::*;
 use ruddle_topology::replication::{Address, FailoverRequest, FailoverStep};
 
+use crate::group::NOT_IN_GROUP;
 use crate::{Replication, State};
 
 const DEMOTED: &str = "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)";
@@ -30,6 +31,8 @@ pub fn replicaof(cx: &mut ServerContext, args: Args) -> Result {
     let replication = cx.engine.service::<Replication>();
     if cx.settings.cluster_enabled {
         return Err(Error::new("ERR REPLICAOF not allowed in cluster mode."));
+    } else if cx.engine.is_member() {
+        return Err(NOT_IN_GROUP);
     } else if replication.with_state(|state, _| state.machine.is_failover_pending()) {
         return Err(Error::of(ErrorKind::Unavailable, "ERR REPLICAOF not allowed while failing over."));
     }
@@ -50,6 +53,8 @@ pub fn failover(cx: &mut ServerContext, args: Args) -> Result {
     let replication = cx.engine.service::<Replication>();
     if cx.settings.cluster_enabled {
         return Err(Error::new("ERR FAILOVER not allowed in cluster mode. Use CLUSTER FAILOVER command instead."));
+    } else if cx.engine.is_member() {
+        return Err(NOT_IN_GROUP);
     } else if matches!(args[1..], [word] if word.is("ABORT")) {
         replication.abort_failover(cx)?;
         cx.reply.ok();

@@ -29,21 +29,19 @@ fn generic_rows() -> Vec<Row> {
 
 fn server_rows() -> Vec<Row> {
     let follow =
-        |name| Row::server(name, 3, ADMIN | NOSCRIPT | STALE | NO_ASYNC_LOADING | GLOBAL_LOCK, role::replicaof);
+        |name| Row::server(name, 3, ADMIN | NOSCRIPT | STALE | NO_ASYNC_LOADING | GLOBAL_LOCK | LOCAL, role::replicaof);
     let (primary, sync) = ("<host port|NO ONE>", ADMIN | NOSCRIPT | NO_ASYNC_LOADING | NO_MULTI | GLOBAL_LOCK);
     vec![
         follow("replicaof").doc("5.0.0", primary, "Makes the server a replica of another, or a primary again."),
         follow("slaveof").doc("1.0.0", primary, "The old name of REPLICAOF."),
-        Row::server("failover", -1, ADMIN | NOSCRIPT | STALE | GLOBAL_LOCK, role::failover).doc(
+        Row::server("failover", -1, ADMIN | NOSCRIPT | STALE | GLOBAL_LOCK | LOCAL, role::failover).doc(
             "6.2.0",
             "[TO host port [FORCE]] [ABORT] [TIMEOUT milliseconds]",
             "Trades roles with a replica, without losing a write.",
         ),
-        Row::server("role", 1, NOSCRIPT | LOADING | STALE | FAST, info::role).acl(Acl::ADMIN | Acl::DANGEROUS).doc(
-            "2.8.12",
-            "",
-            "Returns the server's part in replication.",
-        ),
+        Row::server("role", 1, NOSCRIPT | LOADING | STALE | FAST | LOCAL, info::role)
+            .acl(Acl::ADMIN | Acl::DANGEROUS)
+            .doc("2.8.12", "", "Returns the server's part in replication."),
         Row::server("replconf", -1, ADMIN | NOSCRIPT | LOADING | STALE | ALLOW_BUSY | STEERS_STREAM, psync::replconf)
             .peers(Peers::ALL)
             .doc("3.0.0", "", "Describes a replica to its primary."),

@@ -214,7 +214,7 @@ impl Replication {
         let (engine, machine) = (&self.engine, &state.machine);
         let (conditions, settings) = (&engine.conditions, engine.settings.load());
         let (is_replica, is_up) = (machine.follower.is_some(), machine.follower.as_ref().is_some_and(|it| it.is_up()));
-        if engine.keyspace.is_replica() != is_replica {
+        if engine.keyspace.is_replica() != is_replica && !engine.keyspace.is_follower() {
             engine.keyspace.set_replica(is_replica);
         }
         let is_writable_replica = is_replica && !settings.replica_read_only;
@@ -223,7 +223,10 @@ impl Replication {
         }
         let lacks_replicas = !is_replica
             && settings.min_replicas_max_lag > 0
-            && machine.replicas.count_good(settings.min_replicas_max_lag, now_ms) < settings.min_replicas_to_write;
+            && settings.min_replicas_to_write > 0
+            && machine.replicas.count_good(settings.min_replicas_max_lag, now_ms)
+                + self.group_holders(EntryNumber::NONE).followers
+                < settings.min_replicas_to_write;
         conditions.set(Condition::NoReplicas, lacks_replicas, NO_REPLICAS);
         // Until a failover is decided, writes wait in its pause.
         let is_read_only = is_replica && settings.replica_read_only && !machine.is_failover_pending();

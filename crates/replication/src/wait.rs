@@ -29,8 +29,10 @@ struct Target {
     /// Where the connection's writes end in the stream.
     offset: u64,
     replicas: usize,
-    /// For `WAITAOF`, where they end in the log.
-    entry: Option<EntryNumber>,
+    /// Where they end in the log.
+    entry: EntryNumber,
+    /// Whether it is `WAITAOF`.
+    wants_sync: bool,
     wants_local: bool,
 }
 
@@ -68,8 +70,8 @@ pub fn wait(cx: &mut ServerContext, args: Args) -> Result {
         return Err(WAIT_ON_REPLICA);
     }
     let (replicas, timeout) = (args[1].integer()?.try_into().unwrap_or(0), args[2].timeout_ms(cx.db.now())?);
-    let (_, offset) = written(cx);
-    let target = Target { offset, replicas, entry: None, wants_local: false };
+    let (entry, offset) = written(cx);
+    let target = Target { offset, replicas, entry, wants_sync: false, wants_local: false };
     cx.engine.service::<Replication>().wait_for(cx, target, timeout);
     Ok(())
 }
@@ -80,11 +82,11 @@ pub fn wait_aof(cx: &mut ServerContext, args: Args) -> Result {
     let (replicas, timeout) = (args[2].at_least(0, Error::NEGATIVE)?, args[3].timeout_ms(cx.db.now())?);
     if cx.engine.keyspace.is_replica() {
         return Err(WAIT_AOF_ON_REPLICA);
-    } else if wants_local && !replication.durability.is_aof_on() {
+    } else if wants_local && !replication.keeps_log() {
         return Err(Error::new(AOF_IS_OFF));
     }
     let (entry, offset) = written(cx);
-    replication.wait_for(cx, Target { offset, replicas, entry: Some(entry), wants_local }, timeout);
+    replication.wait_for(cx, Target { offset, replicas, entry, wants_sync: true, wants_local }, timeout);
     Ok(())
 }
 
@@ -106,16 +108,22 @@ impl State {
 
 impl Replication {
     fn is_synced(&self, target: Target) -> Option<bool> {
-        target.entry.map(|entry| self.durability.last_synced_entry() >= Some(entry))
+        let in_aof = || self.durability.last_synced_entry() >= Some(target.entry);
+        target.wants_sync.then(|| self.group_holders(target.entry).has_leader || in_aof())
+    }
+
+    fn keeps_log(&self) -> bool {
+        self.durability.is_aof_on() || self.engine.is_member()
     }
 
     fn acknowledgements(&self, target: Target) -> Acknowledgements {
         let state = self.state.lock();
-        let replicas = match target.entry {
-            Some(_) => state.machine.replicas.count_synced(target.offset),
-            None => state.machine.replicas.count_acked(target.offset),
+        let replicas = match target.wants_sync {
+            true => state.machine.replicas.count_synced(target.offset),
+            false => state.machine.replicas.count_acked(target.offset),
         };
         drop(state);
+        let replicas = replicas + self.group_holders(target.entry).followers;
         Acknowledgements { is_synced: self.is_synced(target), replicas }
     }
 
@@ -130,7 +138,9 @@ impl Replication {
             weak.upgrade().map_or(acks, |replication| replication.acknowledgements(target)).write(reply);
         });
         self.pending_waits.lock().push(PendingWait { target, blocked: Arc::clone(&blocked) });
-        if target.wants_local {
+        if let Some(group) = self.group() {
+            group.await_holders();
+        } else if target.wants_local {
             self.durability.wake_sync_thread();
         }
         // During a pause the stream must not grow. The replicas acknowledge once a second anyway.
@@ -153,13 +163,14 @@ impl Replication {
         waits.iter().any(|wait| wait.target.wants_local && self.is_synced(wait.target) == Some(false))
     }
 
-    pub(crate) fn answer_waits(&self) {
+    /// Answers the clients whose waits are over.
+    pub fn answer_waits(&self) {
         let mut waits = self.pending_waits.lock();
         for PendingWait { target, blocked } in waits.iter() {
             let acks = self.acknowledgements(*target);
             if target.is_met(acks) {
                 blocked.answer(|reply| acks.write(reply));
-            } else if target.wants_local && !self.durability.is_aof_on() {
+            } else if target.wants_local && !self.keeps_log() {
                 blocked.interrupt(&self.engine.stats, Some(AOF_IS_OFF));
             }
         }

@@ -14,8 +14,8 @@ pub trait Host {
     /// Answers `redis.acl_check_cmd`.
     fn permission(&mut self, command: &[&[u8]]) -> Permission;
 
-    /// Says where the script's later writes go, for `redis.set_repl`.
-    fn set_propagation(&mut self, propagation: Propagation);
+    /// Says where the script's later writes go, for `redis.set_repl`, or gives the reason why they cannot.
+    fn set_propagation(&mut self, propagation: Propagation) -> Result<(), &'static str>;
 
     /// Called every few microseconds of Lua's work. The count carries over from script to script, so a short one
     /// may see a tick, but most see none.
@@ -69,7 +69,9 @@ impl Host for Loader {
         Permission::Denied
     }
 
-    fn set_propagation(&mut self, _: Propagation) {}
+    fn set_propagation(&mut self, _: Propagation) -> Result<(), &'static str> {
+        Ok(())
+    }
 
     fn tick(&mut self) -> Tick {
         if self.deadline.is_some_and(|deadline| Instant::now() > deadline) { Tick::Kill } else { Tick::Continue }

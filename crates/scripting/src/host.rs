@@ -177,11 +177,15 @@ impl Host for ScriptHost<'_, '_> {
         }
     }
 
-    fn set_propagation(&mut self, propagation: Propagation) {
+    fn set_propagation(&mut self, propagation: Propagation) -> std::result::Result<(), &'static str> {
         let mut readers = Readers::empty();
         readers.set(Readers::AOF, propagation.contains(Propagation::AOF));
         readers.set(Readers::REPLICAS, propagation.contains(Propagation::REPLICAS));
+        if self.cx.engine.is_member() && !readers.is_all() {
+            return Err("In a group every write goes to all members, so only REPL_ALL is allowed.");
+        }
         self.cx.db.set_propagation(readers);
+        Ok(())
     }
 
     fn tick(&mut self) -> Tick {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use ruddle_engine::client::{Client, Peer};
 use ruddle_engine::{Engine, Mode, Session};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -16,6 +16,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
 use crate::connection::Connection;
+use crate::group::Socket;
 
 pub const TOO_MANY_CLIENTS: &str = "-ERR max number of clients reached\r\n";
 
@@ -37,11 +38,18 @@ fn register(engine: &Engine, peer: Peer) -> Result<Session, &'static str> {
     engine.connect(peer).ok_or(TOO_MANY_CLIENTS)
 }
 
-pub fn plain<S: AsyncRead + AsyncWrite + Unpin + Send + 'static>(engine: &Arc<Engine>, socket: S, peer: Peer) {
+async fn serve(engine: &Arc<Engine>, mut socket: impl Socket, session: Session) {
+    let is_member = Connection::new(engine, &mut socket, session).serve().await;
+    if is_member {
+        socket.give_to_group(engine);
+    }
+}
+
+pub fn plain(engine: &Arc<Engine>, socket: impl Socket, peer: Peer) {
     let (session, engine) = (register(engine, peer), Arc::clone(engine));
     tokio::spawn(async move {
         match session {
-            Ok(session) => Connection::new(&engine, socket, session).serve().await,
+            Ok(session) => serve(&engine, socket, session).await,
             Err(refusal) => refuse(socket, refusal).await,
         }
     });
@@ -73,7 +81,7 @@ async fn serve_tls(
 ) {
     // Boxed, so that the task does not keep room for a handshake.
     match Box::pin(handshake(socket, &session.client, acceptor, limit)).await {
-        Ok(socket) => Connection::new(&engine, socket, session).serve().await,
+        Ok(socket) => serve(&engine, socket, session).await,
         Err(error) => {
             tracing::debug!("The TLS handshake with {} failed: {error}", session.client.peer.address);
             engine.disconnect(&mut session);

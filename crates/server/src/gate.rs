@@ -3,9 +3,8 @@
 use std::io;
 use std::task::{Context, Poll};
 
-use ruddle_engine::barrier::Release;
+use ruddle_engine::barrier::{Clearance, Release};
 use ruddle_engine::{Engine, Session};
-use ruddle_keyspace::EntryNumber;
 
 use crate::runtime::let_others_run;
 
@@ -13,8 +12,8 @@ use crate::runtime::let_others_run;
 pub struct OutputGate {
     /// How many of the unsent bytes may leave.
     free: usize,
-    /// The entry that is being waited for, and how many bytes it sets free.
-    awaited: Option<(EntryNumber, usize)>,
+    /// What is being waited for, and how many bytes it sets free.
+    awaited: Option<(Clearance, usize)>,
 }
 
 impl OutputGate {
@@ -27,15 +26,15 @@ impl OutputGate {
         unsent: usize,
         context: &mut Context,
     ) -> Poll<io::Result<usize>> {
-        if let Some((entry, len)) = self.awaited {
-            match session.poll_output(engine, entry, context.waker()) {
+        if let Some((needs, len)) = self.awaited {
+            match session.poll_output(engine, needs, context.waker()) {
                 Release::Released => (self.free, self.awaited) = (len, None),
                 Release::Pending => return Poll::Pending,
                 Release::Lost => return Poll::Ready(Err(io::Error::other("its writes could not be made to last"))),
             }
         } else if self.free == 0 {
-            if !engine.gate.is_released(session.seen()) {
-                self.awaited = Some((session.seen(), unsent));
+            if !session.is_cleared(engine) {
+                self.awaited = Some((session.needs(), unsent));
                 // The thread's other connections run first, so that one write of the log serves them all.
                 return let_others_run(context);
             }
@@ -46,7 +45,7 @@ impl OutputGate {
 
     /// Whether all that is unsent may leave now.
     pub fn is_open(&self, engine: &Engine, session: &Session) -> bool {
-        self.free == 0 && self.awaited.is_none() && engine.gate.is_released(session.seen())
+        self.free == 0 && self.awaited.is_none() && session.is_cleared(engine)
     }
 
     /// Notes that `len` bytes have left.

@@ -9,6 +9,7 @@ mod cgroup;
 mod connection;
 mod container;
 mod gate;
+mod group;
 pub mod link;
 mod listen;
 pub mod node;
@@ -25,6 +26,7 @@ use parking_lot::Mutex;
 use ruddle_admin::Admin;
 use ruddle_config::{ConfigFile, SetError, Settings};
 use ruddle_engine::{BlockingLink, Condition, Engine, Host, Mode, Plugins, Stop};
+use ruddle_group::Group;
 pub use ruddle_http::MOST_CONNECTIONS as HTTP_CONNECTIONS;
 use ruddle_persist::storage::{Disk, Storage};
 use ruddle_sentinel::Sentinel;
@@ -90,6 +92,9 @@ pub struct Server {
     stops: mpsc::Receiver<Stop>,
     _listeners: Arc<Mutex<Listeners>>,
     bus: Option<bus::Threads>,
+    sentinel_port: Option<group::sentinel_port::OpenPort>,
+    /// Dropped before the connections, so that those which wait for the group are let go.
+    _group: Option<GroupThread>,
     runtime: Runtime,
     /// Dropped after the connections, to sync what they wrote.
     threads: Option<Threads>,
@@ -99,6 +104,15 @@ pub struct Server {
 enum Services {
     Data(Node),
     Sentinel { _sentinel: Arc<Sentinel>, _admin: Arc<Admin> },
+}
+
+/// Stops the member's node when dropped.
+struct GroupThread(Arc<Group>);
+
+impl Drop for GroupThread {
+    fn drop(&mut self) {
+        self.0.stop();
+    }
 }
 
 /// In the order in which they are ended.
@@ -164,13 +178,20 @@ impl Server {
         } else {
             open_node(settings, surroundings, system_root, &runtime, &listeners)?
         };
-        Ok(Self { engine, stops, _listeners: listeners, bus, runtime, threads: None, services })
+        let (sentinel_port, _group) = match &services {
+            Services::Data(node) => {
+                let _inside = runtime.enter();
+                (group::sentinel_port::open(node)?, Some(GroupThread(Arc::clone(&node.group))))
+            }
+            Services::Sentinel { .. } => (None, None),
+        };
+        Ok(Self { engine, stops, _listeners: listeners, bus, sentinel_port, _group, runtime, threads: None, services })
     }
 
     pub fn load(&mut self) -> Result<(), StartError> {
-        let Services::Data(Node { durability, replication, .. }) = &self.services else { return Ok(()) };
+        let Services::Data(Node { durability, replication, group, .. }) = &self.services else { return Ok(()) };
         // A `SHUTDOWN` cuts loading short, which is no error.
-        if let Err(error) = durability.load_files()
+        if let Err(error) = group.load()
             && !self.engine.conditions.holds(Condition::Stopping)
         {
             return Err(StartError::Files(error));
@@ -195,8 +216,9 @@ impl Server {
 
     /// Closes the listeners, and leaves threads and memory to the end of the process, which frees them faster.
     pub fn abandon(self) {
+        drop(self.sentinel_port);
         self.runtime.shutdown_background();
-        std::mem::forget((self.engine, self.bus, self.services));
+        std::mem::forget((self.engine, self.bus, self.services, self._group));
     }
 }
 
@@ -213,6 +235,7 @@ fn open_node(
     let engine = Arc::clone(&node.engine);
     let container = Container::find(Arc::clone(&engine), system_root);
     node.durability.begin_loading();
+    node.group.set_dial(Box::new(group::Dialler(Arc::downgrade(&engine))));
     let bus = node.cluster.as_ref().map(bus::Threads::start).transpose()?;
     listeners.lock().start(&engine, bus.as_ref().map(bus::Threads::bus))?;
     let _inside = runtime.enter();

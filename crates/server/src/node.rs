@@ -7,6 +7,7 @@ use ruddle_cluster::{Cluster, Migrations};
 use ruddle_config::{ConfigFile, Settings};
 use ruddle_durability::Durability;
 use ruddle_engine::{Commands, Engine, Family, Host, Mode, Plugins, TypeFamily};
+use ruddle_group::Group;
 use ruddle_keyspace::RunBlocking;
 use ruddle_persist::storage::Storage;
 use ruddle_recipes::Recipes;
@@ -19,6 +20,7 @@ use ruddle_types::{Registration, Registry};
 const TYPE_FAMILIES: &[TypeFamily] = &[
     ruddle_arrays::FAMILY,
     ruddle_json::FAMILY,
+    ruddle_queries::FAMILY,
     ruddle_sketches::FAMILY,
     ruddle_timeseries::FAMILY,
     ruddle_vectors::FAMILY,
@@ -43,6 +45,7 @@ fn families() -> Vec<Family> {
         ruddle_replication::family(),
         ruddle_admin::family(),
         ruddle_cluster::family(),
+        ruddle_group::family(),
     ]);
     families
 }
@@ -52,6 +55,10 @@ pub static COMMANDS: LazyLock<Commands> = LazyLock::new(|| Commands::new(familie
 
 pub static SENTINEL_COMMANDS: LazyLock<Commands> =
     LazyLock::new(|| Commands::new(ruddle_sentinel::family(families()), Registry::EMPTY));
+
+/// Those of `group-sentinel-port`.
+pub static SENTINEL_PORT_COMMANDS: LazyLock<Commands> =
+    LazyLock::new(|| Commands::new(ruddle_group::sentinel_port::family(families()), Registry::EMPTY));
 
 /// What a node is given besides its settings.
 pub struct Surroundings {
@@ -67,6 +74,7 @@ pub struct Node {
     pub durability: Arc<Durability>,
     pub replication: Arc<Replication>,
     pub cluster: Option<Arc<Cluster>>,
+    pub group: Arc<Group>,
     pub recipes: Arc<Recipes>,
     _migrations: Arc<Migrations>,
     _admin: Arc<Admin>,
@@ -86,6 +94,7 @@ impl Node {
         let replication = Replication::new(Arc::clone(&engine), Arc::clone(&durability));
         let cluster = (mode == Mode::Cluster)
             .then(|| Cluster::new(Arc::clone(&engine), Arc::clone(&durability), Arc::clone(&replication)));
+        let group = Group::new(Arc::clone(&engine), Arc::clone(&durability), Arc::clone(&replication));
 
         // New settings reach the services in this order.
         let mut plugins = Plugins::default();
@@ -93,13 +102,15 @@ impl Node {
         plugins.add_service(&scripting);
         recipes.plug_into(&mut plugins);
         Search::new(&engine).plug_into(&mut plugins);
+        ruddle_queries::plug_into(&mut plugins);
         migrations.plug_into(&mut plugins);
         if let Some(cluster) = &cluster {
             cluster.plug_into(&mut plugins);
         }
         replication.plug_into(&mut plugins);
         durability.plug_into(&mut plugins);
+        group.plug_into(&mut plugins);
         engine.plug_in(plugins);
-        Ok(Self { engine, durability, replication, cluster, recipes, _migrations: migrations, _admin: admin })
+        Ok(Self { engine, durability, replication, cluster, group, recipes, _migrations: migrations, _admin: admin })
     }
 }

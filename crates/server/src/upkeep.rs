@@ -40,7 +40,7 @@ pub fn spawn_vital(engine: &Arc<Engine>, name: &'static str, task: impl Future<O
 }
 
 /// Runs `hz` times a second.
-async fn tick(engine: Arc<Engine>) {
+pub async fn tick(engine: Arc<Engine>) {
     let mut sweeper = Sweeper::new(&engine);
     loop {
         let hz = engine.settings.load().hz;

@@ -57,12 +57,8 @@ impl Server {
         Self::start_on(program, dir, None, arguments)
     }
 
-    pub(crate) fn start_on(
-        program: impl AsRef<Path>,
-        dir: &Path,
-        port: Option<u16>,
-        arguments: &[&str],
-    ) -> io::Result<Self> {
+    /// As [`Self::start_in`], on a port that the caller has reserved, if it gives one.
+    pub fn start_on(program: impl AsRef<Path>, dir: &Path, port: Option<u16>, arguments: &[&str]) -> io::Result<Self> {
         let mut attempts_left = 5;
         loop {
             let port = port.or_else(|| arguments.contains(&"--cluster-enabled").then(crate::cluster::cluster_port));

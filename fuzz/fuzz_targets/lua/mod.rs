@@ -19,7 +19,9 @@ impl Host for Bounded {
         Permission::Allowed
     }
 
-    fn set_propagation(&mut self, _: Propagation) {}
+    fn set_propagation(&mut self, _: Propagation) -> Result<(), &'static str> {
+        Ok(())
+    }
 
     fn tick(&mut self) -> Tick {
         self.ticks_left = self.ticks_left.saturating_sub(1);

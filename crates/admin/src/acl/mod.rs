@@ -13,10 +13,14 @@ pub use file::load_users;
 
 pub fn row() -> Row {
     let open = |name, arity, handler| Row::server(name, arity, NOSCRIPT | LOADING | STALE, handler);
-    let admin = |name, arity, handler| Row::server(name, arity, ADMIN | NOSCRIPT | LOADING | STALE, handler);
+    let admin = |name, arity, handler| Row::server(name, arity, ADMIN | NOSCRIPT | LOADING | STALE | LOCAL, handler);
     let everywhere = |name, arity, handler| admin(name, arity, handler).tips(ON_ALL_NODES);
     let subcommands = vec![
-        open("acl|cat", -2, cat).doc("6.0.0", "[category]", "Lists the categories, or the commands in one."),
+        open("acl|cat", -2, cat).flagged(PORTABLE).doc(
+            "6.0.0",
+            "[category]",
+            "Lists the categories, or the commands in one.",
+        ),
         everywhere("acl|deluser", -3, delete).secret_if(names_user).doc(
             "6.0.0",
             "username ...",
@@ -27,7 +31,11 @@ pub fn row() -> Row {
             "username command [arg ...]",
             "Says whether a user may run a request.",
         ),
-        open("acl|genpass", -2, generate_password).doc("6.0.0", "[bits]", "Returns a random password."),
+        open("acl|genpass", -2, generate_password).flagged(PORTABLE).doc(
+            "6.0.0",
+            "[bits]",
+            "Returns a random password.",
+        ),
         admin("acl|getuser", 3, get).secret_if(names_user).doc(
             "6.0.0",
             "username",

@@ -17,9 +17,13 @@ pub fn row() -> Row {
     let varies = "nondeterministic_output";
     let mut subcommands = vec![
         own("client|id", 2, id).doc("5.0.0", "", "Returns this connection's number."),
-        own("client|getname", 2, get_name).doc("2.6.9", "", "Returns this connection's name."),
-        own("client|setname", 3, set_name).tips(ON_ALL_NODES).doc("2.6.9", "name", "Names this connection."),
-        own("client|setinfo", 4, set_info).tips(ON_ALL_NODES).doc(
+        own("client|getname", 2, get_name).flagged(PORTABLE).doc("2.6.9", "", "Returns this connection's name."),
+        own("client|setname", 3, set_name).flagged(PORTABLE).tips(ON_ALL_NODES).doc(
+            "2.6.9",
+            "name",
+            "Names this connection.",
+        ),
+        own("client|setinfo", 4, set_info).flagged(PORTABLE).tips(ON_ALL_NODES).doc(
             "7.2.0",
             "<LIB-NAME name|LIB-VER version>",
             "Notes which library this connection comes from.",

@@ -76,6 +76,9 @@ fn debug(cx: &mut ServerContext, args: Args) -> Result {
     if !cx.settings.enable_debug_command.allows(cx.session.client.peer.is_local) {
         return Err(NOT_ALLOWED);
     }
+    if cx.engine.is_member() && (writes(args) || args[1].is("REPLICATE")) {
+        return Err(Error::new("ERR In a group, DEBUG may not change data"));
+    }
     match (&*Keyword::new(args[1]), &args[2..]) {
         (b"RELOAD", _) => return ruddle_durability::debug::reload(cx, args),
         (b"LOADAOF", []) => return ruddle_durability::debug::load_aof(cx, args),

@@ -9,7 +9,7 @@ const USUAL_SAMPLES: usize = 5;
 
 pub fn row() -> Row {
     let report = |name, handler| {
-        Row::server(name, 2, Flags::empty(), handler)
+        Row::server(name, 2, LOCAL, handler)
             .tips("nondeterministic_output request_policy:all_shards response_policy:special")
     };
     let subcommands = vec![
@@ -20,7 +20,7 @@ pub fn row() -> Row {
             "",
             "Lists the size classes of the data heap.",
         ),
-        Row::server("memory|purge", 2, Flags::empty(), purge)
+        Row::server("memory|purge", 2, LOCAL, purge)
             .tips("request_policy:all_shards response_policy:all_succeeded")
             .doc("4.0.0", "", "Returns empty pages to the system now."),
         Row::new("memory|usage", -3, READONLY, usage).key(2, RO).doc(

@@ -15,7 +15,8 @@ use ruddle_engine::{Engine, Mode};
 
 pub use state::Admin;
 
-const OF_SERVER: &[(&str, Section)] = &[
+/// A server that is in no group has all but the last.
+const OF_MEMBER: &[(&str, Section)] = &[
     ("Server", Section::Server),
     ("Clients", Section::Clients),
     ("Memory", Section::Memory),
@@ -31,6 +32,7 @@ const OF_SERVER: &[(&str, Section)] = &[
     ("Cluster", Section::Cluster),
     ("Keyspace", Section::Keyspace),
     ("Search", Section::Search),
+    ("Group", Section::Group),
 ];
 
 const OF_SENTINEL: &[(&str, Section)] = &[
@@ -59,7 +61,11 @@ const PLACES: &[(&str, &[&str])] = &[
 
 /// The sections that this kind of server has, with their headings in `INFO`.
 pub fn sections(engine: &Engine) -> &'static [(&'static str, Section)] {
-    if engine.mode == Mode::Sentinel { OF_SENTINEL } else { OF_SERVER }
+    match engine.mode {
+        Mode::Sentinel => OF_SENTINEL,
+        _ if engine.is_member() => OF_MEMBER,
+        _ => &OF_MEMBER[..OF_MEMBER.len() - 1],
+    }
 }
 
 /// One section, with its counters as they have grown since `CONFIG RESETSTAT`.
@@ -96,6 +102,7 @@ fn since_start(engine: &Engine, admin: &Admin, section: Section) -> Report {
         Section::Latencystats => commands::latencies(&mut report, engine),
         Section::Cluster => report.field("cluster_enabled", engine.mode == Mode::Cluster),
         Section::Search => {}
+        Section::Group => {}
         Section::Keyspace => server::keyspace(&mut report, engine),
         Section::Persistence | Section::Replication | Section::Sentinel | Section::ClusterInfo => {}
     }

@@ -77,7 +77,7 @@ pub fn clients(report: &mut Report, engine: &Engine, admin: &Admin) {
         let chosen = blocked.iter().filter(|blocked| !only_on_deletion || blocked.wakes_on_deletion());
         chosen.flat_map(|blocked| blocked.keys()).map(|(db, key)| (db.0, key)).collect::<foldhash::HashSet<_>>().len()
     };
-    report.field("blocked_clients", blocked.len());
+    report.field("blocked_clients", blocked.len() + count(|client| client.activity.is_blocked_on_leader.load(Relaxed)));
     report.field("clients_in_timeout_table", blocked.iter().filter(|blocked| blocked.deadline.is_some()).count());
     report.field("total_blocking_keys", distinct_keys(false));
     report.field("total_blocking_keys_on_nokey", distinct_keys(true));

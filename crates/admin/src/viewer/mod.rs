@@ -91,9 +91,16 @@ impl<'e> Viewer<'e> {
     }
 
     /// Waits at the barrier for what it has seen, as a connection does before it sends. Like any read, it goes on if
-    /// that is lost.
-    pub async fn pass_barrier(&self) -> Release {
-        self.engine.gate.settled(self.seen.max(self.session.seen())).await
+    /// the AOF has lost that.
+    pub async fn pass_barrier(&self) -> Result {
+        let is_uncommitted = || self.engine.conditions.holds(Condition::Uncommitted);
+        if !is_uncommitted() {
+            let release = self.engine.gate.settled(self.seen.max(self.session.seen())).await;
+            if !is_uncommitted() && (release == Release::Released || !self.engine.is_member()) {
+                return Ok(());
+            }
+        }
+        Err(Error::of(ErrorKind::Unavailable, "MASTERDOWN This member does not have the group's data yet"))
     }
 }
 

@@ -134,7 +134,9 @@ impl Planner<'_> {
     fn column(&mut self, name: &[u8], step: StageKind) -> Result<usize> {
         match self.find(name) {
             Some(column) => Ok(column),
-            None if !self.is_grouped && self.schema.offers(name, step, self.inputs.loads_all) => self.load(name, name, false),
+            None if !self.is_grouped && self.schema.offers(name, step, self.inputs.loads_all) => {
+                self.load(name, name, false)
+            }
             None => Err(Error::invalid(format!("Property `{}` not loaded nor in pipeline", shown(name)))),
         }
     }

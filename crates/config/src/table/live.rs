@@ -246,13 +246,30 @@ settings! {
     /// For tests: the same for each key or command that is loaded.
     key_load_delay: i64 = "key-load-delay": Integer(-INT, INT), "0", Hidden;
 
+    /// The `host:port` of each member of this server's [group](groups.md). Once it has joined, the group's own list counts.
+    group_members: Vec<crate::MemberAddress> = "group-members": Words, "", Immutable;
+    /// Which of the members this server is; empty to find that out.
+    group_address: Option<crate::MemberAddress> = "group-address": Text, "", Immutable;
+    /// Milliseconds of silence from the leader after which a follower has stood for election, at the latest.
+    group_election_timeout: u64 = "group-election-timeout": Integer(140, 600_000), "1400", Immutable;
+    /// Milliseconds that a request waits for a leader before it gets `MASTERDOWN`.
+    group_leader_wait: u64 = "group-leader-wait": Integer(1, INT), "3000", Mutable;
+    /// Whether the leader has a majority confirm each read, or [trusts its lease](groups.md#reads).
+    group_reads: crate::GroupReads = "group-reads": OneOf(crate::GroupReads::NAMES), "confirm", Mutable;
+    /// TCP port at which a member tells Sentinel clients who leads; 0 for none.
+    group_sentinel_port: u16 = "group-sentinel-port": PORT, "0", Immutable;
+    /// Whether that port asks for the same passwords as the server's own.
+    group_sentinel_auth: bool = "group-sentinel-auth": YesNo, "yes", Mutable;
+    /// The name under which Sentinel clients ask for the leader.
+    group_name: String = "group-name": Name(NameRule::Node), "mymaster", Immutable;
+
     /// Host and port of the primary to [follow](replication.md). `REPLICAOF` changes it.
     replicaof: Option<Primary> = "replicaof" | "slaveof": Words, "", Immutable;
-    /// Password with which a replica logs in to its primary.
+    /// Password with which a replica logs in to its primary, and a member of a group to the others.
     masterauth: Vec<u8> = "masterauth" | "primaryauth": Text, "", Mutable;
     /// User of that password; empty for the default one.
     masteruser: Vec<u8> = "masteruser" | "primaryuser": Text, "", Mutable;
-    /// Reach the primary through TLS.
+    /// Reach the primary, or the other members of a group, through TLS.
     tls_replication: bool = "tls-replication": YesNo, "no", Mutable;
     /// Refuse the writes of a replica's clients.
     replica_read_only: bool = "replica-read-only" | "slave-read-only": YesNo, "yes", Mutable;
@@ -455,6 +472,12 @@ settings! {
     search_on_timeout: TimeoutPolicy = "search-on-timeout": OneOf(TimeoutPolicy::NAMES), "auto", Mutable;
     /// How far the `LIMIT` of `FT.SEARCH` may reach.
     search_max_search_results: usize = "search-max-search-results": Integer(0, LONG), "1000000", Mutable;
+    /// How far the `LIMIT` of [`FT.AGGREGATE`](aggregation.md) may reach.
+    search_max_aggregate_results: usize = "search-max-aggregate-results": Integer(0, LONG), "2147483648", Mutable;
+    /// How many cursors one index may have open.
+    search_index_cursor_limit: usize = "search-index-cursor-limit": Integer(0, LONG), "128", Mutable;
+    /// Milliseconds after which an idle cursor is closed, at the latest.
+    search_cursor_max_idle: u64 = "search-cursor-max-idle": Integer(1, LONG), "300000", Mutable;
     /// Bytes that a prefix, suffix or infix in a query must have to match anything.
     search_min_prefix: usize = "search-min-prefix": Integer(1, LONG), "2", Mutable;
     /// How many of the words that fit a pattern add to the score. The others match too.

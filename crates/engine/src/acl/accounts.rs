@@ -10,7 +10,7 @@ use parking_lot::{Mutex, RwLock};
 use ruddle_config::ChannelDefault;
 
 use super::log::Log;
-use super::rules::{Denial, RuleError, User, Vocabulary};
+use super::rules::{Denial, PasswordHash, RuleError, User, Vocabulary};
 use crate::args::Args;
 use crate::table::{Spec, Table};
 
@@ -157,7 +157,7 @@ impl Accounts {
     }
 
     /// Calls `adopt` with the account if the password is right. No account is deleted until that has returned.
-    pub(crate) fn authenticate(&self, name: &[u8], password: &[u8], adopt: impl FnOnce(&Arc<Account>)) -> bool {
+    pub fn authenticate(&self, name: &[u8], password: &PasswordHash, adopt: impl FnOnce(&Arc<Account>)) -> bool {
         let by_name = self.by_name.read();
         let account = by_name.get(name);
         // A name that does not exist costs a comparison too.

@@ -21,7 +21,7 @@ use ruddle_resp::{Protocol, Reply};
 use ruddle_types::UnixMs;
 
 use crate::acl::Account;
-use crate::barrier::Gate;
+use crate::barrier::{Clearance, Gate};
 pub use blocked::Blocked;
 pub(crate) use blocked::{OnTimeout, Retry};
 use inbox::Inbox;
@@ -75,6 +75,11 @@ pub struct Activity {
     pub is_monitor: AtomicBool,
     /// Whether it has sent `READONLY`.
     pub reads_replicas: AtomicBool,
+    /// Whether a service has done something for it that ends with this server's leading, such as renewing a lease.
+    pub is_served: AtomicBool,
+    /// Whether it is passed on to the leader of a group, and whether it is blocked there.
+    pub is_attached: AtomicBool,
+    pub is_blocked_on_leader: AtomicBool,
     /// Whether it has stopped taking requests and pushes for good.
     pub has_ended: AtomicBool,
     /// One more than the number of queued commands, or 0 outside `MULTI`.
@@ -124,8 +129,17 @@ const LOST_CHANNELS: u8 = 4;
 const HELD: u8 = 8;
 /// Its output waits for an entry that is lost, so the upkeep wakes it to look again.
 const AWAITS_RECOVERY: u8 = 16;
-/// Its writes after [`Client::disowned_after`] must not be confirmed.
+/// See [`Client::disowned`].
 const DISOWNED: u8 = 32;
+
+/// Why a connection may have to close. Only its own task knows enough to decide.
+#[derive(Clone, Copy)]
+pub(crate) enum Disowned {
+    /// Its writes after this entry must not be confirmed.
+    Writes(EntryNumber),
+    /// The server has stopped leading its group. Nothing beyond this may leave, and only a free session can go on.
+    Session(Clearance),
+}
 
 pub struct Client {
     pub id: u64,
@@ -140,7 +154,7 @@ pub struct Client {
     inbox: Mutex<Inbox>,
     /// Since when the output has been above the soft limit.
     over_soft_limit: Mutex<Option<Instant>>,
-    disowned_after: Mutex<Option<EntryNumber>>,
+    disowned: Mutex<Option<Disowned>>,
     signals: AtomicU8,
     task: AtomicWaker,
 }
@@ -159,7 +173,7 @@ impl Client {
             blocked: Mutex::default(),
             inbox: Mutex::default(),
             over_soft_limit: Mutex::default(),
-            disowned_after: Mutex::default(),
+            disowned: Mutex::default(),
             signals: AtomicU8::new(0),
             task: AtomicWaker::new(),
         }
@@ -225,17 +239,26 @@ impl Client {
         if self.inbox.lock().has_answer_after(released) {
             return self.kill();
         }
-        self.disowned_after.lock().get_or_insert(released);
+        self.disown(Disowned::Writes(released));
+    }
+
+    pub(crate) fn disown(&self, disowned: Disowned) {
+        self.disowned.lock().get_or_insert(disowned);
         self.signal(DISOWNED);
     }
 
     #[inline]
-    pub(crate) fn take_disowned(&self) -> Option<EntryNumber> {
-        if self.signals.load(Acquire) & DISOWNED == 0 {
+    pub(crate) fn is_disowned(&self) -> bool {
+        self.signals.load(Acquire) & DISOWNED != 0
+    }
+
+    #[inline]
+    pub(crate) fn take_disowned(&self) -> Option<Disowned> {
+        if !self.is_disowned() {
             return None;
         }
         self.signals.fetch_and(!DISOWNED, AcqRel);
-        self.disowned_after.lock().take()
+        self.disowned.lock().take()
     }
 
     /// Has the connection's task look again at whatever it waits for.

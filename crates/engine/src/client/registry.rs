@@ -94,8 +94,33 @@ impl Clients {
         Some(client)
     }
 
-    pub(crate) fn remove(&self, id: u64) {
-        self.by_id.lock().remove(&id);
+    /// Puts a client of another member in the place of the link that carries it. It keeps its id, if that is free.
+    pub(crate) fn replace(&self, link: &Client, id: u64, peer: Peer, account: Arc<Account>) -> Arc<Client> {
+        let mut by_id = self.by_id.lock();
+        by_id.remove(&link.id);
+        let id = match by_id.get(&id) {
+            Some(other) if other.peer.address != peer.address => link.id,
+            earlier => {
+                earlier.inspect(|given_up| given_up.kill());
+                id
+            }
+        };
+        let client = Arc::new(Client::new(id, peer, account));
+        by_id.insert(id, Arc::clone(&client));
+        client
+    }
+
+    /// Has the ids go on from a random number, so that no two members of a group give out the same. They stay exact in
+    /// a double.
+    pub(crate) fn scatter_ids(&self, random: u64) {
+        self.last_id.fetch_max((random % (1 << 20) + 1) << 32, Relaxed);
+    }
+
+    pub(crate) fn remove(&self, client: &Arc<Client>) {
+        let mut by_id = self.by_id.lock();
+        if by_id.get(&client.id).is_some_and(|listed| Arc::ptr_eq(listed, client)) {
+            by_id.remove(&client.id);
+        }
     }
 
     pub fn get(&self, id: u64) -> Option<Arc<Client>> {
@@ -160,7 +185,8 @@ impl Clients {
         let now = UnixMs::now();
         for client in self.all() {
             client.wake_if_awaiting_recovery();
-            if client.link_to.get().is_some() {
+            // The leader times out the clients that are passed on to it.
+            if client.link_to.get().is_some() || client.activity.is_attached.load(Relaxed) {
                 continue;
             }
             let listens = client.is_subscriber() || client.activity.is_monitor.load(Relaxed);

@@ -15,12 +15,12 @@ pub fn client_subcommands() -> Vec<Row> {
     let admin = |name, arity, handler| Row::server(name, arity, flags | ADMIN, handler);
     let mut rows = vec![
         own("client|reply", 3, reply).doc("3.2.0", "<ON|OFF|SKIP>", "Turns this connection's replies off or on."),
-        own("client|no-touch", 3, no_touch).doc(
+        own("client|no-touch", 3, no_touch).flagged(PORTABLE).doc(
             "7.2.0",
             "<ON|OFF>",
             "Keeps this connection's commands from counting as uses of their keys.",
         ),
-        admin("client|no-evict", 3, no_evict).doc(
+        admin("client|no-evict", 3, no_evict).flagged(PORTABLE).doc(
             "7.0.0",
             "<ON|OFF>",
             "Keeps this connection from being closed for maxmemory-clients.",
@@ -68,8 +68,8 @@ fn reply(cx: &mut ServerContext, args: Args) -> Result {
 
 fn no_touch(cx: &mut ServerContext, args: Args) -> Result {
     match &*Keyword::new(args[2]) {
-        b"ON" => set_touching(cx, false),
-        b"OFF" => set_touching(cx, true),
+        b"ON" => cx.set_touching(false),
+        b"OFF" => cx.set_touching(true),
         _ => return Err(Error::SYNTAX),
     }
     cx.reply.ok();
@@ -78,23 +78,12 @@ fn no_touch(cx: &mut ServerContext, args: Args) -> Result {
 
 fn no_evict(cx: &mut ServerContext, args: Args) -> Result {
     match &*Keyword::new(args[2]) {
-        b"ON" => set_evictable(cx, false),
-        b"OFF" => set_evictable(cx, true),
+        b"ON" => cx.set_evictable(false),
+        b"OFF" => cx.set_evictable(true),
         _ => return Err(Error::SYNTAX),
     }
     cx.reply.ok();
     Ok(())
-}
-
-fn set_evictable(cx: &mut ServerContext, evictable: bool) {
-    cx.session.client.activity.no_evict.store(!evictable, Relaxed);
-    cx.bound_reply();
-}
-
-fn set_touching(cx: &mut ServerContext, touching: bool) {
-    cx.session.touching = touching;
-    cx.db.set_touching(touching);
-    cx.session.client.activity.no_touch.store(!touching, Relaxed);
 }
 
 /// Undoes what `CLIENT` has set, apart from the library's labels.
@@ -102,8 +91,8 @@ pub(super) fn reset(cx: &mut ServerContext) {
     cx.session.client.labels.lock().name.clear();
     cx.session.replies = Replies::On;
     cx.session.client.activity.reads_replicas.store(false, Relaxed);
-    set_evictable(cx, true);
-    set_touching(cx, true);
+    cx.set_evictable(true);
+    cx.set_touching(true);
     cx.stop_tracking();
     cx.stop_monitoring();
 }

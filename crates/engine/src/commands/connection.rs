@@ -13,10 +13,10 @@ use crate::execution::{Mode, Origin, REDIS_VERSION, Row, ServerContext};
 use crate::table::flags::*;
 
 pub fn rows() -> Vec<Row> {
-    let anytime = LOADING | STALE | FAST;
+    let anytime = LOADING | STALE | FAST | PORTABLE;
     let opening = anytime | NOSCRIPT | NO_AUTH | ALLOW_BUSY;
     vec![
-        Row::server("ping", -1, FAST | SUBSCRIBER | HEALTH_CHECK | REPLAYABLE, ping)
+        Row::server("ping", -1, FAST | SUBSCRIBER | HEALTH_CHECK | REPLAYABLE | PORTABLE, ping)
             .peers(Peers::ALL)
             .tips("request_policy:all_shards response_policy:all_succeeded")
             .doc("1.0.0", "[message]", "Answers PONG, or the message."),
@@ -88,7 +88,7 @@ fn select(cx: &mut ServerContext, args: Args) -> Result {
 }
 
 fn time(cx: &mut ServerContext, _: Args) -> Result {
-    let now = ruddle_types::since_epoch();
+    let now = std::time::Duration::from_nanos(cx.engine.keyspace.clock.now_ns().unsigned_abs());
     cx.reply.array(2);
     cx.reply.bulk_integer(now.as_secs());
     cx.reply.bulk_integer(now.subsec_micros());
@@ -117,11 +117,6 @@ pub fn is_valid_label(label: &[u8]) -> bool {
 pub fn client_name(name: &[u8]) -> Result<&[u8]> {
     const INVALID: Error = Error::new("ERR Client names cannot contain spaces, newlines or special characters.");
     if is_valid_label(name) { Ok(name) } else { Err(INVALID) }
-}
-
-fn set_protocol(cx: &mut ServerContext, protocol: Protocol) {
-    cx.reply.protocol = protocol;
-    cx.session.client.activity.is_resp3.store(protocol == Protocol::Resp3, Relaxed);
 }
 
 /// Whether an argument of `HELLO` is the user or the password.
@@ -161,7 +156,7 @@ fn hello(cx: &mut ServerContext, args: Args) -> Result {
     if let Some(name) = name {
         cx.session.client.labels.lock().name = name.to_vec();
     }
-    set_protocol(cx, protocol);
+    cx.set_protocol(protocol);
     describe_server(cx);
     Ok(())
 }
@@ -201,7 +196,7 @@ fn reset(cx: &mut ServerContext, _: Args) -> Result {
     cx.session.subscriptions.remove_all(&cx.session.client, &cx.engine.pubsub);
     cx.session.collect_pushes(cx.engine, cx.reply, Urgency::BeforeLeaving);
     cx.db.select(DbIndex(0));
-    set_protocol(cx, Protocol::Resp2);
+    cx.set_protocol(Protocol::Resp2);
     super::client::reset(cx);
     cx.log_out();
     cx.reply.simple("RESET");

@@ -10,6 +10,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::table::Spec;
 use crate::table::flags::*;
 
+const NO_LONGER_LEADS: Error = Error::of(ErrorKind::Unavailable, "UNBLOCKED this server no longer leads its group");
+
 impl ServerContext<'_> {
     #[inline(always)]
     pub(super) fn admit(&mut self, origin: Origin, spec: &Spec, args: Args) -> Result {
@@ -30,6 +32,7 @@ impl ServerContext<'_> {
             Origin::Exec if spec.flags.contains(WRITE) => {
                 self.engine.conditions.error(Condition::ReadOnly).map_or(Ok(()), Err)
             }
+            Origin::Waiter if self.engine.keyspace.is_follower() => Err(NO_LONGER_LEADS),
             Origin::Exec | Origin::Waiter | Origin::Aof | Origin::Replication | Origin::Viewer => Ok(()),
         }
     }
@@ -57,8 +60,8 @@ impl ServerContext<'_> {
             let allowed = "only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context";
             return Err(Error::text(format!("ERR Can't execute '{}': {allowed}", spec.name)));
         }
-        if let Err(refusal) = self.engine.conditions.admit(spec) {
-            return Err(self.redirection_or(spec, args, refusal));
+        if self.engine.conditions.any() {
+            self.admit_under_conditions(spec, args)?;
         }
         if self.memory.concerns(spec)
             && let Err(refusal) = self.respect_memory_limit(spec, args)
@@ -66,6 +69,12 @@ impl ServerContext<'_> {
             return Err(self.redirection_or(spec, args, refusal));
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn admit_under_conditions(&mut self, spec: &Spec, args: Args) -> Result {
+        self.admit_as_member(spec)?;
+        self.engine.conditions.admit(spec).map_err(|refusal| self.redirection_or(spec, args, refusal))
     }
 
     /// A client of a cluster is told where to go rather than why this node would refuse it, as a replica does a write.
@@ -83,6 +92,7 @@ impl ServerContext<'_> {
     /// The server's state can change until a request holds its locks, so it is checked again under them.
     #[cold]
     pub(super) fn admit_again(&mut self, spec: &Spec, args: Args) -> Result {
+        self.admit_as_member(spec)?;
         // In this order, since the end of a failover refuses writes before it ends their pause.
         self.wait_out_pause(spec, args)?;
         if spec.flags.contains(HEALTH_CHECK) && self.engine.conditions.holds(Condition::Stalled) {

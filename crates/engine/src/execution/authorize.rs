@@ -8,7 +8,7 @@ use ruddle_types::UnixMs;
 use super::{Engine, Origin, ServerContext, Session};
 use crate::acl::Account;
 use crate::acl::log::{Incident, Reason};
-use crate::acl::rules::Denial;
+use crate::acl::rules::{Denial, PasswordHash, hash_password};
 use crate::args::Args;
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
@@ -23,10 +23,11 @@ impl ServerContext<'_> {
 
     /// Checks a command by the rules of this moment, which may have changed since it was queued or blocked.
     #[cold]
-    pub(super) fn authorize(&self, spec: &Spec, args: Args) -> Result {
+    pub(super) fn authorize(&mut self, spec: &Spec, args: Args) -> Result {
         if self.origin == Origin::Client && self.needs_authentication() && !spec.flags.contains(NO_AUTH) {
             return Err(Error::NO_AUTH);
         }
+        self.leave_to_leader(spec)?;
         let of_waiter = self.serving.as_ref().map(|serving| serving.blocked.client.account());
         let account = of_waiter.as_ref().unwrap_or(&self.session.account);
         let Err(denial) = account.check(spec, args) else { return Ok(()) };
@@ -63,8 +64,12 @@ impl ServerContext<'_> {
 
     /// `command` is the name of the request, for the log.
     pub fn authenticate(&mut self, command: &[u8], name: &[u8], password: &[u8]) -> Result {
-        if self.engine.accounts.authenticate(name, password, |account| self.session.act_as(Arc::clone(account))) {
-            self.session.authenticated = true;
+        self.log_in(command, name, hash_password(password))
+    }
+
+    pub(super) fn log_in(&mut self, command: &[u8], name: &[u8], password: PasswordHash) -> Result {
+        if self.engine.accounts.authenticate(name, &password, |account| self.session.act_as(Arc::clone(account))) {
+            (self.session.authenticated, self.session.password) = (true, Some(Box::new(password)));
             return Ok(());
         }
         self.log_denial(name, Reason::Auth, command);
@@ -73,7 +78,7 @@ impl ServerContext<'_> {
 
     pub(crate) fn log_out(&mut self) {
         self.session.act_as(self.engine.accounts.default_account());
-        self.session.authenticated = self.engine.accounts.is_open();
+        (self.session.authenticated, self.session.password) = (self.engine.accounts.is_open(), None);
     }
 
     /// Ends the connections of accounts that have been deleted.

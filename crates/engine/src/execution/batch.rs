@@ -17,7 +17,7 @@ use crate::args::{Arg, Args};
 use crate::client::Urgency;
 use crate::conditions::Condition;
 use crate::error::Error;
-use crate::table::flags::{GLOBAL_LOCK, PUBSUB, SUBSCRIBER};
+use crate::table::flags::{GLOBAL_LOCK, LOCAL, PUBSUB, SUBSCRIBER};
 use crate::table::{Renames, Spec, Table};
 
 const WINDOW: usize = Lookahead::KEYS;
@@ -43,6 +43,8 @@ pub enum Next {
     Wait(Wait),
     /// Waits until [`Session::resume`] succeeds.
     Blocked,
+    /// Passes the next request to the leader of the group, or waits until it may run here.
+    Relay,
     /// Sends the replies and closes.
     Close,
 }
@@ -151,7 +153,25 @@ impl Engine {
         activity.last_active_ms.store(cx.db.now().0, Relaxed);
         activity.db.store(cx.db.db().0, Relaxed);
         activity.is_running.store(false, Relaxed);
+        if self.is_member() {
+            cx.end_batch_as_member(consumed);
+        }
         Progress { consumed, next }
+    }
+
+    /// Runs a request that the leader of the group has [passed back](super::Note::Run), or says why it must be tried again.
+    pub fn run_passed_back<'e>(
+        &'e self,
+        session: &'e mut Session,
+        args: Args,
+        reply: &'e mut Reply,
+        global_lock: Option<GlobalLock<'e>>,
+    ) -> Result<(), Next> {
+        let mut cx = ServerContext::new(self, session, reply);
+        cx.db.set_global_lock(global_lock);
+        let outcome = cx.run_one(self.table.find(args).filter(|spec| spec.flags.contains(LOCAL)), args, None);
+        cx.db.forget_seen();
+        outcome
     }
 }
 
@@ -239,6 +259,8 @@ impl ServerContext<'_> {
         if let Some(wait) = wait {
             if self.session.blocked.is_some() {
                 return Err(Next::Blocked);
+            } else if std::mem::take(&mut self.session.membership.wants_leader) {
+                return Err(Next::Relay);
             }
             self.session.conflicts = self.session.conflicts.saturating_add(1);
             return Err(Next::Wait(if self.session.conflicts > MOST_CONFLICTS { Wait::GlobalLock } else { wait }));

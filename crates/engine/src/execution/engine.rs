@@ -95,6 +95,7 @@ pub struct Engine {
     pub(crate) monitors: Monitors,
     pub(super) pauses: Mutex<Pauses>,
     pub(super) leftovers: Mutex<Vec<Leftover>>,
+    pub(super) duty: AtomicU8,
     observers: AtomicU8,
     plugins: OnceLock<Plugins>,
 }
@@ -143,6 +144,7 @@ impl Engine {
             monitors: Monitors::default(),
             pauses: Mutex::default(),
             leftovers: Mutex::default(),
+            duty: AtomicU8::new(0),
             observers: AtomicU8::new(0),
             plugins: OnceLock::new(),
         })

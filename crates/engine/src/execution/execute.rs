@@ -132,6 +132,9 @@ impl ServerContext<'_> {
 
     #[inline(never)]
     fn call_server_handler(&mut self, spec: &Spec, args: Args, handler: ServerHandler) -> Result {
+        if spec.flags.contains(LOCAL) && self.pass_back(args) {
+            return Ok(());
+        }
         let behaviour = &self.engine.behaviours[spec.id];
         if let Some(precondition) = behaviour.precondition {
             precondition(self)?;

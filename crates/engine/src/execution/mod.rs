@@ -5,6 +5,7 @@
 //! | parse a connection's requests | `batch` |
 //! | the one function that executes a command, whatever its [`Origin`] | `execute` |
 //! | may it run? | `admit`, `authorize`, `eviction`, `pause` |
+//! | in a group, is it this member's to run? | `member`, `relay` |
 //! | take its shards | `lock` |
 //! | log it, serve its waiters and send its effects | `commit`, `waiters`, `outbox` |
 
@@ -25,12 +26,14 @@ mod limits;
 mod links;
 mod loan;
 mod lock;
+mod member;
 mod monitors;
 mod origin;
 mod outbox;
 mod pause;
 mod plugins;
 mod pushes;
+mod relay;
 mod row;
 mod script;
 mod server_context;
@@ -46,9 +49,11 @@ pub use context::Context;
 pub use engine::{Engine, Mode, Observer, REDIS_VERSION};
 pub use host::{BlockingLink, Host, Stop};
 pub use loan::write_string;
+pub use member::Duty;
 pub use origin::Origin;
 pub use pause::{PauseOwner, PauseScope};
 pub use plugins::{ChangeListener, Plugins, Router, Service, SlotUsage, StoredState};
+pub use relay::{Note, Portable, Ties};
 pub use row::{Commands, Family, Handler, Row, ServerHandler, TypeFamily};
 pub use script::{ScriptFate, ScriptRules};
 pub use server_context::ServerContext;

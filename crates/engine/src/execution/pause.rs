@@ -41,11 +41,12 @@ pub enum PauseOwner {
     Client,
     Failover,
     Shutdown,
+    Group,
 }
 
 /// One place for each [`PauseOwner`].
 #[derive(Default)]
-pub struct Pauses([Option<Pause>; 3]);
+pub struct Pauses([Option<Pause>; 4]);
 
 impl Pauses {
     /// The strictest of them, and when it ends.

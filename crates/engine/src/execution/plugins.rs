@@ -3,7 +3,7 @@
 use std::any::{Any, TypeId};
 use std::sync::{Arc, Weak};
 
-use ruddle_config::SetError;
+use ruddle_config::{SetError, Settings};
 use ruddle_keyspace::{Change, DbIndex, EntryNumber};
 use ruddle_resp::Slot;
 use ruddle_types::UnixMs;
@@ -24,6 +24,11 @@ pub trait Service: Any + Send + Sync {
 
     /// `CONFIG RESETSTAT`. What it reports as a counter needs no resetting.
     fn reset_stats(&self) {}
+
+    /// `CONFIG SET` is about to put these settings in place of the engine's, unless this refuses them.
+    fn vet_settings(&self, _new: &Settings) -> std::result::Result<(), SetError> {
+        Ok(())
+    }
 
     /// The settings have changed, and `cx` has the new ones.
     fn apply_settings(&self, _cx: &mut ServerContext) -> std::result::Result<(), SetError> {

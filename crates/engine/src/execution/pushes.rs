@@ -5,9 +5,9 @@ use std::task::Waker;
 use ruddle_keyspace::EntryNumber;
 use ruddle_resp::Reply;
 
-use super::{Engine, Session};
-use crate::barrier::Release;
-use crate::client::{Client, Urgency};
+use super::{Engine, Session, Ties};
+use crate::barrier::{Clearance, Release};
+use crate::client::{Client, Disowned, Urgency};
 use crate::table::Topic;
 
 impl Engine {
@@ -30,18 +30,29 @@ impl Engine {
 }
 
 impl Session {
-    /// Whether output that may show the log up to `seen` can leave. If that is lost, reads go on all the same, but a
-    /// connection whose own writes are lost must close without sending anything.
+    /// Whether output that `needs` this can leave. If the AOF has lost it, reads go on all the same, but a connection
+    /// whose own writes are lost must close without sending anything.
     #[inline]
-    pub fn poll_output(&self, engine: &Engine, seen: EntryNumber, waker: &Waker) -> Release {
-        let release = engine.gate.poll(seen, waker);
+    pub fn poll_output(&self, engine: &Engine, needs: Clearance, waker: &Waker) -> Release {
+        // Both are asked for at once, so that the waits overlap.
+        let release = match (engine.gate.poll(needs.entry, waker), engine.gate.poll_round(needs.round, waker)) {
+            (Release::Released, of_round) => of_round,
+            (of_entry, _) => of_entry,
+        };
         // Polling may write the AOF, and another server may have taken over while that hung.
         self.close_if_disowned();
         match release {
             _ if self.client.is_killed() => Release::Lost,
-            Release::Lost if engine.gate.is_released(self.written) => Release::Released,
+            Release::Lost if engine.gate.is_released(self.written) && !engine.is_member() => Release::Released,
             release => release,
         }
+    }
+
+    /// Whether all its output so far can leave without [`Self::poll_output`].
+    #[inline]
+    pub fn is_cleared(&self, engine: &Engine) -> bool {
+        // In this order, since a leader disowns its connections before later entries and rounds pass theirs.
+        engine.gate.clearance().covers(self.needs()) && !self.client.is_disowned()
     }
 
     /// Adds the pushes that may leave to `reply`. `waker` is woken when the barrier may release the next.
@@ -59,7 +70,12 @@ impl Session {
 
     #[inline]
     fn close_if_disowned(&self) {
-        if self.client.take_disowned().is_some_and(|released| self.written > released) {
+        let must_close = match self.client.take_disowned() {
+            None => false,
+            Some(Disowned::Writes(released)) => self.written > released,
+            Some(Disowned::Session(cleared)) => !cleared.covers(self.needs()) || self.ties() != Ties::Free,
+        };
+        if must_close {
             self.client.kill();
         }
     }

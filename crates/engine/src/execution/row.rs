@@ -68,7 +68,7 @@ impl Row {
 
     /// A container's `HELP`, which lists its rows.
     pub fn help(name: &'static str, since: &'static str) -> Self {
-        Self::server(name, 2, LOADING | STALE, help).doc(since, "", "Lists the subcommands.")
+        Self::server(name, 2, LOADING | STALE | PORTABLE, help).doc(since, "", "Lists the subcommands.")
     }
 
     pub fn name(&self) -> &'static str {
@@ -78,6 +78,12 @@ impl Row {
     /// The subcommands of a command that also runs alone.
     pub fn subcommands(self, subcommands: Vec<Row>) -> Self {
         Self { subcommands, ..self }
+    }
+
+    /// Adds flags to the command and to all its subcommands.
+    pub fn flagged(mut self, flags: Flags) -> Self {
+        self.spec.flags |= flags;
+        self.map_subcommands(|row| row.flagged(flags))
     }
 
     pub fn without_subcommand(mut self, name: &str) -> Self {

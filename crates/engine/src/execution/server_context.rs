@@ -1,11 +1,12 @@
 //! One session's transactions on one thread, and all that the handler of a server command sees.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arc_swap::Guard;
 use ruddle_config::{EventClasses, Settings};
 use ruddle_keyspace::{EntryNumber, Tracking, Txn};
-use ruddle_resp::{Reply, Slot};
+use ruddle_resp::{Protocol, Reply, Slot};
 
 use super::eviction::Gauge;
 use super::execute::SLOW_TICKS;
@@ -42,6 +43,8 @@ pub struct ServerContext<'e> {
     pub(super) keeps_histograms: bool,
     /// Whether the transaction has been given up, and must leave no trace outside the keys.
     pub(super) is_abandoned: bool,
+    /// In a group, whether the batch has shown something that only the leader may show.
+    pub(super) has_led: bool,
 }
 
 impl<'e> ServerContext<'e> {
@@ -68,6 +71,7 @@ impl<'e> ServerContext<'e> {
             notable_ticks: 0,
             keeps_histograms: false,
             is_abandoned: false,
+            has_led: false,
         };
         cx.apply_settings();
         cx
@@ -100,6 +104,22 @@ impl<'e> ServerContext<'e> {
     /// False on a node of a cluster that has only a part of the keys.
     pub fn has_every_slot(&self) -> bool {
         self.router.is_none_or(Router::has_every_slot)
+    }
+
+    pub(crate) fn set_protocol(&mut self, protocol: Protocol) {
+        self.reply.protocol = protocol;
+        self.session.client.activity.is_resp3.store(protocol == Protocol::Resp3, Relaxed);
+    }
+
+    pub(crate) fn set_evictable(&mut self, evictable: bool) {
+        self.session.client.activity.no_evict.store(!evictable, Relaxed);
+        self.bound_reply();
+    }
+
+    pub(crate) fn set_touching(&mut self, touching: bool) {
+        self.session.touching = touching;
+        self.db.set_touching(touching);
+        self.session.client.activity.no_touch.store(!touching, Relaxed);
     }
 
     /// The client whose command is running.

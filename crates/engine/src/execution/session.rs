@@ -8,9 +8,12 @@ use ruddle_keyspace::{DbIndex, EntryNumber};
 use ruddle_resp::{Reply, RequestParser};
 
 use super::Engine;
+use super::member::Membership;
 use super::pause::Pause;
 use super::transaction::{Queue, Watched};
 use crate::acl::Account;
+use crate::acl::rules::PasswordHash;
+use crate::barrier::{Clearance, Round};
 use crate::client::{Blocked, Client, LinkTo, Peer};
 use crate::pubsub::Subscriptions;
 
@@ -53,6 +56,9 @@ pub struct Session {
     /// The selected database between batches. During one, the transaction has it.
     pub(super) db: DbIndex,
     pub(super) authenticated: bool,
+    /// What it has logged in with, which another member of a group may have to check too.
+    pub(super) password: Option<Box<PasswordHash>>,
+    pub(super) membership: Membership,
     /// Whether reads count as a use of their keys.
     pub(crate) touching: bool,
     pub(crate) replies: Replies,
@@ -70,6 +76,8 @@ pub struct Session {
     pub(super) wants_to_block: bool,
     /// The last log entry that its output so far may show.
     pub(super) seen: EntryNumber,
+    /// The last round that it must wait for.
+    pub(super) round: Round,
     /// No write of the session lies behind this entry. If that is lost, none of its output may leave.
     pub(super) written: EntryNumber,
     /// No write of the session lies behind this offset of the replication stream.
@@ -80,12 +88,14 @@ pub struct Session {
 }
 
 impl Session {
-    fn new(client: Arc<Client>, authenticated: bool) -> Self {
+    pub(super) fn new(client: Arc<Client>, authenticated: bool) -> Self {
         Self {
             account: client.account(),
             client,
             db: DbIndex(0),
             authenticated,
+            password: None,
+            membership: Membership::default(),
             touching: true,
             replies: Replies::On,
             closing: false,
@@ -98,6 +108,7 @@ impl Session {
             blocked: None,
             wants_to_block: false,
             seen: EntryNumber::NONE,
+            round: Round::default(),
             written: EntryNumber::NONE,
             streamed_to: 0,
             attachment: None,
@@ -120,6 +131,12 @@ impl Session {
     #[inline]
     pub fn seen(&self) -> EntryNumber {
         self.seen
+    }
+
+    /// What its output so far waits for.
+    #[inline]
+    pub fn needs(&self) -> Clearance {
+        Clearance { entry: self.seen, round: self.round }
     }
 
     #[inline]
@@ -197,7 +214,7 @@ impl Engine {
 
     pub fn disconnect(&self, session: &mut Session) {
         self.end_session(session);
-        self.clients.remove(session.client.id);
+        self.clients.remove(&session.client);
     }
 
     /// Stops waiting, watching and listening for a client that will send no more.

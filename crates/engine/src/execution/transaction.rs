@@ -50,6 +50,10 @@ pub struct Watched {
 }
 
 impl Watched {
+    pub fn is_empty(&self) -> bool {
+        self.keys.is_empty()
+    }
+
     pub fn is_broken(&self) -> bool {
         self.watch.as_ref().is_some_and(|watch| watch.is_broken())
     }
@@ -103,6 +107,10 @@ impl ServerContext<'_> {
             self.db.take_global_lock()?;
         }
         self.session.watched.keys.iter().try_for_each(|(_, key)| self.db.lock_shard_of(key))?;
+        // EXEC was admitted before it held any lock.
+        if self.engine.keyspace.is_follower() {
+            return Err(self.wait_for_leader(RUNS_QUEUE));
+        }
         queue.requests.iter().try_for_each(|request| self.engine.conditions.admit(request.spec))?;
         // All are locked now, so a push that is not yet here belongs after this reply.
         self.collect_earlier_pushes();

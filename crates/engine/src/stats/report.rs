@@ -22,6 +22,7 @@ pub enum Section {
     Keyspace,
     Search,
     Sentinel,
+    Group,
     /// The fields of `CLUSTER INFO`, which `INFO` does not show.
     ClusterInfo,
 }

@@ -114,7 +114,7 @@ impl Connection<'_> {
     fn receive(&mut self) -> String {
         self.session.poll_pushes(self.engine, &mut self.output, Waker::noop());
         self.session.resume(self.engine, &mut self.output);
-        match self.session.poll_output(self.engine, self.session.seen(), Waker::noop()) {
+        match self.session.poll_output(self.engine, self.session.needs(), Waker::noop()) {
             _ if self.session.client.is_killed() => "(closed)".into(),
             Release::Released => words(&std::mem::take(self.output.buffer())),
             Release::Pending => "(held)".into(),

@@ -122,10 +122,15 @@ impl<'k> Txn<'k> {
         self.see(self.record.keyspace.log().last_held());
     }
 
+    /// Lets the replies so far leave without waiting for the log. They must show nothing that a client could rely on.
+    pub fn forget_seen(&mut self) {
+        self.record.seen = EntryNumber::NONE;
+    }
+
     /// Reads the clock again, between transactions.
     #[cold]
     pub fn refresh_time(&mut self) {
-        self.record.now = UnixMs::now();
+        self.record.now = self.record.keyspace.clock.now();
     }
 
     /// Chooses which events go into the record for [`Self::take_changes`], besides those that listeners need.

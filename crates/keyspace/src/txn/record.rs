@@ -48,7 +48,7 @@ impl<'k> Record<'k> {
             keyspace,
             counters: keyspace.thread_counters(),
             db,
-            now: UnixMs::now(),
+            now: keyspace.clock.now(),
             lateness_ms: 0,
             seen: keyspace.log().released(),
             undo: None,

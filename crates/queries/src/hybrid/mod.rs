@@ -42,8 +42,10 @@ pub fn run(cx: &mut ServerContext, args: Args, mut report: Option<&mut Report>) 
         (None, Some(_)) => pipeline.measure_time(),
         (None, None) => {}
     }
-    let hits = found.each_ref().map(|found| HashMap::<_, _>::from_iter(found.hits.iter().map(|hit| (&hit.key[..], hit))));
-    let fused = fuse(hybrid.method, found.each_ref().map(|it| it.hits.iter().map(|hit| (&hit.key[..], hit.score)).collect()));
+    let hits =
+        found.each_ref().map(|found| HashMap::<_, _>::from_iter(found.hits.iter().map(|hit| (&hit.key[..], hit))));
+    let fused =
+        fuse(hybrid.method, found.each_ref().map(|it| it.hits.iter().map(|hit| (&hit.key[..], hit.score)).collect()));
     pipeline.set_total(fused.len());
     let loader = Loader::new(pipeline.inputs(), queries[0].definition(), queries[0].options().dialect, false);
     let limits = limits(queries[0].options(), &cx.settings, Instant::now());
@@ -59,7 +61,8 @@ pub fn run(cx: &mut ServerContext, args: Args, mut report: Option<&mut Report>) 
         pipeline.read(&mut source, limits, usize::MAX, |pipeline, row| rows.push(pipeline, &row, limits.most_bytes))
     });
     outcome.map_err(reply_error)?;
-    let labelled = SIDES.iter().zip(&found).flat_map(|(side, it)| it.warnings.iter().map(move |text| format!("{text} ({side})")));
+    let labelled =
+        SIDES.iter().zip(&found).flat_map(|(side, it)| it.warnings.iter().map(move |text| format!("{text} ({side})")));
     let warnings = Vec::from_iter(labelled);
     rows.write_hybrid(cx.reply, pipeline.total(), &warnings, start.elapsed());
     if let Some(report) = report {
@@ -92,11 +95,18 @@ fn first_columns(hybrid: &Hybrid, fused: &Fused<&[u8]>) -> Row {
 }
 
 /// The best hits of one side. A distance becomes a score that is higher for what is nearer.
-fn rank(cx: &mut ServerContext, args: Args, query: &Query, window: usize, report: Option<&mut Report>) -> Result<Found> {
+fn rank(
+    cx: &mut ServerContext,
+    args: Args,
+    query: &Query,
+    window: usize,
+    report: Option<&mut Report>,
+) -> Result<Found> {
     let start = Instant::now();
     let vector = query.tree().vectors.first().and_then(|clause| query.definition().attributes[clause.field].vector);
     let order = if vector.is_some() { Order::Distance { number: 0, is_descending: false } } else { Order::Score };
-    let mut found = query.run(cx, args, &Wanted { order, limit: window, has_scores: vector.is_none(), columns: &[] })?;
+    let mut found =
+        query.run(cx, args, &Wanted { order, limit: window, has_scores: vector.is_none(), columns: &[] })?;
     if let Some(vector) = vector {
         for Hit { score, distances, .. } in &mut found.hits {
             let distance = distances[0].unwrap_or(f64::INFINITY);

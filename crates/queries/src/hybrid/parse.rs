@@ -119,7 +119,9 @@ impl<'a> Hybrid<'a> {
             options.take();
             match (&*Keyword::new(word), &mut self.method) {
                 (b"WINDOW", _) => self.window = positive(&mut options, "WINDOW")?,
-                (b"CONSTANT", Method::ReciprocalRank { constant }) => *constant = factor(&mut options, "CONSTANT", 0.0)?,
+                (b"CONSTANT", Method::ReciprocalRank { constant }) => {
+                    *constant = factor(&mut options, "CONSTANT", 0.0)?
+                }
                 (b"ALPHA", Method::Linear { weights }) => weights[0] = factor(&mut options, "ALPHA", f64::MIN)?,
                 (b"BETA", Method::Linear { weights }) => weights[1] = factor(&mut options, "BETA", f64::MIN)?,
                 _ => return Err(unknown_argument(word)),
@@ -133,7 +135,9 @@ impl<'a> Hybrid<'a> {
         let plain = |text| {
             let query = Query::parse(index, text, self.request.options.clone())?;
             let is_plain = query.tree().vectors.is_empty();
-            is_plain.then_some(query).ok_or(Error::new("Vector expressions are not allowed in FT.HYBRID SEARCH or FILTER"))
+            is_plain
+                .then_some(query)
+                .ok_or(Error::new("Vector expressions are not allowed in FT.HYBRID SEARCH or FILTER"))
         };
         // On its own it gives errors their right offsets, and cannot close the parenthesis that is put around it.
         let filter = self.vector.filter.filter(|filter| filter.trim_ascii() != b"*");
@@ -194,7 +198,8 @@ impl<'a> VectorSearch<'a> {
     /// Values go in as parameters, so that none is read as syntax.
     fn query_text(&self, filter: Option<&[u8]>, parameters: &mut Vec<(Vec<u8>, Vec<u8>)>) -> Result<Vec<u8>> {
         let mut parameter = |value: &[u8]| {
-            let named = value.strip_prefix(b"$").map(|name| parameters.iter().find(|(known, _)| known == name).ok_or(name));
+            let named =
+                value.strip_prefix(b"$").map(|name| parameters.iter().find(|(known, _)| known == name).ok_or(name));
             let value = match named {
                 Some(Ok((_, value))) => value.clone(),
                 Some(Err(name)) => return Err(Error::quoting("No such parameter `", name, "`")),
@@ -206,7 +211,9 @@ impl<'a> VectorSearch<'a> {
         };
         let mut field = vec![b'@'];
         for &byte in self.field {
-            field.extend(byte.is_ascii().then_some(b'\\').filter(|_| !byte.is_ascii_alphanumeric()).into_iter().chain([byte]));
+            field.extend(
+                byte.is_ascii().then_some(b'\\').filter(|_| !byte.is_ascii_alphanumeric()).into_iter().chain([byte]),
+            );
         }
         let mut attributes = "=>{$YIELD_DISTANCE_AS: __hybrid_distance".to_owned();
         for (name, value) in &self.attributes {

@@ -102,7 +102,8 @@ impl Search<'_, '_> {
     fn scan(&mut self, range: Range<Place>, has_typo: bool) {
         let blocks = self.dictionary.blocks.iter().enumerate();
         for (number, block) in blocks.take(range.end.0 + 1).skip(range.start.0) {
-            let bound = weigh(block.best_score, usize::from(block.fewest_characters).saturating_sub(self.length), has_typo);
+            let bound =
+                weigh(block.best_score, usize::from(block.fewest_characters).saturating_sub(self.length), has_typo);
             let is_beaten = |worst: &Completion| worst.score > bound || worst.score == bound && worst.place.0 < number;
             let may_be_exact = !has_typo && block.suggestions[0].folded() <= self.prefix;
             if self.best.len() == self.most && self.best.peek().is_none_or(is_beaten) && !may_be_exact {

@@ -125,6 +125,7 @@ impl Renewals {
     pub fn add(self: &Arc<Self>, cx: &ServerContext, key: &[u8], owner: &[u8], token: i64, lease_ms: i64) {
         cx.engine.keyspace.lease_clock.set_renewer(self);
         let client = Arc::downgrade(cx.requester());
+        cx.requester().activity.is_served.store(true, Relaxed);
         let resets = cx.requester().activity.resets.load(Relaxed);
         let mut renewals = self.take(cx, key);
         let of_owner = renewals.by_owner.entry(owner.into()).or_default();

@@ -189,7 +189,9 @@ fn set_repl(stack: &mut Stack<'_>) -> Outcome {
         let message = "Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.";
         return Err(stack.fail_with_reply(message));
     };
-    stack.host().set_propagation(propagation);
+    if let Err(reason) = stack.host().set_propagation(propagation) {
+        return Err(stack.fail_with_reply(reason));
+    }
     Ok(Done::Return(0))
 }
 

@@ -36,8 +36,9 @@ impl Host for TestHost {
         Permission::Allowed
     }
 
-    fn set_propagation(&mut self, propagation: Propagation) {
+    fn set_propagation(&mut self, propagation: Propagation) -> Result<(), &'static str> {
         self.commands.push(format!("{propagation:?}"));
+        Ok(())
     }
 
     fn tick(&mut self) -> Tick {

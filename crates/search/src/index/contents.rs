@@ -38,7 +38,14 @@ impl Contents {
     }
 
     /// Adds a document, or replaces `old`, which has the same key.
-    pub fn put(&mut self, old: Option<DocId>, stored: Stored, definition: &Definition, extract: &Extract, analysis: &Analysis) {
+    pub fn put(
+        &mut self,
+        old: Option<DocId>,
+        stored: Stored,
+        definition: &Definition,
+        extract: &Extract,
+        analysis: &Analysis,
+    ) {
         let doc = match old {
             Some(doc) => {
                 self.words.replace(doc, analysis);

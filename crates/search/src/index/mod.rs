@@ -183,7 +183,8 @@ impl Index {
         let second_look = document.as_ref().filter(|_| extract.is_none()).and_then(Document::fields_due);
         // The key's lock keeps its document as it is until the write below.
         let contents = self.read(db.keyspace());
-        let old = contents.keys.find(key).map(|doc| (doc, contents.keys.get(doc).fingerprint, contents.keys.get(doc).due));
+        let old =
+            contents.keys.find(key).map(|doc| (doc, contents.keys.get(doc).fingerprint, contents.keys.get(doc).due));
         let old_second_look = contents.second_look(key);
         drop(contents);
         let write = |change: &mut dyn FnMut(&mut Contents)| {

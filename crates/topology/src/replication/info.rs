@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use ruddle_resp::Reply;
 
-use super::{Failover, Follower, Id, Machine, Phase, Stage};
+use super::{Address, Failover, Follower, Id, Machine, Phase, Stage};
 
 /// One line of `INFO replication`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -153,7 +153,8 @@ impl<L: PartialEq> Machine<L> {
     }
 
     /// Writes the reply to `ROLE`.
-    pub fn write_role(&self, reply: &mut Reply) {
+    /// A primary also lists the `others` that follow it in a group, each so far behind.
+    pub fn write_role(&self, reply: &mut Reply, others: &[(Address, u64)]) {
         if let Some(follower) = &self.follower {
             return self.write_replica_role(follower, reply);
         }
@@ -161,12 +162,15 @@ impl<L: PartialEq> Machine<L> {
         reply.array(3);
         reply.bulk("master");
         reply.integer(self.offset() as i64);
-        reply.array(online.len());
+        reply.array(online.len() + others.len());
         for replica in online {
             reply.array(3);
             reply.bulk(&replica.profile.host);
             reply.bulk_integer(replica.profile.port);
             reply.bulk_integer(replica.acked.unwrap_or(0));
+        }
+        for (Address { host, port }, lag) in others {
+            reply.bulks([host.clone(), port.to_string(), self.offset().saturating_sub(*lag).to_string()]);
         }
     }
 

@@ -5,7 +5,7 @@ mod selector;
 mod user;
 
 pub use selector::{Denial, Selector};
-pub use user::User;
+pub use user::{Hash as PasswordHash, User, hash as hash_password};
 
 use ruddle_config::ChannelDefault;
 

@@ -8,7 +8,7 @@ use super::{Denial, Problem, RuleError, Selector, Vocabulary, words};
 use crate::args::{Args, Keyword};
 use crate::table::{Spec, Table, Topic};
 
-type Hash = [u8; 32];
+pub type Hash = [u8; 32];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Passwords {
@@ -96,13 +96,10 @@ impl User {
     }
 
     /// Compares with every hash in full, so that the time it takes tells nothing about any of them.
-    pub fn accepts(&self, password: &[u8]) -> bool {
-        let given = hash(password);
+    pub fn accepts(&self, given: &Hash) -> bool {
         let matches = match &self.passwords {
             Passwords::Any => true,
-            Passwords::OneOf(hashes) => {
-                hashes.iter().fold(Choice::from(0), |any, held| any | held.ct_eq(&given)).into()
-            }
+            Passwords::OneOf(hashes) => hashes.iter().fold(Choice::from(0), |any, held| any | held.ct_eq(given)).into(),
         };
         matches & self.is_enabled
     }
@@ -187,7 +184,7 @@ impl User {
     }
 }
 
-fn hash(password: &[u8]) -> Hash {
+pub fn hash(password: &[u8]) -> Hash {
     Sha256::digest(password).into()
 }
 

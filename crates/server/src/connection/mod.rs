@@ -1,5 +1,8 @@
 //! One task for each connection: read, let the engine run what has arrived, write.
 
+mod relay;
+mod upstream;
+
 use std::future::poll_fn;
 use std::io;
 use std::pin::{Pin, pin};
@@ -7,7 +10,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use ruddle_engine::{Condition, Engine, Next, Session};
+use ruddle_engine::{Condition, Engine, Next, Note, Session};
+use ruddle_group::PeerLink;
 use ruddle_keyspace::{GlobalLock, Wait};
 use ruddle_replication::{ReplicaSender, take_sender};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
@@ -52,6 +56,8 @@ pub struct Connection<'e, S> {
     is_input_over: bool,
     /// Whether the client takes no more output, which is then dropped.
     is_deaf: bool,
+    /// In a group, while the client is passed on to the leader or waits for one.
+    relay: Option<Box<relay::Relay>>,
 }
 
 impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
@@ -68,18 +74,26 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
             paid_for: 0,
             is_input_over: false,
             is_deaf: false,
+            relay: None,
         }
     }
 
-    pub async fn serve(&mut self) {
+    /// Returns whether another member of a group has opened the connection, and the group is to go on with its socket.
+    pub async fn serve(&mut self) -> bool {
         let mut ending = self.converse().await;
-        if let Ok(()) | Err(End::InputClosed) = ending {
+        if ending.is_ok() && self.session.attachment.as_ref().is_some_and(|attached| attached.is::<PeerLink>()) {
+            return poll_fn(|context| self.poll_send(context)).await.is_ok();
+        }
+        if self.session.is_relayed() {
+            ending = Box::pin(self.end_relayed(ending)).await;
+        } else if let Ok(()) | Err(End::InputClosed) = ending {
             self.engine.end_session(&mut self.session);
             ending = poll_fn(|context| self.poll_close(context)).await;
         }
         if let Err(End::Failed(error)) = ending {
             tracing::debug!("The connection from {} failed: {error}", self.session.client.peer.address);
         }
+        false
     }
 
     async fn converse(&mut self) -> Result<(), End> {
@@ -87,10 +101,15 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
         loop {
             let mut global_lock = None;
             match next {
-                Next::Read(needed) => {
+                Next::Read(needed) if self.relay.is_none() => {
                     poll_fn(|context| self.poll_input(context, needed)).await?;
                     if self.owes_a_turn {
                         Box::pin(yield_now()).await;
+                    }
+                }
+                Next::Read(_) | Next::Relay => {
+                    if !Box::pin(self.follow_leader(next)).await? {
+                        return Ok(());
                     }
                 }
                 // The rare waits are boxed to keep every connection's task small.
@@ -114,7 +133,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
                 burst::others_to_run().await;
             }
             self.check_input_limit()?;
-            if self.output.len() > BACKLOG && !matches!(next, Next::Blocked | Next::Close) {
+            if self.output.len() > BACKLOG && !matches!(next, Next::Blocked | Next::Close | Next::Relay) {
                 Box::pin(self.wait_for_reader(progress.consumed)).await?;
                 if next == Next::Yield && self.input.unread().is_empty() {
                     next = Next::Read(1);
@@ -126,6 +145,10 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
 
     /// After `PSYNC`, the connection carries the stream one way and acknowledgements the other.
     async fn serve_replica(&mut self, mut sender: ReplicaSender) -> Result<(), End> {
+        if self.session.is_relayed() {
+            Note::Raw.write(self.output.reply());
+            self.session.end_notes();
+        }
         poll_fn(|context| {
             // The writers that are ready go first, so that one write carries all that they log.
             self.gathering = !self.gathering;
