@@ -19,7 +19,7 @@ pub struct AofLane(pub Arc<Keyspace>);
 
 impl CommitLog for AofLane {
     fn last(&self) -> u64 {
-        self.0.log().last_held().0
+        self.0.log().last_for_aof().0
     }
 
     fn take(&self, into: &mut Vec<u8>) -> u64 {

@@ -124,7 +124,7 @@ impl Group {
         let id = self.identity().and_then(|identity| identity.group).ok_or("this server has not joined a group")?;
         let (wait, start) = (Duration::from_millis(self.engine.settings.load().group_leader_wait), Instant::now());
         loop {
-            let route = self.route.borrow().clone();
+            let route = self.route();
             let is_done = match route {
                 Route::Here | Route::Congested => self.change_as_leader(&change).await?,
                 Route::To(leader) => {

@@ -113,7 +113,7 @@ pub fn address_of(text: &str) -> Option<Address> {
 
 impl GroupMember for Group {
     fn role(&self) -> GroupRole {
-        let route = self.route.borrow().clone();
+        let route = self.route();
         if self.standing.lock().is_leading() {
             let followers = &self.holders.lock().followers;
             return GroupRole::Leader(followers.iter().map(|(address, lag, _)| (address.clone(), *lag)).collect());

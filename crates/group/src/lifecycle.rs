@@ -319,7 +319,7 @@ impl Group {
             let status = sightings.get(address).and_then(|sighting| sighting.of(member));
             member != node.id() && status.is_some_and(|it| it.last_entry > (view.last_term, view.last_index))
         });
-        if *self.route.borrow() != Route::Nowhere || self.standing.lock().is_removed {
+        if self.route() != Route::Nowhere || self.standing.lock().is_removed {
             Some("the group has a leader, and needs no recovery".into())
         } else if !view.members.addresses.contains_key(&node.id()) {
             Some("this server has never had the group's data".into())

@@ -72,7 +72,7 @@ impl Reign {
 
     /// The data is at `position`, where the reign's first piece lies, and all shards are locked.
     pub fn begin(&self, position: Position, keyspace: &Keyspace) {
-        keyspace.log().set_enabled(true);
+        keyspace.log().set_leading(true);
         keyspace.log().cut();
         keyspace.set_follower(false);
         let mut queue = self.queue.lock();
@@ -86,7 +86,7 @@ impl Reign {
         self.take_batch(&mut queue, keyspace, None);
         queue.takes_log = false;
         keyspace.set_follower(true);
-        keyspace.log().set_enabled(false);
+        keyspace.log().set_leading(false);
         self.writes_wanted.notify_one();
     }
 
@@ -102,7 +102,7 @@ impl Reign {
         if !queue.takes_log {
             return;
         }
-        let last_entry = keyspace.log().take(&mut queue.buffer);
+        let last_entry = keyspace.log().take_batch(&mut queue.buffer);
         if queue.buffer.is_empty() && snapshot.is_none() {
             return;
         }

@@ -63,7 +63,7 @@ impl Group {
     pub(crate) fn member_states(&self) -> Vec<MemberState> {
         let Some(running) = self.running() else { return Vec::new() };
         let (members, own, sightings) = (running.node.view().members, self.status(), self.sightings());
-        let route = self.route.borrow().clone();
+        let route = self.route();
         let leader = if let Route::To(leader) = &route { Some(&*leader.address) } else { None };
         let of_leader = leader.and_then(|leader| sightings.get(leader)?.status.as_ref().ok()?.leading.as_ref());
         let lags = own.leading.as_ref().or(of_leader).map(|leading| &leading.lags);
@@ -93,7 +93,7 @@ impl Group {
 
     pub(crate) fn report_group(&self, report: &mut Report) {
         let (members, status, running) = (self.member_states(), self.status(), self.running());
-        let (route, standing) = (self.route.borrow().clone(), self.standing.lock());
+        let (route, standing) = (self.route(), self.standing.lock());
         let state = match &route {
             _ if standing.failure.is_some() => Value::State(false, "failed"),
             _ if standing.is_removed => Value::State(false, "removed"),

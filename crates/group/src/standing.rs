@@ -109,6 +109,11 @@ impl Group {
         result
     }
 
+    /// A copy, since whoever borrows the route must not wait for the standing.
+    pub(crate) fn route(&self) -> Route {
+        self.route.borrow().clone()
+    }
+
     pub fn routes(&self) -> watch::Receiver<Route> {
         self.route.subscribe()
     }

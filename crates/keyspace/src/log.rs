@@ -10,10 +10,10 @@
 //! An entry in the AOF's buffer is *held* until that reader releases it. Nothing that shows it may leave the process
 //! before then. That buffer also gets comments, which say how far it reaches in the replicas' stream.
 //!
-//! In a group, the leader reads that buffer in the AOF's place.
+//! In a group, the leader reads that buffer in the AOF's place, and the AOF can neither take from it nor turn it off.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering};
 use std::task::Waker;
 
 use parking_lot::Mutex;
@@ -48,6 +48,8 @@ pub struct Log {
     last_held: AtomicU64,
     released: AtomicU64,
     stream_end: AtomicU64,
+    /// It is set under the lock of the tail.
+    is_for_group: AtomicBool,
     tail: Mutex<Tail>,
     /// The oldest release of each other server that has followed the stream.
     followers: Mutex<Vec<Identity>>,
@@ -64,7 +66,6 @@ struct Tail {
     run_starts: VecDeque<(EntryNumber, u64)>,
     /// Whether the run that is yet to be taken is among them.
     is_run_listed: bool,
-    is_for_group: bool,
     /// Woken when the stream next grows.
     senders: Vec<Waker>,
 }
@@ -127,13 +128,26 @@ impl Log {
 
     /// Transactions look at this when they lock. To miss none, turn it on while holding all shards.
     pub fn set_enabled(&self, enabled: bool) {
-        self.set_reader(Readers::AOF, enabled);
+        if !self.is_for_group() {
+            self.set_reader(Readers::AOF, enabled);
+        }
+    }
+
+    /// As [`Self::set_enabled`], for a member that begins or ceases to lead.
+    pub fn set_leading(&self, is_leading: bool) {
+        self.set_reader(Readers::AOF, is_leading);
+    }
+
+    #[inline]
+    fn is_for_group(&self) -> bool {
+        self.is_for_group.load(Ordering::Relaxed)
     }
 
     /// From now on there are no comments, and all that is taken at one time starts in database 0. The AOF is off.
     pub fn give_to_group(&self) {
         let mut tail = self.tail.lock();
-        (tail.aof, tail.is_for_group) = (Buffer::default(), true);
+        tail.aof = Buffer::default();
+        self.is_for_group.store(true, Ordering::Relaxed);
         self.release(self.last_held());
     }
 
@@ -162,16 +176,33 @@ impl Log {
         self.released.fetch_max(number.0, Ordering::Release);
     }
 
+    /// What [`Self::take`] would return.
+    #[inline]
+    pub fn last_for_aof(&self) -> EntryNumber {
+        if self.is_for_group() { self.released() } else { self.last_held() }
+    }
+
     /// Moves the AOF's entries that were not taken yet to `into`, and returns the number of the last.
     pub fn take(&self, into: &mut Vec<u8>) -> EntryNumber {
         let mut tail = self.tail.lock();
-        if tail.is_for_group {
-            tail.aof.selected = Some(DbIndex(0));
+        if self.is_for_group() {
+            return self.released();
         } else if !tail.aof.bytes.is_empty() && self.readers().is_all() {
             for part in [OFFSET_MARK, itoa::Buffer::new().format(self.stream_end()), "\r\n"] {
                 tail.aof.bytes.raw(part.as_bytes());
             }
         }
+        self.take_held(&mut tail, into)
+    }
+
+    /// As [`Self::take`], for the leader of a group.
+    pub fn take_batch(&self, into: &mut Vec<u8>) -> EntryNumber {
+        let mut tail = self.tail.lock();
+        tail.aof.selected = Some(DbIndex(0));
+        self.take_held(&mut tail, into)
+    }
+
+    fn take_held(&self, tail: &mut Tail, into: &mut Vec<u8>) -> EntryNumber {
         tail.aof.take(into);
         tail.is_run_listed = false;
         tail.forget_runs_up_to(self.released());
@@ -188,7 +219,7 @@ impl Log {
     /// Adds a line that begins with `#` to the AOF, which reads the log. It is an entry of its own.
     pub fn comment(&self, line: &str) {
         let mut tail = self.tail.lock();
-        if tail.is_for_group {
+        if self.is_for_group() {
             return;
         }
         tail.aof.bytes.raw(line.as_bytes());

@@ -152,3 +152,16 @@ fn a_slow_command_causes_no_election() {
     leader.client().check("SET k v", "+OK");
     assert_eq!(leader.number("group_term"), term);
 }
+
+#[test]
+fn nothing_that_concerns_the_aof_takes_writes_from_the_groups_log() {
+    let group = Group::start("");
+    let mut client = group[group.leader()].client();
+    for command in ["CONFIG SET appendonly no", "CONFIG SET appendfsync always", "BGREWRITEAOF", "WAITAOF 1 0 0"] {
+        client.run(command);
+        let pipeline = "INCR n\r\n".repeat(2000);
+        client.send_raw(pipeline.as_bytes()).unwrap();
+        (0..2000).for_each(|_| expect(&mut client, "1.."));
+    }
+    group.check_everywhere(&Contents::of(client));
+}

@@ -62,7 +62,7 @@ fn a_folder_serves_one_process_at_its_own_address() {
     let all: Vec<_> = group.0.iter().map(|member| member.server.port()).collect();
     group[other].server.kill();
     let error = try_start(&group[follower].dir, all[other], &list(&all)).err().unwrap().to_string();
-    assert!(error.contains("in use"), "{error}");
+    assert!(error.contains("another server is using"), "{error}");
     group[follower].server.kill();
     let error = try_start(&group[follower].dir, all[other], &list(&all)).err().unwrap().to_string();
     assert!(error.contains(&format!("belongs to the member {}", group[follower].address())), "{error}");

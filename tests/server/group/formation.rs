@@ -87,7 +87,7 @@ fn settings_that_cannot_go_with_a_group_stop_the_start() {
 
 #[test]
 fn members_use_their_password_between_them() {
-    let group = Group::start("--requirepass secret");
+    let group = Group::start("--requirepass secret --masterauth secret");
     let [_, follower, _] = group.roles();
     group[follower].server.client().check("SET k v", "like -NOAUTH*");
     group[follower].server.client().check("GROUP PEER 1", "like -NOAUTH*");
