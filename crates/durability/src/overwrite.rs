@@ -58,7 +58,8 @@ fn rdb_note(stat: Stat) -> String {
 fn holds_data(storage: &dyn Storage, path: &Path, settings: &Settings) -> bool {
     let Ok(mut source) = storage.read(path) else { return true };
     let refuse_data = |record| match record {
-        Record::Property { .. } | Record::DatabaseSize { keys: 0, .. } => Ok(()),
+        Record::Property { name, .. } if name != rdb::search_indexes::PROPERTY.as_bytes() => Ok(()),
+        Record::DatabaseSize { keys: 0, .. } => Ok(()),
         _ => Err(String::new()),
     };
     // A key of a type that is not listed fails too, which gives the same answer.

@@ -2,7 +2,8 @@
 
 mod background;
 mod concurrent;
-mod model;
+pub mod model;
+mod redis_files;
 mod storage;
 
 use std::collections::BTreeSet;

@@ -13,16 +13,16 @@ use ruddle_types::{Entry, Registry};
 
 use super::value_type::{ARRAY, MODULE};
 use super::writer::PIECE;
-use super::{Reader, Writer};
+use super::{Reader, Record, Writer, search_indexes};
 use crate::Problem;
 use crate::error::ensure;
 
-const END: u64 = 0;
+pub(super) const END: u64 = 0;
 /// Redis gives signed numbers this tag too.
-const INTEGER: u64 = 2;
+pub(super) const INTEGER: u64 = 2;
 const FLOAT: u64 = 3;
-const DOUBLE: u64 = 4;
-const STRING: u64 = 5;
+pub(super) const DOUBLE: u64 = 4;
+pub(super) const STRING: u64 = 5;
 
 /// Reads what follows the type byte [`MODULE`] and the key.
 pub fn read_module(reader: &mut Reader<'_, '_>, key: &[u8], extensions: Registry) -> Result<Entry, Problem> {
@@ -49,16 +49,20 @@ fn load(
     Some(fields.problem.map_or(loaded.map_err(|Damaged(complaint)| Problem::Malformed(complaint)), Err))
 }
 
-/// Steps over a module's record that belongs to no key, provided that it holds nothing.
+/// Reads a module's record that belongs to no key. It must hold search indexes or nothing.
 ///
 /// Redis Stack writes these into every file, with a count of zero or with no field at all.
-pub fn skip_empty_record(reader: &mut Reader<'_, '_>) -> Result<(), Problem> {
+pub fn read_record(reader: &mut Reader<'_, '_>) -> Result<Option<Record>, Problem> {
     let id = ModuleId(reader.length()?);
     ensure(reader.length()? == INTEGER, "a module's record does not say when it is loaded")?;
     let _before_or_after_keys = reader.length()?;
+    if search_indexes::is_their_module(id) {
+        let (name, value) = (search_indexes::PROPERTY.into(), search_indexes::read_record(reader, id)?.into_bytes());
+        return Ok((!value.is_empty()).then_some(Record::Property { name, value }));
+    }
     loop {
         match reader.length()? {
-            END => return Ok(()),
+            END => return Ok(None),
             INTEGER if reader.length()? == 0 => {}
             STRING if reader.string()?.is_empty() => {}
             _ => return Err(Problem::Unsupported(format!("the data of the module {id}"))),

@@ -102,7 +102,11 @@ impl FileReader<'_, '_> {
                 }
                 opcode::LIBRARY => break Record::Library(reader.string()?.to_vec()),
                 opcode::LIBRARY_DRAFT => return Err(unsupported("functions from a release candidate of Redis 7.0")),
-                opcode::MODULE_DATA => extension::skip_empty_record(reader)?,
+                opcode::MODULE_DATA => {
+                    if let Some(record) = extension::read_record(reader)? {
+                        break record;
+                    }
+                }
                 opcode::VALKEY_SLOT_IMPORT if reader.version().dialect() == Dialect::Valkey => {
                     return Err(unsupported("a file saved in the middle of a slot import"));
                 }

@@ -20,6 +20,7 @@ pub mod lzf;
 mod payload;
 mod reader;
 mod save;
+pub mod search_indexes;
 mod set;
 mod sorted_set;
 mod stream;

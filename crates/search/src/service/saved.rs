@@ -1,34 +1,15 @@
 //! How definitions travel in snapshots. The documents are indexed again as they are loaded.
-//!
-//! Each index is one property, whose lines are quoted as in redis.conf:
-//!
-//! ```text
-//! create "name" "ON" "HASH" "SCHEMA" "title" "TEXT"
-//! alter "price" "NUMERIC"
-//! synonym "word" "group" ...
-//! alias "other-name"
-//! ```
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use ruddle_engine::StoredState;
 use ruddle_engine::server_prelude::*;
+use ruddle_persist::rdb::search_indexes::{PROPERTY, push_line};
 use ruddle_text::{quote, split_words};
 use ruddle_types::UnixMs;
 
 use super::{Catalog, Search};
 use crate::{Definition, Index};
-
-const PROPERTY: &str = "ruddle-search-index";
-
-fn push_line<'a>(text: &mut String, verb: &str, words: impl IntoIterator<Item = &'a Vec<u8>>) {
-    text.push_str(verb);
-    for word in words {
-        _ = write!(text, " {}", quote(word));
-    }
-    text.push('\n');
-}
 
 fn describe(catalog: &Catalog, name: &Vec<u8>, index: &Arc<Index>) -> String {
     let (definition, mut text) = (index.definition(), String::new());
@@ -46,10 +27,10 @@ fn describe(catalog: &Catalog, name: &Vec<u8>, index: &Arc<Index>) -> String {
 }
 
 impl Search {
-    /// Makes the index that a text describes, in place of any of that name. An error names the index.
-    pub(super) fn restore(&self, cx: &mut ServerContext, text: &[u8]) -> std::result::Result<(), String> {
+    /// Makes the index that these lines describe, in place of any of that name. An error names the index.
+    fn restore(&self, cx: &mut ServerContext, lines: &[&[u8]]) -> std::result::Result<(), String> {
         let (mut name, mut definition, mut aliases) = (Vec::new(), None::<Definition>, Vec::new());
-        for line in text.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
+        for line in lines {
             let words = split_words(line).unwrap_or_default();
             let read = match (&Vec::from_iter(words.iter().map(Vec::as_slice))[..], &mut definition) {
                 ([b"create", its_name, args @ ..], None) => {
@@ -68,7 +49,8 @@ impl Search {
                 _ => Err(Error::new("its description is damaged")),
             };
             if let Err(Error::Reply(_, reason)) = read {
-                return Err(format!("the search index {} cannot be made: {}", quote(&name), quote(&reason)));
+                let way_on = "Drop it with FT.DROPINDEX on the server that has it, and save again";
+                return Err(format!("the search index {} cannot be made: {}. {way_on}", quote(&name), quote(&reason)));
             }
         }
         let definition = definition.ok_or("a search index has no description")?;
@@ -91,7 +73,11 @@ impl StoredState for Search {
     }
 
     fn read_property(&self, cx: &mut ServerContext, name: &[u8], value: &[u8]) -> std::result::Result<(), String> {
-        if name == PROPERTY.as_bytes() { self.restore(cx, value) } else { Ok(()) }
+        if name != PROPERTY.as_bytes() {
+            return Ok(());
+        }
+        let lines = Vec::from_iter(value.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()));
+        lines.chunk_by(|_, next| !next.starts_with(b"create ")).try_for_each(|index| self.restore(cx, index))
     }
 
     fn read_note(&self, _: &mut ServerContext, _: &[u8]) {}
