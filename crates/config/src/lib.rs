@@ -28,7 +28,7 @@ pub use group::{MOST_MEMBERS, MemberAddress};
 pub use line::plain_line;
 pub use load::{ConfigFile, LoadError, Loaded, is_secret_setting, load, load_pairs};
 pub use manual::reference_tables;
-pub use modules::AssumedModules;
+pub use modules::{AssumedModules, OLD_SEARCH_NAMES};
 pub use rewrite::{RewriteError, replace_file};
 pub use runtime::{Changed, Protected, SetError};
 pub use slot_metrics::SlotMetrics;

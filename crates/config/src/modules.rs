@@ -17,6 +17,19 @@ struct BuiltIn {
     arguments: &'static [(&'static str, &'static str)],
 }
 
+/// The names that the `search-*` settings have in `loadmodule` lines and in `FT.CONFIG`.
+pub const OLD_SEARCH_NAMES: &[(&str, &str)] = &[
+    ("BM25STD_TANH_FACTOR", "search-bm25std-tanh-factor"),
+    ("DEFAULT_DIALECT", "search-default-dialect"),
+    ("DEFAULT_SCORER", "search-default-scorer"),
+    ("MAXEXPANSIONS", "search-max-prefix-expansions"),
+    ("MAXPREFIXEXPANSIONS", "search-max-prefix-expansions"),
+    ("MAXSEARCHRESULTS", "search-max-search-results"),
+    ("MINPREFIX", "search-min-prefix"),
+    ("ON_TIMEOUT", "search-on-timeout"),
+    ("TIMEOUT", "search-timeout"),
+];
+
 const BUILT_IN: &[BuiltIn] = &[
     BuiltIn { files: &["rejson", "librejson", "redisjson", "libjson"], prefixes: &[], arguments: &[] },
     BuiltIn {
@@ -43,6 +56,7 @@ const BUILT_IN: &[BuiltIn] = &[
             ("RETENTION_POLICY", "ts-retention-policy"),
         ],
     },
+    BuiltIn { files: &["redisearch"], prefixes: &["search-"], arguments: OLD_SEARCH_NAMES },
 ];
 
 impl BuiltIn {

@@ -20,6 +20,7 @@ fn arguments_become_settings_unless_those_have_lines() {
     let text = "bf-error-rate 0.5
         loadmodule redisbloom.so initial_size 400 ERROR_RATE 0.25 CF_MAX_EXPANSIONS 9 cf-bucket-size 4
         loadmodule redistimeseries.so RETENTION_POLICY 20 DUPLICATE_POLICY LAST CHUNK_TYPE UNCOMPRESSED NUM_THREADS 2
+        loadmodule /opt/redis-stack/lib/redisearch.so TIMEOUT 50 ON_TIMEOUT FAIL search-min-prefix 3
         ts-retention-policy 30";
     let option = "redistimeseries.so CHUNK_SIZE_BYTES 128 IGNORE_MAX_TIME_DIFF 3 COMPACTION_POLICY max:1m:1h";
     let settings = start(&["-", "--loadmodule", option], text).unwrap().settings;
@@ -28,6 +29,9 @@ fn arguments_become_settings_unless_those_have_lines() {
         ("bf-initial-size", "400"),
         ("cf-max-expansions", "9"),
         ("cf-bucket-size", "4"),
+        ("search-timeout", "50"),
+        ("search-on-timeout", "fail"),
+        ("search-min-prefix", "3"),
         ("ts-retention-policy", "30"),
         ("ts-duplicate-policy", "last"),
         ("ts-encoding", "uncompressed"),

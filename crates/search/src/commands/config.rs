@@ -2,21 +2,9 @@
 
 use std::sync::Arc;
 
-use ruddle_config::Protected;
+use ruddle_config::{OLD_SEARCH_NAMES, Protected};
 use ruddle_engine::server_prelude::*;
 use ruddle_text::Glob;
-
-const NAMES: &[(&str, &str)] = &[
-    ("BM25STD_TANH_FACTOR", "search-bm25std-tanh-factor"),
-    ("DEFAULT_DIALECT", "search-default-dialect"),
-    ("DEFAULT_SCORER", "search-default-scorer"),
-    ("MAXEXPANSIONS", "search-max-prefix-expansions"),
-    ("MAXPREFIXEXPANSIONS", "search-max-prefix-expansions"),
-    ("MAXSEARCHRESULTS", "search-max-search-results"),
-    ("MINPREFIX", "search-min-prefix"),
-    ("ON_TIMEOUT", "search-on-timeout"),
-    ("TIMEOUT", "search-timeout"),
-];
 
 pub fn config(cx: &mut ServerContext, args: Args) -> Result {
     match args[1..] {
@@ -29,7 +17,7 @@ pub fn config(cx: &mut ServerContext, args: Args) -> Result {
 
 fn get(cx: &mut ServerContext, pattern: &[u8], has_help: bool) {
     let glob = Glob::ignoring_case(pattern);
-    let chosen = Vec::from_iter(NAMES.iter().filter(|(old, _)| glob.matches(old.as_bytes())));
+    let chosen = Vec::from_iter(OLD_SEARCH_NAMES.iter().filter(|(old, _)| glob.matches(old.as_bytes())));
     let is_resp3 = cx.reply.is_resp3();
     if is_resp3 {
         cx.reply.map(chosen.len())
@@ -54,7 +42,7 @@ fn get(cx: &mut ServerContext, pattern: &[u8], has_help: bool) {
 }
 
 fn set(cx: &mut ServerContext, old: &[u8], value: &[u8]) -> Result {
-    let (_, name) = NAMES.iter().find(|(known, _)| old.is(known)).ok_or(Error::new("Invalid option"))?;
+    let (_, name) = OLD_SEARCH_NAMES.iter().find(|(known, _)| old.is(known)).ok_or(Error::new("Invalid option"))?;
     let _configuring = cx.engine.configuring.lock();
     let changed = cx.engine.settings.load().changed(&[(name.as_bytes(), value)], Protected::Denied);
     cx.engine.settings.store(Arc::new(changed.map_err(|error| Error::text(format!("ERR {error}")))?.settings));
