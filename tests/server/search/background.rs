@@ -2,7 +2,7 @@
 
 use ruddle_testkit::{Client, poll};
 
-use super::{figure, for_each, keys, start};
+use super::{figure, for_each, keys, replica_of, start};
 
 fn used_memory(client: &mut Client) -> i64 {
     client.info("used_memory_dataset").unwrap().parse().unwrap()
@@ -36,6 +36,32 @@ fn a_large_index_is_built_in_the_background_and_follows_writes_meanwhile() {
     assert_eq!(keys(&mut client, "index", "*").len(), 0);
     client.check("SWAPDB 1 0", "+OK");
     assert_eq!(keys(&mut client, "index", "*").len(), 4999);
+}
+
+#[test]
+fn a_promoted_replica_never_answers_from_half_an_index() {
+    let primary = start(&[]);
+    let (mut client, replica) = (primary.client(), replica_of(&primary));
+    for_each(&mut client, 5000, "redis.call('HSET', 'key' .. i, 'number', i)");
+    client.check("FT.CREATE index SCHEMA number NUMERIC", "+OK");
+    client.check("WAIT 1 0", "1");
+    let mut client = replica.client();
+    client.check("REPLICAOF NO ONE", "+OK");
+    client.check("FT.SEARCH index * LIMIT 0 0", "[5000]");
+}
+
+#[test]
+fn an_index_that_was_built_in_the_background_counts_towards_maxmemory() {
+    let server = start(&[]);
+    let mut client = server.client();
+    for_each(&mut client, 5000, "redis.call('HSET', 'key' .. i, 'tag', i)");
+    let limit = client.info("used_memory").unwrap().parse::<u64>().unwrap() + 400_000;
+    client.check("FT.CREATE index SCHEMA tag TAG", "+OK");
+    poll(|| (figure(&mut client, "index", "indexing") == 0.0).then_some(())).expect("the scan ends");
+    client.check(&format!("CONFIG SET maxmemory {limit}"), "+OK");
+    client.check_eventually("SET key value", "like -OOM*");
+    client.check("FT.DROPINDEX index", "+OK");
+    client.check_eventually("SET key value", "+OK");
 }
 
 #[test]
@@ -76,6 +102,9 @@ fn a_query_that_runs_out_of_time_says_so() {
     client.check("CONFIG SET search-timeout 1", "+OK");
     client.check(&slow, "-Timeout limit was reached");
     client.check(&format!("{slow} TIMEOUT 1"), "[0]");
+    client.run("HELLO 3");
+    client.check(&slow, "-Timeout limit was reached");
+    client.check(&format!("{slow} TIMEOUT 1"), r#"{+"warning": [+"Timeout limit was reached"], ...}"#);
     client.check("CONFIG SET search-on-timeout fail", "+OK");
     client.check(&format!("{slow} TIMEOUT 1"), "-Timeout limit was reached");
 }

@@ -2,7 +2,9 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::{keys, start};
+use ruddle_testkit::poll;
+
+use super::{figure, for_each, keys, start};
 use crate::in_parallel;
 
 const WRITERS: usize = 3;
@@ -56,4 +58,18 @@ fn a_search_never_meets_an_index_that_is_being_replaced() {
             }
         }
     });
+}
+
+#[test]
+fn a_slow_search_holds_up_no_other_on_its_index() {
+    let server = start(&["--threads", "2"]);
+    let [mut slow, mut quick] = [(); 2].map(|()| server.client());
+    quick.check("FT.CREATE index SCHEMA tag TAG", "+OK");
+    for_each(&mut quick, 2000, "redis.call('HSET', 'key' .. i, 'tag', string.rep('a', 400) .. i)");
+    // It would take hours, and ends with the server.
+    let clauses = vec![format!("@tag:{{w'*{}b'}}", "a".repeat(200)); 3000];
+    slow.send(&["FT.SEARCH", "index", &clauses.join("|"), "DIALECT", "2"]).unwrap();
+    poll(|| (figure(&mut quick, "index", "number_of_uses") > 0.0).then_some(())).expect("the search begins");
+    (0..5).for_each(|_| assert_eq!(keys(&mut quick, "index", "*").len(), 2000));
+    assert!(slow.receive_within(std::time::Duration::from_millis(1)).is_err());
 }

@@ -15,7 +15,7 @@ type Fields = BTreeMap<String, String>;
 
 type Test = Box<dyn Fn(&Fields) -> bool>;
 
-fn create_indexes(client: &mut Client) {
+pub fn create_indexes(client: &mut Client) {
     for (index, path) in [("hashes ON HASH", ""), ("documents ON JSON", "$.")] {
         let algorithm = if path.is_empty() { "HNSW" } else { "FLAT" };
         let schema = format!(
@@ -48,7 +48,7 @@ fn field(random: &mut Rng) -> (&'static str, String, String) {
 fn write(random: &mut Rng) -> Vec<String> {
     let (key, other, (name, plain, json)) = (key(random), key(random), field(random));
     let (path, whole) = (format!("$.{name}"), format!("{{\"{name}\":{json}}}"));
-    let words: &[&str] = match random.u8(..32) {
+    let words: &[&str] = match random.u8(..40) {
         0..8 => &["HSET", &key, name, &plain],
         8..10 => &["JSON.SET", &key, "$", &whole],
         10..14 => &["JSON.SET", &key, &path, &json],
@@ -68,12 +68,20 @@ fn write(random: &mut Rng) -> Vec<String> {
         28 => &["PEXPIRE", &key, "1"],
         29 => &["HPEXPIRE", &key, "1", "FIELDS", "1", name],
         30 => &["EXPIRE", &key, "10000"],
+        31 => &["PERSIST", &key],
+        32 => &["HPERSIST", &key, "FIELDS", "1", name],
+        33 => &["HGETEX", &key, "PXAT", "1", "FIELDS", "1", name],
+        34 => &["HSETNX", &key, name, &plain],
+        35 => &["JSON.MSET", &key, "$", &whole, &other, "$", &whole],
+        36 => &["SORT", "nothing", "STORE", &key],
+        37 => &["RENAMENX", &key, &other],
+        38 => &["EXPIREAT", &key, "1"],
         _ => &["HSETEX", &key, "EX", "10000", "FIELDS", "1", name, &plain],
     };
     words.iter().map(|&word| word.to_owned()).collect()
 }
 
-fn change(client: &mut Client, random: &mut Rng) {
+pub fn change(client: &mut Client, random: &mut Rng) {
     match random.u8(..80) {
         0..5 => {
             client.run("MULTI");
@@ -86,7 +94,7 @@ fn change(client: &mut Client, random: &mut Rng) {
         }
         10..14 => {
             if let Value::Bulk(payload) = client.call(&["DUMP", &key(random)]) {
-                client.call(&[b"RESTORE", key(random).as_bytes(), b"0", &payload, b"REPLACE"]);
+                client.call(&[b"RESTORE", key(random).as_bytes(), &[random.digit(2) as u8], &payload, b"REPLACE"]);
             }
         }
         14..18 => {
@@ -96,7 +104,11 @@ fn change(client: &mut Client, random: &mut Rng) {
             client.run("SELECT 0");
         }
         18 | 19 => client.check("SWAPDB 0 1", "+OK"),
-        20 => client.check("DEBUG RELOAD", "+OK"),
+        20 => {
+            client.check("CONFIG SET maxmemory-policy volatile-random maxmemory 1", "+OK");
+            client.call(&write(random));
+            client.check("CONFIG SET maxmemory 0", "+OK");
+        }
         21 => {
             client.check(
                 ["FT.DROPINDEX hashes", "FT.DROPINDEX documents", "FT.DROPINDEX hashes DD"][random.usize(..3)],
@@ -165,7 +177,7 @@ fn nearest(client: &mut Client, index: &str, filter: &str) -> Vec<String> {
 }
 
 /// Searches first, so that the index must notice by itself what is due.
-fn compare(client: &mut Client, random: &mut Rng) {
+pub fn compare(client: &mut Client, random: &mut Rng) {
     let (text, test) = clause(random);
     let found = ["hashes", "documents"].map(|index| (keys(client, index, &text), nearest(client, index, &text)));
     let expected = read_keys(client).map(|mut all| {
@@ -176,6 +188,37 @@ fn compare(client: &mut Client, random: &mut Rng) {
         (BTreeSet::from_iter(all.into_keys()), vectors)
     });
     assert_eq!(found, expected, "{text}");
+}
+
+/// Writes and then searches, in one transaction or script.
+fn compare_within(client: &mut Client, random: &mut Rng) {
+    let is_lasting = |words: &Vec<String>| !["SET", "PEXPIRE", "HPEXPIRE"].contains(&words[0].as_str());
+    let mut commands = Vec::from_iter(std::iter::repeat_with(|| write(random)).filter(is_lasting).take(2));
+    let (text, test) = clause(random);
+    for index in ["hashes", "documents"] {
+        commands.push(["FT.SEARCH", index, &text, "NOCONTENT", "DIALECT", "2"].map(String::from).into());
+    }
+    let replies = if random.bool() {
+        client.run("MULTI");
+        commands.iter().for_each(|command| _ = client.call(command));
+        client.run("EXEC")
+    } else {
+        let script = "local out = {} for i, it in ipairs(cjson.decode(ARGV[1])) do out[i] = redis.pcall(unpack(it)) end return out";
+        client.call(&["EVAL", script, "0", &serde_json::to_string(&commands).unwrap()])
+    };
+    for (reply, all) in replies.as_items().unwrap()[2..].iter().zip(read_keys(client)) {
+        let found = reply.as_items().unwrap()[1..].iter().map(|key| key.as_str().unwrap());
+        let expected = all.iter().filter(|(_, fields)| test(fields)).map(|(key, _)| key.as_str());
+        assert_eq!(BTreeSet::from_iter(found), expected.collect(), "{commands:?}");
+    }
+}
+
+/// Waits until the short lifetimes that [`change`] gives have ended.
+pub fn await_deadlines(client: &mut Client) {
+    let due = now_ms(client) + 2;
+    while now_ms(client) < due {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
 }
 
 fn now_ms(client: &mut Client) -> u64 {
@@ -196,16 +239,16 @@ fn searches_agree_with_the_keys_after_any_change() {
     let mut replicas = vec![replica_of(&primary)];
     for round in 0..rounds {
         (0..6).for_each(|_| change(&mut client, &mut random));
+        if random.u8(..12) == 0 {
+            client.check("DEBUG RELOAD", "+OK");
+        }
         if round == rounds / 2 {
             replicas.push(replica_of(&primary));
         }
         client.check(&format!("WAIT {} 0", replicas.len()), &replicas.len().to_string());
-        let due = now_ms(&mut client) + 2;
-        while now_ms(&mut client) < due {
-            std::thread::sleep(std::time::Duration::from_millis(1));
-        }
+        await_deadlines(&mut client);
         compare(&mut replicas[round % replicas.len()].client(), &mut random);
-        compare(&mut client, &mut random);
+        if random.bool() { compare(&mut client, &mut random) } else { compare_within(&mut client, &mut random) }
     }
     primary.restart();
     (0..10).for_each(|_| compare(&mut primary.client(), &mut random));

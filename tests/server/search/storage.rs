@@ -132,3 +132,25 @@ fn a_node_searches_only_while_it_has_every_slot() {
         client.check(command, "like -ERR search needs a server that has all keys*");
     }
 }
+
+#[test]
+fn a_cluster_of_several_shards_refuses_an_index() {
+    let cluster = Cluster::start(RUDDLE, 2, 0, &[]).unwrap();
+    for node in &cluster.nodes {
+        node.client().check("FT.CREATE index SCHEMA title TEXT", "like -ERR search needs a server that has all keys*");
+    }
+}
+
+#[test]
+fn a_temporary_index_does_not_age_on_a_replica() {
+    let primary = start(&[]);
+    let (replica, mut client) = (replica_of(&primary), primary.client());
+    client.check("FT.CREATE index TEMPORARY 3 SCHEMA title TEXT", "+OK");
+    client.check("WAIT 1 0", "1");
+    drop(primary);
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    let promoted = std::time::Instant::now();
+    replica.client().check("REPLICAOF NO ONE", "+OK");
+    replica.client().check_eventually("FT._LIST", "[]");
+    assert!(promoted.elapsed().as_secs() >= 1);
+}

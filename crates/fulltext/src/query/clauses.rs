@@ -70,10 +70,8 @@ impl<'a> Parser<'a> {
     }
 
     fn text_in(&mut self, names: &[Named]) -> Result<Option<Node>> {
-        let mut mask = 0;
-        for &named in names {
-            mask |= self.field_of_kind(named, "TEXT")?.map_or(0, |field| self.syntax.schema.fields[field].mask());
-        }
+        let fields = names.iter().filter_map(|named| named.field);
+        let mask = fields.fold(0, |mask, field| mask | self.syntax.schema.fields[field].mask());
         let outer = (self.fields, self.is_in_field);
         (self.fields, self.is_in_field) = (self.fields & mask, true);
         let mut nodes = Vec::from_iter(self.item()?);
@@ -86,6 +84,9 @@ impl<'a> Parser<'a> {
             nodes.extend(self.item()?);
         }
         (self.fields, self.is_in_field) = outer;
+        for &named in names {
+            self.field_of_kind(named, "TEXT")?;
+        }
         Ok(union_of(nodes))
     }
 

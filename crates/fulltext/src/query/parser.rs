@@ -26,8 +26,9 @@ pub struct Syntax<'a> {
     /// In the order of their names.
     pub parameters: &'a [(Vec<u8>, Vec<u8>)],
     pub language: Language,
-    /// Words stand for themselves alone, and not for their stems and synonyms.
-    pub is_verbatim: bool,
+    /// What a word stands for besides itself.
+    pub adds_stems: bool,
+    pub adds_synonyms: bool,
     pub drops_stop_words: bool,
     /// The text fields that words are looked for in.
     pub fields: FieldMask,
@@ -43,7 +44,8 @@ impl<'a> Syntax<'a> {
             dialect,
             parameters: &[],
             language: schema.language,
-            is_verbatim: false,
+            adds_stems: true,
+            adds_synonyms: true,
             drops_stop_words: true,
             fields: FieldMask::MAX,
             slop: None,
@@ -300,14 +302,14 @@ impl<'a> Parser<'a> {
     /// A word, or its stem, or the words that have that stem, or its synonyms.
     fn expanded(&self, word: Vec<u8>) -> Node {
         let (mut nodes, stemmed) = (Vec::new(), self.fields & self.stemmed_fields);
-        if !self.syntax.is_verbatim {
-            if stemmed != 0 {
-                let stem = self.syntax.language.stem(&word);
-                nodes.push(self.term(Space::STEMS, stem.to_vec(), self.fields, true));
-                if *stem != *word {
-                    nodes.push(self.term(Space::WORDS, stem.into_owned(), stemmed, true));
-                }
+        if self.syntax.adds_stems && stemmed != 0 {
+            let stem = self.syntax.language.stem(&word);
+            nodes.push(self.term(Space::STEMS, stem.to_vec(), self.fields, true));
+            if *stem != *word {
+                nodes.push(self.term(Space::WORDS, stem.into_owned(), stemmed, true));
             }
+        }
+        if self.syntax.adds_synonyms {
             let groups = self.syntax.schema.synonym_groups(&word).iter();
             nodes.extend(groups.map(|group| self.term(Space::SYNONYMS, group.clone(), self.fields, true)));
         }

@@ -12,6 +12,15 @@ use super::Language;
 
 static CHINESE: LazyLock<Jieba> = LazyLock::new(Jieba::new);
 
+impl Language {
+    /// Spares the first text the time that this takes, for whoever would hold a lock then.
+    pub fn load_dictionary(self) {
+        if self == Self::CHINESE {
+            LazyLock::force(&CHINESE);
+        }
+    }
+}
+
 pub struct Token<'a> {
     /// In lower case, without escapes.
     pub word: &'a [u8],

@@ -2,6 +2,7 @@
 //!
 //! Each has a *lenient* form, which a Redis primary sends, and which does nothing if there is nothing to do.
 
+use ruddle_engine::acl::rules::User;
 use ruddle_engine::server_prelude::*;
 
 use super::UNKNOWN_INDEX;
@@ -29,6 +30,9 @@ pub fn create<const IS_LENIENT: bool>(cx: &mut ServerContext, args: Args) -> Res
         return if IS_LENIENT { done(cx) } else { Err(Error::new("Index already exists")) };
     }
     let definition = Definition::parse(&args[2..]).map_err(not_understood)?;
+    if definition.lifetime.is_some() {
+        require_right_to_delete(cx, args, &definition.prefixes, User::may_write_keys_under)?;
+    }
     let scans = !definition.skips_initial_scan;
     let index = search.create(cx, args[1], definition);
     if scans {
@@ -87,14 +91,28 @@ fn drop(cx: &mut ServerContext, args: Args, deletes_keys: bool, is_lenient: bool
     let is_temporary = index.definition().lifetime.is_some() && !cx.origin.is_replay();
     let keeps_keys = args.get(2).is_some_and(|option| !option.is_empty() && !option.is("DD"));
     let keys = if deletes_keys || is_temporary && !keeps_keys { keys_of(cx, &index) } else { Vec::new() };
-    let (account, spec) = (&cx.session.account, cx.engine.table.find(args));
-    if !account.is_unrestricted() {
-        let user = account.user();
-        if !keys.iter().all(|key| spec.is_some_and(|spec| user.may_write_key(spec, args, key))) {
-            let text = "NOPERM User does not have the required permissions to delete the index's keys";
-            return Err(Error::of(ErrorKind::Forbidden, text));
-        }
-    }
+    require_right_to_delete(cx, args, &keys, User::may_write_key)?;
     search.drop_with_keys(cx, &index, &keys);
     done(cx)
+}
+
+/// `may_write` says whether the names are keys or prefixes.
+fn require_right_to_delete(
+    cx: &ServerContext,
+    args: Args,
+    names: &[Vec<u8>],
+    may_write: fn(&User, &Spec, Args, &[u8]) -> bool,
+) -> Result {
+    let (account, spec) = (&cx.session.account, cx.engine.table.find(args));
+    if cx.origin.is_replay() || account.is_unrestricted() {
+        return Ok(());
+    }
+    let user = account.user();
+    if names.iter().all(|name| spec.is_some_and(|spec| may_write(&user, spec, args, name))) {
+        return Ok(());
+    }
+    Err(Error::of(
+        ErrorKind::Forbidden,
+        "NOPERM User does not have the required permissions to delete the index's keys",
+    ))
 }

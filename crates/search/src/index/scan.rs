@@ -5,8 +5,8 @@
 
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use ruddle_engine::ServerContext;
-use ruddle_keyspace::SHARDS;
+use ruddle_engine::server_prelude::{Origin, ServerContext};
+use ruddle_keyspace::{Keyspace, SHARDS};
 use ruddle_types::table::CURSOR_BITS;
 
 use super::Index;
@@ -23,8 +23,16 @@ pub struct Scan {
     /// It tells this scan from one that was begun again.
     id: u64,
     cursor: u64,
-    /// Whether queries finish it before they run.
-    is_awaited: bool,
+    awaited: Awaited,
+}
+
+/// When queries finish a scan before they run.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Awaited {
+    Never,
+    /// A primary has begun it, and may have finished. So its successor must not answer with less.
+    UnlessReplica,
+    Always,
 }
 
 impl Index {
@@ -34,8 +42,16 @@ impl Index {
         if keys == 0 {
             return self.end_scan();
         }
-        let is_awaited = is_required || keys <= MOST_AWAITED_KEYS || self.is_scan_awaited();
-        self.set_scan(&mut self.scan.lock(), Some(Scan { id: fastrand::u64(..), cursor: 0, is_awaited }));
+        let awaited = if is_required || keys <= MOST_AWAITED_KEYS || cx.origin == Origin::Aof {
+            Awaited::Always
+        } else if cx.origin.is_replay() {
+            Awaited::UnlessReplica
+        } else {
+            Awaited::Never
+        };
+        let mut locked = self.scan.lock();
+        let awaited = locked.map_or(awaited, |earlier| earlier.awaited.max(awaited));
+        self.set_scan(&mut locked, Some(Scan { id: fastrand::u64(..), cursor: 0, awaited }));
     }
 
     pub(super) fn end_scan(&self) {
@@ -51,8 +67,9 @@ impl Index {
         self.is_scanning.load(Acquire)
     }
 
-    pub(super) fn is_scan_awaited(&self) -> bool {
-        self.is_scanning() && self.scan.lock().is_some_and(|scan| scan.is_awaited)
+    pub(super) fn is_scan_awaited(&self, keyspace: &Keyspace) -> bool {
+        let least = || if keyspace.is_replica() { Awaited::Always } else { Awaited::UnlessReplica };
+        self.is_scanning() && self.scan.lock().is_some_and(|scan| scan.awaited >= least())
     }
 
     /// From 0 to 1.
@@ -61,9 +78,9 @@ impl Index {
     }
 
     pub(crate) fn finish_awaited_scan(&self, cx: &mut ServerContext) {
-        if self.is_scan_awaited() {
+        if self.is_scan_awaited(&cx.engine.keyspace) {
             cx.engine.keyspace.run_blocking(|| {
-                while self.is_scan_awaited() {
+                while self.is_scan_awaited(&cx.engine.keyspace) {
                     self.advance_scan(cx);
                 }
             });
@@ -74,6 +91,7 @@ impl Index {
     pub(crate) fn advance_scan(&self, cx: &mut ServerContext) {
         let Some(scan) = *self.scan.lock() else { return };
         let (definition, selected, mut keys) = (self.definition(), cx.db.db(), Vec::new());
+        definition.schema.language.load_dictionary();
         cx.db.select(INDEXED_DB);
         let next = cx.db.scan(scan.cursor, STEP, None, |entry| {
             if definition.covers(entry.key()) {

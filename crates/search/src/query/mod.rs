@@ -91,7 +91,8 @@ impl Query {
         let syntax = Syntax {
             parameters: &options.params,
             language: options.language.unwrap_or(schema.language),
-            is_verbatim: options.is_verbatim,
+            adds_stems: options.adds_stems && !options.is_verbatim,
+            adds_synonyms: options.adds_synonyms && !options.is_verbatim,
             drops_stop_words: options.drops_stop_words,
             fields: options
                 .in_fields
@@ -186,10 +187,9 @@ impl Query {
         let (total, hits) = evaluation.run(wanted, &cx.engine.keyspace)?;
         let mut warnings = Vec::from_iter(is_incomplete.then_some(INCOMPLETE));
         if budget.is_spent() {
-            let can_tell = self.options.has_own_timeout || cx.reply.is_resp3();
             match self.options.on_timeout {
                 TimeoutPolicy::Return => warnings.push(TIMEOUT),
-                TimeoutPolicy::Auto if can_tell => warnings.push(TIMEOUT),
+                TimeoutPolicy::Auto if self.options.has_own_timeout => warnings.push(TIMEOUT),
                 TimeoutPolicy::Auto | TimeoutPolicy::Fail => return Err(Error::new(TIMEOUT)),
             }
         }

@@ -21,6 +21,9 @@ pub struct QueryOptions {
     /// 0 is no limit.
     pub timeout_ms: u64,
     pub is_verbatim: bool,
+    /// What the expander does, unless the query is verbatim.
+    pub(crate) adds_stems: bool,
+    pub(crate) adds_synonyms: bool,
     pub drops_stop_words: bool,
     /// Without it, the index's language holds.
     pub language: Option<Language>,
@@ -49,6 +52,8 @@ impl QueryOptions {
             tanh_factor: settings.search_bm25std_tanh_factor.into(),
             timeout_ms: settings.search_timeout,
             is_verbatim: false,
+            adds_stems: true,
+            adds_synonyms: true,
             drops_stop_words: true,
             language: None,
             slop: None,
@@ -98,9 +103,10 @@ impl QueryOptions {
                 let slop = rest.value_of("SLOP")?.integer_or(invalid)?;
                 self.slop = (slop >= 0).then(|| slop.try_into().unwrap_or(u32::MAX));
             }
-            // The usual expansion has both stems and synonyms.
             b"EXPANDER" => match rest.value_of("EXPANDER")? {
-                name if ["DEFAULT", "SBSTEM", "SYNONYM"].iter().any(|known| name.is(known)) => {}
+                name if name.is("DEFAULT") => {}
+                name if name.is("SBSTEM") => self.adds_synonyms = false,
+                name if name.is("SYNONYM") => self.adds_stems = false,
                 name => return Err(named_error("No such expander", name)),
             },
             b"VERBATIM" => self.is_verbatim = true,

@@ -76,7 +76,7 @@ impl Search {
 
     /// Has all keys indexed again. All shards are locked.
     pub(crate) fn scan(&self, cx: &mut ServerContext, index: &Index, is_required: bool) {
-        index.begin_scan(cx, is_required || cx.origin == Origin::Aof);
+        index.begin_scan(cx, is_required);
         if index.is_scanning() {
             self.wake_worker();
         }
@@ -169,6 +169,10 @@ impl Service for Search {
     }
 
     fn tick(&self, cx: &mut ServerContext) {
+        // A replica does not hear of its primary's searches, so a temporary index's lifetime begins with a promotion.
+        if cx.engine.keyspace.is_replica() {
+            self.catalog().indexes.values().for_each(|index| index.note_use());
+        }
         let has_work = |index: &Arc<Index>| index.is_scanning() || worker::may_drop(cx.engine, index);
         if self.catalog().indexes.values().any(has_work) {
             self.wake_worker();

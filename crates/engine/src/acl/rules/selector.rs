@@ -163,6 +163,16 @@ impl Selector {
         self.has_on_key(key, Rights::WRITE)
     }
 
+    /// A pattern that matches `prefix` and ends in a star also matches all that starts with it.
+    pub(super) fn writes_keys_under(&self, prefix: &[u8]) -> bool {
+        let Scope::Only(patterns) = &self.keys else { return true };
+        let is_open =
+            |pattern: &[u8]| pattern.ends_with(b"*") && !pattern.ends_with(b"\\*") && !pattern.contains(&b'[');
+        patterns.search(prefix, |glob, held| {
+            held.contains(Rights::WRITE) && is_open(glob.as_bytes()) && glob.matches(prefix)
+        })
+    }
+
     fn has_on_key(&self, key: &[u8], rights: Rights) -> bool {
         match &self.keys {
             Scope::All => true,

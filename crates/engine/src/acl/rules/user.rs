@@ -141,6 +141,11 @@ impl User {
         self.selectors.iter().any(|selector| selector.writes_key(key) && selector.check(spec, args).is_ok())
     }
 
+    /// The same for all keys that start with `prefix`.
+    pub fn may_write_keys_under(&self, spec: &Spec, args: Args, prefix: &[u8]) -> bool {
+        self.selectors.iter().any(|selector| selector.writes_keys_under(prefix) && selector.check(spec, args).is_ok())
+    }
+
     pub(crate) fn allows_channel(&self, topic: Topic, name: &[u8]) -> bool {
         self.selectors.iter().any(|selector| selector.allows_channel(topic, name))
     }
