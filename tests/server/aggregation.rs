@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use ruddle_testkit::cluster::Cluster;
 use ruddle_testkit::transcript::{self, Target};
 use ruddle_testkit::{Client, Server};
 
@@ -90,6 +91,27 @@ fn words_reach_replicas_in_the_stream_and_in_a_full_sync() {
 }
 
 #[test]
+fn a_node_with_a_part_of_the_slots_answers_no_query() {
+    let cluster =
+        Cluster::start(RUDDLE, 1, 0, &["--search-timeout", "0", "--cluster-require-full-coverage", "no"]).unwrap();
+    let mut client = cluster.nodes[0].client();
+    define(&mut client);
+    check(&mut client);
+    client.check("FT.AGGREGATE notes * LOAD 1 text", r#"[1, ["text", "large"]]"#);
+    client.check("CLUSTER DELSLOTS 0", "+OK");
+    for command in [
+        "FT.AGGREGATE notes *",
+        "FT.CURSOR READ notes 1",
+        "FT.HYBRID notes SEARCH big VSIM @v $v",
+        "FT.PROFILE notes AGGREGATE QUERY *",
+        "FT.SPELLCHECK notes larg",
+    ] {
+        client.check(command, "like -ERR search needs a server that has all keys*");
+    }
+    client.check("FT.SUGLEN titles", "2");
+}
+
+#[test]
 fn no_row_shows_a_document_that_does_not_match_or_is_half_written() {
     let server = start(&["--threads", "4"]);
     server.client().check("FT.CREATE i SCHEMA n NUMERIC", "+OK");
@@ -117,6 +139,17 @@ fn an_aggregation_that_runs_out_of_time_fails() {
     client.check(&format!("{request} TIMEOUT 5"), "-Timeout limit was reached");
     client.check("CONFIG SET proto-max-bulk-len 1mb", "+OK");
     client.check(&request, "like -The aggregation needs more memory*");
+}
+
+#[test]
+fn a_field_that_is_loaded_many_times_counts_each_time() {
+    let server = start(&["--proto-max-bulk-len", "1mb"]);
+    let mut client = server.client();
+    client.check("FT.CREATE i SCHEMA n NUMERIC", "+OK");
+    client.check(&format!("HSET k n 1 large {}", "x".repeat(100_000)), "2");
+    let fields = Vec::from_iter((0..4000).map(|number| format!("large AS copy{number}"))).join(" ");
+    client
+        .check(&format!("FT.AGGREGATE i * LOAD 12000 {fields} GROUPBY 0"), "like -The aggregation needs more memory*");
 }
 
 #[test]

@@ -15,6 +15,6 @@ mod words;
 
 pub use error::{Error, Result};
 pub use expression::{Expression, MATCHED_TERMS, Parameters};
-pub use pipeline::{Clauses, Given, Input, Inputs, Limits, Pipeline, Row, Schema, Source, Stage, StageKind};
+pub use pipeline::{Budget, Clauses, Given, Input, Inputs, Limits, Pipeline, Row, Schema, Source, Stage, StageKind};
 pub use value::{Text, Value, number_text};
 pub use words::Words;

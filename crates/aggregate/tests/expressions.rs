@@ -11,7 +11,7 @@ fn show(value: &Value) -> String {
 }
 
 fn evaluate(text: &str) -> Result<Value, Error> {
-    let expression = Expression::parse_with(text.as_bytes(), &[(b"limit", b"7")])?;
+    let expression = Expression::parse_with(text.as_bytes(), &[("limit".into(), "7".into())])?;
     expression.evaluate(&|place| match &expression.properties()[place][..] {
         b"n" => Some(Value::Stored(6.0)),
         b"exact" => Some(Value::Stored(1_700_000_000.123_456)),

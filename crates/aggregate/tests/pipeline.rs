@@ -5,7 +5,9 @@ use std::time::Instant;
 
 use proptest::prelude::*;
 use ruddle_aggregate::fusion::{Method, fuse};
-use ruddle_aggregate::{Clauses, Error, Inputs, Limits, Pipeline, Row, Schema, Source, StageKind, Value, Words};
+use ruddle_aggregate::{
+    Budget, Clauses, Error, Inputs, Limits, Pipeline, Row, Schema, Source, StageKind, Value, Words,
+};
 
 /// Each has its place as `id`, a group `g`, and perhaps a number `n`.
 struct Documents {
@@ -20,7 +22,7 @@ impl Schema for Documents {
 }
 
 impl Source for Documents {
-    fn next(&mut self, inputs: &Inputs) -> Result<Option<Row>, Error> {
+    fn next(&mut self, inputs: &Inputs, _: &mut Budget) -> Result<Option<Row>, Error> {
         let Some(&(group, number)) = self.all.get(self.read) else { return Ok(None) };
         let mut row = Row::default();
         for input in &inputs.fields {

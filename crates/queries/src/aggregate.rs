@@ -54,7 +54,7 @@ fn find(cx: &mut ServerContext, args: Args, report: Option<&mut Report>) -> Resu
     let mut query = Query::parse(&index, args[2], request.options.clone())?;
     let names = query.distance_names().into_iter().chain(has_scores.then_some(SCORE));
     let given = Vec::from_iter(names.map(|name| Given { name, is_shown: true }));
-    let mut pipeline = request.plan(&given, query.definition(), &cx.settings)?;
+    let mut pipeline = request.plan(&given, &query, &cx.settings)?;
     query.lists_terms = wants_terms(pipeline.inputs());
     // A cursor's later rows must not show what has been deleted since.
     let loader = Loader::new(pipeline.inputs(), query.definition(), query.options().dialect, request.paging.is_none());

@@ -48,7 +48,7 @@ pub struct Cursors(Mutex<HashMap<u64, Cursor>>);
 
 impl Cursors {
     /// Keeps a cursor under its id, or under a new one.
-    pub fn keep(&self, cx: &ServerContext, mut cursor: Cursor, id: Option<u64>) -> Result<u64> {
+    pub(crate) fn keep(&self, cx: &ServerContext, mut cursor: Cursor, id: Option<u64>) -> Result<u64> {
         if id.is_none() {
             self.sweep();
         }
@@ -69,11 +69,11 @@ impl Cursors {
         Ok(id)
     }
 
-    pub fn close(&self, id: u64) {
+    pub(crate) fn close(&self, id: u64) {
         let _freed_after_the_lock = self.0.lock().remove(&id);
     }
 
-    pub fn write_page(
+    pub(crate) fn write_page(
         &self,
         cx: &mut ServerContext,
         args: Args,

@@ -1,6 +1,6 @@
 //! Fills a row with what a pipeline needs of a document.
 
-use ruddle_aggregate::{Inputs, MATCHED_TERMS, Row, Value};
+use ruddle_aggregate::{Budget, Inputs, MATCHED_TERMS, Row, Value};
 use ruddle_engine::server_prelude::*;
 use ruddle_fulltext::FieldKind;
 use ruddle_fulltext::text::lowercase;
@@ -59,8 +59,10 @@ impl Loader {
                 (KEY, _) => Part::Key,
                 (MATCHED_TERMS, _) => Part::MatchedTerms,
                 (_, Some(field)) if !reads_keys => {
-                    columns.push(field);
-                    Part::Column(columns.len() - 1)
+                    if !columns.contains(&field) {
+                        columns.push(field);
+                    }
+                    Part::Column(columns.iter().take_while(|other| **other != field).count())
                 }
                 (name, field) => Part::Field {
                     accessor: definition.accessor(name),
@@ -84,18 +86,27 @@ impl Loader {
         args: Args,
         query: &Query,
         hit: &Hit,
+        budget: &mut Budget,
         start: impl FnOnce(&Hit) -> Row,
-    ) -> Option<Row> {
-        if self.reads_keys {
-            query.load(cx, args, hit, |document, current| self.fill(start(current), query, hit, Some(document)))
-        } else {
-            Some(self.fill(start(hit), query, hit, None))
+    ) -> ruddle_aggregate::Result<Option<Row>> {
+        if !self.reads_keys {
+            return self.fill(start(hit), query, hit, None, budget).map(Some);
         }
+        let fill = |document: &Document, current: &Hit| self.fill(start(current), query, hit, Some(document), budget);
+        query.load(cx, args, hit, fill).transpose()
     }
 
-    fn fill(&self, mut row: Row, query: &Query, hit: &Hit, document: Option<&Document>) -> Row {
+    fn fill(
+        &self,
+        mut row: Row,
+        query: &Query,
+        hit: &Hit,
+        document: Option<&Document>,
+        budget: &mut Budget,
+    ) -> ruddle_aggregate::Result<Row> {
         let dialect = query.options().dialect;
         for &(column, ref part) in &self.parts {
+            budget.check_loading(&row)?;
             let value = match (part, document) {
                 (Part::Key, _) => Some(Value::text(&hit.key)),
                 (Part::Column(place), _) => convert(&hit.columns[*place], false),
@@ -116,7 +127,7 @@ impl Loader {
         if let Some(document) = document.filter(|_| self.loads_all) {
             document.each_field(dialect, |name, value| row.push_other(name, Value::text(value)));
         }
-        row
+        Ok(row)
     }
 }
 

@@ -6,7 +6,7 @@ use ruddle_aggregate::{Clauses, Given, Limits, Pipeline, Schema, StageKind, Word
 use ruddle_config::Settings;
 use ruddle_engine::args::Keyword;
 use ruddle_engine::prelude::*;
-use ruddle_search::{Definition, QueryOptions, Source};
+use ruddle_search::{Definition, Query, QueryOptions, Source};
 
 use crate::loader::is_built_in;
 
@@ -85,12 +85,12 @@ impl<'a> Request<'a> {
         Ok(())
     }
 
-    pub fn plan(&self, given: &[Given], definition: &Definition, settings: &Settings) -> Result<Pipeline> {
+    pub fn plan(&self, given: &[Given], query: &Query, settings: &Settings) -> Result<Pipeline> {
         if self.clauses.reach() > settings.search_max_aggregate_results {
             return Err(Error::text(format!("LIMIT exceeds maximum of {}", settings.search_max_aggregate_results)));
         }
-        let parameters = Vec::from_iter(self.options.params.iter().map(|(name, value)| (&name[..], &value[..])));
-        let mut pipeline = self.clauses.plan(given, &Fields(definition), &parameters).map_err(reply_error)?;
+        let fields = Fields(query.definition());
+        let mut pipeline = self.clauses.plan(given, &fields, &query.options().params).map_err(reply_error)?;
         if self.counts_all {
             pipeline.count_all();
         }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 use std::vec;
 
-use ruddle_aggregate::{Inputs, Pipeline, Row, Source, Value};
+use ruddle_aggregate::{Budget, Inputs, Pipeline, Row, Source, Value};
 use ruddle_config::TimeoutPolicy;
 use ruddle_engine::server_prelude::*;
 use ruddle_search::{Found, Hit, Query};
@@ -22,9 +22,9 @@ pub fn working<T>(cx: &mut ServerContext, hits: usize, work: impl FnOnce(&mut Se
 /// Rows from a closure.
 pub struct Rows<F>(pub F);
 
-impl<F: FnMut() -> Option<Row>> Source for Rows<F> {
-    fn next(&mut self, _: &Inputs) -> ruddle_aggregate::Result<Option<Row>> {
-        Ok(self.0())
+impl<F: FnMut(&mut Budget) -> ruddle_aggregate::Result<Option<Row>>> Source for Rows<F> {
+    fn next(&mut self, _: &Inputs, budget: &mut Budget) -> ruddle_aggregate::Result<Option<Row>> {
+        self.0(budget)
     }
 }
 
@@ -77,14 +77,14 @@ impl Results {
                 }
                 row
             };
-            let mut source = Rows(|| {
+            let mut source = Rows(|budget: &mut Budget| {
                 for hit in hits.by_ref() {
-                    match loader.row(cx, args, query, &hit, |current| first_columns(&hit, current)) {
-                        Some(row) => return Some(row),
+                    match loader.row(cx, args, query, &hit, budget, |current| first_columns(&hit, current))? {
+                        Some(row) => return Ok(Some(row)),
                         None => lost += 1,
                     }
                 }
-                None
+                Ok(None)
             });
             pipeline
                 .read(&mut source, limits, most, |pipeline, row| rows.push_result(pipeline, &row, limits.most_bytes))

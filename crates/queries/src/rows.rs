@@ -27,14 +27,18 @@ pub fn family() -> Family {
         Row::server(name, arity, WRITE | GLOBAL_LOCK | ALL_SHARDS | flags, handler).peers(peers)
     };
     let cursor = vec![
-        read("read", -4, cursors::read).doc("8.0.0", "index cursor [COUNT rows]", "Returns the next rows of a cursor."),
-        read("del", 4, cursors::delete).doc("8.0.0", "index cursor", "Closes a cursor."),
-        read("gc", -3, cursors::collect).doc(
+        read("ft.cursor|read", -4, cursors::read).doc(
+            "8.0.0",
+            "index cursor [COUNT rows]",
+            "Returns the next rows of a cursor.",
+        ),
+        read("ft.cursor|del", 4, cursors::delete).doc("8.0.0", "index cursor", "Closes a cursor."),
+        read("ft.cursor|gc", -3, cursors::collect).doc(
             "8.0.0",
             "index [cursor]",
             "Closes the cursors that have been idle too long.",
         ),
-        Row::help("help", "8.0.0"),
+        Row::help("ft.cursor|help", "8.0.0"),
     ];
     let rows = vec![
         read("ft.aggregate", -3, aggregate::aggregate).doc(

@@ -78,6 +78,7 @@ pub struct Node {
     pub recipes: Arc<Recipes>,
     _migrations: Arc<Migrations>,
     _admin: Arc<Admin>,
+    _cursors: Arc<ruddle_queries::Cursors>,
 }
 
 impl Node {
@@ -102,7 +103,7 @@ impl Node {
         plugins.add_service(&scripting);
         recipes.plug_into(&mut plugins);
         Search::new(&engine).plug_into(&mut plugins);
-        ruddle_queries::plug_into(&mut plugins);
+        let cursors = ruddle_queries::plug_into(&mut plugins);
         migrations.plug_into(&mut plugins);
         if let Some(cluster) = &cluster {
             cluster.plug_into(&mut plugins);
@@ -111,6 +112,16 @@ impl Node {
         durability.plug_into(&mut plugins);
         group.plug_into(&mut plugins);
         engine.plug_in(plugins);
-        Ok(Self { engine, durability, replication, cluster, group, recipes, _migrations: migrations, _admin: admin })
+        Ok(Self {
+            engine,
+            durability,
+            replication,
+            cluster,
+            group,
+            recipes,
+            _migrations: migrations,
+            _admin: admin,
+            _cursors: cursors,
+        })
     }
 }

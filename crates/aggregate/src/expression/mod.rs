@@ -16,8 +16,8 @@ pub const MATCHED_TERMS: &[u8] = b"__matched_terms";
 /// How many bytes one evaluation may read and make. That bounds both its time and its result.
 const MOST_WORK: usize = 256 << 20;
 
-/// The names and values of `PARAMS`.
-pub type Parameters<'a> = &'a [(&'a [u8], &'a [u8])];
+/// The names and values of `PARAMS`, in the order of the names.
+pub type Parameters<'a> = &'a [(Vec<u8>, Vec<u8>)];
 
 #[derive(Clone, Debug)]
 pub struct Expression {

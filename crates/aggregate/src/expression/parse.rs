@@ -202,9 +202,10 @@ impl<'a> Parser<'a> {
 
     fn parameter(&mut self) -> Result<Node> {
         let name = self.name()?;
-        let Some((_, value)) = self.parameters.iter().find(|(known, _)| *known == name) else {
+        let Ok(place) = self.parameters.binary_search_by(|(known, _)| known.cmp(&name)) else {
             return Err(Error::invalid(format!("No such parameter `{}`", shown(&name))));
         };
+        let value = &self.parameters[place].1;
         self.parameter_bytes += value.len();
         if self.parameter_bytes > MOST_PARAMETER_BYTES {
             Err(Error::TooLarge)

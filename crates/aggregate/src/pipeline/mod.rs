@@ -16,21 +16,21 @@ use crate::value::Value;
 pub use clauses::Clauses;
 use group::Grouping;
 pub use plan::{Given, Input, Inputs, Schema};
-use row::{Budget, Column};
-pub use row::{Limits, Row};
+use row::Columns;
+pub use row::{Budget, Limits, Row};
 use sort::{Best, SortKey};
 
 /// The matches of a query.
 pub trait Source {
     /// The next match, with what `inputs` asks for.
-    fn next(&mut self, inputs: &Inputs) -> Result<Option<Row>>;
+    fn next(&mut self, inputs: &Inputs, budget: &mut Budget) -> Result<Option<Row>>;
 }
 
 pub struct Pipeline {
     inputs: Inputs,
     steps: Vec<Step>,
     /// Those of the rows that come out.
-    columns: Vec<Column>,
+    columns: Columns,
     /// The first is that of the source.
     stages: Vec<Stage>,
     total: usize,
@@ -180,7 +180,7 @@ impl Run<'_> {
         let row = match steps.split_last_mut() {
             Some((step, before)) => self.step(step, before)?,
             None => {
-                let row = self.source.next(self.inputs)?;
+                let row = self.source.next(self.inputs, self.budget)?;
                 self.budget.work(row.as_ref().map_or(0, Row::size))?;
                 row
             }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::clauses::{Clause, Clauses, Order, Reduction, read_order, without_at};
 use super::group::Grouping;
 use super::reduce::{Collect, Function, Reducer};
-use super::row::Column;
+use super::row::Columns;
 use super::sort::SortKey;
 use super::{Bound, Pipeline, Stage, StageKind, Step};
 use crate::error::{Error, Result, shown};
@@ -54,10 +54,13 @@ impl Clauses<'_> {
         let mut planner = Planner {
             schema,
             parameters,
-            columns: given.iter().map(|given| Column { name: given.name.into(), is_shown: given.is_shown }).collect(),
+            columns: Columns::default(),
             inputs: Inputs { fields: Vec::new(), loads_all: self.loads_all },
             is_grouped: false,
         };
+        for given in given {
+            planner.columns.push(given.name, given.is_shown);
+        }
         let (mut steps, mut kinds) = (Vec::new(), vec![StageKind::Load]);
         for (place, clause) in self.list.iter().enumerate() {
             if let Some((kind, step)) = planner.step(clause, &self.list[place + 1..])? {
@@ -83,7 +86,7 @@ impl Clauses<'_> {
 struct Planner<'a> {
     schema: &'a dyn Schema,
     parameters: Parameters<'a>,
-    columns: Vec<Column>,
+    columns: Columns,
     inputs: Inputs,
     is_grouped: bool,
 }
@@ -93,8 +96,8 @@ impl Planner<'_> {
         Ok(Some(match clause {
             Clause::Load(fields) => {
                 for (field, name) in fields {
-                    match self.find(name) {
-                        Some(column) => self.columns[column].is_shown = true,
+                    match self.columns.find(name) {
+                        Some(column) => self.columns.list[column].is_shown = true,
                         None => _ = self.load(field, name, true)?,
                     }
                 }
@@ -102,8 +105,8 @@ impl Planner<'_> {
             }
             Clause::Apply { expression, name } => {
                 let expression = self.bind(expression, StageKind::Apply)?;
-                let column = self.find(name).map_or_else(|| self.add(name), Ok)?;
-                self.columns[column].is_shown = true;
+                let column = self.columns.find(name).map_or_else(|| self.add(name), Ok)?;
+                self.columns.list[column].is_shown = true;
                 (StageKind::Apply, Step::Apply(expression, column))
             }
             Clause::Filter(expression) => (StageKind::Filter, Step::Filter(self.bind(expression, StageKind::Filter)?)),
@@ -113,16 +116,11 @@ impl Planner<'_> {
         }))
     }
 
-    fn find(&self, name: &[u8]) -> Option<usize> {
-        self.columns.iter().position(|column| *column.name == *name)
-    }
-
     fn add(&mut self, name: &[u8]) -> Result<usize> {
-        if self.columns.len() >= MOST_COLUMNS {
+        if self.columns.list.len() >= MOST_COLUMNS {
             return Err(Error::invalid(format!("A pipeline has at most {MOST_COLUMNS} properties")));
         }
-        self.columns.push(Column { name: name.into(), is_shown: name != MATCHED_TERMS });
-        Ok(self.columns.len() - 1)
+        Ok(self.columns.push(name, name != MATCHED_TERMS))
     }
 
     fn load(&mut self, field: &[u8], name: &[u8], is_requested: bool) -> Result<usize> {
@@ -132,7 +130,7 @@ impl Planner<'_> {
     }
 
     fn column(&mut self, name: &[u8], step: StageKind) -> Result<usize> {
-        match self.find(name) {
+        match self.columns.find(name) {
             Some(column) => Ok(column),
             None if !self.is_grouped && self.schema.offers(name, step, self.inputs.loads_all) => {
                 self.load(name, name, false)
@@ -157,10 +155,10 @@ impl Planner<'_> {
     fn group(&mut self, keys: &[&[u8]], reductions: &[Reduction]) -> Result<Grouping> {
         let columns = keys.iter().map(|key| self.column(key, StageKind::Group)).collect::<Result<_>>()?;
         let reducers = reductions.iter().map(|reduction| self.reducer(reduction)).collect::<Result<_>>()?;
-        self.columns.clear();
+        self.columns = Columns::default();
         self.is_grouped = true;
         for name in keys.iter().map(|key| key.to_vec()).chain(reductions.iter().map(result_name)) {
-            if self.find(&name).is_some() {
+            if self.columns.find(&name).is_some() {
                 return Err(Error::invalid(format!("Property `{}` specified more than once", shown(&name))));
             }
             self.add(&name)?;
@@ -221,9 +219,12 @@ impl Planner<'_> {
         while fields.peek().is_some() {
             chosen.push(self.argument(&mut fields, "FIELDS")?);
         }
-        let mut columns = self.columns.clone();
-        for (place, column) in columns.iter_mut().enumerate() {
-            column.is_shown = takes_all && column.is_shown || chosen.contains(&place);
+        let mut columns = self.columns.list.clone();
+        for column in &mut columns {
+            column.is_shown &= takes_all;
+        }
+        for place in chosen {
+            columns[place].is_shown = true;
         }
         let mut collect = Collect { columns, is_distinct: false, order: Vec::new(), skip: 0, take: usize::MAX };
         loop {

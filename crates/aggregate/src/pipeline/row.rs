@@ -1,5 +1,6 @@
 //! Rows, and the time and memory that they may take.
 
+use std::collections::HashMap;
 use std::time::Instant;
 
 use crate::error::{Error, Result};
@@ -9,6 +10,25 @@ use crate::value::{Text, Value};
 pub(super) struct Column {
     pub name: Text,
     pub is_shown: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Columns {
+    pub list: Vec<Column>,
+    places: HashMap<Text, usize>,
+}
+
+impl Columns {
+    pub fn find(&self, name: &[u8]) -> Option<usize> {
+        self.places.get(name).copied()
+    }
+
+    pub fn push(&mut self, name: &[u8], is_shown: bool) -> usize {
+        let (name, place) = (Text::from(name), self.list.len());
+        self.places.entry(name.clone()).or_insert(place);
+        self.list.push(Column { name, is_shown });
+        place
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -60,11 +80,10 @@ impl Row {
     }
 
     /// The named fields, and then the others.
-    pub(super) fn fields<'a>(&'a self, columns: &'a [Column]) -> impl Iterator<Item = (&'a Text, &'a Value)> + Clone {
-        let named = self.named(columns);
-        let taken = named.clone();
-        let others = self.others.iter().filter(move |(name, _)| taken.clone().all(|(taken, _)| taken != name));
-        named.chain(others.map(|(name, value)| (name, value)))
+    pub(super) fn fields<'a>(&'a self, columns: &'a Columns) -> impl Iterator<Item = (&'a Text, &'a Value)> + Clone {
+        let is_shown = move |place: usize| columns.list[place].is_shown && self.get(place).is_some();
+        let others = self.others.iter().filter(move |(name, _)| !columns.find(name).is_some_and(is_shown));
+        self.named(&columns.list).chain(others.map(|(name, value)| (name, value)))
     }
 }
 
@@ -77,23 +96,26 @@ pub struct Limits {
 
 /// The work between two looks at the clock.
 const STRIDE_BYTES: usize = 16 << 10;
+/// What looking for a field counts as, whether it is found or not.
+const LOOKUP_BYTES: usize = 512;
 
-pub(super) struct Budget {
+/// What is left of the [`Limits`].
+pub struct Budget {
     limits: Limits,
     held_bytes: usize,
     unchecked_bytes: usize,
 }
 
 impl Budget {
-    pub fn new(limits: Limits, held_bytes: usize) -> Self {
+    pub(super) fn new(limits: Limits, held_bytes: usize) -> Self {
         Self { limits, held_bytes, unchecked_bytes: 0 }
     }
 
-    pub fn held_bytes(&self) -> usize {
+    pub(super) fn held_bytes(&self) -> usize {
         self.held_bytes
     }
 
-    pub fn work(&mut self, bytes: usize) -> Result<()> {
+    pub(super) fn work(&mut self, bytes: usize) -> Result<()> {
         self.unchecked_bytes = self.unchecked_bytes.saturating_add(bytes);
         if self.unchecked_bytes < STRIDE_BYTES {
             return Ok(());
@@ -106,17 +128,23 @@ impl Budget {
         }
     }
 
-    pub fn check_room(&self, bytes: usize) -> Result<()> {
+    pub(super) fn check_room(&self, bytes: usize) -> Result<()> {
         if self.held_bytes.saturating_add(bytes) > self.limits.most_bytes { Err(Error::TooLarge) } else { Ok(()) }
     }
 
-    pub fn hold(&mut self, bytes: usize) -> Result<()> {
+    /// A source calls this after each field that it has looked for, since a request can name a large one many times.
+    pub fn check_loading(&mut self, row: &Row) -> Result<()> {
+        self.work(LOOKUP_BYTES)?;
+        self.check_room(row.size())
+    }
+
+    pub(super) fn hold(&mut self, bytes: usize) -> Result<()> {
         self.check_room(bytes)?;
         self.held_bytes += bytes;
         Ok(())
     }
 
-    pub fn release(&mut self, bytes: usize) {
+    pub(super) fn release(&mut self, bytes: usize) {
         self.held_bytes -= bytes;
     }
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use parse::Hybrid;
 use ruddle_aggregate::fusion::{Fused, fuse};
-use ruddle_aggregate::{Given, Row, Value, Words};
+use ruddle_aggregate::{Budget, Given, Row, Value, Words};
 use ruddle_engine::server_prelude::*;
 use ruddle_hnsw::Metric;
 use ruddle_search::{Found, Hit, Order, Query, Wanted, find_index};
@@ -30,7 +30,7 @@ pub fn run(cx: &mut ServerContext, args: Args, mut report: Option<&mut Report>) 
     let index = find_index(cx, args[1])?;
     let hybrid = Hybrid::parse(args, &cx.settings)?;
     let mut queries = hybrid.queries(&index)?;
-    let mut pipeline = hybrid.request.plan(&given(&hybrid), queries[0].definition(), &cx.settings)?;
+    let mut pipeline = hybrid.request.plan(&given(&hybrid), &queries[0], &cx.settings)?;
     queries[0].lists_terms = wants_terms(pipeline.inputs());
     let found = [
         rank(cx, args, &queries[0], hybrid.window, report.as_deref_mut())?,
@@ -49,18 +49,27 @@ pub fn run(cx: &mut ServerContext, args: Args, mut report: Option<&mut Report>) 
     pipeline.set_total(fused.len());
     let loader = Loader::new(pipeline.inputs(), queries[0].definition(), queries[0].options().dialect, false);
     let limits = limits(queries[0].options(), &cx.settings, Instant::now());
-    let mut rows = replies::Rows::new(cx.reply);
+    let (mut rows, mut lost) = (replies::Rows::new(cx.reply), 0);
     let outcome = working(cx, fused.len(), |cx| {
-        // A document that has changed stays if it still matches on either side.
-        let mut load = |fused: &Fused<&[u8]>| {
-            let mut sides = queries.iter().zip(&hits).filter_map(|(query, hits)| Some((query, *hits.get(fused.key)?)));
-            sides.find_map(|(query, hit)| loader.row(cx, args, query, hit, |_| first_columns(&hybrid, fused)))
-        };
         let mut rest = fused.iter();
-        let mut source = Rows(|| rest.find_map(&mut load));
+        let mut source = Rows(|budget: &mut Budget| {
+            for fused in rest.by_ref() {
+                // A document that has changed stays if it still matches on either side.
+                for (query, hit) in
+                    queries.iter().zip(&hits).filter_map(|(query, hits)| Some((query, hits.get(fused.key)?)))
+                {
+                    if let Some(row) = loader.row(cx, args, query, hit, budget, |_| first_columns(&hybrid, fused))? {
+                        return Ok(Some(row));
+                    }
+                }
+                lost += 1;
+            }
+            Ok(None)
+        });
         pipeline.read(&mut source, limits, usize::MAX, |pipeline, row| rows.push(pipeline, &row, limits.most_bytes))
     });
     outcome.map_err(reply_error)?;
+    pipeline.discount(lost);
     let labelled =
         SIDES.iter().zip(&found).flat_map(|(side, it)| it.warnings.iter().map(move |text| format!("{text} ({side})")));
     let warnings = Vec::from_iter(labelled);
@@ -126,7 +135,7 @@ fn open_cursors(cx: &mut ServerContext, queries: [Query; 2], found: [Found; 2], 
     for (query, found) in queries.into_iter().zip(found) {
         let distances = query.distance_names().into_iter().map(|name| Given { name, is_shown: false });
         let given = Vec::from_iter(distances.chain([Given { name: SCORE, is_shown: true }]));
-        let pipeline = request.plan(&given, query.definition(), &cx.settings)?;
+        let pipeline = request.plan(&given, &query, &cx.settings)?;
         let loader = Loader::new(pipeline.inputs(), query.definition(), query.options().dialect, false);
         let cursor = Cursor::new(cx, Results::new(query, pipeline, loader, found, true), paging);
         let kept = cursors.keep(cx, cursor, None).inspect_err(|_| ids.drain(..).for_each(|id| cursors.close(id)))?;

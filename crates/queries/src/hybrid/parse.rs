@@ -9,6 +9,7 @@ use ruddle_engine::args::Keyword;
 use ruddle_engine::prelude::*;
 use ruddle_search::{Index, Query};
 
+use crate::loader::{KEY, SCORE};
 use crate::request::{Read, Request, out_of_bounds, positive, read_query_option, reply_error, unknown_argument};
 
 const DEFAULT_ROWS: usize = 10;
@@ -72,7 +73,7 @@ impl<'a> Hybrid<'a> {
             return Ok(false);
         }
         let name = words.value_of("YIELD_SCORE_AS")?;
-        if self.names.contains(&Some(name)) {
+        if self.names.contains(&Some(name)) || name == KEY || name == SCORE && place != 2 {
             return Err(Error::quoting("Property `", name, "` specified more than once"));
         }
         self.names[place] = Some(name);

@@ -40,14 +40,12 @@ pub fn add(cx: &mut Context, args: Args) -> Result {
 }
 
 pub fn delete(cx: &mut Context, args: Args) -> Result {
-    let mut is_removed = false;
-    if let Some(mut stored) = cx.db.edit::<Stored>(args[1])? {
-        is_removed = stored.remove(args[2]);
-        if is_removed {
-            stored.record(Event::module("ft.sugdel"), 1);
-        }
+    let is_there = cx.db.find::<Stored>(args[1])?.is_some_and(|stored| stored.get(args[2]).is_some());
+    if is_there && let Some(mut stored) = cx.db.edit::<Stored>(args[1])? {
+        stored.remove(args[2]);
+        stored.record(Event::module("ft.sugdel"), 1);
     }
-    cx.reply.flag(is_removed);
+    cx.reply.flag(is_there);
     Ok(())
 }
 
