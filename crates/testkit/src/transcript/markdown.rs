@@ -13,7 +13,7 @@ pub fn from_markdown(page: &str) -> String {
     for (number, part) in parts.enumerate() {
         let (block, prose) = part.split_once("```").expect("the block is closed");
         let is_ours =
-            ["LOCK.", "CACHE.", "ID.", "CL.", "BF."].iter().any(|prefix| block.contains(&format!("> {prefix}")));
+            ["LOCK.", "CACHE.", "ID.", "CL.", "BF.", "FT."].iter().any(|prefix| block.contains(&format!("> {prefix}")));
         transcript += &format!("== example {number}{}", if is_ours { " [ruddle only]" } else { "" });
         transcript += &(bind_names(block) + &blank(prose));
     }
