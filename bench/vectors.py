@@ -1,17 +1,20 @@
 #!/usr/bin/env python3
-"""Vector sets beside Redis's: speed, recall and memory on real vectors. Needs Linux and bench/requirements.txt."""
+"""Vector sets beside Redis's, and FT.SEARCH KNN beside hnswlib, on real vectors. Needs bench/requirements.txt."""
 
 import argparse
 import dataclasses
 import os
 import socket
+import statistics
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+import hnswlib  # type: ignore[import-not-found, import-untyped, unused-ignore]
 from compare import build_ruddle, peers
 from corpora import Corpus, Sources, recall
 from measure import SETTLE_SECONDS
@@ -20,32 +23,50 @@ from tables import heading, row, verdict
 
 NEAREST = 10
 PIPELINE = 16
-# Of the searches, the fastest round counts.
-ROUNDS = 3
+ROUNDS = 5
 ADD_TARGET = 1.5
 SEARCH_TARGET = 2.0
 MEMORY_TARGET = 0.7
+# The defaults of FT.CREATE and of hnswlib.
+M = 16
+EF_CONSTRUCTION = 200
+# The default of both, and one that finds nearly all.
+HNSWLIB_EFS = (10, 64)
+MOST_EF = 1000
 
 Request = Sequence[bytes]
+# Requests per second of CPU, and the rows that each found.
+Round = tuple[float, list[list[int]]]
 
 
 @dataclass(frozen=True)
-class Figures:
-    adds_per_second: float
-    searches_per_second: float
-    # Redis otherwise starts a thread for each search.
-    unthreaded_per_second: float
-    recall: float
-    bytes_each: float
+class Figure:
+    title: str
+    ours: float
+    theirs: float
+    # The least ratio or, if it is below 1, the most.
+    target: float | None = None
+    digits: int = 0
+
+    def cells(self) -> tuple[str, str]:
+        return f"{self.ours:,.{self.digits}f}", f"{self.theirs:,.{self.digits}f}"
+
+    def verdict(self) -> str:
+        if self.target is None:
+            return ""
+        bar = self.target * self.theirs
+        return verdict(self.target, self.ours <= bar if self.target < 1 else self.ours >= bar)
 
 
-def read_numbers(replies: BinaryIO) -> list[int]:
-    """An integer, or an array of elements that are named by their rows."""
+def read_rows(replies: BinaryIO) -> list[int]:
+    """The strings in a reply, since elements and keys are named by their rows."""
     line = replies.readline()
-    if line.startswith(b":"):
-        return [int(line[1:])]
+    if line.startswith((b":", b"+")):
+        return []
+    if line.startswith(b"$"):
+        return [int(replies.read(int(line[1:]) + 2))]
     if line.startswith(b"*"):
-        return [int(replies.read(int(replies.readline()[1:]) + 2)) for _ in range(int(line[1:]))]
+        return [number for _ in range(int(line[1:])) for number in read_rows(replies)]
     raise BenchError(f"unexpected reply {line!r}")
 
 
@@ -53,62 +74,112 @@ def encode(request: Request) -> bytes:
     return b"*%d\r\n" % len(request) + b"".join(b"$%d\r\n%b\r\n" % (len(word), word) for word in request)
 
 
-def run(server: Server, requests: Sequence[Request]) -> tuple[float, list[list[int]]]:
-    """Requests per second of the server's CPU, and their replies."""
+def run(server: Server, requests: Sequence[Request]) -> Round:
     answers: list[list[int]] = []
     with socket.create_connection(("127.0.0.1", server.port)) as connection, connection.makefile("rb") as replies:
         started = server.cpu_ns()
         for start in range(0, len(requests), PIPELINE):
             batch = requests[start : start + PIPELINE]
             connection.sendall(b"".join(map(encode, batch)))
-            answers += [read_numbers(replies) for _ in batch]
+            answers += [read_rows(replies) for _ in batch]
         return len(requests) * 1e9 / (server.cpu_ns() - started), answers
 
 
-def measure(program: Program, core: int, corpus: Corpus, quantization: str) -> Figures:
+def load(server: Server, requests: Sequence[Request]) -> tuple[float, float]:
+    """Requests per second of CPU, and the resident bytes that each adds."""
+    empty = server.resident_bytes()
+    per_second, _ = run(server, requests)
+    time.sleep(SETTLE_SECONDS)
+    return per_second, (server.resident_bytes() - empty) / len(requests)
+
+
+def in_turns(*contenders: Callable[[], Round]) -> list[Round]:
+    """The median speed of each, and what it found."""
+    rounds = [[contender() for contender in contenders] for _ in range(ROUNDS)]
+    return [(statistics.median(speed for speed, _ in own), own[0][1]) for own in zip(*rounds, strict=True)]
+
+
+def vector_sets(ruddle: Program, core: int, quantization: str, corpus: Corpus) -> list[Figure]:
     adds = [
         (b"VADD", b"set", b"FP32", vector.tobytes(), b"%d" % number, quantization.encode())
         for number, vector in enumerate(corpus.stored)
     ]
     searches = [(b"VSIM", b"set", b"FP32", vector.tobytes(), b"COUNT", b"%d" % NEAREST) for vector in corpus.queries]
-    with running(program, core) as server:
-        empty = server.resident_bytes()
-        adds_per_second, _ = run(server, adds)
-        time.sleep(SETTLE_SECONDS)
-        bytes_each = (server.resident_bytes() - empty) / len(adds)
-        searches_per_second, found = max(run(server, searches) for _ in range(ROUNDS))
-        unthreaded, _ = max(run(server, [(*search, b"NOTHREAD") for search in searches]) for _ in range(ROUNDS))
-    return Figures(adds_per_second, searches_per_second, unthreaded, recall(corpus, found, NEAREST), bytes_each)
+    # Redis otherwise starts a thread for each search.
+    unthreaded = [(*search, b"NOTHREAD") for search in searches]
+    with running(ruddle, core) as ours, running(peers()[0], core) as theirs:
+        add_speeds, sizes = zip(load(ours, adds), load(theirs, adds), strict=True)
+        speeds, found = zip(*in_turns(partial(run, ours, searches), partial(run, theirs, searches)), strict=True)
+        plain = in_turns(partial(run, ours, unthreaded), partial(run, theirs, unthreaded))
+    our_recall, their_recall = (recall(corpus, rows, NEAREST) for rows in found)
+    return [
+        Figure("`VADD`", add_speeds[0], add_speeds[1], ADD_TARGET),
+        Figure("`VSIM`", speeds[0], speeds[1], SEARCH_TARGET),
+        Figure("`VSIM NOTHREAD`", plain[0][0], plain[1][0], SEARCH_TARGET),
+        Figure(f"recall@{NEAREST}", our_recall, their_recall, 1, digits=4),
+        Figure("resident bytes for a vector", sizes[0], sizes[1], MEMORY_TARGET),
+    ]
 
 
-def compare(corpus: Corpus, ours: Figures, theirs: Figures) -> None:
+def knn(ruddle: Program, core: int, corpus: Corpus) -> list[Figure]:
     size, dimension = corpus.stored.shape
-    caption = f"{corpus.name}: {size:,} vectors of {dimension}. Speeds are per second of server CPU."
-    heading(caption, "figure", "Ruddle", "Redis", "ratio", "target")
-    for title, our, their, target in (
-        ("VADD", ours.adds_per_second, theirs.adds_per_second, ADD_TARGET),
-        ("VSIM", ours.searches_per_second, theirs.searches_per_second, SEARCH_TARGET),
-        ("VSIM NOTHREAD", ours.unthreaded_per_second, theirs.unthreaded_per_second, SEARCH_TARGET),
-    ):
-        row(title, f"{our:,.0f}", f"{their:,.0f}", f"{our / their:.2f}x", verdict(target, our >= target * their))
-    recalls = (f"{ours.recall:.4f}", f"{theirs.recall:.4f}", f"{ours.recall / theirs.recall:.4f}x")
-    row(f"recall@{NEAREST}", *recalls, verdict(1, ours.recall >= theirs.recall))
-    ratio = ours.bytes_each / theirs.bytes_each
-    sizes = (f"{ours.bytes_each:,.0f}", f"{theirs.bytes_each:,.0f}", f"{ratio:.2f}x")
-    row("resident bytes each", *sizes, verdict(MEMORY_TARGET, ratio <= MEMORY_TARGET))
+    library = hnswlib.Index("cosine", dimension)
+    library.init_index(size, M, EF_CONSTRUCTION)
+    started = time.thread_time()
+    library.add_items(corpus.stored, num_threads=1)
+    library_adds = size / (time.thread_time() - started)
+
+    def search_library() -> Round:
+        started = time.thread_time()
+        found, _ = library.knn_query(corpus.queries, NEAREST, num_threads=1)
+        return len(found) / (time.thread_time() - started), found.tolist()
+
+    def search(server: Server, ef: int) -> Round:
+        query = b"*=>[KNN %d @v $q EF_RUNTIME %d]" % (NEAREST, ef)
+        head = (b"FT.SEARCH", b"index", query, b"NOCONTENT", b"DIALECT", b"2", b"PARAMS", b"2", b"q")
+        return run(server, [(*head, vector.tobytes()) for vector in corpus.queries])
+
+    with running(ruddle, core) as server:
+        options = f"TYPE FLOAT32 DIM {dimension} DISTANCE_METRIC COSINE M {M} EF_CONSTRUCTION {EF_CONSTRUCTION}"
+        server.ask(f"FT.CREATE index SCHEMA v VECTOR HNSW 10 {options}")
+        adds, _ = run(
+            server, [(b"HSET", b"%d" % at, b"v", vector.tobytes()) for at, vector in enumerate(corpus.stored)]
+        )
+        figures, ef = [Figure("`HSET` into the index", adds, library_adds)], NEAREST
+        for library_ef in HNSWLIB_EFS:
+            library.set_ef(library_ef)
+            their_recall = recall(corpus, search_library()[1], NEAREST)
+            while (our_recall := recall(corpus, search(server, ef)[1], NEAREST)) < their_recall and ef < MOST_EF:
+                ef += max(1, ef // 8)
+            (ours, _), (theirs, _) = in_turns(partial(search, server, ef), search_library)
+            figures += [
+                Figure("`FT.SEARCH` KNN", ours, theirs, 1),
+                Figure("at `ef`", ef, library_ef),
+                Figure(f"with recall@{NEAREST}", our_recall, their_recall, 1, digits=4),
+            ]
+    return figures
+
+
+def table(corpus: Corpus, peer: str, measure: Callable[[Corpus], list[Figure]]) -> None:
+    size, dimension = corpus.stored.shape
+    tenth = dataclasses.replace(corpus, stored=corpus.stored[: size // 10])
+    caption = f"{corpus.name}: {size:,} vectors of {dimension}. Commands are per second of CPU."
+    heading(caption, "figure", "Ruddle", peer, "ratio", "target", "Ruddle at a tenth", f"{peer} at a tenth")
+    for figure, small in zip(measure(corpus), measure(tenth), strict=True):
+        row(figure.title, *figure.cells(), f"{figure.ours / figure.theirs:.2f}x", figure.verdict(), *small.cells())
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--ruddle", type=Path, help="a binary to measure in place of a fresh release build")
-    parser.add_argument("--pictures", type=int, default=60_000, help="vectors of Fashion-MNIST; 0 for none")
-    parser.add_argument("--glosses", type=int, default=116_659, help="vectors of WordNet; 0 for none")
+    parser.add_argument("--only", choices=("sets", "knn"), help="make only these tables")
+    parser.add_argument("--pictures", type=int, default=20_000, help="vectors of Fashion-MNIST; 0 for none")
+    parser.add_argument("--glosses", type=int, default=19_000, help="vectors of WordNet; 0 for none")
     parser.add_argument("--queries", type=int, default=1_000, help="other vectors to search for")
     parser.add_argument("--quantization", choices=("Q8", "NOQUANT", "BIN"), default="Q8", help="as VADD takes it")
-    parser.add_argument("--tenth", action="store_true", help="first run at a tenth of each size")
     Sources.add_arguments(parser)
     arguments = parser.parse_args()
-    least = NEAREST * (10 if arguments.tenth else 1)
+    least = 10 * NEAREST
     if arguments.queries < 1 or any(size and size < least for size in (arguments.pictures, arguments.glosses)):
         parser.error(f"a run needs a query and {least} vectors")
     return arguments
@@ -118,13 +189,13 @@ def main() -> None:
     arguments = parse_arguments()
     sources, core = Sources(arguments.share, arguments.cache), min(os.sched_getaffinity(0))
     ruddle = Program("Ruddle", (arguments.ruddle or build_ruddle()).resolve(), ("--threads", "1"))
-    programs = (ruddle, peers()[0])
-    for load, size in ((sources.fashion_mnist, arguments.pictures), (sources.wordnet, arguments.glosses)):
+    for read, size in ((sources.fashion_mnist, arguments.pictures), (sources.wordnet, arguments.glosses)):
         if size > 0:
-            whole = load(size, arguments.queries)
-            tenth = dataclasses.replace(whole, stored=whole.stored[: len(whole.stored) // 10])
-            for corpus in (tenth, whole) if arguments.tenth else (whole,):
-                compare(corpus, *(measure(program, core, corpus, arguments.quantization) for program in programs))
+            corpus = read(size, arguments.queries)
+            if arguments.only != "knn":
+                table(corpus, "Redis 8.8", partial(vector_sets, ruddle, core, arguments.quantization))
+            if arguments.only != "sets":
+                table(corpus, "hnswlib", partial(knn, ruddle, core))
 
 
 if __name__ == "__main__":

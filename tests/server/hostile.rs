@@ -54,6 +54,9 @@ const FIXTURE: &str = "FLUSHALL
     TS.CREATE timeseries1 UNCOMPRESSED LABELS a b
     TS.CREATERULE timeseries0 timeseries1 AGGREGATION twa 4611686018427387904 9223372036854775807
     TS.MADD timeseries0 1 nan timeseries0 9223372036854775806 1e308
+    VADD vectorset0 VALUES 1 1 a SETATTR {}
+    VADD vectorset0 VALUES 1 0 b
+    VADD vectorset1 REDUCE 1 VALUES 2 1e38 -1e-45 a BIN M 4096
     LOCK.ACQUIRE recipes0 a 70368744177664 SHARED
     SET recipes1 9223372036854775807
     XADD stream0 1-0 a b
@@ -65,7 +68,7 @@ const FIXTURE: &str = "FLUSHALL
     XREADGROUP GROUP a a COUNT 2 STREAMS stream0 >
 ";
 
-const TYPES: [&str; 16] = [
+const TYPES: [&str; 17] = [
     "string",
     "bitmap",
     "list",
@@ -81,6 +84,7 @@ const TYPES: [&str; 16] = [
     "topk",
     "tdigest",
     "timeseries",
+    "vectorset",
     "recipes",
 ];
 

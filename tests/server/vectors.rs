@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fastrand::Rng;
-use ruddle_testkit::{Client, Server, Value, dataset};
+use ruddle_testkit::{Client, Server, Value, dataset, poll};
 
 use crate::start;
 
@@ -54,6 +54,36 @@ fn replicas_and_the_log_build_the_same_graph() {
     assert!(payloads(&early) == expected && payloads(&late) == expected);
     drop(primary);
     assert!(payloads(&Server::start_in(crate::RUDDLE, dir.path(), &arguments).unwrap()) == expected);
+}
+
+#[test]
+fn a_snapshot_under_writes_holds_the_sets_as_they_were() {
+    let (mut server, mut rng) = (start(&["--rdb-key-save-delay", "100000000"]), Rng::with_seed(2));
+    let mut client = server.client();
+    churn(&mut client, &mut rng);
+    let expected = payloads(&server);
+    client.check("BGSAVE", "like +Background*");
+    churn(&mut client, &mut rng);
+    assert!(payloads(&server) != expected);
+    client.check("CONFIG SET rdb-key-save-delay 0", "+OK");
+    poll(|| client.info("rdb_bgsave_in_progress").filter(|flag| flag == "0")).unwrap();
+    server.kill();
+    server.restart();
+    assert!(payloads(&server) == expected);
+}
+
+#[test]
+fn sets_count_towards_maxmemory_and_are_evicted() {
+    let server = start(&["--maxmemory-policy", "allkeys-random"]);
+    let mut client = server.client();
+    let used = |client: &mut Client| client.info("used_memory").unwrap().parse::<usize>().unwrap();
+    let limit = used(&mut client) + (2 << 20);
+    client.check(&format!("CONFIG SET maxmemory {limit}"), "+OK");
+    // Each set has 64 KB.
+    for key in 0..100 {
+        dataset::fill(&mut client, &format!("VADD {key} FP32 ${{16000*abcd}} a NOQUANT"));
+    }
+    client.check("DBSIZE", "10..35");
 }
 
 #[test]

@@ -97,12 +97,47 @@ pub fn dot_i8(a: &[u8], b: &[u8]) -> i32 {
         // SAFETY: the processor has the instructions.
         return unsafe { dot_i8_vnni(a, b) };
     }
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[allow(unsafe_code, reason = "a call for vector instructions")]
+        // SAFETY: the processor has the instructions.
+        return unsafe { dot_i8_avx2(a, b) };
+    }
     dot_i8_widened(a, b)
 }
 
-#[multiversion(targets("x86_64+avx512bw+avx512vl", "x86_64+avx2"))]
+#[inline(always)]
 fn dot_i8_widened(a: &[u8], b: &[u8]) -> i32 {
     sum_bytes(a, b, |a, b| signed(a).wrapping_mul(signed(b)))
+}
+
+/// The instruction multiplies unsigned bytes with signed ones, and adds pairs in 16 bits. So `a` is split into its low
+/// bits and its sign, which is worth -128. A pair's sum can be 32,768, and therefore is negated until it has 32 bits.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn dot_i8_avx2(a: &[u8], b: &[u8]) -> i32 {
+    use std::arch::x86_64::*;
+
+    let word = |bytes: &[u8], index: usize| i64::from_le_bytes(bytes.as_chunks().0[index]);
+    let narrow = |it: &[u8; 16]| _mm256_setr_epi64x(word(it, 0), word(it, 1), 0, 0);
+    let wide = |it: &[u8; 32]| _mm256_setr_epi64x(word(it, 0), word(it, 1), word(it, 2), word(it, 3));
+    let (sign, mut sums) = (_mm256_set1_epi8(i8::MIN), _mm256_setzero_si256());
+    let mut add = |a, b| {
+        let low = _mm256_maddubs_epi16(_mm256_andnot_si256(sign, a), b);
+        let negated = _mm256_sub_epi16(_mm256_maddubs_epi16(_mm256_and_si256(sign, a), b), low);
+        sums = _mm256_sub_epi32(sums, _mm256_madd_epi16(negated, _mm256_set1_epi16(1)));
+    };
+    let ((a_wide, a), (b_wide, b)) = (a.as_chunks(), b.as_chunks());
+    for (a, b) in a_wide.iter().zip(b_wide) {
+        add(wide(a), wide(b));
+    }
+    let ((a_narrow, a), (b_narrow, b)) = (a.as_chunks(), b.as_chunks());
+    if let ([a], [b]) = (a_narrow, b_narrow) {
+        add(narrow(a), narrow(b));
+    }
+    let sums = _mm_add_epi32(_mm256_castsi256_si128(sums), _mm256_extracti128_si256::<1>(sums));
+    let sums = _mm_add_epi32(sums, _mm_unpackhi_epi64(sums, sums));
+    _mm_cvtsi128_si32(sums).wrapping_add(_mm_extract_epi32::<1>(sums)).wrapping_add(dot_i8_widened(a, b))
 }
 
 /// The instruction multiplies unsigned bytes with signed ones. So 128 is added to `a`, and 128 times `b` taken off.

@@ -125,6 +125,19 @@ fn a_loader_refuses_bad_links() {
 }
 
 #[test]
+fn a_loader_checks_long_lists_too() {
+    for (leaves_of_hub, expected) in [(300, Ok(301)), (299, Err(BadGraph))] {
+        let mut loader = Loader::new(space(1), 4);
+        for _ in 0..=300 {
+            loader.push(&space(1).vector_from_f32(&[1.0]).unwrap(), 0).unwrap();
+        }
+        loader.set_links(0, 0, &Vec::from_iter(1..=leaves_of_hub)).unwrap();
+        (1..=300).for_each(|leaf| loader.set_links(leaf, 0, &[0]).unwrap());
+        assert_eq!(loader.finish().map(|graph| graph.len()), expected);
+    }
+}
+
+#[test]
 fn an_index_finds_what_a_plain_search_finds() {
     for (algorithm, least_recall) in [(Algorithm::Flat, 1.0), (HNSW, 0.97)] {
         let (space, mut random) = (space(8), Rng::with_seed(2));

@@ -34,7 +34,7 @@ fn compare_servers(servers: [Server; 2], lacking: &BTreeSet<String>) -> Result<(
         let [ours, theirs] = clients.each_mut().map(|client| elements(&client.call(&["COMMAND", "INFO", name])));
         let (ours, theirs) = ours.zip(theirs).with_context(|| format!("{name} is unknown to one server"))?;
         for ((element, ours), theirs) in ELEMENTS.iter().zip(ours).zip(theirs) {
-            if ours != theirs {
+            if ours != theirs && !is_safer_than_in_redis(name, element) {
                 println!("{name}, {element}:\n  Ruddle {}\n  Redis  {}", render(&ours), render(&theirs));
                 differences += 1;
             }
@@ -43,6 +43,12 @@ fn compare_servers(servers: [Server; 2], lacking: &BTreeSet<String>) -> Result<(
     println!("{} commands and subcommands, {differences} differences", names.len());
     ensure!(differences == 0, "the command tables differ");
     Ok(())
+}
+
+/// Redis puts the commands of vector sets in no category, so `-@write` lets them write, and it calls all their keys
+/// written. Its `VSETATTR` ignores `maxmemory`. The transcripts say what Ruddle does in place of that.
+fn is_safer_than_in_redis(name: &str, element: &str) -> bool {
+    name.starts_with('V') && matches!(element, "categories" | "keys") || (name, element) == ("VSETATTR", "flags")
 }
 
 fn elements(reply: &Value) -> Option<Vec<Value>> {

@@ -78,7 +78,7 @@ XNACK released g FAIL IDS 1 1-1
 ";
 
 /// One script for each type that only Redis 8 has. A server that knows a script's first command can run it.
-pub const TYPES: [&str; 8] = [
+pub const TYPES: [&str; 9] = [
     r#"
 ARSET array 0 text 7 -2.5 0.1 "" "a longer text" ${2000*x}
 ARMSET array 70000 far 18446744073709551614 last
@@ -110,6 +110,15 @@ TS.CREATE series CHUNK_SIZE 128 LABELS room a
 TS.CREATE series-max ENCODING UNCOMPRESSED
 TS.CREATERULE series series-max AGGREGATION max 500
 TS.MADD ${1..200: series $i00 $i.25}",
+    r#"
+VADD embeddings VALUES 21 ${1..21: 0.$i} a SETATTR '{"year": 1999}'
+VADD embeddings VALUES 21 ${1..21: -$i} b CAS
+VADD embeddings VALUES 21 ${1..21: 7} c
+VADD embeddings VALUES 21 ${1..21: $i3} b
+VREM embeddings c
+VSETATTR embeddings b text
+VADD binary-embeddings VALUES 70 ${1..69: -$i} 1 "" BIN M 4
+VADD reduced-embeddings REDUCE 11 VALUES 40 ${1..40: 0.$i7} a NOQUANT"#,
 ];
 
 /// Whether a server has the first command of a script.

@@ -1,7 +1,12 @@
 //! Taking a graph from a file, whose links may be anything.
 
+use std::collections::HashSet;
+
 use super::{Graph, MAX_LEVEL, MAX_LINKS};
 use crate::{Space, Vector};
+
+/// A longer list is not searched for each link that leads to it.
+const LONGEST_SEARCHED_LIST: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BadGraph;
@@ -42,11 +47,16 @@ impl Loader {
     pub fn finish(self) -> Result<Graph, BadGraph> {
         let graph = self.0;
         for (number, layer) in graph.layers.iter().enumerate() {
-            for row in 0..layer.len() {
-                let node = layer.node(row);
-                if !layer.links(row).iter().all(|&link| graph.links(link, number).contains(&node)) {
-                    return Err(BadGraph);
-                }
+            let lists = || (0..layer.len()).map(|row| (layer.node(row), layer.links(row)));
+            let long_lists = lists().filter(|(_, links)| links.len() > LONGEST_SEARCHED_LIST);
+            let in_long_lists: HashSet<(u32, u32)> =
+                long_lists.flat_map(|(node, links)| links.iter().map(move |&link| (node, link))).collect();
+            let is_linked = |from, to| match graph.links(from, number) {
+                links if links.len() > LONGEST_SEARCHED_LIST => in_long_lists.contains(&(from, to)),
+                links => links.contains(&to),
+            };
+            if !lists().all(|(node, links)| links.iter().all(|&link| is_linked(link, node))) {
+                return Err(BadGraph);
             }
         }
         Ok(graph)

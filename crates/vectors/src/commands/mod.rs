@@ -47,7 +47,7 @@ fn rows() -> Vec<Row> {
             "Adds an element to a vector set, or gives it another vector.",
         ),
         writes("VREM", 3, slow, write::vrem).doc("8.0.0", "key element", "Removes an element from a vector set."),
-        writes("VSETATTR", 4, FAST, write::vsetattr).doc(
+        writes("VSETATTR", 4, DENYOOM | FAST, write::vsetattr).doc(
             "8.0.0",
             "key element json",
             "Sets or removes the attributes of an element of a vector set.",

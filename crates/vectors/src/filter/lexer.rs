@@ -54,6 +54,10 @@ pub(super) fn tokens(text: &[u8]) -> Result<Vec<Token<'_>>, BadFilter> {
     Ok(tokens)
 }
 
+fn is_part_of_operator(byte: &u8) -> bool {
+    byte.is_ascii_alphabetic() || b"+-*/%!()<>=|&".contains(byte)
+}
+
 /// A method gives `None` for a fault, which lies just before the rest.
 struct Lexer<'a> {
     rest: &'a [u8],
@@ -94,10 +98,12 @@ impl<'a> Lexer<'a> {
         {
             return Some(token.clone());
         }
-        if self.eat("=") || self.eat("&") || self.eat("|") {
-            return None;
+        let scalar = self.scalar(first);
+        if scalar.is_none() && is_part_of_operator(&first) {
+            // Redis points past all that might have been an operator.
+            self.take_while(is_part_of_operator);
         }
-        self.scalar(first).map(Token::Constant)
+        scalar.map(Token::Constant)
     }
 
     fn scalar(&mut self, first: u8) -> Option<Value<'a>> {

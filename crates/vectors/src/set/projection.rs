@@ -1,8 +1,10 @@
 //! `REDUCE`: multiplying each vector with a matrix that has fewer rows than columns.
 //!
 //! Redis 8.8 takes the first rows of a Hadamard matrix, where a cell is negative if its row and column share an odd
-//! number of bits. That matrix need not be stored, and the fast Walsh-Hadamard transform multiplies with it in
-//! `n log n` steps. A file may bring any other, which is then kept.
+//! number of bits. That matrix need not be stored. A file may bring any other, which is then kept.
+//!
+//! Each sum is added up column by column. A fast Walsh-Hadamard transform would round otherwise than Redis does, and a
+//! replica would then hold other vectors than its primary.
 
 use std::ops::Range;
 
@@ -72,24 +74,21 @@ impl Projection {
 
     pub fn apply(&self, values: &[f32]) -> Vec<f32> {
         if let Some(matrix) = &self.matrix {
-            let product = |row| matrix.get(row).iter().zip(values).map(|(cell, value)| cell * value).sum();
+            let product = |row| matrix.get(row).iter().zip(values).fold(0.0, |sum, (cell, value)| sum + cell * value);
             return (0..matrix.len()).map(product).collect();
         }
-        // These rows repeat after so many columns.
-        let period = self.output.next_power_of_two();
-        let (mut sums, scale) = (vec![0.0; period], self.scale());
-        for run in values.chunks(period) {
-            sums.iter_mut().zip(run).for_each(|(sum, value)| *sum += value * scale);
-        }
-        for half in (0..period.ilog2()).map(|step| 1 << step) {
-            for pair in sums.chunks_mut(2 * half) {
-                let (low, high) = pair.split_at_mut(half);
-                for (low, high) in low.iter_mut().zip(high) {
-                    (*low, *high) = (*low + *high, *low - *high);
-                }
+        let (mut sums, scale) = (vec![0.0; self.output], self.scale());
+        let mut terms = vec![0.0; self.output.next_power_of_two()];
+        for (column, value) in values.iter().enumerate() {
+            // The second half of a column is its first half, or the opposite of that.
+            terms[0] = value * scale;
+            for half in (0..terms.len().ilog2()).map(|step| 1 << step) {
+                let (first, second) = terms.split_at_mut(half);
+                let sign = if column & half == 0 { 1.0 } else { -1.0 };
+                second.iter_mut().zip(first).for_each(|(term, earlier)| *term = sign * *earlier);
             }
+            sums.iter_mut().zip(&terms).for_each(|(sum, term)| *sum += term);
         }
-        sums.truncate(self.output);
         sums
     }
 }

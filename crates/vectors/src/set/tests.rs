@@ -157,7 +157,7 @@ fn a_damaged_file_is_refused_or_gives_a_set_that_works() {
 }
 
 #[test]
-fn the_fast_projection_multiplies_with_the_matrix_that_is_saved() {
+fn a_projection_multiplies_with_the_matrix_that_is_saved() {
     for (input, output) in [(1, 1), (4, 2), (7, 3), (5, 5), (100, 33)] {
         let fast = Projection::hadamard(input, output);
         let mut bytes = fast.bytes(0..fast.byte_len());

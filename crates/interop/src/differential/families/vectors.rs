@@ -28,7 +28,8 @@ pub const FAMILY: Family = Family {
             ],
             &["text", "[1]", "{}", r#"{"a": 1, "a": 2"#],
         ),
-        pool("operand", &[".a", ".a", ".b", ".b", "-3..5", "'x'", "\"5\"", "null", "[1,'x',5]", "!.a"], &[".c", "word", "#", "''"]),
+        // Redis refuses a `null` that an operator or a parenthesis touches.
+        pool("operand", &[".a", ".a", ".b", ".b", "-3..5", "'x'", "\"5\"", "null ", "[1,'x',5]", "!.a"], &[".c", "word", "#", "''"]),
         pool("operator", &["==", "!=", "<", "<=", ">", ">=", " in ", "&&", " or ", "+", " - ", "*", "/", "%", "**"], &[]),
     ],
     commands: &[
@@ -37,7 +38,7 @@ pub const FAMILY: Family = Family {
         command("VADD vectors:f VALUES 3 <coordinate> <coordinate> <coordinate> <element> NOQUANT M 8 [SETATTR <attributes>]")
             .weight(20),
         command("VADD vectors:b VALUES 3 <coordinate> <coordinate> <coordinate> <element> BIN [CAS] [SETATTR <attributes>]"),
-        command("VADD vectors:r REDUCE 2 VALUES 4 <-9..9> <-9..9> <-9..9> <-9..9> <element> NOQUANT"),
+        command("VADD vectors:r REDUCE 2 VALUES 5 <-9..9> <-9..9> <-9..9> <-9..9> <coordinate> <element> NOQUANT"),
         command(
             "VADD vectors:none [REDUCE <-1..3>] {VALUES #<coordinate>...|FP32 {abcd|abcdefgh|abc}} <element> \
              [Q8|BIN|NOQUANT|M <3..5>|EF|x]...2 ; VADD vectors:none [REDUCE <1..2>] VALUES #<1..9>...3 z [BIN|M 4] ; DEL vectors:none",
