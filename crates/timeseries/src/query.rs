@@ -205,8 +205,7 @@ impl<'a, 'o> Aggregating<'a, 'o> {
                 self.write_empty(self.step(done), bucket, next)?;
             }
             None if self.is_weighted => {
-                let (span, reports_empty) = (self.query.span, self.aggregation.reports_empty);
-                if self.follow_number_behind(if reports_empty { span } else { bucket.span().within(span) }) {
+                if self.follow_number_behind() {
                     self.write_empty(self.end_buckets()[0], bucket, next)?;
                 }
             }
@@ -221,7 +220,7 @@ impl<'a, 'o> Aggregating<'a, 'o> {
         let fills_ends = self.is_weighted && self.aggregation.reports_empty && span.from <= span.to;
         if !fills_ends {
             let Some(open) = self.open else { return Continue(()) };
-            let next = self.is_weighted.then(|| self.number_outside(open.span().within(span), true)).flatten();
+            let next = self.is_weighted.then(|| self.number_outside(span, true)).flatten();
             return self.write(open, next);
         }
         let (next, [first, last]) = (self.number_outside(span, true), self.end_buckets());
@@ -232,7 +231,7 @@ impl<'a, 'o> Aggregating<'a, 'o> {
                 self.step(open)
             }
             None => {
-                if next.is_none() || !self.follow_number_behind(span) {
+                if next.is_none() || !self.follow_number_behind() {
                     return Continue(());
                 }
                 first
@@ -246,9 +245,9 @@ impl<'a, 'o> Aggregating<'a, 'o> {
         self.in_order(self.query.span.from, self.query.span.to).map(|time| self.aggregation.buckets.of(time))
     }
 
-    /// Returns whether there is one.
-    fn follow_number_behind(&mut self, span: Span) -> bool {
-        let previous = self.number_outside(span, false);
+    /// Starts the line at the nearest number behind the query's span. Returns whether there is one.
+    fn follow_number_behind(&mut self) -> bool {
+        let previous = self.number_outside(self.query.span, false);
         for column in &mut self.columns {
             column.follow(previous);
         }
