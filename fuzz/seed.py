@@ -20,16 +20,18 @@ SOURCES = {
     "cluster_nodes_reply": "tools/src/cluster/nodes.rs",
     "commands": "commands/src/**/*.rs",
     "config": "config/src/**/*.rs",
+    "json_path": "json/src/path/*.rs",
     "lua_json": "script/src/libs/json/*.rs",
     "nodes_conf": "topology/src/cluster/node*.rs",
     "numbers": "text/tests/**/*.rs",
     "rdb_file": "persist/src/rdb/**/*.rs",
     "replication": "topology/src/replication/*.rs",
     "sentinel": "topology/src/sentinel/**/*.rs",
+    "time_series": "timeseries/src/commands/*.rs",
 }
 
 DATA_FAMILIES = ("bitmap", "bloom", "geo", "hash", "hyperloglog", "list", "lock", "set", "sorted_set", "stream")
-SKETCH_FAMILIES = ("count_min", "cuckoo", "t_digest", "top_k")
+REDIS_8_FAMILIES = ("array", "count_min", "cuckoo", "json", "t_digest", "time-series", "top_k")
 # These belong to another client, change the connection, or may have a reply without end.
 UNFIT = re.compile(rb"\d|HELLO|P?SUBSCRIBE|MULTI|EXEC|DISCARD|QUIT|RESET|CLIENT|AUTH|ACL|[HSZ]RAND")
 TINY = b"hash-max-listpack-entries 2 list-max-listpack-size 2 set-max-listpack-entries 2 zset-max-listpack-entries 2"
@@ -112,7 +114,7 @@ class Server:
 def add_stored(server: Server, folder: Path) -> None:
     """What the server makes of the data that the transcripts leave: payloads, snapshots and logs."""
     for path in (ROOT / "tests/transcripts").iterdir():
-        for requests in cases(path) if path.name.startswith((*DATA_FAMILIES, *SKETCH_FAMILIES, "time-series")) else []:
+        for requests in cases(path) if path.name.startswith((*DATA_FAMILIES, *REDIS_8_FAMILIES)) else []:
             server.ask(b"FLUSHALL")
             # In a transaction nothing blocks.
             for request in requests:
@@ -152,6 +154,11 @@ def add_transcripts() -> None:
             for request in requests:
                 if rules := re.match(rb"ACL SETUSER \S+ (.*)", request):
                     add("acl_rules", rules[1].replace(b" ", b","))
+                if words := re.match(rb"JSON\.\w+ \S+ '?([^ ']+)'? ?'?([^']*)", request):
+                    add("json_path", words[1] + b"\n")
+                    add("json_value", words[2])
+                if pattern := re.match(rb"ARGREP .* RE [\"']?([^ \"']+)", request):
+                    add("array_pattern", pattern[1])
                 if request.startswith(b"CONFIG SET "):
                     add("config", request.removeprefix(b"CONFIG SET "))
 

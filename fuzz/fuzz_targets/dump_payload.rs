@@ -26,6 +26,14 @@ fn commands(kind: &str) -> &'static str {
             "HGETALL k, HSET k a 1, HINCRBY k b 1, HRANDFIELD k -3, HTTL k FIELDS 2 a b, HDEL k a, HSCAN k 0, \
             HEXPIRE k 9999 FIELDS 1 b, HPERSIST k FIELDS 2 a b"
         }
+        "array" => {
+            "ARINFO k FULL, ARSCAN k 0 99999, ARLASTITEMS k 9, AROP k 0 99 SUM, ARINSERT k a, ARRING k 3 a b, \
+            ARDELRANGE k 1 70, ARGREP k - + GLOB *a"
+        }
+        "ReJSON-RL" => {
+            "JSON.GET k INDENT x, JSON.RESP k, JSON.NUMMULTBY k $..* 1.5, JSON.ARRAPPEND k $..* 0.1, \
+            JSON.MERGE k $.* {\"a\":null}, JSON.ARRPOP k $, JSON.DEL k $..[0], JSON.CLEAR k $.*"
+        }
         "MBbloomCF" => {
             "CF.INFO k, CF.INSERT k ITEMS a a a b c, CF.COUNT k a, CF.DEL k a, CF.COMPACT k, CF.SCANDUMP k 1"
         }

@@ -1,4 +1,6 @@
 //! Any bytes are refused or are a path, whose walk over a document ends and agrees with its first match.
+//!
+//! The first line of the input is the path, and the rest the document.
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
@@ -6,8 +8,9 @@ use ruddle_json::{Document, Path};
 
 const SAMPLE: &str = r#"{"a":{"a":1,"b":[0.5,"a",null]},"b":[{"a":"^a"},{"b":true},[[2]]],"":-3}"#;
 
-fuzz_target!(|input: (&[u8], &str)| {
-    let (text, json) = input;
+fuzz_target!(|input: &[u8]| {
+    let (text, json) = input.split_at(input.iter().position(|&byte| byte == b'\n').unwrap_or(input.len()));
+    let json = String::from_utf8_lossy(json);
     let path = Path::compile(text);
     assert_eq!(path.as_ref().err(), Path::parse(text).as_ref().err());
     let Ok(path) = path else { return };

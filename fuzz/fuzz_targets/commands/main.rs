@@ -26,11 +26,11 @@ type Words = Vec<Vec<u8>>;
 
 /// These need files, other servers or background threads, or take long on purpose.
 const LEFT_OUT: &str = "shutdown save bgsave bgrewriteaof config|rewrite replicaof slaveof failover sync psync \
-    replconf client|pause debug pfselftest";
+    replconf client|pause debug pfselftest group|create group|add group|recover";
 
 /// How the names of the settings begin that an input may change.
-const SETTABLE: &str = "hash- list- set- zset- stream- hll- bf- cf- cache- maxmemory lfu- notify- slowlog- latency- \
-    tracking- acl- acllog- requirepass rdbcompression";
+const SETTABLE: &str = "hash- list- set- zset- stream- hll- array- bf- cf- ts- cache- maxmemory lfu- notify- \
+    slowlog- latency- tracking- acl- acllog- requirepass rdbcompression";
 
 fn is_allowed(words: &[&[u8]]) -> bool {
     let is_settable = |name: &&[u8]| SETTABLE.split(' ').any(|start| name.starts_with(start.as_bytes()));
