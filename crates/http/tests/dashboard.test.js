@@ -116,7 +116,7 @@ describe("the dashboard", { concurrency: 2 }, () => {
     await server.run(
       `JSON.SET profile $ '${JSON.stringify(profile)}'`,
       `JSON.SET long $ '${JSON.stringify({ rows: Array(5000).fill(1) })}'`,
-      `TS.CREATE heat LABELS room "${MARKUP}"`,
+      `TS.CREATE heat LABELS "${MARKUP}" a`,
       `TS.MADD ${samples.join(" ")}`,
       "TS.CREATE unused",
       "TS.ADD lone 5 -1.5",

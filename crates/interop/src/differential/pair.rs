@@ -70,7 +70,7 @@ impl<'a> Pair<'a> {
                 // A failed write shows as a missing reply.
                 scope.spawn(move || stream.write_all(wire));
             }
-            read_replies(requests, &mut ruddle, &mut redis)
+            read_replies(requests, &mut ruddle, &mut redis).with_context(|| crash_report(&self.redis))
         })?;
         let Some(mut difference) = difference else { return Ok(None) };
         if ruddle_is_gone {
@@ -101,6 +101,13 @@ fn read_replies(requests: &[Request], ruddle: &mut Client, redis: &mut Client) -
     // Frees the writer if Ruddle stopped reading. It fails only on a socket that is closed already.
     let _ = ruddle.stream().shutdown(Shutdown::Both);
     Ok((first, ruddle_is_gone))
+}
+
+/// A crash also loses the replies to earlier requests, so only the log names its cause.
+fn crash_report(redis: &Server) -> String {
+    let log = redis.log();
+    let words: Vec<_> = log.lines().filter_map(|line| Some(line.strip_prefix("argv[")?.split_once(": ")?.1)).collect();
+    if words.is_empty() { "Redis logs no crash".into() } else { format!("Redis crashed on {}", words.join(" ")) }
 }
 
 fn start(program: &Path, settings: &str) -> io::Result<Server> {
