@@ -38,6 +38,11 @@ const FIXTURE: &str = "FLUSHALL
     PFADD hyperloglog0 a b
     PFADD hyperloglog1 a
     PFDEBUG TODENSE hyperloglog1
+    ARSET array0 0 a 1 1e308
+    ARMSET array1 0 a 18446744073709551614 -9223372036854775808
+    ARSEEK array1 18446744073709551614
+    JSON.SET json0 $ '{\"a\":[1,\"a\",true],\"b\":9223372036854775807}'
+    JSON.SET json1 $ [[0.5,1e38],[],18446744073709551615,{}] FPHA FP32
     BF.RESERVE bf0 0.1 1 EXPANSION 32768
     BF.INSERT bf1 CAPACITY 2 NONSCALING ITEMS a b
     CF.ADD cf0 a
@@ -68,7 +73,7 @@ const FIXTURE: &str = "FLUSHALL
     XREADGROUP GROUP a a COUNT 2 STREAMS stream0 >
 ";
 
-const TYPES: [&str; 17] = [
+const TYPES: &[&str] = &[
     "string",
     "bitmap",
     "list",
@@ -78,6 +83,8 @@ const TYPES: [&str; 17] = [
     "geo",
     "hyperloglog",
     "stream",
+    "array",
+    "json",
     "bf",
     "cf",
     "cms",
@@ -103,6 +110,7 @@ fn ordinary(name: &str) -> &'static str {
         "id" | "last-id" | "lastid" | "stream-id" | "max-deleted-id" => "0|1-0|2|9-9|>|*",
         "min" | "max" | "start" | "stop" | "end" => "0|1|5|-1|-|+",
         "error_rate" | "error" | "probability" | "decay" | "quantile" => "0.01|0.999|1e-300",
+        "path" => "$|.|$.a|.b|$..*|$[0]|$.a[-1]|$[?(@>0)]",
         "owner" => "a|b",
         "encoding" => "i1|u8|u63|i64",
         "pattern" => "*|#|hash*->a",
@@ -126,7 +134,7 @@ fn items<'a>(map: &'a Value, name: &str) -> &'a [Value] {
 
 /// Whether an argument names another machine, which a test must never reach for.
 fn takes_a_host(docs: &Value) -> bool {
-    matches!(text(docs, "name"), Some("host" | "ip")) || items(docs, "arguments").iter().any(takes_a_host)
+    matches!(text(docs, "name"), Some("host" | "ip" | "host:port")) || items(docs, "arguments").iter().any(takes_a_host)
 }
 
 struct Writer<'a> {
@@ -172,7 +180,7 @@ impl Writer<'_> {
 
     fn key(&mut self) {
         let fits = TYPES.contains(&self.group) && self.rng.u8(..8) > 0;
-        let kind = if fits { self.group } else { self.rng.choice(TYPES).unwrap() };
+        let kind = if fits { self.group } else { self.rng.choice(TYPES).copied().unwrap() };
         self.words.push(format!("{kind}{}", self.rng.u8(..5) / 2).into());
     }
 

@@ -23,6 +23,7 @@ mod observing;
 mod persistence;
 mod process;
 mod recipes;
+mod redis_8_types;
 mod replication;
 mod scan;
 mod scripting;

@@ -8,6 +8,7 @@ mod members;
 mod relay;
 mod replicas;
 mod sentinel_port;
+mod types;
 
 use std::ops::{Index, IndexMut};
 

@@ -187,7 +187,7 @@ fn a_script_that_fails_in_a_replay_is_reported_and_its_aof_is_kept() {
 #[test]
 fn what_cannot_be_replayed_stops_the_start() {
     for (tail, message) in [
-        ("*2\r\n$5\r\nARLEN\r\n$1\r\nk\r\n", r#"at byte 27: Ruddle does not know the command "ARLEN""#),
+        ("*2\r\n$5\r\nGRAPH\r\n$1\r\nk\r\n", r#"at byte 27: Ruddle does not know the command "GRAPH""#),
         ("*1\r\n$8\r\nSHUTDOWN\r\n", r#"an AOF cannot hold the command "SHUTDOWN""#),
         ("*2\r\n$6\r\nSELECT\r\n$2\r\n16\r\n", "but `databases` is 16"),
         (&logged("SET k v NOVEL"), r#"cannot replay this "SET": "ERR syntax error""#),

@@ -45,6 +45,12 @@ VADD reduced REDUCE 2 VALUES 4 1 2 3 4 a NOQUANT
 VADD reduced REDUCE 2 VALUES 4 4 0 2 1 b NOQUANT
 "#;
 
+const ARRAYS: &str = r#"
+ARSET mixed 0 7 -2.5 0.1 01 "" short "a longer text" ${2000*x}
+ARMSET mixed 70000 far 18446744073709551614 last
+ARRING ring 5 ${1..12: $i}
+"#;
+
 const BLOOM_FILTERS: &str = "
 BF.RESERVE growing 0.001 4 EXPANSION 3
 BF.MADD growing ${1..40: item$i}
@@ -68,6 +74,7 @@ fn write_fixtures() {
         ("redis", "", &[EXPIRING_FIELDS, RELEASED_ENTRY].concat(), "HPERSIST expiring FIELDS 1 b"),
         ("valkey", "--rdb-dialect valkey", EXPIRING_FIELDS, "HPERSIST expiring FIELDS 1 b"),
         ("json", "", JSON_DOCUMENTS, "JSON.ARRAPPEND narrow .vector 0.5\nJSON.DEL text .name"),
+        ("arrays", "", ARRAYS, "ARINSERT mixed first\nARRING ring 5 later"),
         ("version-9", "", OLDEST_LAYOUTS, "LPOP list"),
         ("vectors", "", VECTOR_SETS, "VADD q8 VALUES 3 1 1 1 c\nVREM reduced a"),
         ("bloom", "", BLOOM_FILTERS, "BF.ADD growing later\nBF.ADD implied item"),

@@ -126,7 +126,11 @@ fn a_file_that_cannot_be_loaded_stops_the_start_and_stays_as_it_is() {
     for (bytes, message) in [
         (&b"REDIS0011\0\x01k\x01v\xff12345678"[..], "at byte 14: the checksum does not match"),
         (b"REDIS0011\0\x01k\x09v", r#"at byte 9, key "k": the data ends too early"#),
-        (b"REDIS0014\x1c\x02ar\x01", r#"key "ar": Ruddle cannot load a value of the type array"#),
+        (b"REDIS0014\x1c\x02ar\x01", r#"key "ar": the data ends too early"#),
+        (
+            b"REDIS0014\x07\x01k\x81\0\0\0\0\0\0\0\0",
+            r#"key "k": Ruddle cannot load a value of the module type AAAAAAAAA"#,
+        ),
         (b"REDIS0003\0\x01k\x01v\0\x01k\x01v\xff", "twice"),
         (b"", "at byte 0: the data ends too early"),
     ] {

@@ -4,6 +4,7 @@ use ruddle_testkit::Client;
 use ruddle_testkit::dataset::{self, Contents};
 
 use super::{AOF, Home, await_info, fill};
+use crate::redis_8_types;
 
 const KEYS: &str = "
 MSET ${1..1500: key$i old}
@@ -38,12 +39,12 @@ SWAPDB 1 9
 FLUSHDB
 ";
 
-/// Runs `command`, and makes the changes while the walk is held at its first key.
-fn change_during(client: &mut Client, command: &str, running: &str, more: &str) {
+/// Runs `command`, and makes the changes, between `first` and `last`, while the walk is held at its first key.
+fn change_during(client: &mut Client, command: &str, running: &str, [first, last]: [&str; 2]) {
     client.check("CONFIG SET rdb-key-save-delay 100000000", "+OK");
     client.check(command, "like +*started");
     client.check_eventually("INFO persistence", r#"like "*current_save_keys_total:[1-9]*""#);
-    dataset::fill(client, &[CHANGES, more].concat());
+    dataset::fill(client, &[first, CHANGES, last].concat());
     assert_eq!(client.info(running).unwrap(), "1");
     client.check("CONFIG SET rdb-key-save-delay 0", "+OK");
     await_info(client, running, "0");
@@ -55,7 +56,7 @@ fn a_save_holds_its_instant() {
     let server = home.start("");
     dataset::fill(&mut server.client(), KEYS);
     let before = fill(&server);
-    change_during(&mut server.client(), "BGSAVE", "rdb_bgsave_in_progress", "SELECT 9\nFLUSHDB ASYNC");
+    change_during(&mut server.client(), "BGSAVE", "rdb_bgsave_in_progress", ["", "SELECT 9\nFLUSHDB ASYNC"]);
     drop(server);
     before.check(home.start("").client());
 }
@@ -67,9 +68,22 @@ fn a_base_holds_its_instant_and_the_increment_the_rest() {
     let server = home.start(AOF);
     dataset::fill(&mut server.client(), KEYS);
     let before = fill(&server);
-    change_during(&mut server.client(), "BGREWRITEAOF", "aof_rewrite_in_progress", "FLUSHALL\nRPUSH list last");
+    change_during(&mut server.client(), "BGREWRITEAOF", "aof_rewrite_in_progress", ["", "FLUSHALL\nRPUSH list last"]);
     let after = Contents::of(server.client());
     drop(server);
     after.check(home.start(AOF).client());
     before.check(home.start("--dir appendonlydir --dbfilename appendonly.aof.2.base.rdb").client());
+}
+
+#[test]
+fn a_save_holds_documents_sketches_series_and_arrays_as_they_were() {
+    let home = Home::new();
+    let server = home.start("");
+    let mut client = server.client();
+    dataset::fill(&mut client, KEYS);
+    redis_8_types::fill(&mut client);
+    let before = fill(&server);
+    change_during(&mut client, "BGSAVE", "rdb_bgsave_in_progress", [redis_8_types::CHANGES, ""]);
+    drop(server);
+    before.check(home.start("").client());
 }

@@ -118,6 +118,20 @@ fn the_aof_starts_anew_with_the_snapshot() {
 }
 
 #[test]
+fn the_empty_records_in_a_snapshot_of_redis_stack_are_stepped_over() {
+    let snapshot = crate::redis_8_types::sample("redis-stack-7.4-one-string.rdb");
+    for load in ["disabled", "swapdb"] {
+        let (primary, replica) = (mock::Primary::new(), start(&format!("--repl-diskless-load {load}")));
+        follow(&replica, primary.port());
+        let mut wire = primary.accept().0;
+        wire.write(format!("+FULLRESYNC {ID} 0\r\n${}\r\n", snapshot.len()).as_bytes());
+        wire.write(&snapshot);
+        await_info(&replica, "master_link_status", "up");
+        replica.client().check("KEYS *", r#"["k"]"#);
+    }
+}
+
+#[test]
 fn a_replica_logs_in_and_announces_itself() {
     let primary = start("");
     run(&primary, "ACL SETUSER copier on >secret +psync +replconf +ping ; SET k v");
