@@ -41,6 +41,8 @@ pub struct State {
     pub is_paused_for_failover: bool,
     /// Whether the snapshot thread is working for replicas.
     pub is_transferring: bool,
+    /// Whether a Redis with search has been promised a snapshot since the indexes were last sent as commands.
+    pub owes_indexes: bool,
     pub shutdowns: Shutdowns,
     pub restart: Restart,
     /// The history that the AOF was last told of.
@@ -88,6 +90,7 @@ impl State {
             asked_at: None,
             is_paused_for_failover: false,
             is_transferring: false,
+            owes_indexes: false,
             shutdowns: Shutdowns::default(),
             restart: Restart::default(),
             named_history: None,

@@ -94,6 +94,7 @@ impl Replication {
                 }
                 self.save_note();
                 self.expire_own_keys();
+                crate::transfer::send_owed_indexes(self);
                 thread::park_timeout(TICK);
             }
             self.save_note();

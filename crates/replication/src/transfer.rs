@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ruddle_durability::{Bookmark, ReplicaSnapshot, SendError, SyncFile};
+use ruddle_resp::peers::{Module, Peers};
 use ruddle_topology::replication::{Format, Id, Position, Stage};
 
 use crate::Replication;
@@ -23,6 +24,24 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 /// How soon a walk that is behind is noticed.
 const WAIT_STEP: Duration = Duration::from_millis(1);
+
+const WITH_SEARCH: Peers = Peers::redis(7, 2).with(Module::Search);
+
+/// Sends the search indexes as commands behind a snapshot, from which Redis cannot read them.
+///
+/// A replica cannot add to its primary's stream, so it does that once it is promoted.
+pub fn send_owed_indexes(replication: &Replication) {
+    let engine = &replication.engine;
+    if !replication.state.lock().owes_indexes || engine.keyspace.is_replica() || engine.is_paused() {
+        return;
+    }
+    engine.with_global_lock(|cx| {
+        if !engine.keyspace.is_replica() {
+            replication.state.lock().owes_indexes = false;
+            engine.stored_states().iter().for_each(|state| state.restate(cx));
+        }
+    });
+}
 
 /// Passes the snapshot to the replicas whose turn it is, if there still are any.
 pub fn send_snapshot(replication: &Replication, snapshot: &mut ReplicaSnapshot) -> io::Result<()> {
@@ -82,6 +101,9 @@ impl<'r> Transfer<'r> {
             let mut receivers = Vec::new();
             for replica in state.machine.begin_snapshot(format, now_ms) {
                 replica.link.hold_until(snapshot.last_entry());
+                state.owes_indexes |= replica.profile.is_screened()
+                    && !replica.profile.snapshot_only
+                    && replica.profile.identity().is_among(WITH_SEARCH);
                 if !replica.profile.is_mute {
                     replica.link.push(text(format!("+FULLRESYNC {id} {offset}\r\n")), false);
                 }

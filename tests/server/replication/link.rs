@@ -171,6 +171,18 @@ fn nothing_is_kept_of_a_transaction_in_which_a_command_fails() {
 }
 
 #[test]
+fn a_search_index_follows_redis_and_forgets_what_is_taken_back() {
+    let (_primary, mut wire, replica) = linked("--search-timeout 0");
+    wire.send("FT._CREATEIFNX i SCHEMA t TEXT ; FT._ALTERIFNX i SCHEMA ADD u TEXT ; FT._ALIASADDIFNX j i");
+    wire.send("FT._CREATEIFNX gone SCHEMA t TEXT ; HSET a u old ; HSET b t old ; FT._DROPINDEXIFX gone _FORCEKEEPDOCS");
+    wire.send("MULTI ; HSET a u new ; DEL b ; HSET c t new ; LPUSH a x ; EXEC");
+    await_info(&replica, "master_link_stopped", "1");
+    replica.client().check("FT._LIST", r#"["i"]"#);
+    replica.client().check("FT.SEARCH j old NOCONTENT", r#"unordered [2, "a", "b"]"#);
+    replica.client().check("FT.SEARCH j new", "[0]");
+}
+
+#[test]
 fn half_a_transaction_that_cannot_be_taken_back_is_neither_served_nor_saved() {
     let (primary, mut wire, replica) = linked("");
     let empty = mock::snapshot_of(&start(""));

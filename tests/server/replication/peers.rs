@@ -211,3 +211,21 @@ fn a_peer_gets_the_types_of_the_modules_that_it_has() {
     run(&primary, restore);
     assert!(with.command().starts_with("RESTORE copy 0 "));
 }
+
+#[test]
+fn a_redis_with_search_gets_the_indexes_behind_its_snapshot() {
+    let primary = start(&format!("{QUIET} --repl-assumed-release 8.8 --repl-assumed-modules search"));
+    run(
+        &primary,
+        "FT.CREATE i SCHEMA t TEXT ; FT.ALTER i SCHEMA ADD n NUMERIC ; FT.SYNUPDATE i g b a ; FT.ALIASADD j i",
+    );
+    let mut wire = Wire::replica_of(&primary, UNKNOWN);
+    let commands = std::iter::repeat_with(|| wire.command()).filter(|command| command.starts_with("FT."));
+    let expected = [
+        "FT._CREATEIFNX i SCHEMA t TEXT",
+        "FT._ALTERIFNX i SCHEMA ADD n NUMERIC",
+        "FT.SYNUPDATE i g a b",
+        "FT._ALIASADDIFNX j i",
+    ];
+    assert_eq!(Vec::from_iter(commands.take(4)), expected);
+}

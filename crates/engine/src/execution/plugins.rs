@@ -55,6 +55,10 @@ pub trait StoredState: Send + Sync {
     /// Any field of a snapshot that is being loaded, whoever wrote it. An error says why the load cannot go on.
     fn read_property(&self, cx: &mut ServerContext, name: &[u8], value: &[u8]) -> std::result::Result<(), String>;
 
+    /// A replica of Redis has been promised a snapshot, and will pass over these properties. This sends the replicas
+    /// commands in their place, which must change nothing on those that have the state.
+    fn restate(&self, _cx: &mut ServerContext) {}
+
     /// The message of a `PING` in an AOF or from a primary. Other servers pass over it, so it can carry a note.
     fn read_note(&self, cx: &mut ServerContext, note: &[u8]);
 

@@ -1,5 +1,6 @@
 //! How definitions travel in snapshots. The documents are indexed again as they are loaded.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ruddle_engine::StoredState;
@@ -78,6 +79,31 @@ impl StoredState for Search {
         }
         let lines = Vec::from_iter(value.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()));
         lines.chunk_by(|_, next| !next.starts_with(b"create ")).try_for_each(|index| self.restore(cx, index))
+    }
+
+    fn restate(&self, cx: &mut ServerContext) {
+        cx.db.lock_all();
+        let catalog = self.catalog();
+        let mut send = |start: &[&[u8]], words: &[Vec<u8>]| {
+            cx.db.replicate(&Vec::from_iter(start.iter().copied().chain(words.iter().map(Vec::as_slice))));
+        };
+        for (name, index) in &catalog.indexes {
+            let definition = index.definition();
+            send(&[b"FT._CREATEIFNX", name], &definition.history[0]);
+            for fields in &definition.history[1..] {
+                send(&[b"FT._ALTERIFNX", name, b"SCHEMA", b"ADD"], fields);
+            }
+            let mut groups = BTreeMap::<_, Vec<_>>::new();
+            for (word, its_groups) in &definition.schema.synonyms {
+                its_groups.iter().for_each(|group| groups.entry(group).or_default().push(word.clone()));
+            }
+            for (group, words) in groups {
+                send(&[b"FT.SYNUPDATE", name, group], &words);
+            }
+        }
+        for (alias, index) in &catalog.aliases {
+            send(&[b"FT._ALIASADDIFNX", alias, index.name()], &[]);
+        }
     }
 
     fn read_note(&self, _: &mut ServerContext, _: &[u8]) {}
