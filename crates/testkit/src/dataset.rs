@@ -112,9 +112,8 @@ TS.CREATERULE series series-max AGGREGATION max 500
 TS.MADD ${1..200: series $i00 $i.25}",
     r#"
 VADD embeddings VALUES 21 ${1..21: 0.$i} a SETATTR '{"year": 1999}'
-VADD embeddings VALUES 21 ${1..21: -$i} b CAS
+VADD embeddings VALUES 21 ${1..21: -$i} b
 VADD embeddings VALUES 21 ${1..21: 7} c
-VADD embeddings VALUES 21 ${1..21: $i3} b
 VREM embeddings c
 VSETATTR embeddings b text
 VADD binary-embeddings VALUES 70 ${1..69: -$i} 1 "" BIN M 4

@@ -6,7 +6,7 @@ use crate::differential::compare::Compare;
 use crate::differential::values::pool;
 
 /// Vector sets have keys that other families never draw, since Redis cannot `COPY` them. They stay small enough for
-/// both graphs to find everything.
+/// both graphs to find everything. `CAS` is left out, since Redis cannot load its own AOF after it.
 pub const FAMILY: Family = Family {
     name: "vectors",
     keys: "string",
@@ -37,7 +37,7 @@ pub const FAMILY: Family = Family {
             .weight(30),
         command("VADD vectors:f VALUES 3 <coordinate> <coordinate> <coordinate> <element> NOQUANT M 8 [SETATTR <attributes>]")
             .weight(20),
-        command("VADD vectors:b VALUES 3 <coordinate> <coordinate> <coordinate> <element> BIN [CAS] [SETATTR <attributes>]"),
+        command("VADD vectors:b VALUES 3 <coordinate> <coordinate> <coordinate> <element> BIN [SETATTR <attributes>]"),
         command("VADD vectors:r REDUCE 2 VALUES 5 <-9..9> <-9..9> <-9..9> <-9..9> <coordinate> <element> NOQUANT"),
         command(
             "VADD vectors:none [REDUCE <-1..3>] {VALUES #<coordinate>...|FP32 {abcd|abcdefgh|abc}} <element> \
