@@ -62,6 +62,24 @@ fn the_file_of_an_earlier_version_opens() {
 }
 
 #[test]
+fn the_dictionaries_in_a_file_of_redis_are_loaded() {
+    let start_on = |record: &[u8]| {
+        let folder = tempfile::tempdir().unwrap();
+        let header = b"REDIS0012\xf7\x81\xb1\xc7\x6d\xca\x97\xb4\xd0\x01\x02\x02";
+        fs::write(folder.path().join("dump.rdb"), [header, record, b"\0\xff\0\0\0\0\0\0\0\0"].concat()).unwrap();
+        Server::start_in(RUDDLE, folder.path(), &[]).map(|server| (server, folder))
+    };
+    let record = b"\x02\x03\x05\x05none\0\x02\0\
+        \x05\x02a\0\x02\x02\x05\x04x\ny\0\x04\0\0\0\0\0\0\xf0\x3f\x05\x02z\0\x04\0\0\0\0\0\0\xf0\x3f\
+        \x05\x02b\0\x02\x01\x05\x02w\0\x04\0\0\0\0\0\0\xf0\x3f";
+    let (server, _folder) = start_on(record).unwrap();
+    server.client().check("FT.DICTDUMP a", r#"["x\ny", "z"]"#);
+    server.client().check("FT.DICTDUMP b", r#"["w"]"#);
+    let refusal = start_on(&record[..record.len() - 9]).map(drop).unwrap_err().to_string();
+    assert!(refusal.contains("a spelling dictionary is damaged"), "{refusal}");
+}
+
+#[test]
 fn words_survive_in_an_aof_before_and_after_its_rewrite() {
     let mut server = start(&["--appendonly", "yes"]);
     define(&mut server.client());

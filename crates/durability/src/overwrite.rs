@@ -57,8 +57,9 @@ fn rdb_note(stat: Stat) -> String {
 /// A file that cannot be read may hold anything.
 fn holds_data(storage: &dyn Storage, path: &Path, settings: &Settings) -> bool {
     let Ok(mut source) = storage.read(path) else { return true };
+    let data_properties = [rdb::search_indexes::PROPERTY, rdb::dictionaries::PROPERTY].map(str::as_bytes);
     let refuse_data = |record| match record {
-        Record::Property { name, .. } if name != rdb::search_indexes::PROPERTY.as_bytes() => Ok(()),
+        Record::Property { name, .. } if !data_properties.contains(&&name[..]) => Ok(()),
         Record::DatabaseSize { keys: 0, .. } => Ok(()),
         _ => Err(String::new()),
     };

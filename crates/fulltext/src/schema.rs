@@ -1,6 +1,6 @@
 //! What an index knows of its fields, as far as analysis and queries need it.
 
-use std::collections::BTreeMap;
+use rpds::RedBlackTreeMapSync;
 
 use crate::text::{Language, StopWords};
 
@@ -65,8 +65,8 @@ pub struct Schema {
     pub fields: Vec<Field>,
     pub stop_words: StopWords,
     pub language: Language,
-    /// For a word in lower case, the ids of its groups.
-    pub synonyms: BTreeMap<Vec<u8>, Vec<Vec<u8>>>,
+    /// For a word in lower case, the ids of its groups. Each new group makes a copy of the schema, which shares this.
+    pub synonyms: RedBlackTreeMapSync<Vec<u8>, Vec<Vec<u8>>>,
 }
 
 impl Schema {

@@ -1,6 +1,4 @@
 //! Named sets of words for spell checking. They lie outside the keys, and change only while all shards are locked.
-//!
-//! In a snapshot each is one property: its name and its words, quoted as in redis.conf.
 
 use std::collections::BTreeMap;
 
@@ -8,13 +6,12 @@ use parking_lot::Mutex;
 use ruddle_engine::server_prelude::*;
 use ruddle_engine::{ChangeListener, Service, StoredState};
 use ruddle_keyspace::{Change, DbIndex};
+use ruddle_persist::rdb::dictionaries::{PROPERTY, push_line};
 use ruddle_search::see_definitions;
-use ruddle_text::{quote, split_words};
+use ruddle_text::split_words;
 use ruddle_types::UnixMs;
 
-use crate::suggestions::{LONGEST_TEXT, Suggestions};
-
-const PROPERTY: &str = "ruddle-search-dictionary";
+use crate::suggestions::{LONGEST_TEXT, Suggestion, Suggestions};
 
 /// Their names are not counted towards `maxmemory`, as their words are.
 const MOST_DICTIONARIES: usize = 10_000;
@@ -62,11 +59,8 @@ impl ChangeListener for Dictionaries {
 impl StoredState for Dictionaries {
     fn properties(&self, _: &Engine) -> Vec<(&'static str, String)> {
         let describe = |(name, dictionary): (&Vec<u8>, &Suggestions)| {
-            let mut text = quote(name);
-            for word in dictionary.iter() {
-                text.push(' ');
-                text += &quote(word.text());
-            }
+            let mut text = String::new();
+            push_line(&mut text, name, dictionary.iter().map(Suggestion::text));
             (PROPERTY, text)
         };
         self.0.lock().iter().map(describe).collect()
@@ -76,9 +70,20 @@ impl StoredState for Dictionaries {
         if name != PROPERTY.as_bytes() {
             return Ok(());
         }
-        match &split_words(value).unwrap_or_default()[..] {
-            [name, words @ ..] if !words.is_empty() && self.add(name, words).is_ok() => Ok(()),
-            _ => Err("a spelling dictionary is damaged".into()),
+        for line in value.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
+            match &split_words(line).unwrap_or_default()[..] {
+                [name, words @ ..] if !words.is_empty() && self.add(name, words).is_ok() => {}
+                _ => return Err("a spelling dictionary is damaged, or is beyond the limits of FT.DICTADD".into()),
+            }
+        }
+        Ok(())
+    }
+
+    fn restate(&self, cx: &mut ServerContext) {
+        cx.db.lock_all();
+        for (name, dictionary) in self.0.lock().iter() {
+            let words = dictionary.iter().map(Suggestion::text);
+            cx.db.replicate(&Vec::from_iter([&b"FT.DICTADD"[..], name].into_iter().chain(words)));
         }
     }
 

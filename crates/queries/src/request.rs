@@ -75,6 +75,8 @@ impl<'a> Request<'a> {
     pub fn read(&mut self, words: &mut Words<'a>, settings: &Settings) -> Result {
         if words.accept("withcursor") {
             self.paging = Some(read_paging(words, settings)?);
+            // A cursor that ended after ten rows would look like one that has given all.
+            self.clauses.sorts_all = true;
         } else if words.accept("withcount") {
             self.counts_all = true;
         } else if words.accept("withoutcount") {

@@ -16,7 +16,7 @@ pub fn update(cx: &mut ServerContext, args: Args) -> Result {
 pub fn dump(cx: &mut ServerContext, args: Args) -> Result {
     let definition = find_index(cx, args[1])?.definition();
     see_definitions(cx);
-    cx.reply.map(definition.schema.synonyms.len());
+    cx.reply.map(definition.schema.synonyms.size());
     for (word, groups) in &definition.schema.synonyms {
         cx.reply.bulk(word);
         cx.reply.bulks(groups);

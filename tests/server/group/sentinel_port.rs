@@ -31,7 +31,9 @@ fn every_member_names_the_leader_and_announces_the_next() {
 fn the_port_wants_the_servers_password_unless_told_otherwise() {
     for (more, reply) in [("", "like -NOAUTH*"), ("--group-sentinel-auth no", "[[...]]")] {
         let port = free_port().unwrap();
-        let _group = Group::start_each(&[&format!("--requirepass secret --masterauth secret --group-sentinel-port {port} {more}")]);
+        let _group = Group::start_each(&[&format!(
+            "--requirepass secret --masterauth secret --group-sentinel-port {port} {more}"
+        )]);
         let mut client = Client::connect(port).unwrap();
         client.check("SENTINEL masters", reply);
         client.check("AUTH wrong", "like -WRONGPASS*");

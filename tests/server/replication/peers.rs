@@ -219,6 +219,7 @@ fn a_redis_with_search_gets_the_indexes_behind_its_snapshot() {
         &primary,
         "FT.CREATE i SCHEMA t TEXT ; FT.ALTER i SCHEMA ADD n NUMERIC ; FT.SYNUPDATE i g b a ; FT.ALIASADD j i",
     );
+    run(&primary, "FT.DICTADD d y x");
     let mut wire = Wire::replica_of(&primary, UNKNOWN);
     let commands = std::iter::repeat_with(|| wire.command()).filter(|command| command.starts_with("FT."));
     let expected = [
@@ -226,6 +227,7 @@ fn a_redis_with_search_gets_the_indexes_behind_its_snapshot() {
         "FT._ALTERIFNX i SCHEMA ADD n NUMERIC",
         "FT.SYNUPDATE i g a b",
         "FT._ALIASADDIFNX j i",
+        "FT.DICTADD d x y",
     ];
-    assert_eq!(Vec::from_iter(commands.take(4)), expected);
+    assert_eq!(Vec::from_iter(commands.take(5)), expected);
 }

@@ -12,6 +12,8 @@ pub(super) const MOST_KEYS: usize = 128;
 pub struct Clauses<'a> {
     pub(super) list: Vec<Clause<'a>>,
     pub(super) loads_all: bool,
+    /// Whether a last `SORTBY` that has no `MAX` and no `LIMIT` keeps all rows.
+    pub sorts_all: bool,
 }
 
 pub(super) enum Clause<'a> {

@@ -57,6 +57,7 @@ impl Clauses<'_> {
             columns: Columns::default(),
             inputs: Inputs { fields: Vec::new(), loads_all: self.loads_all },
             is_grouped: false,
+            sorted_by_default: if self.sorts_all { usize::MAX } else { DEFAULT_SORTED },
         };
         for given in given {
             planner.columns.push(given.name, given.is_shown);
@@ -89,6 +90,7 @@ struct Planner<'a> {
     columns: Columns,
     inputs: Inputs,
     is_grouped: bool,
+    sorted_by_default: usize,
 }
 
 impl Planner<'_> {
@@ -111,7 +113,10 @@ impl Planner<'_> {
             }
             Clause::Filter(expression) => (StageKind::Filter, Step::Filter(self.bind(expression, StageKind::Filter)?)),
             Clause::Group { keys, reductions } => (StageKind::Group, Step::Group(self.group(keys, reductions)?)),
-            Clause::Sort { keys, most } => (StageKind::Sort, Step::Sort(self.order(keys)?, rows_to_keep(*most, later))),
+            Clause::Sort { keys, most } => {
+                let kept = rows_to_keep(*most, later).unwrap_or(self.sorted_by_default);
+                (StageKind::Sort, Step::Sort(self.order(keys)?, kept))
+            }
             Clause::Limit { skip, take } => (StageKind::Limit, Step::Limit { skip: *skip, take: *take }),
         }))
     }
@@ -255,17 +260,17 @@ fn result_name(reduction: &Reduction) -> Vec<u8> {
 }
 
 /// A sort keeps no more rows than the steps after it can use.
-fn rows_to_keep(most: Option<usize>, later: &[Clause]) -> usize {
+fn rows_to_keep(most: Option<usize>, later: &[Clause]) -> Option<usize> {
     let mut is_filtered = false;
     for clause in later {
         match *clause {
             Clause::Filter(_) => is_filtered = true,
             Clause::Limit { skip, take } if !is_filtered => {
-                return skip.saturating_add(take).min(most.unwrap_or(usize::MAX));
+                return Some(skip.saturating_add(take).min(most.unwrap_or(usize::MAX)));
             }
-            Clause::Limit { .. } | Clause::Group { .. } => return most.unwrap_or(usize::MAX),
+            Clause::Limit { .. } | Clause::Group { .. } => return most.or(Some(usize::MAX)),
             _ => {}
         }
     }
-    most.unwrap_or(DEFAULT_SORTED)
+    most
 }

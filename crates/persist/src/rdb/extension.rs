@@ -13,7 +13,7 @@ use ruddle_types::{Entry, Registry};
 
 use super::value_type::{ARRAY, MODULE};
 use super::writer::PIECE;
-use super::{Reader, Record, Writer, search_indexes};
+use super::{Reader, Record, Writer, dictionaries, search_indexes};
 use crate::Problem;
 use crate::error::ensure;
 
@@ -49,16 +49,20 @@ fn load(
     Some(fields.problem.map_or(loaded.map_err(|Damaged(complaint)| Problem::Malformed(complaint)), Err))
 }
 
-/// Reads a module's record that belongs to no key. It must hold search indexes or nothing.
+/// Reads a module's record that belongs to no key. It must hold search indexes, spelling dictionaries or nothing.
 ///
 /// Redis Stack writes these into every file, with a count of zero or with no field at all.
 pub fn read_record(reader: &mut Reader<'_, '_>) -> Result<Option<Record>, Problem> {
     let id = ModuleId(reader.length()?);
     ensure(reader.length()? == INTEGER, "a module's record does not say when it is loaded")?;
     let _before_or_after_keys = reader.length()?;
+    let property = |name: &str, value: String| {
+        (!value.is_empty()).then(|| Record::Property { name: name.into(), value: value.into_bytes() })
+    };
     if search_indexes::is_their_module(id) {
-        let (name, value) = (search_indexes::PROPERTY.into(), search_indexes::read_record(reader, id)?.into_bytes());
-        return Ok((!value.is_empty()).then_some(Record::Property { name, value }));
+        return Ok(property(search_indexes::PROPERTY, search_indexes::read_record(reader, id)?));
+    } else if id == dictionaries::MODULE {
+        return Ok(property(dictionaries::PROPERTY, dictionaries::read_record(reader)?));
     }
     loop {
         match reader.length()? {

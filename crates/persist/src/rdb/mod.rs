@@ -9,6 +9,7 @@
 //! Each value is written in the oldest layout that holds it, so that as many releases as possible can read it.
 
 mod checksum;
+pub mod dictionaries;
 mod extension;
 pub mod formats;
 mod hash;

@@ -73,9 +73,9 @@ fn old_files_and_files_without_checksum_load() {
 }
 
 #[test]
-fn a_record_of_a_module_is_stepped_over_only_if_it_holds_nothing() {
+fn a_record_of_an_unknown_format_is_stepped_over_only_if_it_holds_nothing() {
     let file = |fields: &[u8]| {
-        [b"REDIS0004\xf7\x81\xb1\xc7\x6d\xca\x97\xb4\xd0\x01\x02\x01", fields, b"\0\0\x01k\x01v\xff"].concat()
+        [b"REDIS0004\xf7\x81\xb1\xc7\x6d\xca\x97\xb4\xd0\x02\x02\x01", fields, b"\0\0\x01k\x01v\xff"].concat()
     };
     for nothing in [&b""[..], b"\x02\0", b"\x02\0\x05\0\x02\0"] {
         assert_eq!(load(&file(nothing)).unwrap(), ["0 None None"]);

@@ -105,9 +105,11 @@ impl Definition {
 
     pub(crate) fn add_synonyms(&mut self, group: &[u8], words: &[&[u8]]) {
         for word in words {
-            let groups = self.schema.synonyms.entry(ruddle_fulltext::text::lowercase(word)).or_default();
-            if !groups.iter().any(|known| known == group) {
-                groups.push(group.to_vec());
+            let word = ruddle_fulltext::text::lowercase(word);
+            match self.schema.synonyms.get_mut(&word) {
+                Some(groups) if groups.iter().any(|known| known == group) => {}
+                Some(groups) => groups.push(group.to_vec()),
+                None => self.schema.synonyms.insert_mut(word, vec![group.to_vec()]),
             }
         }
         self.revision += 1;
