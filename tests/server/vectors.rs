@@ -57,6 +57,15 @@ fn replicas_and_the_log_build_the_same_graph() {
 }
 
 #[test]
+fn the_log_has_no_cas_option_which_would_crash_redis() {
+    let server = start(&["--appendonly", "yes"]);
+    server.client().check("VADD CAS VALUES 1 1 CAS cas SETATTR CAS CAS", "1");
+    let log = std::fs::read_to_string(server.dir().join("appendonlydir/appendonly.aof.1.incr.aof")).unwrap();
+    let words: Vec<_> = log.lines().filter(|line| !line.starts_with(['$', '*', '#'])).collect();
+    assert!(words.ends_with(&["VADD", "CAS", "VALUES", "1", "1", "CAS", "SETATTR", "CAS"]), "{words:?}");
+}
+
+#[test]
 fn a_snapshot_under_writes_holds_the_sets_as_they_were() {
     let (mut server, mut rng) = (start(&["--rdb-key-save-delay", "100000000"]), Rng::with_seed(2));
     let mut client = server.client();

@@ -80,7 +80,7 @@ impl Index {
         self.remove(id);
         let node = match self.algorithm {
             Algorithm::Flat => self.graph.insert(vector, 0, 0),
-            Algorithm::Hnsw { ef_construction, .. } => self.graph.insert(vector, id.into(), ef_construction),
+            Algorithm::Hnsw { ef_construction, .. } => self.graph.insert_sparsely(vector, id.into(), ef_construction),
         };
         self.ids.push()[0] = id;
         while self.nodes.len() <= id {

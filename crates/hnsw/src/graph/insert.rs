@@ -4,11 +4,27 @@ use super::search::{Candidate, Walk};
 use super::{Graph, MAX_LEVEL};
 use crate::Vector;
 
+/// How many times nearer to a picked node a candidate must be to be passed over, in each round of picking.
+///
+/// A second, lenient round (as in Subramanya et al., DiskANN, 2019) adds about a third more links. They slow a short
+/// search down, and let a long one find the last few that it would miss.
+const DENSE: &[f32] = &[1.0, 1.44];
+const SPARSE: &[f32] = &[1.0];
+
 impl Graph {
     /// Adds a vector, and returns its number. `seed` decides its level, and should differ from node to node.
     ///
     /// Its links are chosen among the `ef` nearest nodes that a search finds.
     pub fn insert(&mut self, vector: &Vector, seed: u64, ef: usize) -> u32 {
+        self.insert_with(vector, seed, ef, DENSE)
+    }
+
+    /// As [`Self::insert`], for a graph whose searches keep few candidates.
+    pub(crate) fn insert_sparsely(&mut self, vector: &Vector, seed: u64, ef: usize) -> u32 {
+        self.insert_with(vector, seed, ef, SPARSE)
+    }
+
+    fn insert_with(&mut self, vector: &Vector, seed: u64, ef: usize, margins: &[f32]) -> u32 {
         let level = self.level_for(seed);
         let mut choices = Vec::new();
         if !self.layers.is_empty() {
@@ -18,7 +34,7 @@ impl Graph {
             for layer in (0..=highest).rev() {
                 let candidates = walk.nearest(start, layer, ef.max(self.m));
                 start = candidates[0];
-                choices.push((layer, self.choose_links(&candidates)));
+                choices.push((layer, self.choose_links(&candidates, margins)));
             }
         }
         let node = self.push(vector, level);
@@ -41,18 +57,20 @@ impl Graph {
     }
 
     /// Picks candidates in different directions: one is passed over if it is nearer to one that is already picked.
-    fn choose_links(&self, candidates: &[Candidate]) -> Vec<Candidate> {
+    fn choose_links(&self, candidates: &[Candidate], margins: &[f32]) -> Vec<Candidate> {
         let mut chosen: Vec<Candidate> = Vec::with_capacity(self.m);
-        for &candidate in candidates {
-            let is_behind = |picked: &Candidate| {
-                let (apart, distance) = (self.between(picked.node(), candidate.node()), candidate.distance());
-                // Copies of one vector would otherwise fill each other's lists.
-                apart < distance || apart == distance && apart == picked.distance()
-            };
-            if !chosen.iter().any(is_behind) {
-                chosen.push(candidate);
+        for margin in margins {
+            for &candidate in candidates {
                 if chosen.len() == self.m {
-                    break;
+                    return chosen;
+                }
+                let is_behind = |picked: &Candidate| {
+                    let (apart, distance) = (self.between(picked.node(), candidate.node()), candidate.distance());
+                    // Copies of one vector would otherwise fill each other's lists.
+                    apart * margin < distance || apart == distance && apart == picked.distance()
+                };
+                if !chosen.contains(&candidate) && !chosen.iter().filter(|&&it| it < candidate).any(is_behind) {
+                    chosen.push(candidate);
                 }
             }
         }

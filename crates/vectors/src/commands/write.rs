@@ -12,18 +12,21 @@ struct AddOptions<'a> {
     m: usize,
     ef: usize,
     attributes: Option<&'a [u8]>,
+    /// For each `CAS`, how many words follow it.
+    cas_places: Vec<usize>,
 }
 
 impl<'a> AddOptions<'a> {
     fn parse(words: Args<'a>) -> Result<Self> {
         const BAD_OPTION: Error = Error::new("ERR invalid option after element");
-        let mut parsed = Self { quantization: Quantization::Q8, m: 16, ef: 200, attributes: None };
+        let mut parsed =
+            Self { quantization: Quantization::Q8, m: 16, ef: 200, attributes: None, cas_places: Vec::new() };
         let mut options = Options(words);
         while let Some(keyword) = options.keyword() {
             let mut value = || options.value().or(Err(BAD_OPTION));
             match &*keyword {
                 // It lets Redis search for the neighbours on another thread. Here no command holds up the other shards.
-                b"CAS" => {}
+                b"CAS" => parsed.cas_places.push(options.0.len()),
                 b"NOQUANT" => parsed.quantization = Quantization::None,
                 b"Q8" => parsed.quantization = Quantization::Q8,
                 b"BIN" => parsed.quantization = Quantization::Binary,
@@ -73,13 +76,29 @@ impl<'a> AddOptions<'a> {
         }
         set.len() > before
     }
+
+    /// Redis crashes on an AOF that has the word.
+    fn log_without_cas(&self, cx: &mut Context, args: Args) {
+        if !self.cas_places.is_empty() {
+            let is_kept =
+                |at: &usize| self.cas_places.binary_search_by(|place| (args.len() - 1 - place).cmp(at)).is_err();
+            let words: Vec<_> = (0..args.len()).filter(is_kept).map(|at| args[at]).collect();
+            cx.db.log_as(&words);
+        }
+    }
 }
 
 pub fn vadd(cx: &mut Context, args: Args) -> Result {
     let (given, rest) = Given::parse(&args[2..], true)?;
     let (name, rest) = rest.split_first().ok_or_else(|| Error::wrong_arity("VADD"))?;
     let options = AddOptions::parse(rest)?;
-    if let Some(mut set) = cx.db.edit::<Key>(args[1])? {
+    add(cx, args[1], name, given, &options)?;
+    options.log_without_cas(cx, args);
+    Ok(())
+}
+
+fn add(cx: &mut Context, key: &[u8], name: &[u8], given: Given, options: &AddOptions) -> Result {
+    if let Some(mut set) = cx.db.edit::<Key>(key)? {
         let embedding = options.embed(&set, given, cx.origin)?;
         cx.reply.boolean(options.add(set.make_mut(), name, &embedding));
         set.record(Event::UNNAMED, 1);
@@ -88,7 +107,7 @@ pub fn vadd(cx: &mut Context, args: Args) -> Result {
     let mut set = options.new_set(&given, cx.origin)?;
     let embedding = options.embed(&set, given, cx.origin)?;
     cx.reply.boolean(options.add(&mut set, name, &embedding));
-    cx.db.put(Key::with_value(args[1], Handle::new(set)), Event::UNNAMED);
+    cx.db.put(Key::with_value(key, Handle::new(set)), Event::UNNAMED);
     Ok(())
 }
 
