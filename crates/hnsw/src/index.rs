@@ -30,7 +30,7 @@ impl Index {
     pub fn new(space: Space, algorithm: Algorithm) -> Self {
         let graph = match algorithm {
             Algorithm::Flat => Graph::without_links(space),
-            Algorithm::Hnsw { m, .. } => Graph::new(space, m),
+            Algorithm::Hnsw { m, .. } => Graph::new(space, m).with_coarse_copies(),
         };
         Self { algorithm, graph, ids: Rows::new(1, 16 << 10), nodes: Rows::new(1, 16 << 10) }
     }

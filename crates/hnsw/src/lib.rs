@@ -8,6 +8,7 @@
 //!
 //! Only [`Rows`] is generic, so the searches are optimised with this crate even in a debug build.
 
+mod coarse;
 mod graph;
 mod index;
 mod kernels;

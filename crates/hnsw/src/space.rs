@@ -239,6 +239,6 @@ impl Space {
 
 /// Rounds halves away from zero, as `f32::round` does, but without a call for each value.
 #[inline(always)]
-fn round_to_byte(value: f32) -> u8 {
+pub(crate) fn round_to_byte(value: f32) -> u8 {
     ((value + 0.5f32.next_down().copysign(value)) as i8).cast_unsigned()
 }

@@ -20,7 +20,7 @@ mod search;
 
 use ruddle_heap::{Heap, HeapVec, Moves, Relocate, usable_size};
 
-use crate::{Rows, Space, Vector};
+use crate::{Rows, Space, Vector, coarse};
 use layer::Layer;
 pub use load::{BadGraph, Loader};
 
@@ -37,6 +37,8 @@ pub struct Graph {
     /// Zero for a graph without links.
     m: usize,
     vectors: Rows<u8>,
+    /// By node.
+    coarse_copies: Option<Rows<u8>>,
     /// None is empty. In layer 0, a node's number is its row.
     layers: HeapVec<Layer>,
     /// Where searches start: the node of the top layer that has the lowest number.
@@ -52,7 +54,12 @@ impl Graph {
     /// Only the vectors, so that every search is exact.
     pub(crate) fn without_links(space: Space) -> Self {
         let vectors = Rows::new(space.stored_len(), 64 << 10);
-        Self { space, m: 0, vectors, layers: HeapVec::new_in(Heap), entry: 0 }
+        Self { space, m: 0, vectors, coarse_copies: None, layers: HeapVec::new_in(Heap), entry: 0 }
+    }
+
+    /// Makes an empty graph search faster, for a quarter more memory, if its vectors are long ones of `f32`.
+    pub(crate) fn with_coarse_copies(self) -> Self {
+        Self { coarse_copies: coarse::copy_len(&self.space).map(|len| Rows::new(len, 64 << 10)), ..self }
     }
 
     pub fn space(&self) -> &Space {
@@ -168,6 +175,9 @@ impl Graph {
     fn push(&mut self, vector: &Vector, level: usize) -> u32 {
         let node = self.vectors.len();
         self.vectors.push().copy_from_slice(&vector.0);
+        if let Some(copies) = &mut self.coarse_copies {
+            copies.push().copy_from_slice(&coarse::copy_of(self.space.elements(&vector.0)));
+        }
         if self.m == 0 {
             return node;
         }
@@ -191,16 +201,21 @@ impl Graph {
     pub fn heap_size(&self) -> usize {
         let list = self.layers.capacity() * size_of::<Layer>();
         let layers: usize = self.layers.iter().map(Layer::heap_size).sum();
-        self.vectors.heap_size() + layers + if list == 0 { 0 } else { usable_size(list) }
+        let copies = self.coarse_copies.as_ref().map_or(0, Rows::heap_size);
+        self.vectors.heap_size() + copies + layers + if list == 0 { 0 } else { usable_size(list) }
     }
 
     pub fn block_count(&self) -> usize {
-        self.vectors.block_count() + self.layers.iter().map(Layer::block_count).sum::<usize>()
+        let copies = self.coarse_copies.as_ref().map_or(0, Rows::block_count);
+        self.vectors.block_count() + copies + self.layers.iter().map(Layer::block_count).sum::<usize>()
     }
 
     /// Copies every block that is shared with a clone.
     pub fn unshare(&mut self) {
         self.vectors.unshare(|_| ());
+        if let Some(copies) = &mut self.coarse_copies {
+            copies.unshare(|_| ());
+        }
         self.layers.iter_mut().for_each(Layer::unshare);
     }
 
@@ -210,6 +225,10 @@ impl Graph {
             self.layers.relocate(moves);
         }
         self.vectors.relocate(part, moves);
+        // They have no more blocks than the vectors.
+        if let Some(copies) = &mut self.coarse_copies {
+            copies.relocate(part, moves);
+        }
         let mut has_more = part + 1 < self.vectors.block_count();
         for layer in &mut self.layers {
             has_more |= layer.relocate(part, moves);

@@ -31,6 +31,9 @@ impl Graph {
             }
         }
         self.vectors.swap_remove(node);
+        if let Some(copies) = &mut self.coarse_copies {
+            copies.swap_remove(node);
+        }
     }
 
     fn remove_upper_row(&mut self, node: u32, layer: usize) {

@@ -8,7 +8,7 @@ use ruddle_heap::prefetch;
 
 use super::Graph;
 use crate::query::{prefetch_all, scan};
-use crate::{Element, Filter, Neighbor, Vector};
+use crate::{Element, Filter, Neighbor, Vector, coarse};
 
 /// Up to this many candidates, shifting a sorted list is faster than two heaps.
 const LONGEST_SORTED_LIST: usize = 2048;
@@ -22,6 +22,8 @@ const RANGE_EF: usize = 64;
 /// A node and its distance in one word, which compares by distance first. The lowest bit marks it as expanded.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Candidate(u64);
+
+const UNBOUNDED: Candidate = Candidate(u64::MAX);
 
 impl Candidate {
     #[inline(always)]
@@ -85,7 +87,11 @@ impl Visited {
 pub struct Walk<'a> {
     graph: &'a Graph,
     query: &'a [u8],
+    /// Empty if the graph has no coarse copies.
+    coarse_query: Vec<u8>,
     visited: Visited,
+    /// The nodes of the last expansion that their copies did not rule out.
+    hopeful: Vec<u32>,
     /// What the last expansion found.
     measured: Vec<Candidate>,
     vectors_ahead: usize,
@@ -104,7 +110,17 @@ impl<'a> Walk<'a> {
         let mut visited = SPARE_VISITED.take();
         visited.bits.resize(visited.bits.len().max(graph.len().div_ceil(64)), 0);
         let vectors_ahead = PREFETCH_BYTES.div_ceil(query.len());
-        Self { graph, query, visited, measured: Vec::with_capacity(64), vectors_ahead }
+        let coarse_query =
+            if graph.coarse_copies.is_some() { coarse::copy_of(graph.space.elements(query)) } else { Vec::new() };
+        Self {
+            graph,
+            query,
+            coarse_query,
+            visited,
+            hopeful: Vec::new(),
+            measured: Vec::with_capacity(64),
+            vectors_ahead,
+        }
     }
 
     fn restart(&mut self, start: Candidate) {
@@ -115,8 +131,26 @@ impl<'a> Walk<'a> {
     /// Measures the neighbours of `node` that are new, and keeps those that come before `bound`.
     #[inline]
     fn expand(&mut self, node: u32, layer: usize, bound: Candidate) {
-        let Graph { space, vectors, .. } = self.graph;
-        let new = self.visited.add(self.graph.links(node, layer));
+        let Graph { space, vectors, coarse_copies, .. } = self.graph;
+        let mut new = self.visited.add(self.graph.links(node, layer));
+        if let Some(copies) = coarse_copies
+            && bound != UNBOUNDED
+        {
+            let (first, later) = new.split_at((4 * self.vectors_ahead).min(new.len()));
+            first.iter().for_each(|&node| prefetch_all(copies.get(node)));
+            self.hopeful.clear();
+            for (at, &node) in new.iter().enumerate() {
+                if let Some(&ahead) = later.get(at) {
+                    prefetch_all(copies.get(ahead));
+                }
+                let least = coarse::least_distance(space.metric(), &self.coarse_query, copies.get(node));
+                if least <= bound.distance() || least.is_nan() {
+                    prefetch(vectors.get(node).as_ptr());
+                    self.hopeful.push(node);
+                }
+            }
+            new = &self.hopeful;
+        }
         let (first, later) = new.split_at(self.vectors_ahead.min(new.len()));
         first.iter().for_each(|&node| prefetch_all(vectors.get(node)));
         later.iter().for_each(|&node| prefetch(vectors.get(node).as_ptr()));
@@ -161,7 +195,7 @@ impl<'a> Walk<'a> {
         let mut next = 0;
         while let Some(&current) = list.get(next) {
             list[next].0 |= 1;
-            let bound = list.get(ef - 1).copied().unwrap_or(Candidate(u64::MAX));
+            let bound = list.get(ef - 1).copied().unwrap_or(UNBOUNDED);
             self.expand(current.node(), layer, bound);
             for &candidate in &self.measured {
                 let at = list.partition_point(|&other| other < candidate);
@@ -191,7 +225,7 @@ impl<'a> Walk<'a> {
     ) -> Vec<Candidate> {
         self.restart(start);
         let (mut frontier, mut found) = (BinaryHeap::new(), BinaryHeap::new());
-        let mut bound = Candidate(u64::MAX);
+        let mut bound = UNBOUNDED;
         self.measured = vec![start];
         for reached in 1.. {
             for &candidate in &self.measured {
