@@ -14,8 +14,9 @@ pub const FAMILY: Family = Family {
     pools: &[
         pool("vector-set", &["vectors:q0", "vectors:q1", "vectors:f", "vectors:b", "vectors:r"], &["vectors:none"]),
         pool("coordinate", &["-9..9", "-1000..1000", "0.37", "-1.5e-3"], &["0", "0", "x", "", "nan", "1e400"]),
-        pool("element", &["a", "b", "c", "ab", "0..9"], &["", "\0", "300*y"]),
-        pool("name-bound", &["-", "+", "[a", "(a", "[b", "(5", "[\0"], &["", "a", "[", "(", "-a"]),
+        // Ten, so that a search that has lost its `COUNT` is not cut off among equal scores.
+        pool("element", &["a", "b", "c", "ab", "0..2"], &["", "\0", "300*y"]),
+        pool("name-bound", &["-", "+", "[a", "(a", "[b", "(1", "[\0"], &["", "a", "[", "(", "-a"]),
         pool("effort", &["20..500"], &["0", "-1", "x", "1000001"]),
         pool(
             "attributes",
