@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_ruddle_global_optspecs
-    string join \n acl-pubsub-default= aclfile= acllog-max-len= active-defrag-cycle-max= active-defrag-cycle-min= active-defrag-cycle-us= active-defrag-ignore-bytes= active-defrag-max-scan-fields= active-defrag-threshold-lower= active-defrag-threshold-upper= active-expire-effort= activedefrag= activerehashing= always-show-logo= aof-load-corrupt-tail-max-size= aof-load-truncated= aof-rewrite-cpulist= aof-rewrite-incremental-fsync= aof-timestamp-enabled= aof-use-rdb-preamble= aof_rewrite_cpulist= appenddirname= appendfilename= appendfsync= appendonly= array-slice-size= array-sparse-kmax= array-sparse-kmin= auto-aof-rewrite-min-size= auto-aof-rewrite-percentage= availability-zone= bf-error-rate= bf-expansion-factor= bf-initial-size= bgsave-cpulist= bgsave_cpulist= bind= bind-source-addr= bio-cpulist= bio_cpulist= busy-reply-threshold= cache-max-leases= cache-token-grace= client-default-resp= client-output-buffer-limit= client-query-buffer-limit= cluster-allow-pubsubshard-when-down= cluster-allow-reads-when-down= cluster-allow-replica-migration= cluster-announce-bus-port= cluster-announce-client-ipv4= cluster-announce-client-ipv6= cluster-announce-client-port= cluster-announce-client-tls-port= cluster-announce-hostname= cluster-announce-human-nodename= cluster-announce-ip= cluster-announce-port= cluster-announce-tls-port= cluster-blacklist-ttl= cluster-compatibility-sample-ratio= cluster-config-file= cluster-config-save-behavior= cluster-databases= cluster-enabled= cluster-link-sendbuf-limit= cluster-manual-failover-timeout= cluster-migration-barrier= cluster-node-timeout= cluster-port= cluster-preferred-endpoint-type= cluster-replica-no-failover= cluster-replica-validity-factor= cluster-require-full-coverage= cluster-slave-no-failover= cluster-slave-validity-factor= cluster-slot-migration-handoff-max-lag-bytes= cluster-slot-migration-log-max-len= cluster-slot-migration-write-pause-timeout= cluster-slot-stats-enabled= commandlog-execution-slower-than= commandlog-large-reply-max-len= commandlog-large-request-max-len= commandlog-reply-larger-than= commandlog-request-larger-than= commandlog-slow-execution-max-len= crash-log-enabled= crash-memcheck-enabled= daemonize= databases= dbfilename= dir= disable-thp= dual-channel-replication-enabled= dynamic-hz= enable-debug-assert= enable-debug-command= enable-module-command= enable-protected-configs= events-per-io-thread= extended-redis-compatibility= gopher-enabled= hash-max-listpack-entries= hash-max-listpack-value= hash-max-ziplist-entries= hash-max-ziplist-value= hash-seed= hide-user-data-from-log= hll-sparse-max-bytes= http-hosts= http-port= hz= ignore-warnings= import-mode= io-threads= io-threads-do-reads= jemalloc-bg-thread= key-memory-histograms= latency-monitor-threshold= latency-tracking= latency-tracking-info-percentiles= lazyfree-lazy-eviction= lazyfree-lazy-expire= lazyfree-lazy-server-del= lazyfree-lazy-user-del= lazyfree-lazy-user-flush= lfu-decay-time= lfu-log-factor= list-compress-depth= list-max-listpack-size= list-max-ziplist-size= locale-collate= log-format= log-timestamp-format= logfile= loglevel= lookahead= lua-memory-limit= lua-time-limit= masterauth= masteruser= max-new-connections-per-cycle= max-new-tls-connections-per-cycle= maxclients= maxmemory= maxmemory-clients= maxmemory-eviction-tenacity= maxmemory-policy= maxmemory-samples= min-replicas-max-lag= min-replicas-to-write= min-slaves-max-lag= min-slaves-to-write= mptcp= no-appendfsync-on-rewrite= notify-keyspace-events= oom-score-adj= oom-score-adj-values= pidfile= port= prefetch-batch-max-size= primaryauth= primaryuser= proc-title-template= propagation-error-behavior= protected-mode= proto-max-bulk-len= rdb-del-sync-files= rdb-dialect= rdb-save-incremental-fsync= rdb-version-check= rdbchecksum= rdbcompression= rdma-bind= rdma-completion-vector= rdma-port= rdma-rx-size= repl-assumed-databases= repl-assumed-release= repl-backlog-size= repl-backlog-ttl= repl-disable-tcp-nodelay= repl-diskless-load= repl-diskless-sync= repl-diskless-sync-delay= repl-diskless-sync-max-replicas= repl-mptcp= repl-ping-replica-period= repl-ping-slave-period= repl-timeout= replica-announce-ip= replica-announce-port= replica-announced= replica-full-sync-buffer-limit= replica-ignore-disk-write-errors= replica-ignore-maxmemory= replica-lazy-flush= replica-priority= replica-read-only= replica-serve-stale-data= replicaof= requirepass= sanitize-dump-payload= save= server-cpulist= server_cpulist= set-max-intset-entries= set-max-listpack-entries= set-max-listpack-value= set-proc-title= shutdown-on-sigint= shutdown-on-sigterm= shutdown-timeout= side-files-max-age= side-files-max-count= side-files-max-size= slave-announce-ip= slave-announce-port= slave-ignore-maxmemory= slave-lazy-flush= slave-priority= slave-read-only= slave-serve-stale-data= slaveof= slot-migration-max-failover-repl-bytes= slowlog-entry-max-argc= slowlog-entry-max-string-len= slowlog-log-slower-than= slowlog-max-len= snapshot-buffer-limit= socket-mark-id= stop-writes-on-bgsave-error= stream-idmp-duration= stream-idmp-maxsize= stream-node-max-bytes= stream-node-max-entries= supervised= syslog-enabled= syslog-facility= syslog-ident= tcp-backlog= tcp-keepalive= threads= timeout= tls-auth-clients= tls-auth-clients-user= tls-auto-reload-interval= tls-ca-cert-dir= tls-ca-cert-file= tls-cert-file= tls-ciphers= tls-ciphersuites= tls-client-cert-file= tls-client-key-file= tls-client-key-file-pass= tls-cluster= tls-dh-params-file= tls-handshake-timeout= tls-http= tls-key-file= tls-key-file-pass= tls-port= tls-prefer-server-ciphers= tls-protocols= tls-replication= tls-session-cache-size= tls-session-cache-timeout= tls-session-caching= tracking-table-max-keys= unixsocket= unixsocketgroup= unixsocketperm= vset-force-single-threaded-execution= zset-max-listpack-entries= zset-max-listpack-value= zset-max-ziplist-entries= zset-max-ziplist-value= h/help V/version
+    string join \n acl-pubsub-default= aclfile= acllog-max-len= active-defrag-cycle-max= active-defrag-cycle-min= active-defrag-cycle-us= active-defrag-ignore-bytes= active-defrag-max-scan-fields= active-defrag-threshold-lower= active-defrag-threshold-upper= active-expire-effort= activedefrag= activerehashing= always-show-logo= aof-load-corrupt-tail-max-size= aof-load-truncated= aof-rewrite-cpulist= aof-rewrite-incremental-fsync= aof-timestamp-enabled= aof-use-rdb-preamble= aof_rewrite_cpulist= appenddirname= appendfilename= appendfsync= appendonly= array-slice-size= array-sparse-kmax= array-sparse-kmin= auto-aof-rewrite-min-size= auto-aof-rewrite-percentage= availability-zone= bf-error-rate= bf-expansion-factor= bf-initial-size= bgsave-cpulist= bgsave_cpulist= bind= bind-source-addr= bio-cpulist= bio_cpulist= busy-reply-threshold= cache-max-leases= cache-token-grace= cf-bucket-size= cf-expansion-factor= cf-initial-size= cf-max-expansions= cf-max-iterations= client-default-resp= client-output-buffer-limit= client-query-buffer-limit= cluster-allow-pubsubshard-when-down= cluster-allow-reads-when-down= cluster-allow-replica-migration= cluster-announce-bus-port= cluster-announce-client-ipv4= cluster-announce-client-ipv6= cluster-announce-client-port= cluster-announce-client-tls-port= cluster-announce-hostname= cluster-announce-human-nodename= cluster-announce-ip= cluster-announce-port= cluster-announce-tls-port= cluster-blacklist-ttl= cluster-compatibility-sample-ratio= cluster-config-file= cluster-config-save-behavior= cluster-databases= cluster-enabled= cluster-link-sendbuf-limit= cluster-manual-failover-timeout= cluster-migration-barrier= cluster-node-timeout= cluster-port= cluster-preferred-endpoint-type= cluster-replica-no-failover= cluster-replica-validity-factor= cluster-require-full-coverage= cluster-slave-no-failover= cluster-slave-validity-factor= cluster-slot-migration-handoff-max-lag-bytes= cluster-slot-migration-log-max-len= cluster-slot-migration-write-pause-timeout= cluster-slot-stats-enabled= commandlog-execution-slower-than= commandlog-large-reply-max-len= commandlog-large-request-max-len= commandlog-reply-larger-than= commandlog-request-larger-than= commandlog-slow-execution-max-len= crash-log-enabled= crash-memcheck-enabled= daemonize= databases= dbfilename= dir= disable-thp= dual-channel-replication-enabled= dynamic-hz= enable-debug-assert= enable-debug-command= enable-module-command= enable-protected-configs= events-per-io-thread= extended-redis-compatibility= gopher-enabled= group-address= group-election-timeout= group-leader-wait= group-members= group-name= group-reads= group-sentinel-auth= group-sentinel-port= hash-max-listpack-entries= hash-max-listpack-value= hash-max-ziplist-entries= hash-max-ziplist-value= hash-seed= hide-user-data-from-log= hll-sparse-max-bytes= http-hosts= http-port= hz= ignore-warnings= import-mode= io-threads= io-threads-do-reads= jemalloc-bg-thread= key-memory-histograms= latency-monitor-threshold= latency-tracking= latency-tracking-info-percentiles= lazyfree-lazy-eviction= lazyfree-lazy-expire= lazyfree-lazy-server-del= lazyfree-lazy-user-del= lazyfree-lazy-user-flush= lfu-decay-time= lfu-log-factor= list-compress-depth= list-max-listpack-size= list-max-ziplist-size= locale-collate= log-format= log-timestamp-format= logfile= loglevel= lookahead= lua-memory-limit= lua-time-limit= masterauth= masteruser= max-new-connections-per-cycle= max-new-tls-connections-per-cycle= maxclients= maxmemory= maxmemory-clients= maxmemory-eviction-tenacity= maxmemory-policy= maxmemory-samples= min-replicas-max-lag= min-replicas-to-write= min-slaves-max-lag= min-slaves-to-write= mptcp= no-appendfsync-on-rewrite= notify-keyspace-events= oom-score-adj= oom-score-adj-values= pidfile= port= prefetch-batch-max-size= primaryauth= primaryuser= proc-title-template= propagation-error-behavior= protected-mode= proto-max-bulk-len= rdb-del-sync-files= rdb-dialect= rdb-save-incremental-fsync= rdb-version-check= rdbchecksum= rdbcompression= rdma-bind= rdma-completion-vector= rdma-port= rdma-rx-size= repl-assumed-databases= repl-assumed-modules= repl-assumed-release= repl-backlog-size= repl-backlog-ttl= repl-disable-tcp-nodelay= repl-diskless-load= repl-diskless-sync= repl-diskless-sync-delay= repl-diskless-sync-max-replicas= repl-mptcp= repl-ping-replica-period= repl-ping-slave-period= repl-timeout= replica-announce-ip= replica-announce-port= replica-announced= replica-full-sync-buffer-limit= replica-ignore-disk-write-errors= replica-ignore-maxmemory= replica-lazy-flush= replica-priority= replica-read-only= replica-serve-stale-data= replicaof= requirepass= sanitize-dump-payload= save= search-bg-index-sleep-gap= search-bm25std-tanh-factor= search-cursor-max-idle= search-default-dialect= search-default-scorer= search-fork-gc-clean-threshold= search-fork-gc-retry-interval= search-fork-gc-run-interval= search-gc-scan-size= search-index-cursor-limit= search-io-threads= search-max-aggregate-results= search-max-doctablesize= search-max-prefix-expansions= search-max-search-results= search-min-operation-workers= search-min-prefix= search-no-gc= search-no-mem-pools= search-on-timeout= search-partial-indexed-docs= search-threads= search-tiered-hnsw-buffer-limit= search-timeout= search-union-iterator-heap= search-vss-max-resize= search-workers= search-workers-priority-bias-threshold= server-cpulist= server_cpulist= set-max-intset-entries= set-max-listpack-entries= set-max-listpack-value= set-proc-title= shutdown-on-sigint= shutdown-on-sigterm= shutdown-timeout= side-files-max-age= side-files-max-count= side-files-max-size= slave-announce-ip= slave-announce-port= slave-ignore-maxmemory= slave-lazy-flush= slave-priority= slave-read-only= slave-serve-stale-data= slaveof= slot-migration-max-failover-repl-bytes= slowlog-entry-max-argc= slowlog-entry-max-string-len= slowlog-log-slower-than= slowlog-max-len= snapshot-buffer-limit= socket-mark-id= stop-writes-on-bgsave-error= stream-idmp-duration= stream-idmp-maxsize= stream-node-max-bytes= stream-node-max-entries= supervised= syslog-enabled= syslog-facility= syslog-ident= tcp-backlog= tcp-keepalive= threads= timeout= tls-auth-clients= tls-auth-clients-user= tls-auto-reload-interval= tls-ca-cert-dir= tls-ca-cert-file= tls-cert-file= tls-ciphers= tls-ciphersuites= tls-client-cert-file= tls-client-key-file= tls-client-key-file-pass= tls-cluster= tls-dh-params-file= tls-handshake-timeout= tls-http= tls-key-file= tls-key-file-pass= tls-port= tls-prefer-server-ciphers= tls-protocols= tls-replication= tls-session-cache-size= tls-session-cache-timeout= tls-session-caching= tracking-table-max-keys= ts-chunk-size-bytes= ts-compaction-policy= ts-duplicate-policy= ts-encoding= ts-ignore-max-time-diff= ts-ignore-max-val-diff= ts-libmr-protocol= ts-num-threads= ts-retention-policy= unixsocket= unixsocketgroup= unixsocketperm= vset-force-single-threaded-execution= zset-max-listpack-entries= zset-max-listpack-value= zset-max-ziplist-entries= zset-max-ziplist-value= h/help V/version
 end
 
 function __fish_ruddle_needs_command
@@ -67,6 +67,11 @@ complete -c ruddle -n "__fish_ruddle_needs_command" -l bio_cpulist -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l busy-reply-threshold -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l cache-max-leases -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l cache-token-grace -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l cf-bucket-size -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l cf-expansion-factor -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l cf-initial-size -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l cf-max-expansions -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l cf-max-iterations -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l client-default-resp -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l client-output-buffer-limit -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l client-query-buffer-limit -r
@@ -126,6 +131,14 @@ complete -c ruddle -n "__fish_ruddle_needs_command" -l enable-protected-configs 
 complete -c ruddle -n "__fish_ruddle_needs_command" -l events-per-io-thread -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l extended-redis-compatibility -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l gopher-enabled -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l group-address -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l group-election-timeout -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l group-leader-wait -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l group-members -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l group-name -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l group-reads -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l group-sentinel-auth -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l group-sentinel-port -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l hash-max-listpack-entries -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l hash-max-listpack-value -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l hash-max-ziplist-entries -r
@@ -202,6 +215,7 @@ complete -c ruddle -n "__fish_ruddle_needs_command" -l rdma-completion-vector -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l rdma-port -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l rdma-rx-size -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l repl-assumed-databases -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l repl-assumed-modules -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l repl-assumed-release -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l repl-backlog-size -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l repl-backlog-ttl -r
@@ -228,6 +242,34 @@ complete -c ruddle -n "__fish_ruddle_needs_command" -l replicaof -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l requirepass -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l sanitize-dump-payload -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l save -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-bg-index-sleep-gap -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-bm25std-tanh-factor -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-cursor-max-idle -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-default-dialect -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-default-scorer -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-fork-gc-clean-threshold -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-fork-gc-retry-interval -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-fork-gc-run-interval -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-gc-scan-size -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-index-cursor-limit -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-io-threads -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-max-aggregate-results -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-max-doctablesize -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-max-prefix-expansions -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-max-search-results -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-min-operation-workers -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-min-prefix -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-no-gc -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-no-mem-pools -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-on-timeout -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-partial-indexed-docs -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-threads -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-tiered-hnsw-buffer-limit -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-timeout -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-union-iterator-heap -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-vss-max-resize -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-workers -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-workers-priority-bias-threshold -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l server-cpulist -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l server_cpulist -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l set-max-intset-entries -r
@@ -293,6 +335,15 @@ complete -c ruddle -n "__fish_ruddle_needs_command" -l tls-session-cache-size -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l tls-session-cache-timeout -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l tls-session-caching -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l tracking-table-max-keys -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l ts-chunk-size-bytes -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l ts-compaction-policy -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l ts-duplicate-policy -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l ts-encoding -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l ts-ignore-max-time-diff -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l ts-ignore-max-val-diff -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l ts-libmr-protocol -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l ts-num-threads -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l ts-retention-policy -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l unixsocket -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l unixsocketgroup -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l unixsocketperm -r
@@ -351,6 +402,8 @@ complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l cluster-weight -d 
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l cluster-threshold -d 'rebalance: do nothing if no node is further from its share than this' -r
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l cluster-timeout -d 'Milliseconds that a node may be silent' -r
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l cluster-pipeline -d 'Keys to move at a time' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l group -d 'info, create, add, remove, transfer, recover or help' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l group-timeout -d 'Milliseconds that a member may be silent, or a new one unwell' -r
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -s x -d 'Read the last argument from standard input'
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l quoted-input -d 'Take arguments as quoted strings with escapes'
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -s c -d 'Follow the redirections of a cluster'
@@ -388,6 +441,7 @@ complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l cluster-search-mul
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l cluster-fix-with-unreachable-masters -d 'fix: give the slots of unreachable primaries to others, without their keys'
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l cluster-only-masters -d 'call: leave out the replicas'
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l cluster-only-replicas -d 'call: leave out the primaries'
+complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l group-yes -d 'recover: do not ask'
 complete -c ruddle -n "__fish_ruddle_using_subcommand benchmark" -l dbnum -d 'Database to select' -r
 complete -c ruddle -n "__fish_ruddle_using_subcommand benchmark" -s c -d 'Connections that send requests' -r
 complete -c ruddle -n "__fish_ruddle_using_subcommand benchmark" -s n -d 'Requests in each test' -r

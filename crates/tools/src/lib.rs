@@ -1,11 +1,15 @@
 //! The command-line tools in the `ruddle` binary. Each takes the arguments that follow its name.
 
+#[macro_use]
+mod dialogue;
+
 mod benchmark;
 mod check;
 mod cli;
 mod client;
 mod cluster;
 mod completions;
+mod group;
 mod progress;
 
 pub use benchmark::benchmark;

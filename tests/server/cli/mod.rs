@@ -12,7 +12,7 @@ use ruddle_testkit::{Server, free_port, write_certificates};
 
 use crate::{RUDDLE, start};
 
-fn command(port: u16, arguments: &str) -> Command {
+pub fn command(port: u16, arguments: &str) -> Command {
     let words = ruddle_text::split_words(arguments.as_bytes()).unwrap();
     let mut command = Command::new(RUDDLE);
     command.args(["cli", "-p", &port.to_string()]).env_remove("REDISCLI_AUTH");
@@ -21,7 +21,7 @@ fn command(port: u16, arguments: &str) -> Command {
 }
 
 /// Standard output if it succeeds, and otherwise that followed by standard error.
-fn outcome(command: &mut Command, input: &[u8]) -> Result<String, String> {
+pub fn outcome(command: &mut Command, input: &[u8]) -> Result<String, String> {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(input).and_then(|()| file.rewind()).unwrap();
     let output = command.stdin(file).output().unwrap();
@@ -34,7 +34,7 @@ fn cli(server: &Server, arguments: &str, input: &[u8]) -> Result<String, String>
 }
 
 #[track_caller]
-fn assert_has(text: &str, part: &str) {
+pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }
 

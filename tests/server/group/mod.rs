@@ -4,6 +4,7 @@ mod disks;
 mod failover;
 mod files;
 mod formation;
+mod manager;
 mod members;
 mod relay;
 mod replicas;

@@ -53,6 +53,9 @@ fn run(options: &Options, docs: BuiltInDocs) -> Result<bool> {
         read_input_argument(options, &mut command)?;
         return crate::cluster::run(&options.cluster, command, profile);
     }
+    if !options.group.words.is_empty() {
+        return crate::group::run(&options.group, &command, profile);
+    }
     if let Some(mode) = modes::chosen(&options.modes) {
         ensure!(command.is_empty(), "this mode takes no command, but {:?} was given", options.command[0]);
         return mode(options, &profile);

@@ -11,7 +11,7 @@ use clap::{ArgAction, ArgGroup, CommandFactory, FromArgMatches, Parser, value_pa
 
 use super::format::{Format, Printer};
 use crate::client::{Access, Family, Profile};
-use crate::cluster;
+use crate::{cluster, group};
 
 const EXAMPLES: &str = "\
 Without a command it opens a prompt, or runs the lines of standard input.
@@ -21,7 +21,8 @@ Examples:
   ruddle cli -x SET photo < photo.jpg
   ruddle cli --scan --pattern 'user:*'
   ruddle cli --eval script.lua key1 key2 , argument1
-  ruddle cli --cluster create 10.0.0.1:7000 10.0.0.2:7000 10.0.0.3:7000";
+  ruddle cli --cluster create 10.0.0.1:7000 10.0.0.2:7000 10.0.0.3:7000
+  ruddle cli --group info 10.0.0.1:7001";
 
 /// Talks to a Redis-compatible server
 #[derive(Parser)]
@@ -115,10 +116,12 @@ pub struct Options {
     pub modes: Modes,
     #[command(flatten)]
     pub cluster: cluster::Options,
+    #[command(flatten)]
+    pub group: group::Options,
 }
 
 const FORMATS: [&str; 5] = ["raw", "no_raw", "csv", "json", "quoted_json"];
-const MODES: [&str; 12] = [
+const MODES: [&str; 13] = [
     "eval",
     "pipe",
     "scan",
@@ -131,6 +134,7 @@ const MODES: [&str; 12] = [
     "rdb",
     "functions_rdb",
     "cluster",
+    "group",
 ];
 
 #[derive(clap::Args)]
@@ -194,10 +198,10 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Options {
-    /// All that follows a command belongs to it, whereas the flags of `--cluster` may stand anywhere.
+    /// All that follows a command belongs to it, whereas the flags of `--cluster` and `--group` may stand anywhere.
     pub fn read(arguments: Vec<OsString>) -> Self {
         let options = Self::parse_from(&arguments);
-        if options.cluster.words.is_empty() {
+        if options.cluster.words.is_empty() && options.group.words.is_empty() {
             return options;
         }
         let syntax = Self::command().mut_arg("command", |words| words.trailing_var_arg(false));

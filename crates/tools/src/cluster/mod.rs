@@ -1,13 +1,5 @@
 //! `ruddle cli --cluster`: making, checking and changing a cluster of any servers that speak Redis's protocol.
 
-/// Prints a line. A reader that has left must not stop a change halfway.
-macro_rules! say {
-    ($($words:tt)*) => {{
-        use std::io::Write;
-        let _ = writeln!(std::io::stdout(), $($words)*);
-    }};
-}
-
 mod check;
 mod create;
 mod fix;
@@ -17,12 +9,11 @@ pub mod nodes;
 mod reshard;
 mod survey;
 
-use std::io::{self, Write};
-
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::value_parser;
 
 use crate::client::{Address, Profile};
+use crate::dialogue;
 use survey::Cluster;
 
 const COMMANDS: &str = "\
@@ -146,17 +137,12 @@ pub fn run(options: &Options, more: Vec<Vec<u8>>, profile: Profile) -> Result<bo
 }
 
 fn ask(question: &str) -> Result<String> {
-    write!(io::stdout(), "{question} ")?;
-    io::stdout().flush()?;
-    let answer =
-        io::stdin().lines().next().context("no answer came; flags such as --cluster-yes avoid the questions")?;
-    Ok(answer?.trim().to_owned())
+    dialogue::ask(question, "--cluster-yes")
 }
 
 impl Options {
     fn confirm(&self, question: &str) -> Result<()> {
         let is_agreed = self.yes || std::env::var_os("REDISCLI_CLUSTER_YES").is_some_and(|value| value == "1");
-        ensure!(is_agreed || ask(&format!("{question} (type 'yes' to accept):"))? == "yes", "nothing was changed");
-        Ok(())
+        if is_agreed { Ok(()) } else { dialogue::confirm(question, "--cluster-yes") }
     }
 }
