@@ -137,7 +137,8 @@ impl Group {
         let mut latencies = Vec::from(self.counts.latencies_us.lock().clone());
         latencies.sort_unstable();
         for (name, percent) in [("group_commit_latency_p50_usec", 50), ("group_commit_latency_p99_usec", 99)] {
-            if let Some(&latency) = latencies.get(latencies.len() * percent / 100) {
+            if let Some(&latency) = latencies.get(latencies.len() * percent / 100).filter(|_| status.leading.is_some())
+            {
                 report.field(name, latency);
             }
         }

@@ -4,6 +4,7 @@ import { Refusal, ask, explain, signIn } from "./api.js";
 import { showClients } from "./clients.js";
 import { box, find, make, refresh } from "./dom.js";
 import { count, visible } from "./format.js";
+import { groupProblems, showGroup, showKeySource } from "./group.js";
 import { forgetKeys, showKeys } from "./keys.js";
 import { latest, record, showOverview } from "./overview.js";
 import { showReplication, showSlots } from "./topology.js";
@@ -19,6 +20,7 @@ import { showReplication, showSlots } from "./topology.js";
  * @property {import("./api.js").Groups} databases
  * @property {import("./api.js").Groups} commands
  * @property {import("./api.js").Groups} replicas
+ * @property {import("./api.js").Groups} members
  * @property {Record<string, (number | null)[]> | null} history
  * @property {import("./overview.js").SlowCommand[] | null} slowlog
  * @property {import("./topology.js").Shard[] | null} shards
@@ -36,7 +38,7 @@ let [isSigningIn, hasTried] = [false, false];
 let [timer, lastRequest] = [0, 0];
 
 /** @param {Overview} overview */
-function problems({ info, shards }) {
+function problems({ info, shards, members }) {
   if (!info) return [];
   const isFull = Number(info.maxmemory) > 0 && Number(info.used_memory) > 0.95 * Number(info.maxmemory);
   const failed = shards?.flatMap(({ nodes }) => nodes).filter(({ health }) => health === "fail").length;
@@ -45,7 +47,10 @@ function problems({ info, shards }) {
     info.aof_last_write_status === "err" && "The AOF cannot be written, so writes are refused. See the server's log.",
     info.rdb_last_bgsave_status === "err" && "The last snapshot failed. See the server's log.",
     info.aof_last_bgrewrite_status === "err" && "The last rewrite of the AOF failed. See the server's log.",
-    info.master_link_status === "down" && "This replica is not following its primary, and its data may be old.",
+    ...groupProblems(info, members),
+    !info.group_state &&
+      info.master_link_status === "down" &&
+      "This replica is not following its primary, and its data may be old.",
     (info.paused_actions ?? "none") !== "none" && `Clients are paused (${info.paused_actions}).`,
     isFull &&
       info.maxmemory_policy === "noeviction" &&
@@ -72,7 +77,8 @@ function showStatus(status, alerts) {
 function identity(info) {
   if (!info) return [];
   const role = info.redis_mode === "sentinel" ? "sentinel" : info.role === "slave" ? "replica" : "primary";
-  const badge = make("span", "badge tone-1", info.cluster_enabled === 1 ? `cluster ${role}` : role);
+  const place = info.group_state ? `group ${info.group_state}` : info.cluster_enabled === 1 ? `cluster ${role}` : role;
+  const badge = make("span", "badge tone-1", place);
   return [
     make("span", "mono", `${location.hostname}:${info.tcp_port}`),
     badge,
@@ -90,10 +96,14 @@ function show() {
   refresh(box("identity"), ...identity(state?.info ?? null));
   if (isSigningIn || !state) return;
   const info = state.info ?? {};
-  if (page === "keys") showKeys(state.databases);
+  if (page === "keys") {
+    showKeySource(info);
+    showKeys(state.databases);
+  }
   if (page === "clients") showClients();
   if (page === "overview") {
-    showReplication(info, state.replicas);
+    showGroup(info, state.members);
+    showReplication(info, state.replicas, state.members);
     showSlots(info.cluster_enabled === 1, state.shards, state.self);
     showOverview(state.info, state.slowlog);
   }

@@ -103,7 +103,8 @@ function drawCharts() {
   const start = end - Math.min(spanMs, Math.max(60_000, end - (samples[0]?.time ?? end)));
   const shown = samples.filter(({ time }) => (time ?? 0) >= start);
   const lag = charts.at(-1);
-  if (lag) lag.card.hidden = shown.every((sample) => sample.lag === null);
+  // A group counts its lag in entries, and has a card for it.
+  if (lag) lag.card.hidden = !box("group-card").hidden || shown.every((sample) => sample.lag === null);
   const view = { samples: shown, start, end, pointed: pointer === null ? null : start + pointer * (end - start) };
   for (const chart of charts) chart.show(view);
 }
@@ -179,12 +180,17 @@ function settings(info) {
   const limit = Number(info.maxmemory);
   const unsaved = Number(info.rdb_changes_since_last_save);
   const saved = Number(info.rdb_saves) ? `${span(now / 1000 - Number(info.rdb_last_save_time))} ago` : "not yet";
+  /** @type {[string, string][]} */
+  const files = [
+    ["AOF", info.aof_rewrite_in_progress === 1 ? "rewriting" : info.aof_enabled === 1 ? "on" : "off"],
+    ["Snapshot", info.rdb_bgsave_in_progress === 1 ? "saving" : `${saved}, ${count(unsaved)} changes since`],
+  ];
   return [
     ["Up", span(Number(info.uptime_in_seconds))],
     ["Threads", String(info.threads ?? "")],
     ["Memory limit", limit ? `${bytes(limit)}, ${info.maxmemory_policy}` : "none"],
-    ["AOF", info.aof_rewrite_in_progress === 1 ? "rewriting" : info.aof_enabled === 1 ? "on" : "off"],
-    ["Snapshot", info.rdb_bgsave_in_progress === 1 ? "saving" : `${saved}, ${count(unsaved)} changes since`],
+    // A group's log takes the place of both.
+    ...(info.group_state ? [] : files),
   ];
 }
 

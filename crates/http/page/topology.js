@@ -19,16 +19,19 @@ const state = (text, isWell) => make("span", `badge tone-${isWell ? 2 : 0}`, tex
 /**
  * @param {Info} info
  * @param {import("./api.js").Groups} replicas
+ * @param {import("./api.js").Groups} members Those of the server's group, which INFO lists as replicas too.
  */
-export function showReplication(info, replicas) {
-  const rows = Object.values(replicas).map((replica) => [
+export function showReplication(info, replicas, members) {
+  const addresses = new Set(Object.values(members).map(({ address }) => String(address).replace(/[[\]]/g, "")));
+  const others = Object.values(replicas).filter(({ ip, port }) => !addresses.has(`${ip}:${port}`));
+  const rows = others.map((replica) => [
     "replica",
     `${replica.ip}:${replica.port}`,
     state(String(replica.state), replica.state === "online"),
     bytes(Math.max(0, Number(info.master_repl_offset) - Number(replica.offset))),
     `${span(Number(replica.lag))} ago`,
   ]);
-  if (info.master_host) {
+  if (info.master_host && !info.group_state) {
     const [isUp, silence] = [info.master_link_status === "up", Number(info.master_last_io_seconds_ago)];
     const link = isUp ? "online" : info.master_sync_in_progress === 1 ? "syncing" : "down";
     rows.unshift([

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ruddle_admin::viewer::Viewer;
+use ruddle_admin::viewer::{Viewer, check_member_data};
 use ruddle_engine::stats::{Report, Section, Value};
 use ruddle_engine::{Engine, Result};
 use tokio::time::timeout;
@@ -16,7 +16,7 @@ pub async fn read(engine: &Engine, viewer: &Viewer<'_>) -> Result<Report> {
     let keyspace = viewer.statistics(|section| section == Section::Keyspace)?;
     let is_settled = timeout(LONGEST_WAIT, engine.gate.settled(engine.keyspace.log().last_held())).await.is_ok();
     let mut report = viewer.statistics(|section| ![Section::Keyspace, Section::Latencystats].contains(&section))?;
-    if is_settled {
+    if is_settled && check_member_data(engine).is_ok() {
         report.fields.extend(keyspace.fields);
     }
     Ok(report)

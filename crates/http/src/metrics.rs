@@ -74,6 +74,24 @@ const PLAIN: &[(&str, &str, &str)] = &[
     ("cluster_slots_fail", "cluster_slots_fail", "Slots whose owner has failed."),
     ("cluster_known_nodes", "cluster_known_nodes", "Nodes of the cluster."),
     ("cluster_size", "cluster_size", "Primaries that have slots."),
+    ("group_up", "group_state", "Whether this member leads its group, or follows a leader."),
+    ("group_is_leader", "group_is_leader", "Whether this member leads."),
+    ("group_serves_reads", "group_serves_reads", "Whether this member has caught up, and can answer a read."),
+    ("group_term", "group_term", "The number of the latest election."),
+    ("group_members", "group_members", "Members, with those that do not vote yet."),
+    ("group_last_index", "group_last_index", "The last entry of this member's log."),
+    ("group_commit_index", "group_commit_index", "The last entry that is known to be committed."),
+    ("group_applied_index", "group_applied_index", "The last entry that is in the data."),
+    ("group_snapshot_index", "group_snapshot_index", "The last entry that is in the snapshot."),
+    ("group_log_bytes", "group_log_bytes", "Size of the group's log."),
+    ("group_uncommitted_bytes", "group_uncommitted_bytes", "Writes that await a commit."),
+    (
+        "group_committed_batches_total",
+        "group_committed_batches",
+        "Batches that this member has committed as the leader.",
+    ),
+    ("group_reigns_total", "group_reigns", "Times that this member has led."),
+    ("group_reloads_total", "group_reloads", "Times that it has reloaded, to drop writes that never committed."),
 ];
 
 /// The upper bounds of the buckets for running times, in microseconds.
@@ -167,6 +185,38 @@ impl Families {
         }
     }
 
+    fn add_group(&mut self, info: &Report) {
+        let labels =
+            &["state", "leader", "address", "id"].map(|name| (name, label(info.get(&format!("group_{name}")))));
+        self.add(
+            "group_info",
+            "This member's place in its group, as labels.",
+            labels,
+            info.get("group_state").and(Some(1.0)),
+        );
+        for (name, help) in [
+            ("p50", "The median time from taking a batch of writes to its commit."),
+            ("p99", "The 99th percentile of that time."),
+        ] {
+            let seconds = info.number(&format!("group_commit_latency_{name}_usec")).map(|micros| micros / 1e6);
+            self.add(&format!("group_commit_latency_{name}_seconds"), help, &[], seconds);
+        }
+        for (_, member) in info.all("group_member") {
+            // Two nodes have one address while a member that has lost its files is replaced.
+            let labels = &[("member", "address"), ("node", "id")].map(|(name, part)| (name, label(member.part(part))));
+            let votes = u8::from(label(member.part("role")) != "learner");
+            self.add(
+                "group_member_healthy",
+                "Whether a member answers, and does its part.",
+                labels,
+                part(member, "health"),
+            );
+            self.add("group_member_votes", "Whether it has a vote.", labels, Some(votes.into()));
+            let lag = part(member, "lag").filter(|&lag| lag >= 0.0);
+            self.add("group_member_lag_entries", "Entries that it has yet to sync, as the leader says.", labels, lag);
+        }
+    }
+
     fn add_commands(&mut self, info: &Report, engine: &Engine) {
         for (command, stats) in info.all("cmdstat_").collect::<BTreeMap<_, _>>() {
             let (labels, seconds) = (&[("cmd", command.into())], part(stats, "usec").map(|micros| micros / 1e6));
@@ -212,6 +262,7 @@ pub async fn render(engine: &Engine, viewer: &Viewer<'_>) -> Result<String> {
     let mut families = Families::default();
     families.add_server(&info);
     families.add_replication(&info);
+    families.add_group(&info);
     families.add_commands(&info, engine);
     Ok(TextEncoder::new().encode_to_string(&families.0).expect("every family has a name and a metric"))
 }

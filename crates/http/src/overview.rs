@@ -32,6 +32,7 @@ pub async fn overview(site: &Site, viewer: &mut Viewer<'_>, query: &Query<'_>) -
         "databases": labelled("db"),
         "commands": labelled("cmdstat_"),
         "replicas": labelled("slave"),
+        "members": labelled("group_member"),
         "user": json::text(viewer.user()),
         "now": UnixMs::now().0,
     }))

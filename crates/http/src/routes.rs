@@ -25,8 +25,8 @@ const PAGE: &[(&str, &str, &str)] = page_files! {
     "text/css; charset=utf-8": "style.css";
     "image/svg+xml": "icon.svg";
     "text/javascript; charset=utf-8":
-        "main.js", "api.js", "chart.js", "clients.js", "dom.js", "format.js", "keys.js", "overview.js", "series.js",
-        "topology.js", "tree.js";
+        "main.js", "api.js", "chart.js", "clients.js", "dom.js", "format.js", "group.js", "keys.js", "overview.js",
+        "series.js", "topology.js", "tree.js";
 };
 
 /// The parameters after the `?`.

@@ -5,7 +5,7 @@ import { after, before, describe, test } from "node:test";
 
 import { chromium } from "playwright-core";
 
-import { startServer } from "./server.js";
+import { startGroup, startServer } from "./server.js";
 
 const MARKUP = "<img src=x onerror=alert(1)><b>bold</b>";
 
@@ -213,6 +213,34 @@ describe("the dashboard", { concurrency: 2 }, () => {
 
     await server.run("AUTH pässword", "ACL SETUSER shop off");
     await see("#sign-in", "Sign in");
+  });
+
+  test("it shows a group's leader and members, and whose keys it lists", async (t) => {
+    const [leader, follower, lost] = await startGroup(t, "--group-election-timeout 4000 --group-leader-wait 20000");
+    await follower.run("SET greeting hello");
+    const { page, see } = await visit(t, leader);
+    await see("#identity", "group leader");
+    await see("#group-facts", new RegExp(`Leader127.0.0.1:${leader.port}Term\\d+Commit latency[\\d.]+ [µm]?s, p99`));
+    await see("#group tr", `127.0.0.1:${leader.port} (this)leaderok0`);
+    await see("#group tr", `127.0.0.1:${lost.port}followerok0`);
+    assert.equal(await page.isVisible("#replication-card"), false);
+    await lost.stop();
+    await leader.run("SET second write");
+    await see("#group tr", new RegExp(`127.0.0.1:${lost.port}followerunreachable[1-9]`));
+    await see("#alerts", `The member 127.0.0.1:${lost.port} is unreachable.`);
+    await page.setViewportSize({ width: 390, height: 800 });
+    await page.waitForFunction(() => document.documentElement.scrollWidth <= 390);
+    await page.click("nav >> text=Keys");
+    await page.getByRole("button", { name: "greeting" }).click();
+    await see("#key pre", "hello");
+    assert.equal(await page.isVisible("#key-source"), false);
+
+    const other = await visit(t, follower, "#keys");
+    await other.see("#key-list", "greeting");
+    await other.see("#key-source", `a little behind the leader, 127.0.0.1:${leader.port}`);
+    await leader.stop();
+    await other.see("#key-source", "may be far behind");
+    await other.see("#alerts", "This member has no leader");
   });
 
   test("it shows the slot map and the replicas", async (t) => {

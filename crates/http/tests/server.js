@@ -6,6 +6,7 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
 
 async function freePorts(count) {
@@ -17,8 +18,8 @@ async function freePorts(count) {
 }
 
 /** It is stopped when the test ends. */
-export async function startServer(test, settings = "") {
-  const [[port, httpPort, busPort], folder] = [await freePorts(3), await mkdtemp(join(tmpdir(), "ruddle-"))];
+export async function startServer(test, settings = "", ports = null) {
+  const [[port, httpPort, busPort], folder] = [ports ?? (await freePorts(3)), await mkdtemp(join(tmpdir(), "ruddle-"))];
   const words = `--bind 127.0.0.1 --port ${port} --http-port ${httpPort} --cluster-port ${busPort} ${settings}`;
   const child = spawn(process.env.RUDDLE, ["--save", "", ...words.trim().split(" ")], { cwd: folder });
   const exited = once(child, "exit");
@@ -54,4 +55,16 @@ export async function startServer(test, settings = "") {
       test.after(() => client.kill());
     },
   };
+}
+
+/** Three members, of which the first leads once they have formed their group. */
+export async function startGroup(test, settings) {
+  const free = await freePorts(9);
+  const ports = [0, 3, 6].map((first) => free.slice(first, first + 3));
+  const members = ports.map(([port]) => `127.0.0.1:${port}`);
+  const group = await Promise.all(
+    ports.map((own) => startServer(test, `--group-members ${members.join(" ")} ${settings}`, own)),
+  );
+  while (!(await group[0].run(`GROUP TRANSFER ${members[0]}`)).startsWith("OK")) await setTimeout(100);
+  return group;
 }

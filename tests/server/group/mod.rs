@@ -6,6 +6,7 @@ mod files;
 mod formation;
 mod manager;
 mod members;
+mod monitoring;
 mod relay;
 mod replicas;
 mod sentinel_port;

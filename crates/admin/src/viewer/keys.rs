@@ -6,8 +6,8 @@ use ruddle_text::Glob;
 use ruddle_types::excerpt::{Clipped, Excerpt};
 use ruddle_types::{Entry, Kind, UnixMs};
 
-use super::Viewer;
 use super::value::{excerpt, length, reading_request};
+use super::{Viewer, check_member_data};
 
 /// How many keys one step looks at, and so about the most that it finds.
 const STEP: usize = 100;
@@ -42,6 +42,7 @@ impl Viewer<'_> {
         let spec = self.permit(request)?;
         let db: DbIndex = self.engine.keyspace.db(db).ok_or(Error::NO_SUCH_DB)?;
         self.engine.conditions.admit(spec)?;
+        check_member_data(self.engine)?;
         let (outcome, seen) = self.engine.with_context(&mut self.engine.internal_session(), |cx| {
             cx.db.select(db);
             (work(self, &mut cx.db), cx.db.seen())

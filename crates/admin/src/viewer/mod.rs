@@ -6,6 +6,7 @@
 mod keys;
 mod value;
 
+use ruddle_engine::Duty;
 use ruddle_engine::barrier::Release;
 use ruddle_engine::client::Peer;
 use ruddle_engine::server_prelude::*;
@@ -18,6 +19,9 @@ use ruddle_types::UnixMs;
 
 use crate::statistics;
 pub use keys::{KeyFacts, Search};
+
+const UNFIT_DATA: Error =
+    Error::of(ErrorKind::Unavailable, "MASTERDOWN This member does not have the group's current data");
 
 pub struct Viewer<'e> {
     engine: &'e Engine,
@@ -93,21 +97,43 @@ impl<'e> Viewer<'e> {
     /// Waits at the barrier for what it has seen, as a connection does before it sends. Like any read, it goes on if
     /// the AOF has lost that.
     pub async fn pass_barrier(&self) -> Result {
-        let is_uncommitted = || self.engine.conditions.holds(Condition::Uncommitted);
-        if !is_uncommitted() {
-            let release = self.engine.gate.settled(self.seen.max(self.session.seen())).await;
-            if !is_uncommitted() && (release == Release::Released || !self.engine.is_member()) {
-                return Ok(());
-            }
+        check_member_data(self.engine)?;
+        let release = self.engine.gate.settled(self.seen.max(self.session.seen())).await;
+        if release != Release::Released && self.engine.is_member() {
+            return Err(UNFIT_DATA);
         }
-        Err(Error::of(ErrorKind::Unavailable, "MASTERDOWN This member does not have the group's data yet"))
+        check_member_data(self.engine)
     }
 }
 
-/// Whether a `PING` would be answered now.
+/// A member shows its own data when it would to a client that has sent `READONLY`.
+pub fn check_member_data(engine: &Engine) -> Result {
+    let is_unfit = || engine.duty() == Duty::Relay || engine.conditions.holds(Condition::Uncommitted);
+    if engine.is_member() && is_unfit() { Err(UNFIT_DATA) } else { Ok(()) }
+}
+
+/// Whether a `PING` would be answered now, and a member does its part in its group.
 pub fn health(engine: &Engine) -> Result {
     if engine.conditions.holds(Condition::Stalled) {
         return Err(Error::of(ErrorKind::Unavailable, "MISCONF The AOF is not being written"));
     }
-    engine.conditions.admit(engine.table.resolve(&[b"ping"])?)
+    engine.conditions.admit(engine.table.resolve(&[b"ping"])?)?;
+    if engine.is_member() { health_of_member(&statistics::section(engine, Section::Group)) } else { Ok(()) }
+}
+
+/// A rolling restart goes on to the next member once this one is healthy, so it must have caught up, and vote.
+fn health_of_member(group: &Report) -> Result {
+    let is = |value: Option<&stats::Value>, word: &str| value.is_some_and(|value| value.to_string() == word);
+    let own = group.all("group_member").find(|(_, member)| member.part("id") == group.get("group_node_id"));
+    let votes = own.is_some_and(|(_, own)| !is(own.part("role"), "learner"));
+    let error = if is(group.get("group_state"), "failed") {
+        "MISCONF This member cannot do its part"
+    } else if group.number("group_state") != Some(1.0) {
+        "MASTERDOWN This member has no leader"
+    } else if !votes || group.number("group_serves_reads") != Some(1.0) {
+        "LOADING This member is catching up"
+    } else {
+        return Ok(());
+    };
+    Err(Error::of(ErrorKind::Unavailable, error))
 }
