@@ -10,8 +10,7 @@ use super::{Key, reply_number, similarity};
 use crate::filter::{BadFilter, Filter, MOST_TOKENS};
 use crate::set::VectorSet;
 
-/// Redis has 100. Its graphs have more links, so each of its candidates costs more and finds more.
-const DEFAULT_EF: usize = 128;
+const DEFAULT_EF: usize = 100;
 
 /// A filtered search follows the links of so many nodes for each result that is asked for.
 const DEFAULT_EFFORT_PER_RESULT: usize = 100;
