@@ -34,7 +34,10 @@ fn compare_servers(servers: [Server; 2], lacking: &BTreeSet<String>) -> Result<(
         let [ours, theirs] = clients.each_mut().map(|client| elements(&client.call(&["COMMAND", "INFO", name])));
         let (ours, theirs) = ours.zip(theirs).with_context(|| format!("{name} is unknown to one server"))?;
         for ((element, ours), theirs) in ELEMENTS.iter().zip(ours).zip(theirs) {
-            if ours != theirs && !is_safer_than_in_redis(name, element) {
+            if ours != theirs
+                && !is_safer_than_in_redis(name, element)
+                && !is_documented(name, element, [&ours, &theirs])
+            {
                 println!("{name}, {element}:\n  Ruddle {}\n  Redis  {}", render(&ours), render(&theirs));
                 differences += 1;
             }
@@ -49,6 +52,30 @@ fn compare_servers(servers: [Server; 2], lacking: &BTreeSet<String>) -> Result<(
 /// written. Its `VSETATTR` ignores `maxmemory`. The transcripts say what Ruddle does in place of that.
 fn is_safer_than_in_redis(name: &str, element: &str) -> bool {
     name.starts_with('V') && matches!(element, "categories" | "keys") || (name, element) == ("VSETATTR", "flags")
+}
+
+/// The differences that the manual lists for the commands of Redis's modules. Those give no speeds that fit their
+/// flags, and their key specs ask for no rights.
+fn is_documented(name: &str, element: &str, values: [&Value; 2]) -> bool {
+    const MODULES: [&str; 7] = ["json.", "bf.", "cf.", "cms.", "topk.", "tdigest.", "ts."];
+    let is_listed = match element {
+        "arity" => &["bf.debug", "cf.compact", "cf.debug"][..],
+        "flags" => &["cf.compact", "cms.merge"],
+        "last key" => &["json.mget"],
+        "categories" => &["cf.compact"],
+        "keys" => &["bf.debug", "bf.scandump", "cf.debug", "cf.scandump", "cms.merge", "json.mget"],
+        _ => &[],
+    }
+    .contains(&name);
+    let [ours, theirs] = values.map(without_speeds_and_rights);
+    is_listed || MODULES.iter().any(|start| name.starts_with(start)) && ours == theirs
+}
+
+fn without_speeds_and_rights(value: &Value) -> Value {
+    const WORDS: [&str; 7] = ["fast", "@fast", "@slow", "access", "insert", "update", "delete"];
+    let Some(items) = value.as_items() else { return value.clone() };
+    let kept = items.iter().filter(|item| item.as_str().is_none_or(|word| !WORDS.contains(&word)));
+    Value::Array(kept.map(without_speeds_and_rights).collect())
 }
 
 fn elements(reply: &Value) -> Option<Vec<Value>> {

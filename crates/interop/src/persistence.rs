@@ -113,7 +113,12 @@ fn hand_over(
         // A peer is held only to what it reads back itself.
         let own = (writer.name != "Ruddle").then(|| receive(writer)).transpose()?;
         for &reader in readers {
-            if let Some(difference) = own.as_ref().unwrap_or(&live).difference(&receive(reader)?) {
+            let (mut expected, mut actual) = (own.as_ref().unwrap_or(&live).clone(), receive(reader)?);
+            if (writer.name, reader.name) == ("Ruddle", "Redis") && matches!(medium, Medium::Rdb | Medium::RewrittenAof)
+            {
+                (expected, actual) = (expected.without_quantiles(), actual.without_quantiles());
+            }
+            if let Some(difference) = expected.difference(&actual) {
                 bail!("{medium:?} from {} to {} changed {difference}", writer.name, reader.name);
             }
         }

@@ -3,6 +3,7 @@
 //! Each pairing goes through a full sync of every type, rounds of random commands, a broken link, and a `FAILOVER`
 //! that turns it round. That is also the way of docs/migrating.md.
 
+use std::convert::identity;
 use std::path::Path;
 use std::process::Command;
 
@@ -68,7 +69,8 @@ fn pair(options: &Options, first: Program<'_>, second: Program<'_>) -> Result<()
     for diskless in ["no", "yes"] {
         primary.client().check(&format!("CONFIG SET repl-diskless-sync {diskless}"), "+OK");
         dataset::fill(&mut replica.client(), &format!("REPLICAOF NO ONE\nSET stray 1\n{follow}"));
-        compare(&primary, &replica).with_context(|| format!("after a full sync, diskless {diskless}"))?;
+        let kept = if second.0 == "Redis" { Contents::without_quantiles } else { identity };
+        compare_part(&primary, &replica, kept).with_context(|| format!("after a full sync, diskless {diskless}"))?;
     }
     dataset::fill(&mut primary.client(), "FLUSHALL\nFUNCTION FLUSH");
     fill(&primary);
@@ -141,8 +143,12 @@ pub fn await_step(primary: &Server, replica: &Server) -> Result<()> {
 }
 
 fn compare(primary: &Server, replica: &Server) -> Result<()> {
+    compare_part(primary, replica, identity)
+}
+
+fn compare_part(primary: &Server, replica: &Server, kept: fn(Contents) -> Contents) -> Result<()> {
     await_step(primary, replica)?;
-    if let Some(difference) = Contents::of(primary.client()).difference(&Contents::of(replica.client())) {
+    if let Some(difference) = kept(Contents::of(primary.client())).difference(&kept(Contents::of(replica.client()))) {
         bail!("they differ in {difference}");
     }
     Ok(())
@@ -160,7 +166,8 @@ fn download(ruddle: Program<'_>, redis: Program<'_>) -> Result<()> {
     output(cli.args(["-h", "127.0.0.1", "-p", &source.port().to_string(), "--rdb", "dump.rdb"]).current_dir(&folder))?;
     for (name, path, arguments) in [ruddle, redis] {
         let server = Server::start_in(path, folder.path(), arguments)?;
-        if let Some(difference) = expected.difference(&Contents::of(server.client())) {
+        let kept = if name == "Redis" { Contents::without_quantiles } else { identity };
+        if let Some(difference) = kept(expected.clone()).difference(&kept(Contents::of(server.client()))) {
             bail!("what redis-cli --rdb fetched gives {name} another {difference}");
         }
     }

@@ -166,7 +166,7 @@ const STREAM_FACTS: &str = "length last-generated-id max-deleted-entry-id entrie
     entries groups name last-delivered-id entries-read pending consumers";
 
 /// Every key of the first 16 databases with its deadlines, and the function libraries, by a description of each.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Contents(BTreeMap<String, Value>);
 
 impl Contents {
@@ -201,6 +201,19 @@ impl Contents {
         Self(self.0.into_iter().map(|(name, value)| (name, reduce(value))).collect())
     }
 
+    /// Leaves out the quantiles of t-digests. A snapshot that a log goes on from holds those uncompressed, and Redis
+    /// estimates from all of their nodes.
+    pub fn without_quantiles(mut self) -> Self {
+        for value in self.0.values_mut() {
+            if let Value::Array(facts) = value
+                && facts.first() == Some(&Value::simple(DIGEST))
+            {
+                facts.pop();
+            }
+        }
+        self
+    }
+
     /// Describes the first thing in which `other` differs.
     pub fn difference(&self, other: &Self) -> Option<String> {
         let name = self.0.keys().chain(other.0.keys()).find(|name| self.0.get(*name) != other.0.get(*name))?;
@@ -215,6 +228,9 @@ impl Contents {
         }
     }
 }
+
+/// Begins the description of a t-digest.
+const DIGEST: &str = "t-digest";
 
 /// Rules are left out, since Redis reverses their order when it loads them. Their destinations tell of them.
 const SERIES_FACTS: &str =
@@ -251,7 +267,13 @@ fn value_of(client: &mut Client, key: &[u8]) -> Value {
         Some("MBbloomCF") => Value::Array(vec![read("CF.INFO key"), read("CF.SCANDUMP key 1")]),
         Some("CMSk-TYPE") => Value::Array(vec![read("CMS.INFO key"), read("CMS.QUERY key a b hello 0 1 2 3 4 5 6")]),
         Some("TopK-TYPE") => Value::Array(vec![read("TOPK.INFO key"), read("TOPK.LIST key WITHCOUNT")]),
-        Some("TDIS-TYPE") => read("TDIGEST.QUANTILE key 0 0.01 0.2 0.4 0.6 0.8 0.99 1"),
+        Some("TDIS-TYPE") => Value::Array(vec![
+            Value::simple(DIGEST),
+            only(read("TDIGEST.INFO key"), "Compression Observations"),
+            read("TDIGEST.MIN key"),
+            read("TDIGEST.MAX key"),
+            read("TDIGEST.QUANTILE key 0 0.01 0.2 0.4 0.6 0.8 0.99 1"),
+        ]),
         Some("vectorset") => {
             let names = read("VRANGE key - +");
             let mut facts = vec![only(read("VINFO key"), "quant-type hnsw-m vector-dim projection-input-dim")];

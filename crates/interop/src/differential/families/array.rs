@@ -22,7 +22,7 @@ fn same_figures(_: &[Vec<u8>], redis: &Value, ruddle: &Value) -> bool {
 pub const FAMILY: Family = Family {
     name: "array",
     keys: "array",
-    sample: "ARSET <key> <0..9> <member>...",
+    sample: "ARSET <key> <0..9> m<0..9>...",
     pools: &[
         pool("place", &["0..12", "0..12", "0..150", "4090..4100"], &[
             "", "x", "-1", "-0", "+3", "007", " 2", "1.5", "0..99999999999", "9223372036854775807", "9223372036854775808",

@@ -1,14 +1,16 @@
 //! The templates keep away from the differences that `docs/json.md` lists, and from what crashes Redis. So arrays of
-//! numbers alone have keys of their own, and what can fail half way has a single match.
+//! numbers alone have keys of their own, and what can fail half way has a single match. No other family reaches
+//! these keys, since a `JSON.*` command on an `AR*` array crashes Redis too.
 
 use super::{Family, command};
 use crate::differential::values::pool;
 
 pub const FAMILY: Family = Family {
     name: "json",
-    keys: "json",
-    sample: "JSON.SET <key> $ <document>",
+    keys: "string",
+    sample: "JSON.SET json:0 $ <document>",
     pools: &[
+        pool("json-key", &["json:0", "json:1", "json:2", "json:3"], &[]),
         pool(
             "document",
             &[
@@ -44,37 +46,39 @@ pub const FAMILY: Family = Family {
         pool("operand", &["-3..3", "1000"], &["x", "", r#""1""#, "[1]", "1 2"]),
     ],
     commands: &[
-        command("JSON.SET <key> {$|.} <document> [NX|XX]").weight(30),
-        command("JSON.SET <key> <start><dot-name> {<json>|<document>} [NX|XX|FORMAT JSON]"),
-        command("JSON.SET <key> {$<dot-name><dot-name>|$<descent><dot-name>} <json> [NX|XX]"),
+        command("{DEL <json-key>|DEL <json-key>|RENAME <json-key> <json-key>|COPY <json-key> <json-key> REPLACE|SET <json-key> text}")
+            .weight(3),
+        command("JSON.SET <json-key> {$|.} <document> [NX|XX]").weight(30),
+        command("JSON.SET <json-key> <start><dot-name> {<json>|<document>} [NX|XX|FORMAT JSON]"),
+        command("JSON.SET <json-key> {$<dot-name><dot-name>|$<descent><dot-name>} <json> [NX|XX]"),
         command("JSON.SET json:narrow $ {<document>|<json>} FPHA {FP16|bf16|FP32|FP64|FP8} ; JSON.GET json:narrow ; DEL json:narrow")
             .weight(3),
-        command("JSON.SET <key> {$<dot-name><element>|$<several>} <no-number> [NX|XX]"),
+        command("JSON.SET <json-key> {$<dot-name><element>|$<several>} <no-number> [NX|XX]"),
         command(
             "JSON.SET json:numbers $ <numbers> [FPHA {FP16|BF16|FP32}] ; JSON.GET json:numbers ; JSON.GET json:numbers $<several> ; \
              JSON.ARRINSERT json:numbers $ <-2..2> <int> ; JSON.RESP json:numbers ; DEL json:numbers",
         )
         .weight(3),
         command("JSON.MSET json:0 {$|$<dot-name>} <document> json:1 {$|$<descent><dot-name>} <json>"),
-        command("JSON.MERGE <key> {$|<start><dot-name>|$<dot-name><dot-name>|$<descent><dot-name>} {<json>|<document>}"),
+        command("JSON.MERGE <json-key> {$|<start><dot-name>|$<dot-name><dot-name>|$<descent><dot-name>} {<json>|<document>}"),
         command(
-            "{JSON.MGET|JSON.MGET|JSON.TYPE|JSON.RESP|JSON.OBJKEYS|JSON.OBJLEN|JSON.STRLEN|JSON.ARRLEN|JSON.DEL|JSON.ARRPOP} <key> \
+            "{JSON.MGET|JSON.MGET|JSON.TYPE|JSON.RESP|JSON.OBJKEYS|JSON.OBJLEN|JSON.STRLEN|JSON.ARRLEN|JSON.DEL|JSON.ARRPOP} <json-key> \
              {<start><dot-name>|<start><dot-name><element>|<start><dot-name><several>|<start><several><dot-name>|<start><descent>|\
              $<if><term><operator><literal><end>|$<dot-name><if><term><connective><term><operator><literal><end><dot-name>}",
         )
         .weight(80),
         command("JSON.GET json:2 [INDENT <0..9>] [NEWLINE n] [SPACE s] $<descent> ; JSON.GET json:2 NOESCAPE"),
-        command("JSON.GET <key> FORMAT {STRING|EXPAND1|JSON} {$<several>|<dot-name>} ; JSON.RESP <same>"),
-        command("JSON.GET <key> {<start><dot-name>|<start><several>|$<if><term>>=<term><end>} ; JSON.GET <same>"),
-        command("JSON.MGET <key>... {<start><dot-name>|$<descent>} ; JSON.TYPE <same>"),
-        command("{JSON.FORGET|JSON.CLEAR} <key> {<start><dot-name>|$<dot-name><dot-name>}"),
-        command("JSON.ARRAPPEND <key> {<start><dot-name>|$<descent>|$} <no-number> [<json>...]"),
-        command("JSON.ARRINSERT <key> {<start><dot-name>|$} <index> <no-number> [<json> <no-number>]"),
-        command("JSON.ARRINDEX <key> {<start><dot-name>|$<descent>} <json> [<index> [<index>]]"),
-        command("JSON.ARRPOP <key> [FORMAT {STRINGS|EXPAND1}] {<start><dot-name>|$<descent>} [<index>]"),
-        command("JSON.ARRTRIM <key> {<start><dot-name>|$<descent>} <-8..8> <-8..8>"),
-        command("JSON.STRAPPEND <key> {<start><dot-name>|<start><descent>} <json>"),
-        command("JSON.TOGGLE <key> {<start><dot-name>|<start><descent>}"),
-        command("{JSON.NUMINCRBY|JSON.NUMMULTBY|JSON.NUMPOWBY} <key> <start><dot-name> {<operand>|0.1|9223372036854775807}"),
+        command("JSON.GET <json-key> FORMAT {STRING|EXPAND1|JSON} {$<several>|<dot-name>} ; JSON.RESP <json-key>"),
+        command("JSON.GET <json-key> {<start><dot-name>|<start><several>|$<if><term>>=<term><end>} ; JSON.GET <json-key>"),
+        command("JSON.MGET <json-key>... {<start><dot-name>|$<descent>} ; JSON.TYPE <json-key>"),
+        command("{JSON.FORGET|JSON.CLEAR} <json-key> {<start><dot-name>|$<dot-name><dot-name>}"),
+        command("JSON.ARRAPPEND <json-key> {<start><dot-name>|$<descent>|$} <no-number> [<json>...]"),
+        command("JSON.ARRINSERT <json-key> {<start><dot-name>|$} <index> <no-number> [<json> <no-number>]"),
+        command("JSON.ARRINDEX <json-key> {<start><dot-name>|$<descent>} <json> [<index> [<index>]]"),
+        command("JSON.ARRPOP <json-key> [FORMAT {STRINGS|EXPAND1}] {<start><dot-name>|$<descent>} [<index>]"),
+        command("JSON.ARRTRIM <json-key> {<start><dot-name>|$<descent>} <-8..8> <-8..8>"),
+        command("JSON.STRAPPEND <json-key> {<start><dot-name>|<start><descent>} <json>"),
+        command("JSON.TOGGLE <json-key> {<start><dot-name>|<start><descent>}"),
+        command("{JSON.NUMINCRBY|JSON.NUMMULTBY|JSON.NUMPOWBY} <json-key> <start><dot-name> {<operand>|0.1|9223372036854775807}"),
     ],
 };

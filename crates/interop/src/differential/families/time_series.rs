@@ -58,7 +58,8 @@ pub const FAMILY: Family = Family {
         .weight(80),
         command(
             "TS.CREATE line ; TS.MADD {line <0..200> <number>}...12 ; \
-             TS.RANGE line {-|<10..99>} {+|<100..250>} [ALIGN <0..9>] AGGREGATION {twa|twa,last} <3..40> [EMPTY] ; DEL line",
+             TS.RANGE line {- {+|<100..250>}|<10..99> {+|<100..250>} [ALIGN <0..9>]} AGGREGATION {twa|twa,last} <3..40> [EMPTY] ; \
+             DEL line",
         ),
         command(
             "SELECT 0 ; TS.CREATE source DUPLICATE_POLICY <policy> ; TS.CREATE compacted ; \
