@@ -108,7 +108,7 @@ def add_samples(count: int, keys_and_times: list[str]) -> str:
 
 
 def footprints(keys: int) -> list[Footprint]:
-    profiles, series, steps = 2 * keys, max(keys // 10, 1), max(keys // 5, 1)
+    profiles, series, steps = 2 * keys, max(keys // 10, 1), keys
     in_step = [f"series:{number}" for number in range(SERIES_IN_STEP)]
     return [
         Footprint(
