@@ -85,7 +85,7 @@ impl Accumulator {
                     *max = if value > *max { value } else { *max };
                 }
             }
-            (State::Mean(mean), _) => mean.add(values),
+            (State::Mean(mean), _) => mean.add(samples),
             (State::Moments(moments), _) => values.for_each(|value| moments.add(value)),
             (State::Weighted(line), _) => numbers.for_each(|&sample| line.add(sample, entry)),
         }

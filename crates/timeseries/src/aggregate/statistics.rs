@@ -1,5 +1,7 @@
 //! Means and variances, kept as Redis's files keep them.
 
+use crate::sample::Sample;
+
 /// The sum of some values or, once that has overflowed, their mean.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Mean {
@@ -9,22 +11,20 @@ pub struct Mean {
 }
 
 impl Mean {
+    /// Passes over NaN. One in the run shows in the sum, so the usual run needs no look at each value.
     #[inline]
-    pub fn add(&mut self, values: impl Iterator<Item = f64> + Clone) {
-        let (mut sum, mut count) = (self.sum, 0usize);
-        for value in values.clone() {
-            sum += value;
-            count += 1;
-        }
+    pub fn add(&mut self, samples: &[Sample]) {
+        let values = samples.iter().map(|sample| sample.value);
+        let sum = values.clone().fold(self.sum, |sum, value| sum + value);
         if sum.is_finite() && !self.is_divided {
-            (self.sum, self.count) = (sum, self.count + count as f64);
+            (self.sum, self.count) = (sum, self.count + samples.len() as f64);
         } else {
-            values.for_each(|value| self.add_large(value));
+            values.filter(|value| !value.is_nan()).for_each(|value| self.add_one(value));
         }
     }
 
     #[cold]
-    fn add_large(&mut self, value: f64) {
+    fn add_one(&mut self, value: f64) {
         self.count += 1.0;
         if self.is_divided {
             self.sum = self.sum * ((self.count - 1.0) / self.count) + value / self.count;
