@@ -38,10 +38,12 @@ pub fn sample(name: &str) -> Vec<u8> {
     fs::read(format!("{}/tests/fixtures/samples/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
-/// The recording has bytes as the characters of Latin-1.
+/// The recording has bytes as the characters of Latin-1, and errors as strings.
 fn as_recorded(reply: &Value) -> Json {
     match reply {
-        Value::Simple(bytes) | Value::Bulk(bytes) => String::from_iter(bytes.iter().copied().map(char::from)).into(),
+        Value::Simple(bytes) | Value::Bulk(bytes) | Value::Error(bytes) => {
+            String::from_iter(bytes.iter().copied().map(char::from)).into()
+        }
         Value::Integer(number) => (*number).into(),
         Value::Array(items) => items.iter().map(as_recorded).collect(),
         Value::NullBulk | Value::NullArray => Json::Null,
