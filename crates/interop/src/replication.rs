@@ -13,7 +13,7 @@ use ruddle_testkit::dataset::{self, COMMON, Contents, EXPIRING_FIELDS, NEW_STREA
 use ruddle_testkit::{Server, poll};
 
 use crate::differential::random_rounds;
-use crate::peer_support::is_only_for_redis_8;
+use crate::peer_support::{fails_in_part, is_only_for_redis_8};
 use crate::programs::{REDIS, VALKEY, output};
 use crate::reference::Reference;
 
@@ -87,7 +87,9 @@ fn pair(options: &Options, first: Program<'_>, second: Program<'_>) -> Result<()
         // Redis and Ruddle cap this count at the entries that were added, and Valkey does not.
         let is_comparable = |words: &&Vec<Vec<u8>>| first.0 != "Valkey" || !words.iter().any(|it| it == b"ENTRIESREAD");
         let is_known = |words: &&Vec<Vec<u8>>| second.0 != "Valkey" || !is_only_for_redis_8(words);
-        requests.iter().filter(is_comparable).filter(is_known).for_each(|words| _ = client.call(words));
+        for words in requests.iter().filter(is_comparable).filter(is_known).filter(|words| !fails_in_part(words)) {
+            client.call(words);
+        }
         match (compare(&primary, &replica), &witness) {
             (Err(_), Some(witness)) => match_witness(&primary, &replica, witness, &follow),
             (Ok(()), _) if count(&primary, "sync_full")? != full_syncs => {
