@@ -8,6 +8,7 @@ mod storage;
 
 use std::collections::BTreeSet;
 
+use ruddle_testkit::transcript::{self, Target};
 use ruddle_testkit::{Client, Server, Value};
 
 /// No query runs out of time, however loaded the machine is.
@@ -46,4 +47,13 @@ fn figure(client: &mut Client, index: &str, name: &str) -> f64 {
 fn for_each(client: &mut Client, count: usize, line: &str) {
     let reply = client.call(&["EVAL", &format!("for i = 1, {count} do {line} end"), "0"]);
     assert!(reply.is_null(), "{reply:?}");
+}
+
+#[test]
+fn the_examples_of_the_manual_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("search.md");
+    std::fs::write(&file, transcript::from_markdown(include_str!("../../../docs/search.md"))).unwrap();
+    let report = transcript::replay(&[file], Target::Ruddle(crate::RUDDLE.as_ref()));
+    assert!(report.failures.is_empty() && report.cases == 2, "\n{report}");
 }
