@@ -265,7 +265,8 @@ impl Member {
             Some((address, status.term, status.leading.as_ref().filter(|_| is_ours && status.term >= view.term)?))
         });
         let claim = claims.max_by_key(|&(_, term, _)| term).filter(|_| heard.is_none() && self.reign.is_none());
-        let has_joined = !view.members.addresses.is_empty();
+        // A new node reads lists from before its time while it catches up.
+        let has_joined = self.known_members.addresses.contains_key(&own);
         let was_removed = self.group.standing.lock().is_removed;
         let is_removed = match claim {
             Some((_, _, leading)) => !leading.members.addresses.contains_key(&own),

@@ -86,7 +86,8 @@ fn a_client_has_the_rights_of_its_user_on_the_leader() {
     group[follower].client().check("ACL SETUSER local on >pw ~* +@all", "+OK");
     let mut client = group[follower].client();
     client.check("AUTH local pw", "+OK");
-    assert!(client.run("SET k w").as_error().is_some());
+    client.check("SET k w", "like -WRONGPASS*");
+    assert_closed(&mut client);
     group[follower].client().check("GET k", "\"v\"");
 }
 
@@ -133,4 +134,33 @@ fn what_would_split_the_members_data_is_refused() {
         client.check("EVAL \"redis.set_repl(redis.REPL_NONE) redis.call('SET', 'k', 'v')\" 0", "like -ERR*");
         client.check("EXISTS k", "0");
     }
+}
+
+#[test]
+fn a_client_that_is_idle_only_on_the_leader_does_not_time_out() {
+    let group = Group::start("");
+    let [leader, follower, _] = group.roles();
+    let mut client = group[follower].client();
+    client.check("SELECT 2", "+OK");
+    client.check("SET k v", "+OK");
+    group[leader].client().check("CONFIG SET timeout 1", "+OK");
+    let clients = || group[leader].client().try_call(&["CLIENT", "LIST"]).ok();
+    poll(|| (!clients()?.as_str()?.contains("db=2")).then_some(())).unwrap();
+    client.check("GET k", r#""v""#);
+    group[follower].client().check("CONFIG SET timeout 1", "+OK");
+    assert_closed(&mut client);
+}
+
+#[test]
+fn a_script_that_outlasts_its_leader_can_be_killed() {
+    let group = Group::start(&format!("{HASTY} --busy-reply-threshold 1"));
+    let [leader, follower, _] = group.roles();
+    let mut spinner = group[leader].client();
+    spinner.send(&["EVAL", "while true do end", "0"]).unwrap();
+    group[leader].client().check_eventually("PING", "like -BUSY*");
+    group.transfer_to(follower);
+    group[leader].client().check("SCRIPT KILL", "+OK");
+    assert_closed(&mut spinner);
+    group[leader].client().check("SET k v", "+OK");
+    group.await_whole();
 }

@@ -67,7 +67,13 @@ pub struct Hold<'a> {
 impl Hold<'_> {
     /// Whether the client has been idle for too long. Its connection must run the requests that wait, and close.
     pub fn has_timed_out(&self) -> bool {
-        self.client.activity.has_timed_out.load(Acquire)
+        self.client.has_timed_out()
+    }
+}
+
+impl Client {
+    pub(crate) fn has_timed_out(&self) -> bool {
+        self.activity.has_timed_out.load(Acquire)
     }
 }
 
@@ -194,8 +200,8 @@ impl Clients {
             if may_time_out && client.activity.idle_ms(now) > i64::from(settings.timeout) * 1000 && !is_served(&client)
             {
                 tracing::debug!("Closing the idle client {}", client.id);
+                client.activity.has_timed_out.store(true, Release);
                 if client.activity.is_held.load(Relaxed) {
-                    client.activity.has_timed_out.store(true, Release);
                     client.wake();
                 } else {
                     client.kill();

@@ -66,6 +66,11 @@ impl Session {
         }
     }
 
+    /// Whether it was closed only for being idle here, and could go on without loss.
+    pub fn has_idled_out(&self) -> bool {
+        self.client.has_timed_out() && self.ties() == Ties::Free
+    }
+
     pub fn is_attached(&self) -> bool {
         self.client.activity.is_attached.load(Relaxed)
     }
@@ -118,7 +123,7 @@ impl ServerContext<'_> {
 
     fn runs_here(&self, spec: &Spec) -> bool {
         let (flags, session) = (spec.flags, &*self.session);
-        if flags.contains(LOCAL) {
+        if flags.contains(LOCAL) || self.is_about_own_script(spec) {
             return true;
         } else if session.is_attached() && (flags.contains(PORTABLE) || !self.engine.keyspace.is_follower()) {
             // There are two copies of the session, and the leader's counts.
@@ -137,6 +142,14 @@ impl ServerContext<'_> {
         }
     }
 
+    /// A script goes on running when its server stops leading, and `SCRIPT KILL` must still reach it.
+    fn is_about_own_script(&self, spec: &Spec) -> bool {
+        spec.flags.contains(ALLOW_BUSY)
+            && spec.categories.contains(Acl::SCRIPTING)
+            && self.engine.conditions.holds(Condition::Busy)
+            && self.engine.duty() == Duty::Relay
+    }
+
     /// Comes before a client's request locks, and again under its locks.
     #[inline]
     pub(super) fn admit_as_member(&mut self, spec: &Spec) -> Result {
@@ -151,7 +164,8 @@ impl ServerContext<'_> {
             relayed.has_session_changed = true;
         }
         let is_queued = self.session.queue.is_some() && !spec.flags.contains(UNQUEUED);
-        let shows_nothing = is_queued || spec.flags.intersects(LOCAL | PORTABLE | BEGINS_QUEUE);
+        let shows_nothing =
+            is_queued || spec.flags.intersects(LOCAL | PORTABLE | BEGINS_QUEUE) || self.is_about_own_script(spec);
         self.has_led |= !shows_nothing && !self.engine.keyspace.is_follower();
         Ok(())
     }

@@ -135,7 +135,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
                 Ok(None) => {}
                 Ok(Some((leader, Ok((link, answer))))) => {
                     match answer.strip_prefix(RELAY_REFUSED) {
-                        Some(error) => self.session.give_up_on_leader(Error::text(error)),
+                        Some(error) => {
+                            // Its password may have been changed since it logged in, and a pool replaces what is closed.
+                            self.session.closing = true;
+                            self.session.give_up_on_leader(Error::text(error));
+                        }
                         None => {
                             relay.upstream = Some(Upstream::new(link, leader));
                             self.session.set_attached(true);
@@ -277,8 +281,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
     /// would take it for the leader's end, and keep an idle client.
     pub(super) async fn end_relayed(&mut self, ending: Result<(), End>) -> Result<(), End> {
         let is_between_replies = self.output.len() == 0;
+        // A client that is idle here may be busy at its own member, which is to judge.
+        let farewell = if is_between_replies && self.session.has_idled_out() { Note::Leave } else { Note::Close };
         self.engine.end_session(&mut self.session);
-        Note::Close.write(self.output.reply());
+        farewell.write(self.output.reply());
         match ending {
             Ok(()) | Err(End::InputClosed) => poll_fn(|context| self.poll_close(context)).await?,
             Err(End::Killed) if is_between_replies => {
