@@ -183,7 +183,8 @@ class Peer:
         parsed, search = [self.index.parse_query(query.theirs) for query in queries], self.index.searcher().search
         started = time.process_time_ns()
         results = [search(query, PAGE, count=True) for query in parsed]
-        return len(queries) * 1e9 / (time.process_time_ns() - started), sum(result.count for result in results)
+        speed = len(queries) * 1e9 / (time.process_time_ns() - started)
+        return speed, sum(result.count for result in results)  # type: ignore[attr-defined, unused-ignore]
 
 
 def total_of(reply: Reply) -> int:
