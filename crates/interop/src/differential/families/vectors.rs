@@ -44,7 +44,8 @@ pub const FAMILY: Family = Family {
             "VADD vectors:none [REDUCE <-1..3>] {VALUES #<coordinate>...|FP32 {abcd|abcdefgh|abc}} <element> \
              [Q8|BIN|NOQUANT|M <3..5>|EF|x]...2 ; VADD vectors:none [REDUCE <1..2>] VALUES #<1..9>...3 z [BIN|M 4] ; DEL vectors:none",
         ),
-        command("{VREM|VISMEMBER|VGETATTR} {<vector-set>|<key>} <element>").weight(30),
+        // In Redis a `VREM` of a missing key fails a `WATCH`.
+        command("{VREM <vector-set>|{VISMEMBER|VGETATTR} {<vector-set>|<key>}} <element>").weight(30),
         command("VSETATTR <vector-set> <element> <attributes>"),
         command("{VCARD|VDIM} {<vector-set>|<key>}"),
         command("VEMB <vector-set> <element> [RAW|x]").weight(20),
