@@ -205,7 +205,8 @@ impl<'a, 'o> Aggregating<'a, 'o> {
                 self.write_empty(self.step(done), bucket, next)?;
             }
             None if self.is_weighted => {
-                if self.follow_number_behind() {
+                let has_line = self.follow_number_behind();
+                if has_line {
                     self.write_empty(self.end_buckets()[0], bucket, next)?;
                 }
             }
