@@ -120,6 +120,8 @@ impl<'a> Applier<'a> {
         let Some(position) = self.position.filter(|position| position.index >= snapshot.position().index) else {
             return self.load(&snapshot).map(|()| true);
         };
+        // A reign lasts as long as this call, and must not keep the file of a snapshot that has been replaced.
+        drop(snapshot);
         if position.index >= end {
             return Ok(false);
         }

@@ -216,20 +216,19 @@ impl Group {
     pub(crate) async fn transfer(&self, target: Option<NodeId>) -> Outcome {
         let address = self.order(|reply| Order::HandOver(target, reply)).await?;
         let limit = 2 * Duration::from_millis(self.engine.settings.load().group_election_timeout);
-        let mut routes = self.routes();
-        let settled = timeout(limit, routes.wait_for(|route| matches!(route, Route::To(_) | Route::Here))).await;
-        let has_taken_over = |route: &Route| matches!(route, Route::To(leader) if *leader.address == address);
-        if !settled.is_ok_and(|route| route.is_ok_and(|route| has_taken_over(&route))) {
-            return Err(format!("{address} has not taken over"));
-        }
-        // It takes writes once its first entry is committed.
-        let is_open = async || self.ask_status(&address).await.is_ok_and(|status| status.leading.is_some());
-        _ = timeout(limit, async {
-            while !is_open().await {
+        // It says that it leads once its first entry is committed, and it takes writes.
+        let taking_over = async {
+            while self.ask_status(&address).await?.leading.is_none() {
+                if self.route() == Route::Here {
+                    return Err("this server leads again".into());
+                }
                 sleep(STEP / 10).await;
             }
-        })
-        .await;
+            _ = self.routes().wait_for(|route| matches!(route, Route::To(_))).await;
+            Ok::<_, String>(())
+        };
+        let outcome = timeout(limit, taking_over).await.unwrap_or_else(|_| Err("it has not been elected".into()));
+        outcome.map_err(|reason| format!("{address} has not taken over: {reason}"))?;
         tracing::info!("Handed over to {address}");
         Ok(())
     }

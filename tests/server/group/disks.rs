@@ -73,7 +73,7 @@ fn a_loss_of_power_everywhere_loses_nothing_that_was_acknowledged() {
         for step in 1..=20 {
             client.check("INCR n", &(round * 20 + step).to_string());
             if step == 15 {
-                all.iter().for_each(|machine| machine.client().check("BGREWRITEAOF", "+*"));
+                all.iter().for_each(|machine| machine.client().check("BGREWRITEAOF", "like +*"));
             }
         }
         all.sort_by_key(|machine| ports.iter().position(|&port| port == machine.port));

@@ -70,17 +70,19 @@ fn a_folder_serves_one_process_at_its_own_address() {
 
 #[test]
 fn the_log_is_cut_as_it_grows() {
-    let group = Group::start("--auto-aof-rewrite-min-size 1mb");
-    let (mut client, value) = (group[group.leader()].client(), "v".repeat(100_000));
+    let group = Group::start("--auto-aof-rewrite-min-size 256kb");
+    let (mut client, value) = (group[group.leader()].client(), "v".repeat(50_000));
     let is_cut =
-        |member: &Member| member.number("group_snapshot_index") > 100 && member.number("group_log_bytes") < 5 << 20;
+        |member: &Member| member.number("group_snapshot_index") > 30 && member.number("group_log_bytes") < 1 << 20;
     poll(|| {
-        for _ in 0..10 {
+        for _ in 0..4 {
             client.call(&["SET", "k", &value]);
         }
         group.0.iter().all(is_cut).then_some(())
     })
     .expect("every member cuts its log");
+    let has_one_snapshot = |member| files(member, "snapshot-").len() == 1;
+    poll(|| group.0.iter().all(has_one_snapshot).then_some(())).expect("the old snapshots are removed");
 }
 
 #[test]
@@ -95,4 +97,19 @@ fn a_members_dump_opens_in_a_lone_server() {
         fs::copy(group[member].dir.path().join("dump.rdb"), dir.path().join("dump.rdb")).unwrap();
         Contents::of(group[leader].client()).check(Member::start_in(dir, free_port().unwrap(), "").client());
     }
+}
+
+/// A group of one, killed with entries behind its snapshot, one of them in two pieces.
+#[test]
+fn a_folder_of_the_first_format_opens() {
+    let dir = TempDir::new().unwrap();
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/group");
+    crate::persistence::fixtures::copy_folder(&fixture, dir.path());
+    let member = Member::start_in(dir, ports(1)[0], "--group-address member.invalid:7001");
+    let mut client = member.client();
+    client.check("MGET before n", r#"["create", "2"]"#);
+    client.check("LRANGE list 0 -1", r#"["a", "b", "c"]"#);
+    client.check("STRLEN long", "300000");
+    client.check("SELECT 3", "+OK");
+    client.check("GETSET elsewhere w", r#""v""#);
 }

@@ -54,7 +54,7 @@ impl Member {
     /// One without `group-members`.
     #[track_caller]
     fn lone(arguments: &str) -> Self {
-        Self::start_in(TempDir::new().unwrap(), free_port().unwrap(), arguments)
+        Self::start_in(TempDir::new().unwrap(), ports(1)[0], arguments)
     }
 
     fn address(&self) -> String {
@@ -108,7 +108,7 @@ impl Member {
     #[track_caller]
     fn take_snapshot(&self) {
         let committed = self.number("group_commit_index");
-        self.client().check("BGREWRITEAOF", "+*");
+        self.client().check("BGREWRITEAOF", "like +*");
         poll(|| (self.number("group_snapshot_index") >= committed).then_some(())).expect("a snapshot is written");
     }
 }
@@ -129,8 +129,9 @@ impl IndexMut<usize> for Group {
     }
 }
 
+/// No outgoing connection takes one of these while its member is down.
 fn ports(count: usize) -> Vec<u16> {
-    (0..count).map(|_| free_port().unwrap()).collect()
+    (0..count).map(|_| ruddle_testkit::cluster::cluster_port()).collect()
 }
 
 fn list(ports: &[u16]) -> String {

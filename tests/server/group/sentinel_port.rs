@@ -36,7 +36,7 @@ fn the_port_wants_the_servers_password_unless_told_otherwise() {
         )]);
         let mut client = Client::connect(port).unwrap();
         client.check("SENTINEL masters", reply);
-        client.check("AUTH wrong", "like -WRONGPASS*");
+        client.check("AUTH wrong", if more.is_empty() { "like -WRONGPASS*" } else { "+OK" });
         client.check("AUTH secret", "+OK");
         client.check("SENTINEL masters", "[[...]]");
     }

@@ -58,7 +58,7 @@ BF.INSERT fixed CAPACITY 20000 ERROR 0.01 NONSCALING ITEMS ${1..40: item$i}
 PEXPIREAT fixed 4102444800000
 ";
 
-fn copy_folder(from: &Path, to: &Path) {
+pub fn copy_folder(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     for name in names_in(from) {
         let (from, to) = (from.join(&name), to.join(&name));

@@ -3,7 +3,7 @@
 mod aof;
 mod crash;
 mod faults;
-mod fixtures;
+pub mod fixtures;
 mod long_strings;
 mod meddling;
 mod permissions;
