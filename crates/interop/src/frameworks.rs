@@ -12,7 +12,7 @@ use crate::programs::{output, peers_folder};
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/clients/frameworks");
 
 pub fn run(ruddle: &Path) -> Result<()> {
-    let (python, server) = (python_with_frameworks()?, Server::start(ruddle, &[])?);
+    let (python, server) = (python_with_frameworks()?, Server::start(ruddle, &["--search-timeout", "0"])?);
     output(Command::new(python).arg(Path::new(FOLDER).join("frameworks.py")).arg(server.port().to_string())).map(drop)
 }
 
@@ -24,7 +24,11 @@ fn python_with_frameworks() -> Result<PathBuf> {
     if fs::read(&installed).ok() != Some(fs::read(&wanted)?) {
         eprintln!("installing the frameworks into {}", environment.display());
         output(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&environment))?;
-        output(Command::new(&python).args(["-m", "pip", "install", "--no-compile", "--requirement"]).arg(&wanted))?;
+        output(
+            Command::new(&python)
+                .args(["-m", "pip", "install", "--no-compile", "--no-deps", "--requirement"])
+                .arg(&wanted),
+        )?;
         fs::copy(wanted, installed)?;
     }
     Ok(python)

@@ -7,6 +7,7 @@ mod command_table;
 mod dashboard;
 mod differential;
 mod followers;
+mod frameworks;
 mod groups;
 mod java;
 mod peer_support;
@@ -66,6 +67,8 @@ enum Check {
     CommandTable,
     /// Run redis-cli, redis-benchmark and redis-py against Ruddle
     Clients,
+    /// Use Ruddle through redisvl, Redis OM, LangChain and LangGraph
+    Frameworks,
     /// Have Redis and Valkey follow and load what our own commands write, and run the plain recipes on Redis
     Recipes,
     /// Use the dashboard in headless Chromium
@@ -112,6 +115,7 @@ fn run_all(programs: &Programs) -> Result<()> {
         ("followers", Check::Followers(followers::Options::default())),
         ("command table", Check::CommandTable),
         ("clients", Check::Clients),
+        ("frameworks", Check::Frameworks),
         ("recipes", Check::Recipes),
         ("dashboard", Check::Dashboard),
         ("tls", Check::Tls),
@@ -160,6 +164,7 @@ fn run(check: &Check, programs: &Programs) -> Result<()> {
         Check::Followers(options) => followers::run(options, programs.ruddle()?),
         Check::CommandTable => command_table::run(programs.ruddle()?, &programs.reference()?),
         Check::Cluster => cluster::run(programs.ruddle()?),
+        Check::Frameworks => frameworks::run(programs.ruddle()?),
         Check::Recipes => recipes::run(programs.ruddle()?),
         Check::Dashboard => dashboard::run(programs.ruddle()?),
         Check::Cli => cli::run(programs.ruddle()?),
