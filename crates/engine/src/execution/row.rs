@@ -214,6 +214,12 @@ impl Row {
         self
     }
 
+    /// ACL categories to add to, and to take from, those that the group and the flags imply.
+    pub fn acl_exceptions(mut self, added: Acl, removed: Acl) -> Self {
+        self.spec.acl_exceptions = (added, removed);
+        self
+    }
+
     pub fn tips(mut self, tips: &'static str) -> Self {
         self.spec.tips = tips;
         self

@@ -57,6 +57,8 @@ pub struct Spec {
     pub group: Group,
     /// The categories that the row gives in place of its group's.
     pub(crate) acl: Option<Acl>,
+    /// The categories that it has, and those that it lacks, whatever its group and flags imply.
+    pub(crate) acl_exceptions: (Acl, Acl),
     /// Those, or the group's, and the ones that the flags imply.
     pub categories: Acl,
     /// Hints for clients and proxies, separated by spaces.
@@ -89,6 +91,7 @@ impl Spec {
             subcommands: Vec::new(),
             group: Group::SERVER,
             acl: None,
+            acl_exceptions: (Acl::empty(), Acl::empty()),
             categories: Acl::empty(),
             tips: "",
             since: "",
@@ -148,7 +151,8 @@ impl Spec {
     pub(super) fn enter(&mut self, group: Group, group_category: Acl, next_id: &mut usize) {
         (self.group, self.id) = (group, *next_id);
         *next_id += 1;
-        self.categories = self.with_implied_categories(self.acl.unwrap_or(group_category));
+        let (added, removed) = self.acl_exceptions;
+        self.categories = (self.with_implied_categories(self.acl.unwrap_or(group_category)) | added) - removed;
         let one_key = matches!(
             self.keys[..],
             [KeySpec { begin: Begin::Index(1), find: Find::Range { last: 0, .. }, flags }] if !flags.contains(NOT_KEY)

@@ -100,8 +100,16 @@ pub fn family() -> Family {
             EXPLAIN,
             "Shows how a query is understood, by lines.",
         ),
-        read("ft.info", 2, info::info).doc("8.0.0", "index", "Returns a search index's definition and figures."),
-        read("ft._list", 1, info::list).doc("8.0.0", "", "Lists the search indexes."),
+        read("ft.info", 2, info::info).acl_exceptions(Acl::empty(), Acl::READ).doc(
+            "8.0.0",
+            "index",
+            "Returns a search index's definition and figures.",
+        ),
+        read("ft._list", 1, info::list).acl_exceptions(Acl::ADMIN, Acl::READ).doc(
+            "8.0.0",
+            "",
+            "Lists the search indexes.",
+        ),
         read("ft.tagvals", 3, info::tag_values).doc("8.0.0", "index field", "Lists the tags that a field has."),
         read("ft.get", 3, documents::get).key(2, RO | ACCESS).doc("8.0.0", "index key", "Returns an indexed document."),
         read("ft.mget", -3, documents::get_many).keys(2, -1, 1, RO | ACCESS).doc(
