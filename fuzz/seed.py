@@ -26,6 +26,7 @@ SOURCES = {
     "numbers": "text/tests/**/*.rs",
     "rdb_file": "persist/src/rdb/**/*.rs",
     "replication": "topology/src/replication/*.rs",
+    "search_expression": "aggregate/src/expression/*.rs",
     "sentinel": "topology/src/sentinel/**/*.rs",
     "time_series": "timeseries/src/commands/*.rs",
 }
@@ -60,6 +61,10 @@ EXAMPLES = {
         for payload in (b"$5\r\nREDIS", b"$EOF:%sREDIS%s" % (b"b" * 40, b"b" * 40))
     ],
     "reply": [b"\5|1\r\n+a\r\n,1.5\r\n%2\r\n#t\r\n_\r\n(12\r\n~1\r\n=5\r\ntxt:a\r\n>2\r\n!1\r\ne\r\n*-1\r\n"],
+    "search_expression": [
+        b"case(exists(@d) && @g ^ -2 % 3 >= $p, substr(upper(@f), -1, @g), split(format('%s,%s', @h, NULL)))\n12",
+        b"timefmt(parsetime(@f, '%F %T %z'), @f) != geodistance('1,2', @g, day(@g))\n2024-02-29 10:00:00 +0100",
+    ],
     "sentinel": [b"\0".join(FAILOVER)],
 }
 

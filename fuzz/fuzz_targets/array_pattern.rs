@@ -8,7 +8,7 @@ const MOST_BYTES: usize = 1 << 20;
 
 fuzz_target!(|bytes: &[u8]| {
     let bytes = &bytes[..bytes.len().min(2048)];
-    if let Ok(expression) = compile(bytes, bytes.len() % 2 == 0, MOST_BYTES) {
+    if let Ok(expression) = compile(bytes, bytes.len().is_multiple_of(2), MOST_BYTES) {
         expression.is_match(bytes);
     }
     if !bytes.contains(&b'\\') {

@@ -31,7 +31,7 @@ fuzz_target!(|input: (u8, &[u8], &[u8])| {
     };
     tree.explain(&schema);
 
-    let (texts, mut index) = ([b"running dogs, run", b"x y x z", &b""[..], own_text], InvertedIndex::default());
+    let (texts, mut index) = ([&b"running dogs, run"[..], b"x y x z", b"", own_text], InvertedIndex::default());
     for (number, text) in texts.into_iter().enumerate() {
         let mut analysis = Analysis::new(&schema, Language::default(), 1.0);
         (0..3).for_each(|field| analysis.add_text(field, text));
