@@ -13,9 +13,10 @@ use ruddle_testkit::{Client, PATIENCE, Server, Value};
 
 type Request = Vec<Vec<u8>>;
 
-/// These end the server or hold up its clients on purpose.
+/// These end the server, make it the member of a group, or hold up its clients on purpose.
 /// Those of replication would dial made-up hosts, or turn the connection into one that gets no replies.
-const LEFT_OUT: [&str; 7] = ["shutdown", "client|pause", "replicaof", "slaveof", "psync", "sync", "replconf"];
+const LEFT_OUT: [&str; 8] =
+    ["group|create", "shutdown", "client|pause", "replicaof", "slaveof", "psync", "sync", "replconf"];
 
 const SETTINGS: &str = "--threads 2 --proto-max-bulk-len 1mb --appendonly yes --appendfsync no \
     --notify-keyspace-events KEAmnoc --hash-max-listpack-entries 3 --set-max-listpack-entries 3 \

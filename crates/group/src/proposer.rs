@@ -1,5 +1,6 @@
 //! The tasks of a reign: one proposes its batches, and one has the majority confirm it for the reads.
 
+use std::future::pending;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -7,10 +8,10 @@ use std::time::Duration;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use ruddle_raft::Node;
-use tokio::time::sleep;
+use tokio::time::{sleep, sleep_until};
 
 use crate::Group;
-use crate::reign::Reign;
+use crate::reign::{Reign, Room};
 
 /// Raft refuses while it has not heard from a majority of late. The reign ends if that lasts.
 const RETRY: Duration = Duration::from_millis(2);
@@ -23,17 +24,21 @@ pub async fn propose(group: Arc<Group>, node: Node, reign: Arc<Reign>) {
     loop {
         // Before the look at the log, so that a write just behind that is not missed.
         reign.is_hungry.store(true, SeqCst);
-        let has_room = reign.next_pieces(keyspace, |piece| {
+        let room = reign.next_pieces(keyspace, |piece| {
             let number = piece.number;
             outstanding.push(node.propose(piece, reign.leadership).map(move |()| number));
         });
-        if !has_room {
+        if room != Room::Now {
             reign.is_hungry.store(false, SeqCst);
         }
         let is_congested = reign.uncommitted_bytes() + keyspace.log().untaken_len() > MOST_UNCOMMITTED;
         if std::mem::replace(&mut was_congested, is_congested) != is_congested {
             group.update(|standing| standing.is_congested = is_congested);
         }
+        let gathered = async {
+            let Room::At(instant) = room else { return pending().await };
+            sleep_until(instant.into()).await;
+        };
         tokio::select! {
             biased;
             Some(number) = outstanding.next() => {
@@ -44,6 +49,7 @@ pub async fn propose(group: Arc<Group>, node: Node, reign: Arc<Reign>) {
                 }
             }
             () = reign.writes_wanted.notified() => {}
+            () = gathered => {}
         }
     }
 }

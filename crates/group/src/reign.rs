@@ -15,7 +15,11 @@ use tokio::sync::Notify;
 const PIECE_BYTES: usize = 256 << 10;
 
 /// Transactions gather for the next batch while this many are on their way.
-const BATCHES_IN_FLIGHT: usize = 2;
+const BATCHES_IN_FLIGHT: usize = 8;
+
+/// They also do until the latest batch is committed or this old. A batch costs the members as much as twenty-five requests,
+/// so several in flight pay only where the network or the disk is slow.
+const GATHERING: Duration = Duration::from_millis(2);
 
 const BYTES_IN_FLIGHT: usize = 4 << 20;
 
@@ -30,6 +34,14 @@ pub struct Reign {
     pub is_hungry: AtomicBool,
     pub writes_wanted: Notify,
     pub round_wanted: Notify,
+}
+
+/// When the next batch may be taken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Room {
+    Now,
+    At(Instant),
+    AfterCommit,
 }
 
 struct Pending {
@@ -58,6 +70,16 @@ struct Queue {
     buffer: Vec<u8>,
     /// The indexes of committed batches, each with its last entry.
     batches: VecDeque<(u64, EntryNumber)>,
+}
+
+impl Queue {
+    fn room(&self) -> Room {
+        match self.pending.back() {
+            _ if self.pending.len() >= BATCHES_IN_FLIGHT => Room::AfterCommit,
+            Some(last) if last.taken.elapsed() < GATHERING => Room::At(last.taken + GATHERING),
+            _ => Room::Now,
+        }
+    }
 }
 
 impl Reign {
@@ -124,10 +146,10 @@ impl Reign {
         }
     }
 
-    /// Gives `propose` the pieces that are due. Returns whether there is room for another batch.
-    pub fn next_pieces(&self, keyspace: &Keyspace, mut propose: impl FnMut(Piece)) -> bool {
+    /// Gives `propose` the pieces that are due.
+    pub fn next_pieces(&self, keyspace: &Keyspace, mut propose: impl FnMut(Piece)) -> Room {
         let mut queue = self.queue.lock();
-        if queue.pending.len() < BATCHES_IN_FLIGHT {
+        if queue.room() == Room::Now {
             self.take_batch(&mut queue, keyspace, None);
         }
         let mut in_flight: usize = queue.pending.range(..queue.proposed).map(|it| it.piece.bytes.len()).sum();
@@ -139,7 +161,7 @@ impl Reign {
             propose(Piece { bytes, ..*piece });
             queue.proposed += 1;
         }
-        queue.pending.len() < BATCHES_IN_FLIGHT
+        queue.room()
     }
 
     pub fn is_pending(&self, number: u64) -> bool {

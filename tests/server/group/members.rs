@@ -61,6 +61,11 @@ fn a_member_that_was_away_catches_up_from_a_snapshot() {
     let [leader, follower, _] = group.roles();
     group[follower].server.kill();
     let mut client = group[leader].client();
+    // The log is dropped in whole segments of 16 MB.
+    let megabyte = "v".repeat(1 << 20);
+    for _ in 0..17 {
+        client.call(&["SET", "text", &megabyte]);
+    }
     dataset::fill(&mut client, COMMON);
     group[leader].take_snapshot();
     client.check("SET between snapshots", "+OK");
