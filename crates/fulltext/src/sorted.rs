@@ -51,7 +51,7 @@ fn insertion_point<T>(items: &[T], is_before: &impl Fn(&T) -> bool) -> usize {
 
 /// As `partition_point`, but quick when the point is near the start.
 #[inline(always)]
-pub(crate) fn gallop<T>(items: &[T], is_before: &impl Fn(&T) -> bool) -> usize {
+pub(crate) fn gallop<T>(items: &[T], is_before: impl Fn(&T) -> bool + Copy) -> usize {
     let (mut start, mut step) = (0, 1);
     while items.get(start + step - 1).is_some_and(is_before) {
         start += step;
@@ -198,18 +198,18 @@ impl<T: Copy> Cursor<'_, T> {
 
     /// Moves to the first item that is not before, and returns it.
     #[inline(always)]
-    pub fn seek(&mut self, is_before: impl Fn(&T) -> bool) -> Option<T> {
+    pub fn seek(&mut self, is_before: impl Fn(&T) -> bool + Copy) -> Option<T> {
         match self.block {
             [first, ..] if !is_before(first) => Some(*first),
             [_, second, ..] if !is_before(second) => {
                 self.block = &self.block[1..];
                 Some(*second)
             }
-            _ => self.seek_far(&is_before),
+            _ => self.seek_far(is_before),
         }
     }
 
-    fn seek_far(&mut self, is_before: &impl Fn(&T) -> bool) -> Option<T> {
+    fn seek_far(&mut self, is_before: impl Fn(&T) -> bool + Copy) -> Option<T> {
         if self.block.last().is_none_or(is_before) {
             self.enter(gallop(self.lasts, is_before));
         }

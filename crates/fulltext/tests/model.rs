@@ -131,7 +131,11 @@ fn schema() -> Schema {
 }
 
 fn analyse<'a>(schema: &'a Schema, document: &Document) -> Analysis<'a> {
-    let mut analysis = Analysis::new(schema, Language::default(), 1.0);
+    analyse_with_score(schema, document, 1.0)
+}
+
+fn analyse_with_score<'a>(schema: &'a Schema, document: &Document, score: f32) -> Analysis<'a> {
+    let mut analysis = Analysis::new(schema, Language::default(), score);
     for (field, words) in document.texts.iter().enumerate() {
         analysis.add_text(field, words.join(" ").as_bytes());
     }
@@ -181,6 +185,38 @@ proptest! {
             prop_assert_eq!(&Vec::from_iter(matches()), &expected, "{}", query.text());
             let mut asked = matches();
             prop_assert_eq!(&Vec::from_iter(documents.keys().copied().filter(|&doc| asked.contains(doc))), &expected);
+        }
+    }
+
+    #[test]
+    fn a_bar_hides_only_what_is_below_it(
+        documents in prop::collection::vec((document(1), -1.0..3f32, 0..400usize), 1..30),
+        queries in prop::collection::vec(prop_oneof![query(), words(1..9).prop_map(|words| {
+            Query::Or(words.into_iter().map(|word| Query::Word((word < "xb").then_some(0), word)).collect())
+        })], 8),
+        bar in 0.0..8f64,
+    ) {
+        let (schema, budget, mut index) = (schema(), Budget::until(None), InvertedIndex::default());
+        let mut empty = Analysis::new(&schema, Language::default(), 1.0);
+        empty.finish();
+        for (document, score, gap) in &documents {
+            index.add(&analyse_with_score(&schema, document, *score));
+            (0..*gap).for_each(|_| _ = index.add(&empty));
+        }
+        for query in queries {
+            let tree = parse(query.text().as_bytes(), &Syntax::new(&schema, 2)).unwrap();
+            let matches = || plan(&index, &schema, &budget).matches(tree.root.as_ref()).unwrap();
+            let (mut walked, mut all, mut offered) = (matches(), Vec::new(), Vec::new());
+            while let Some(doc) = walked.next() {
+                all.push((doc, walked.score()));
+            }
+            let count = matches().each_above(|doc, score| {
+                offered.push((doc, score));
+                bar
+            });
+            prop_assert_eq!(count, all.len());
+            [&mut all, &mut offered].into_iter().for_each(|list| list.retain(|it| it.1 > bar));
+            prop_assert_eq!(offered, all, "{}", query.text());
         }
     }
 

@@ -53,6 +53,7 @@ impl<'a> Rights<'a> {
         Self { limited: is_limited.then(|| (Arc::clone(&cx.session.account.user()), cx.engine.table.find(args))), args }
     }
 
+    #[inline]
     pub fn are_limited(&self) -> bool {
         self.limited.is_some()
     }

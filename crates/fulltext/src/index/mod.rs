@@ -27,7 +27,7 @@ pub(crate) struct Norms {
     pub score: f32,
 }
 
-/// The count of terms and of places, the terms, a term and a place for each occurrence of a repeated term in order,
+/// The count of terms and of places, the terms, a term and a place for each occurrence that its posting lacks, in order,
 /// and three words for each number: its field and its key.
 struct Record(HeapBox<[u32]>);
 
@@ -68,6 +68,10 @@ pub struct InvertedIndex {
     pub(crate) weights: [f32; crate::MOST_TEXT_FIELDS],
     records: HeapVec<Option<Record>>,
     pub(crate) norms: HeapVec<Norms>,
+    /// The upper half of the bits of each length. They stay in the processor's cache, where the norms would not.
+    rough_lengths: HeapVec<u16>,
+    /// No document has a higher score of its own.
+    pub(crate) highest_score: f32,
     /// One bit for each document that exists.
     present: HeapVec<u64>,
     /// No id below this one is free.
@@ -85,6 +89,8 @@ impl Default for InvertedIndex {
             weights: [1.0; _],
             records: HeapVec::new_in(Heap),
             norms: HeapVec::new_in(Heap),
+            rough_lengths: HeapVec::new_in(Heap),
+            highest_score: 0.0,
             present: HeapVec::new_in(Heap),
             lowest_free: 1,
             len: 0,
@@ -132,6 +138,7 @@ impl InvertedIndex {
         if self.records.len() <= doc as usize {
             self.records.resize_with(doc as usize + 1, || None);
             self.norms.resize(doc as usize + 1, Norms::default());
+            self.rough_lengths.resize(doc as usize + 1, 0);
             self.present.resize(doc as usize / 64 + 1, 0);
         }
         self.present[doc as usize / 64] |= 1 << (doc % 64);
@@ -170,9 +177,10 @@ impl InvertedIndex {
         let (mut terms, mut places, mut highest_frequency) = (Vec::new(), Vec::new(), 0f32);
         for (text, group) in analysis.terms() {
             let (first, last) = (&group[0], &group[group.len() - 1]);
-            let term = self.terms.add(first.space, text, Posting::new(doc, first.place, last.place, group.len()));
+            let posting = Posting::new(doc, first.place, last.place, group.len());
+            let term = self.terms.add(first.space, text, posting);
             terms.push(term);
-            if group.len() > 1 {
+            if !matches!(posting.occurrences(), Occurrences::Once(_) | Occurrences::Twice(..)) {
                 places.extend(group.iter().map(|it| [term, it.place.0]));
             }
             if first.space.is_text() {
@@ -187,6 +195,8 @@ impl InvertedIndex {
         self.record_words += record.0.len();
         self.records[doc as usize] = Some(record);
         self.norms[doc as usize] = Norms { length: analysis.length, highest_frequency, score: analysis.score };
+        self.rough_lengths[doc as usize] = (analysis.length.to_bits() >> 16) as u16;
+        self.highest_score = self.highest_score.max(analysis.score);
         self.total_length += f64::from(analysis.length);
     }
 
@@ -203,7 +213,7 @@ impl InvertedIndex {
         self.total_length -= f64::from(self.norms[doc as usize].length);
     }
 
-    /// The places of a term that a document has more than once.
+    /// The places of a term whose posting does not have them.
     pub(crate) fn repeated_places(&self, doc: DocId, term: TermId) -> impl Iterator<Item = Place> {
         let places = self.records[doc as usize].as_ref().map_or(&[][..], |record| record.parts().1);
         let from_term = &places[places.partition_point(|it| it[0] < term)..];
@@ -218,6 +228,12 @@ impl InvertedIndex {
     #[inline]
     pub fn number(&self, field: usize, doc: DocId) -> Option<f64> {
         self.numbers(field)?.first(doc).map(numbers::number_of)
+    }
+
+    /// A document's length, or up to 1 % less.
+    #[inline(always)]
+    pub(crate) fn least_length(&self, doc: DocId) -> f32 {
+        f32::from_bits(u32::from(self.rough_lengths[doc as usize]) << 16)
     }
 
     pub(crate) fn average_length(&self) -> f64 {
@@ -242,7 +258,7 @@ impl InvertedIndex {
     }
 
     pub fn sizes(&self) -> Sizes {
-        let per_document = size_of::<Option<Record>>() + size_of::<Norms>();
+        let per_document = size_of::<Option<Record>>() + size_of::<Norms>() + size_of::<u16>();
         Sizes {
             terms: self.terms.text_terms,
             postings: self.terms.postings,

@@ -23,6 +23,7 @@ pub const END: DocId = DocId::MAX;
 /// A union of more children than this keeps them in a heap.
 pub const MOST_SCANNED: usize = 6;
 
+#[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub index: &'a InvertedIndex,
     pub budget: &'a Budget,
@@ -56,6 +57,7 @@ pub enum Kind<'a> {
     Optional(Box<Matcher<'a>>),
 }
 
+#[derive(Clone)]
 pub struct Term<'a> {
     pub id: TermId,
     pub cursor: Cursor<'a, Posting>,
@@ -91,7 +93,7 @@ impl<'a> List<'a> {
 
     #[inline]
     fn seek(&mut self, target: DocId) -> DocId {
-        self.next += crate::sorted::gallop(&self.ids[self.next..], &|&id| id < target);
+        self.next += crate::sorted::gallop(&self.ids[self.next..], |&id| id < target);
         self.ids.get(self.next).copied().unwrap_or(END)
     }
 }
@@ -100,10 +102,10 @@ impl Term<'_> {
     #[inline(always)]
     pub fn seek(&mut self, mut target: DocId, index: &InvertedIndex) -> DocId {
         loop {
-            let Some(posting) = self.cursor.seek(|posting| posting.doc < target) else { return END };
+            let Some(posting) = self.cursor.seek(move |posting| posting.doc < target) else { return END };
             let Some(fields) = self.fields else { return posting.doc };
             let is_in_fields = match posting.occurrences() {
-                Occurrences::Once(place) => place.is_in(fields),
+                Occurrences::Once(place) | Occurrences::Twice(place, _) => place.is_in(fields),
                 Occurrences::InOneField { slot, .. } => fields >> slot & 1 != 0,
                 Occurrences::InSeveralFields => index.repeated_places(posting.doc, self.id).any(|it| it.is_in(fields)),
             };
@@ -120,6 +122,7 @@ impl Term<'_> {
         let Some(posting) = self.cursor.current() else { return 0.0 };
         match posting.occurrences() {
             Occurrences::Once(place) => index.weights[place.slot()].into(),
+            Occurrences::Twice(place, _) => f64::from(index.weights[place.slot()]) * 2.0,
             Occurrences::InOneField { slot, count } => f64::from(index.weights[slot]) * f64::from(count),
             Occurrences::InSeveralFields => {
                 let places = index.repeated_places(posting.doc, self.id);
@@ -133,6 +136,7 @@ impl Term<'_> {
         let Some(posting) = self.cursor.current() else { return };
         match posting.occurrences() {
             Occurrences::Once(place) => places.push(place),
+            Occurrences::Twice(first, second) => places.extend([first, second]),
             _ => {
                 let all = index.repeated_places(posting.doc, self.id);
                 places.extend(all.filter(|place| self.fields.is_none_or(|fields| place.is_in(fields))));
@@ -189,7 +193,36 @@ impl Intersection<'_> {
         END
     }
 
+    /// The answer for words in order, if each child is a word that the present document has once.
+    #[inline]
+    fn are_single_words_close(&self, proximity: Proximity) -> Option<bool> {
+        let only_place = |child: &Matcher| match &child.kind {
+            Kind::Term(term)
+                if term.is_text
+                    && let Occurrences::Once(place) = term.cursor.current()?.occurrences() =>
+            {
+                Some(place)
+            }
+            _ => None,
+        };
+        let first = only_place(&self.children[0])?;
+        let mut last = first;
+        for child in &self.children[1..] {
+            let place = only_place(child)?;
+            if place.position() <= last.position() {
+                return Some(false);
+            }
+            last = place;
+        }
+        Some(proximity.spans(first, last, self.children.len()))
+    }
+
     fn is_close(&self, proximity: Proximity, doc: DocId, cx: &Context) -> bool {
+        if proximity.is_in_order
+            && let Some(is_close) = self.are_single_words_close(proximity)
+        {
+            return is_close;
+        }
         let lists = places_of_each(&self.children, doc, cx);
         let work = lists.len() * lists.iter().map(Places::len).sum::<usize>();
         lists.len() < 2 || (cx.budget.spend(work) && proximity.holds(&lists))

@@ -7,7 +7,9 @@ mod patterns;
 mod planner;
 mod proximity;
 mod scorer;
+mod sieve;
 
+use crate::index::Norms;
 use crate::query::{self, Node};
 use crate::{DocId, InvertedIndex, Schema};
 pub use budget::Budget;
@@ -15,6 +17,7 @@ use matcher::{Context, END, Kind, List, Matcher, Term, places_of_each};
 use planner::Planner;
 use scorer::Formula;
 pub use scorer::Scorer;
+use sieve::Sieve;
 
 /// The query's lists of documents would take more than 1 GB.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,6 +97,29 @@ impl Matches<'_> {
     pub fn contains(&mut self, doc: DocId) -> bool {
         self.doc = doc;
         self.root.matches(doc, &self.cx) && !self.cx.budget.is_spent()
+    }
+
+    /// Walks all matches, and returns their number. `offer` gets each with its score, and answers with a bar. It may
+    /// then not get those that score no more than that.
+    #[inline]
+    pub fn each_above(mut self, mut offer: impl FnMut(DocId, f64) -> f64) -> usize {
+        let (cx, mut count, mut bar) = (self.cx, 0, f64::NEG_INFINITY);
+        let has_bounds = self.basis == Basis::Words && cx.formula.scorer.is_bm25();
+        if has_bounds && let Some(sieve) = Sieve::of(&self.root, &cx) {
+            return sieve.run(&cx, |doc| {
+                self.doc = self.root.seek(doc, &cx);
+                offer(doc, self.score())
+            });
+        }
+        while let Some(doc) = self.next() {
+            count += 1;
+            let at_best = Norms { length: cx.index.least_length(doc), ..Norms::default() };
+            if has_bounds && self.root.score(doc, &at_best, &cx) * f64::from(cx.index.highest_score) <= bar {
+                continue;
+            }
+            bar = offer(doc, self.score());
+        }
+        count
     }
 
     pub fn estimate(&self) -> usize {

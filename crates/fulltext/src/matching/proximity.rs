@@ -14,14 +14,29 @@ pub struct Proximity {
 }
 
 impl Proximity {
+    #[inline]
+    fn widest(self, clauses: usize) -> u32 {
+        self.slop.saturating_add(clauses as u32 - 1)
+    }
+
+    /// Whether so many clauses in order are close enough, if they reach from `first` to `last`.
+    #[inline]
+    pub fn spans(self, first: Place, last: Place, clauses: usize) -> bool {
+        last.position() - first.position() <= self.widest(clauses)
+            && (!self.is_in_one_field || last.slot() == first.slot())
+    }
+
     pub fn holds(self, lists: &[Places]) -> bool {
-        let widest = self.slop.saturating_add(lists.len() as u32 - 1);
         let mut rests: SmallVec<[&[Place]; 8]> = lists.iter().map(|list| &list[..]).collect();
-        if self.is_in_order { self.holds_in_order(&mut rests, widest) } else { holds_in_any_order(&mut rests, widest) }
+        if self.is_in_order {
+            self.holds_in_order(&mut rests)
+        } else {
+            holds_in_any_order(&mut rests, self.widest(lists.len()))
+        }
     }
 
     /// From each place of the first clause, the nearest of the next is the best, and it never moves back.
-    fn holds_in_order(self, rests: &mut [&[Place]], widest: u32) -> bool {
+    fn holds_in_order(self, rests: &mut [&[Place]]) -> bool {
         let (firsts, others) = rests.split_first_mut().expect("there are several clauses");
         for &first in *firsts {
             let mut last = first;
@@ -32,7 +47,7 @@ impl Proximity {
                 let Some(&next) = rest.first() else { return false };
                 last = next;
             }
-            if last.position() - first.position() <= widest && (!self.is_in_one_field || last.slot() == first.slot()) {
+            if self.spans(first, last, others.len() + 1) {
                 return true;
             }
         }

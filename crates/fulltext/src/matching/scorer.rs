@@ -44,7 +44,12 @@ impl Scorer {
         NAMES[self as usize].0
     }
 
+    pub(super) fn is_bm25(self) -> bool {
+        matches!(self, Self::Bm25 | Self::Bm25Normalized | Self::Bm25Tanh)
+    }
+
     /// Whether words that stand far apart lower the score.
+    #[inline]
     pub(super) fn minds_distance(self) -> bool {
         matches!(self, Self::OldBm25 | Self::TfIdf | Self::TfIdfByLength)
     }
@@ -78,14 +83,17 @@ impl Formula {
         }
     }
 
+    #[inline(always)]
+    pub fn bm25(&self, frequency: f64, length: f32) -> f64 {
+        frequency * (K1 + 1.0) / (frequency + K1 * (1.0 - B) + self.per_length * f64::from(length))
+    }
+
     /// What a term's weighted frequency in a document is worth.
     #[inline(always)]
     pub fn worth(&self, frequency: f64, norms: &Norms) -> f64 {
         let share = |whole: f32| if whole > 0.0 { frequency / f64::from(whole) } else { 0.0 };
         match self.scorer {
-            Scorer::Bm25 | Scorer::Bm25Normalized | Scorer::Bm25Tanh => {
-                frequency * (K1 + 1.0) / (frequency + K1 * (1.0 - B) + self.per_length * f64::from(norms.length))
-            }
+            Scorer::Bm25 | Scorer::Bm25Normalized | Scorer::Bm25Tanh => self.bm25(frequency, norms.length),
             // Its constant has always been one of single precision, and users compare scores exactly.
             Scorer::OldBm25 => frequency / (frequency + f64::from(K1 as f32) * (0.5 + 0.5 * self.average_length)),
             Scorer::TfIdf => share(norms.highest_frequency),

@@ -23,6 +23,11 @@ impl<T: Copy, F: Fn(&T, &T) -> Ordering> Best<T, F> {
         }
     }
 
+    #[inline]
+    pub fn bar(&self) -> Option<&T> {
+        self.bar.as_ref()
+    }
+
     fn take(&mut self, item: T) {
         self.items.push(item);
         if self.items.len() / 2 >= self.limit {

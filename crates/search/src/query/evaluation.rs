@@ -19,6 +19,8 @@ const MOST_VISITED_IN_PLACE: usize = 200_000;
 /// What measuring a vector costs, in visits to a document.
 const VISITS_PER_VECTOR: usize = 20;
 
+const MOST_PREFETCHED: usize = 32;
+
 #[derive(Clone, Copy)]
 pub enum SortKey<'a> {
     Number(f64),
@@ -77,6 +79,18 @@ pub struct Evaluation<'a> {
 
 fn too_large(_: TooLarge) -> Error {
     Error::new("The query is too large: its lists of documents would take more than 1 GB")
+}
+
+/// Documents with equal scores come in the order of their ids, so a later one must beat the bar.
+fn best_by_score(matches: Matches, limit: usize) -> Collected {
+    let order = |left: &Scored, right: &Scored| right.score.total_cmp(&left.score).then(left.doc.cmp(&right.doc));
+    let mut best = Best::new(limit, order);
+    let total = matches.each_above(|doc, score| {
+        best.offer(Scored { doc, score });
+        best.bar().map_or(f64::NEG_INFINITY, |bar| bar.score)
+    });
+    let best = best.into_sorted();
+    Collected { total, highest_score: best.first().map_or(0.0, |it| it.score), best }
 }
 
 impl<'a> Evaluation<'a> {
@@ -252,6 +266,9 @@ impl<'a> Evaluation<'a> {
                 |left, right| right.0.total_cmp(&left.0).then(left.1.compare(right.1, false)),
             ),
             (Order::Unsorted, None) => self.rank(matches, wanted, |_, _| (), |_, _| Ordering::Equal),
+            (Order::Score, None) if !self.rights.are_limited() && self.query.options.scorer != Scorer::Hamming => {
+                best_by_score(matches, wanted.limit)
+            }
             (Order::Score, None) => self.rank(matches, wanted, |_, score| score, |left, right| right.total_cmp(left)),
         }
     }
@@ -318,6 +335,9 @@ impl<'a> Evaluation<'a> {
         Collected { total, best, highest_score }: Collected,
         wanted: &Wanted,
     ) -> Result<(usize, Vec<Hit>)> {
+        for scored in best.iter().take(MOST_PREFETCHED) {
+            ruddle_heap::prefetch(self.contents.keys.get(scored.doc).key().as_ptr());
+        }
         let mut hits = Vec::from_iter(best.iter().map(|&scored| self.hit(scored, highest_score, wanted.columns)));
         if self.query.explains_scores || self.query.lists_terms {
             let (unlimited, mut places) = (Budget::until(None), Vec::from_iter(0..best.len()));
