@@ -39,7 +39,7 @@ pub const FAMILY: Family = Family {
         // A lone command may be cut short, and this one would then take the time of day.
         command("{TS.INCRBY|TS.DECRBY} <timed> {<number>|<number>|x} TIMESTAMP <300..400> ; TS.GET <timed>"),
         command(
-            "TS.CREATE cut [CHUNK_SIZE <chunk>] [UNCOMPRESSED] ; TS.MADD {cut <0..400> <reading>}...30 ; \
+            "TS.CREATE cut [CHUNK_SIZE <chunk>] [UNCOMPRESSED] ; TS.MADD {cut <1..400> <reading>}...30 ; \
              TS.DEL cut <from> <to> ; TS.GET cut ; TS.ADD cut <time> 1 ; TS.RANGE cut - + ; DEL cut",
         ),
         command("{DEL <timed>|DEL <timed>|RENAME <timed> <timed>|COPY <timed> <timed> REPLACE|SET <timed> text}").weight(5),
