@@ -12,12 +12,16 @@ final class Redissons {
 
   private Redissons() {}
 
+  /** A command that times out is sent again, and would then be applied twice. */
   static RedissonClient connect(Target target) {
+    return connect(target, (int) Checks.PATIENCE.toMillis());
+  }
+
+  /** Redisson waits out the timeout of a command whose connection has been closed. */
+  static RedissonClient connect(Target target, int timeout) {
     Config config = new Config();
     config.setLockWatchdogTimeout(WATCHDOG_MS);
     String[] addresses = target.addresses().map("redis://"::concat).toArray(String[]::new);
-    // A command that times out is sent again, and would then be applied twice.
-    int timeout = (int) Checks.PATIENCE.toMillis();
     // By default it reads from replicas, which need not have what it has just written.
     ReadMode reads = ReadMode.MASTER;
     switch (target.kind()) {

@@ -100,7 +100,7 @@ final class GroupChecks {
   }
 
   void run() throws Exception {
-    longLock.lock(1, TimeUnit.HOURS);
+    insist(() -> longLock.tryLock(0, 1, TimeUnit.HOURS));
     List<Future<?>> workers = new ArrayList<>();
     for (String name : clients.keySet()) {
       progress.put(name, new Progress());

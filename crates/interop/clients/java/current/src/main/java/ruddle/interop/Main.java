@@ -12,6 +12,8 @@ public final class Main {
   /** The target is the sentinel ports of a group, whose leader will be taken away. */
   private static final String GROUP = "--group";
 
+  private static final int REDISSON_DEFAULT_TIMEOUT_MS = 3000;
+
   private Main() {}
 
   /** Takes a target such as {@code single:127.0.0.1:6379}. */
@@ -30,7 +32,9 @@ public final class Main {
         BloomChecks.run(jedis.client(), spring, redisson);
       }
       if (flags.contains(GROUP)) {
-        new GroupChecks(jedis.client(), spring, redisson).run();
+        RedissonClient prompt = Redissons.connect(target, REDISSON_DEFAULT_TIMEOUT_MS);
+        new GroupChecks(jedis.client(), spring, prompt).run();
+        prompt.shutdown();
       } else if (target.kind() == Target.Kind.SENTINEL) {
         Checks.check(
             "all three follow a failover",
