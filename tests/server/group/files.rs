@@ -8,7 +8,7 @@ use ruddle_testkit::dataset::{self, COMMON};
 use super::*;
 
 /// The files of the member's node whose names start with `prefix`.
-fn files(member: &Member, prefix: &str) -> Vec<PathBuf> {
+pub fn files(member: &Member, prefix: &str) -> Vec<PathBuf> {
     let folder = member.dir.path().join("group").join(member.field("group_node_id").unwrap());
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     paths.filter(|path| path.file_name().unwrap().to_str().unwrap().starts_with(prefix)).collect()

@@ -9,6 +9,7 @@ mod members;
 mod monitoring;
 mod relay;
 mod replicas;
+mod search;
 mod sentinel_port;
 mod types;
 
