@@ -124,6 +124,7 @@ fn run_all(programs: &Programs) -> Result<()> {
         ("sentinel", Check::Sentinel),
         ("cluster", Check::Cluster),
         ("java", Check::Java(java::Options::default())),
+        ("groups", Check::Groups),
     ];
     let mut failed = Vec::new();
     for (name, check) in checks {
