@@ -164,3 +164,15 @@ fn a_script_that_outlasts_its_leader_can_be_killed() {
     group[leader].client().check("SET k v", "+OK");
     group.await_whole();
 }
+
+#[test]
+fn after_readonly_a_followers_own_clients_can_be_listed_and_killed() {
+    let group = Group::start("--user reader on >pw ~* +@read +readonly");
+    let follower = &group[group.roles()[1]];
+    let (mut reader, mut operator) = (follower.reader(), follower.reader());
+    reader.check("AUTH reader pw", "+OK");
+    operator.check("SET k v", "+OK");
+    operator.check("CLIENT LIST", r#"like "*user=reader*""#);
+    operator.check("CLIENT KILL USER reader", "1");
+    assert_closed(&mut reader);
+}

@@ -131,13 +131,18 @@ impl ServerContext<'_> {
         } else if flags.contains(PORTABLE) {
             return true;
         }
+        let reads_here = session.client.activity.reads_replicas.load(Relaxed);
+        // The leader knows nothing of the clients that only read here, so there must be a way to list and kill them.
+        if reads_here && flags.contains(ADMIN) && spec.categories.contains(Acl::CONNECTION) {
+            return true;
+        }
         // The scripts that a client loads are the leader's, and only the leader wakes blocked clients.
         let is_plain_read = flags.contains(READONLY) && !spec.categories.intersects(Acl::SCRIPTING | Acl::BLOCKING);
         match self.engine.duty() {
             Duty::Lead => true,
             Duty::HoldWrites => flags.contains(READONLY) || !flags.intersects(WRITE | GLOBAL_LOCK | RUNS_QUEUE),
             Duty::Drain => session.is_in_transaction(),
-            Duty::ServeReads => is_plain_read && session.client.activity.reads_replicas.load(Relaxed),
+            Duty::ServeReads => is_plain_read && reads_here,
             Duty::Relay => false,
         }
     }
