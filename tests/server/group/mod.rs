@@ -11,6 +11,7 @@ mod relay;
 mod replicas;
 mod search;
 mod sentinel_port;
+mod transcripts;
 mod types;
 
 use std::ops::{Index, IndexMut};

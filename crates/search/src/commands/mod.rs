@@ -122,7 +122,7 @@ pub fn family() -> Family {
             "index key [DD]",
             "Deletes an indexed document's key.",
         ),
-        Row::server("ft.config", -3, ADMIN | NOSCRIPT | LOADING | STALE, config::config).doc(
+        Row::server("ft.config", -3, ADMIN | NOSCRIPT | LOADING | STALE | LOCAL, config::config).doc(
             "8.0.0",
             "<GET|SET|HELP> name [value]",
             "Reads or changes a search setting by its old name.",

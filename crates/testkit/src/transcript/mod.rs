@@ -67,6 +67,7 @@
 //! `${08..10: $i}` keeps the leading zero. Inside quotes, write a literal `${` as `$\x7b`.
 
 mod expand;
+mod group;
 mod markdown;
 mod notation;
 mod pattern;
@@ -97,6 +98,12 @@ pub enum Target<'a> {
         program: &'a Path,
         arguments: &'a [&'a str],
         lacking: &'a BTreeSet<String>,
+    },
+    /// The follower of a group of Ruddle's. A change of settings or users is made on the leader too. A case is skipped
+    /// if its name, a request or an argument matches one of the globs `left_out`, which are in lower case.
+    Follower {
+        program: &'a Path,
+        left_out: &'a [&'a str],
     },
 }
 
@@ -175,18 +182,16 @@ fn run_files(files: &[PathBuf], target: Target, missing: Missing) -> Report {
 fn run_file(path: &Path, target: Target, missing: Missing) -> Result<(usize, usize, Vec<Problem>), Problem> {
     let text = fs::read_to_string(path).map_err(|error| Problem::new(1, error))?;
     let mut cases = script::parse(&text)?;
-    cases.retain(|case| !case.ruddle_only || matches!(target, Target::Ruddle(_)));
+    cases.retain(|case| !case.ruddle_only || matches!(target, Target::Ruddle(_) | Target::Follower { .. }));
     let wanted = cases.len();
-    let (program, arguments) = match target {
-        Target::Ruddle(program) | Target::Redis(program) => (program, &[][..]),
-        Target::Reference { program, arguments, lacking } => {
-            cases.retain(|case| !case.words().any(|word| lacking.contains(&word.to_lowercase())));
-            (program, arguments)
-        }
-    };
-    let (mut problems, mut recorded) = (Vec::new(), Vec::new());
+    cases.retain(|case| match target {
+        Target::Ruddle(_) | Target::Redis(_) => true,
+        Target::Reference { lacking, .. } => !case.words().any(|word| lacking.contains(&word.to_lowercase())),
+        Target::Follower { left_out, .. } => !case.has_any(left_out),
+    });
+    let (mut problems, mut recorded, mut spare) = (Vec::new(), Vec::new(), None);
     for case in &cases {
-        let outcome = runner::run_case(case, program, arguments, missing);
+        let outcome = runner::run_case(case, target, missing, &mut spare);
         problems.extend(outcome.problems);
         recorded.extend(outcome.recorded);
     }

@@ -2,14 +2,14 @@
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::io::{self, ErrorKind};
-use std::path::Path;
 use std::time::Duration;
 
 use ruddle_resp::value::Value;
 
 use super::expand::{Variables, expand};
+use super::group::Leader;
 use super::script::{Action, Case, Encoding, Line, Step};
-use super::{Pattern, Problem, render};
+use super::{Pattern, Problem, Target, render};
 use crate::{Client, Server, poll};
 
 const CLOSED: &str = "closed";
@@ -44,17 +44,32 @@ impl From<Problem> for Failure {
     }
 }
 
-pub fn run_case(case: &Case, program: &Path, arguments: &[&str], missing: Missing) -> Outcome {
+/// The server that clients talk to, and its leader if it has one.
+type Servers = (Server, Option<Leader>);
+
+fn start(case: &Case, target: Target) -> io::Result<Servers> {
+    let common = if let Target::Reference { arguments, .. } = target { arguments } else { &[] };
+    let own = case.server_arguments.iter().map(String::as_str);
+    let arguments: Vec<&str> = ["--enable-debug-command", "yes"].iter().chain(common).copied().chain(own).collect();
+    match target {
+        Target::Ruddle(program) | Target::Redis(program) | Target::Reference { program, .. } => {
+            Ok((Server::start(program, &arguments)?, None))
+        }
+        Target::Follower { program, .. } => {
+            Leader::start(program, &arguments).map(|(follower, leader)| (follower, Some(leader)))
+        }
+    }
+}
+
+/// `spare` is an emptied group that one case leaves to the next.
+pub fn run_case(case: &Case, target: Target, missing: Missing, spare: &mut Option<Servers>) -> Outcome {
     const MAX_PROBLEMS: usize = 5;
-    let own_arguments = case.server_arguments.iter().map(String::as_str);
-    let arguments: Vec<&str> =
-        ["--enable-debug-command", "yes"].iter().chain(arguments).copied().chain(own_arguments).collect();
-    let server = match Server::start(program, &arguments) {
-        Ok(server) => server,
+    let (server, leader) = match spare.take_if(|_| Leader::can_share(case)).map_or_else(|| start(case, target), Ok) {
+        Ok(servers) => servers,
         Err(error) => return Outcome { problems: vec![Problem::new(case.line, error)], recorded: Vec::new() },
     };
-    let mut player =
-        Player { server, missing, clients: HashMap::new(), variables: Variables::new(), recorded: Vec::new() };
+    let (clients, variables, recorded) = Default::default();
+    let mut player = Player { server, leader, missing, clients, variables, recorded };
     let mut problems = Vec::new();
     for step in &case.steps {
         let Err(failure) = player.play(step) else { continue };
@@ -65,15 +80,23 @@ pub fn run_case(case: &Case, program: &Path, arguments: &[&str], missing: Missin
             break;
         }
     }
-    let log = player.server.log();
+    let log = player.server.log() + &player.leader.as_ref().map_or(String::new(), |leader| leader.server.log());
     if let Some(start) = log.find("panicked") {
         problems.push(Problem::new(case.line, format!("the server {}", shorten(&log[start..]))));
+    }
+    drop(player.clients);
+    if let Some(mut leader) = player.leader.filter(|_| problems.is_empty() && Leader::can_share(case)) {
+        match leader.empty() {
+            Ok(()) => *spare = Some((player.server, Some(leader))),
+            Err(error) => problems.push(Problem::new(case.line, error)),
+        }
     }
     Outcome { problems, recorded: player.recorded }
 }
 
 struct Player {
     server: Server,
+    leader: Option<Leader>,
     missing: Missing,
     clients: HashMap<String, Client>,
     variables: Variables,
@@ -126,6 +149,9 @@ impl Player {
     fn send(&mut self, step: &Step, index: Option<&str>) -> io::Result<()> {
         let command = expand(&step.command.text, index, &self.variables).map_err(io::Error::other)?;
         let words = ruddle_text::split_words(command.as_bytes()).map_err(|_| io::Error::other("unbalanced quotes"))?;
+        if let Some(leader) = &mut self.leader {
+            leader.share(&command, &words)?;
+        }
         let client = self.client(&step.connection)?;
         match step.encoding {
             _ if step.action == Action::Read => Ok(()),

@@ -17,6 +17,18 @@ impl Case {
         let is_separator = |c: char| !c.is_ascii_alphanumeric() && c != '.' && c != '_';
         self.steps.iter().flat_map(move |step| step.command.text.split(is_separator))
     }
+
+    /// Whether its name, one of its requests or one of its server's arguments matches one of the globs.
+    pub fn has_any(&self, globs: &[&str]) -> bool {
+        let requests = self.steps.iter().map(|step| &step.command.text);
+        requests.chain(&self.server_arguments).chain([&self.name]).any(|text| matches_any(text, globs))
+    }
+}
+
+/// The globs are in lower case.
+pub fn matches_any(text: &str, globs: &[&str]) -> bool {
+    let text = text.to_lowercase();
+    globs.iter().any(|glob| ruddle_text::Glob::new(glob.as_bytes()).matches(text.as_bytes()))
 }
 
 pub struct Step {
