@@ -12,9 +12,9 @@ use ruddle_raft::Identity;
 use ruddle_replication::Address;
 use ruddle_resp::Reply;
 
-use crate::Group;
 use crate::hooks::address_of;
 use crate::report::{MemberState, Role};
+use crate::{Group, Route};
 
 const NO_SUCH_NAME: Error = Error::new("ERR No such master with that name");
 
@@ -58,7 +58,8 @@ pub fn family(mut families: Vec<Family>) -> Vec<Family> {
 
 fn adapt(row: Row) -> Option<Row> {
     match row.name() {
-        "command" | "info" | "ping" | "quit" | "subscribe" | "psubscribe" | "unsubscribe" | "punsubscribe" => Some(row),
+        "command" | "info" | "quit" | "subscribe" | "psubscribe" | "unsubscribe" | "punsubscribe" => Some(row),
+        "ping" => Some(row.wrapped_in(greet)),
         "auth" | "hello" => Some(row.wrapped_in(log_in)),
         "role" => Some(row.handled_by(role)),
         "client" => {
@@ -67,6 +68,15 @@ fn adapt(row: Row) -> Option<Row> {
         }
         _ => None,
     }
+}
+
+/// A member without a leader closes the connections that greet it. Lettuce asks only the first sentinel that it can connect
+/// to, and would stay with one that has been cut off. An error would keep other clients from trying the next.
+fn greet(cx: &mut ServerContext, args: Args, handler: ServerHandler) -> Result {
+    if cx.engine.service::<SentinelPort>().group.route() == Route::Nowhere && !cx.session.client.is_subscriber() {
+        cx.session.client.kill();
+    }
+    handler(cx, args)
 }
 
 /// Has the server's own users decide on `AUTH` and `HELLO ... AUTH`.
@@ -82,7 +92,7 @@ fn log_in(cx: &mut ServerContext, args: Args, handler: ServerHandler) -> Result 
     {
         (*user, *password) = (b"default", port.password.as_bytes());
     }
-    handler(cx, &args)
+    greet(cx, &args, handler)
 }
 
 /// What a Sentinel client is told of the group.

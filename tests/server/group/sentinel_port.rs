@@ -41,3 +41,23 @@ fn the_port_wants_the_servers_password_unless_told_otherwise() {
         client.check("SENTINEL masters", "[[...]]");
     }
 }
+
+#[test]
+fn a_member_without_a_leader_sends_clients_on_to_the_others() {
+    let sentinel_ports = ports(3);
+    let arguments = Vec::from_iter(sentinel_ports.iter().map(|port| format!("{HASTY} --group-sentinel-port {port}")));
+    let mut group = Group::start_each(&arguments.iter().map(String::as_str).collect::<Vec<_>>());
+    let [leader, follower, other] = group.roles();
+    group[leader].server.kill();
+    group[other].server.kill();
+    group[follower].await_field("group_state", "electing");
+    for greeting in [&["PING"][..], &["HELLO", "3"]] {
+        let mut client = Client::connect(sentinel_ports[follower]).unwrap();
+        client.send(greeting).unwrap();
+        assert_closed(&mut client);
+    }
+    let mut client = group[follower].client();
+    client.check("CONFIG SET group-leader-wait 1", "+OK");
+    client.check("GET k", "like -MASTERDOWN*");
+    assert_closed(&mut client);
+}

@@ -40,9 +40,12 @@ const OF_ONE_MEMBER: &[&str] = &[
 /// These expect a server without followers, or one at which members could not log in.
 const OF_LONE_SERVER: &[&str] = &["readonly", "waitaof *", "min-replicas-to-write", "--user"];
 
+/// Those in which a session holds or awaits something. `TRANSCRIPT` names others, or all if it is empty.
+const FILES: &str = "transactions,pubsub,tracking,stream-blocking,lock";
+
 #[test]
 fn a_follower_answers_as_a_lone_server_does() {
-    let names = env::var("TRANSCRIPT").unwrap_or_default();
+    let names = env::var("TRANSCRIPT").unwrap_or(FILES.into());
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/transcripts");
     let files = transcript::files(&folder, &names.split_terminator(',').collect::<Vec<_>>()).unwrap();
     let left_out = &[REFUSED, OF_ONE_MEMBER, OF_LONE_SERVER].concat();

@@ -185,7 +185,8 @@ impl ServerContext<'_> {
         };
         // The commands behind a refused MULTI must not run one by one. And a client that has come for the leader asks
         // for the new one only when it must reconnect.
-        self.session.closing |= flags.contains(BEGINS_QUEUE) || membership.was_led_here;
+        let may_seek_leader = membership.was_led_here || self.settings.group_sentinel_port != 0;
+        self.session.closing |= flags.contains(BEGINS_QUEUE) || may_seek_leader;
         refusal
     }
 
