@@ -71,6 +71,8 @@ fn a_member_that_was_away_catches_up_from_a_snapshot() {
     client.check("SET between snapshots", "+OK");
     group[leader].take_snapshot();
     client.check("SET after snapshots", "+OK");
+    let node = group[leader].dir.path().join("group").join(group[leader].field("group_node_id").unwrap());
+    poll(|| (!node.join("log-1").exists()).then_some(())).expect("the first segment is dropped");
     group[follower].server.restart();
     group.check_everywhere(&Contents::of(client));
     assert!(group[follower].number("group_snapshot_index") > 1);
