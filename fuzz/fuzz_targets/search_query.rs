@@ -61,7 +61,7 @@ fuzz_target!(|input: (u8, &[u8], &[u8])| {
     }
     assert_eq!(found, Vec::from_iter((1..=4).filter(|&doc| asked.contains(doc))));
 
-    let (highlighter, language) = (Highlighter::new(&schema, tree.root.as_ref()), Language::default());
+    let (highlighter, language) = (Highlighter::new(&schema, tree.root.as_ref(), &budget), Language::default());
     assert_eq!(highlighter.render(0, own_text, language, Some([b"", b""]), None), own_text);
     let summary = Summary { len: usize::from(choices >> 2), ..Summary::default() };
     highlighter.render(0, own_text, language, Some([b"<", b">"]), Some(&summary));

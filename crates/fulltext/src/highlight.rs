@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use crate::query::{Kind, Node, Pattern};
 use crate::text::{Language, is_separator, tokenize};
-use crate::{FieldKind, FieldMask, Schema, Space};
+use crate::{Budget, FieldKind, FieldMask, Schema, Space};
 
 /// The length of a passage is given in words, and its context is measured in bytes.
 const BYTES_PER_WORD: usize = 6;
@@ -39,10 +39,12 @@ pub struct Highlighter<'a> {
     schema: &'a Schema,
     terms: HashMap<(Space, &'a [u8]), (usize, FieldMask)>,
     patterns: Vec<(&'a Pattern, FieldMask)>,
+    /// For trying patterns on words. Once it is spent, marks are missing.
+    budget: &'a Budget,
 }
 
 impl<'a> Highlighter<'a> {
-    pub fn new(schema: &'a Schema, root: Option<&'a Node>) -> Self {
+    pub fn new(schema: &'a Schema, root: Option<&'a Node>, budget: &'a Budget) -> Self {
         let (mut terms, mut patterns) = (HashMap::default(), Vec::new());
         if let Some(root) = root {
             root.each_leaf(false, &mut |leaf| match leaf {
@@ -54,7 +56,7 @@ impl<'a> Highlighter<'a> {
                 _ => {}
             });
         }
-        Self { schema, terms, patterns }
+        Self { schema, terms, patterns, budget }
     }
 
     fn marks(&self, field: usize, text: &[u8], language: Language) -> Vec<Mark> {
@@ -71,7 +73,8 @@ impl<'a> Highlighter<'a> {
             let by_stem = || find(Space::STEMS, &language.indexed_stem(token.word).filter(|_| is_stemmed)?);
             let by_synonym = || self.schema.synonym_groups(token.word).iter().find_map(|id| find(Space::SYNONYMS, id));
             let by_pattern = || {
-                let number = self.patterns.iter().position(|(it, fields)| is_here(*fields) && it.fits(token.word))?;
+                let mut patterns = self.patterns.iter().take_while(|_| self.budget.spend(token.word.len()));
+                let number = patterns.position(|(it, fields)| is_here(*fields) && it.fits(token.word))?;
                 Some(self.terms.len() + number)
             };
             if let Some(term) = find(Space::WORDS, token.word).or_else(by_stem).or_else(by_synonym).or_else(by_pattern)

@@ -8,7 +8,7 @@ pub(crate) const LARGEST_SLAB_BLOCK: usize = 64 << 10;
 /// The bytes really taken by a request for `size`, which is not zero.
 #[inline]
 pub fn usable_size(size: usize) -> usize {
-    let step = 1 << step_log(size);
+    let step = 1 << step_log(size.max(1));
     (size + step - 1) & !(step - 1)
 }
 

@@ -57,3 +57,28 @@ fn the_examples_of_the_manual_run() {
     let report = transcript::replay(&[file], Target::Ruddle(crate::RUDDLE.as_ref()));
     assert!(report.failures.is_empty() && report.cases == 2, "\n{report}");
 }
+
+#[test]
+fn long_phrases_and_highlighting_are_bounded() {
+    let server = start(&[]);
+    let mut client = server.client();
+    client.check("FT.CREATE i SCHEMA s TEXT", "+OK");
+    client.call(&["HSET", "h", "s", &"hello world ".repeat(20_000)]);
+    let phrase = format!("\"{}hello hello\"", "hello world ".repeat(1000));
+    let patterns: String = (0..2000).map(|number| format!("|%%q{number}xyz%%")).collect();
+    let highlighted = ["FT.SEARCH", "i", &format!("hello{patterns}"), "HIGHLIGHT", "TIMEOUT", "200"];
+    client.check("CONFIG SET search-on-timeout fail", "+OK");
+    for request in [&["FT.SEARCH", "i", &phrase, "NOCONTENT"][..], &highlighted] {
+        assert_eq!(client.call(request).as_error(), Some("Timeout limit was reached"));
+    }
+}
+
+#[test]
+fn a_replica_takes_a_transaction_that_begins_a_list_of_suggestions() {
+    let primary = start(&[]);
+    let (replica, mut client) = (replica_of(&primary), primary.client());
+    for command in ["MULTI", "SET a 1", "FT.SUGADD words hello 1", "EXEC"] {
+        client.run(command);
+    }
+    replica.client().check_eventually("FT.SUGLEN words", "1");
+}

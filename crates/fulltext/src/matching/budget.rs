@@ -31,7 +31,13 @@ impl Budget {
     #[cold]
     fn look_at_clock(&self) {
         self.steps.set(0);
-        self.is_spent.set(self.deadline.is_some_and(|deadline| Instant::now() >= deadline));
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            self.give_up();
+        }
+    }
+
+    pub(crate) fn give_up(&self) {
+        self.is_spent.set(true);
     }
 
     #[inline]

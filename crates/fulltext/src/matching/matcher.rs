@@ -225,17 +225,26 @@ impl Intersection<'_> {
         }
         let lists = places_of_each(&self.children, doc, cx);
         let work = lists.len() * lists.iter().map(Places::len).sum::<usize>();
-        lists.len() < 2 || (cx.budget.spend(work) && proximity.holds(&lists))
+        cx.budget.spend(work) && (lists.len() < 2 || proximity.holds(&lists))
     }
 }
 
-/// The places of those matchers that have any in a document.
+/// A phrase that needs more places than this in one document counts as out of time.
+const MOST_PLACES: usize = 1 << 22;
+
+/// The places of those matchers that have any in a document. There are none if the budget is spent.
 pub fn places_of_each(matchers: &[Matcher], doc: DocId, cx: &Context) -> SmallVec<[Places; 4]> {
-    let mut lists = SmallVec::new();
+    let (mut lists, mut total) = (SmallVec::new(), 0);
     for matcher in matchers {
         let mut places = Places::new();
         matcher.each_term(doc, &mut |_, term| term.add_places(cx.index, &mut places));
-        if !places.is_empty() {
+        total += places.len();
+        if total > MOST_PLACES {
+            cx.budget.give_up();
+        }
+        if !cx.budget.spend(places.len()) {
+            return SmallVec::new();
+        } else if !places.is_empty() {
             places.sort_unstable_by_key(|place| place.position());
             lists.push(places);
         }

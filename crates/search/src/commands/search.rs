@@ -13,7 +13,7 @@ use ruddle_text::DoubleText;
 
 use super::request::{self, Origin, Output, Shape, Sort};
 use crate::access::Rights;
-use crate::query::SortKey;
+use crate::query::{SortKey, TIMEOUT};
 use crate::{Document, Found, Hit, Order, Query, Source, Value, Wanted, find_index};
 
 const TRIES: usize = 4;
@@ -44,13 +44,17 @@ pub fn search_watched(
             continue;
         }
         let is_decorated = shape.summary.is_some() || shape.tags.is_some();
-        let highlighter =
-            is_decorated.then(|| Highlighter::new(&query.definition().schema, query.tree().root.as_ref()));
+        let (schema, budget) = (&query.definition().schema, query.budget());
+        let highlighter = is_decorated.then(|| Highlighter::new(schema, query.tree().root.as_ref(), &budget));
         let writer = Writer { distance_names: query.distance_names(), query: &query, shape: &shape, highlighter };
-        if loading(cx, found.hits.len(), |cx| writer.write(cx, &rights, &found, tries_left == 0)) {
+        let is_written = loading(cx, found.hits.len(), |cx| writer.write(cx, &rights, &found, tries_left == 0));
+        if is_written && !budget.is_spent() {
             return Ok((query, found));
         }
         cx.reply.truncate(start);
+        if budget.is_spent() {
+            return Err(Error::new(TIMEOUT));
+        }
     }
     unreachable!("the last try always writes a reply")
 }

@@ -21,7 +21,7 @@ use ruddle_types::{Entry, UnixMs};
 use crate::access::{Rights, with_key};
 use crate::{Definition, Document, Index, Value};
 
-const TIMEOUT: &str = "Timeout limit was reached";
+pub(crate) const TIMEOUT: &str = "Timeout limit was reached";
 const INCOMPLETE: &str = "The index is still being built, so results may be partial";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -163,7 +163,7 @@ impl Query {
         self.tree.vectors.iter().filter_map(|clause| clause.distance_name.as_deref()).collect()
     }
 
-    fn budget(&self) -> Budget {
+    pub(crate) fn budget(&self) -> Budget {
         let timeout = Some(Duration::from_millis(self.options.timeout_ms)).filter(|timeout| !timeout.is_zero());
         Budget::until(timeout.and_then(|timeout| Instant::now().checked_add(timeout)))
     }
