@@ -107,7 +107,7 @@ impl Durability {
         if self.holds_data() {
             self.note_flush(cx);
         }
-        let emptied = self.scripting.load_libraries(&cx.settings, &[b""; 0], Collision::Flush);
+        let emptied = self.scripting.load_libraries(&[b""; 0], Collision::Flush);
         emptied.map_err(|error| io::Error::other(refused_library(error)))?;
         cx.db.flush(None, Free::BeforeReturning);
         leave_unlogged(cx);

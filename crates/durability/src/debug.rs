@@ -71,7 +71,7 @@ fn replace_data(
     cx.db.lock_all();
     let unsaved = keyspace.totals().changes - durability.jobs.lock().saved_changes;
     if flushes {
-        let emptied = durability.scripting.load_libraries(&cx.settings, &[b""; 0], Collision::Flush);
+        let emptied = durability.scripting.load_libraries(&[b""; 0], Collision::Flush);
         emptied.map_err(|error| Error::text(format!("ERR {error}")))?;
         cx.db.flush(None, Free::BeforeReturning);
     } else {

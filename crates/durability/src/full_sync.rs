@@ -129,7 +129,7 @@ impl Durability {
         read: impl FnOnce(&mut dyn FnMut(Record) -> Result<(), String>) -> io::Result<()>,
     ) -> io::Result<()> {
         cx.db.lock_all();
-        let loaded = self.scripting.load_libraries(&cx.settings, libraries, Collision::Flush);
+        let loaded = self.scripting.load_libraries(libraries, Collision::Flush);
         loaded.map_err(|error| io::Error::other(refused_library(error)))?;
         self.restart_aof();
         cx.db.flush(None, Free::BeforeReturning);

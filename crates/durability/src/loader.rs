@@ -210,7 +210,7 @@ impl Replay for Loader<'_, '_> {
                     Duplicates::Replace => Collision::Replace,
                     Duplicates::Refuse => Collision::Refuse,
                 };
-                self.scripting.load_libraries(&self.cx.settings, &[source], collision).map_err(refused_library)
+                self.scripting.load_libraries(&[source], collision).map_err(refused_library)
             }
             Record::Property { name, value } => {
                 if let Some(is_foreign) = provenance::is_history_foreign(&name) {

@@ -145,6 +145,15 @@ impl Gate {
         self.barrier().map_or(Release::Lost, |barrier| barrier.poll_round(round, waker))
     }
 
+    /// On the leader of a group, blocks until what has been read so far is known not to be stale, or may be.
+    pub fn wait_for_round(&self) -> Release {
+        let round = self.next_round();
+        self.keyspace.block_on(poll_fn(|context| match self.poll_round(round, context.waker()) {
+            Release::Pending => Poll::Pending,
+            settled => Poll::Ready(settled),
+        }))
+    }
+
     /// Waits until an entry is released or lost.
     pub async fn settled(&self, entry: EntryNumber) -> Release {
         poll_fn(|context| match self.poll(entry, context.waker()) {

@@ -50,8 +50,8 @@ fn add<T>(
     load: impl FnOnce(&mut Libraries, LoadLimits) -> std::result::Result<T, LoadError>,
 ) -> Result<T> {
     let scripting = cx.engine.service::<Scripting>();
-    let time = (!cx.origin.is_replay()).then_some(LOAD_TIME);
-    let limits = LoadLimits { memory: cx.settings.lua_memory_limit, time };
+    let own = LoadLimits { memory: cx.settings.lua_memory_limit, time: Some(LOAD_TIME) };
+    let limits = if cx.origin.is_replay() { crate::STORED_LIBRARIES } else { own };
     let load = || scripting.change_libraries(|libraries| load(libraries, limits));
     let loaded = cx.engine.keyspace.run_blocking(load).map_err(load_error)?;
     cx.db.count_writes(1);

@@ -15,7 +15,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
-use ruddle_config::Settings;
 use ruddle_engine::Service;
 use ruddle_engine::server_prelude::*;
 use ruddle_engine::stats::{Report, Section, Value};
@@ -96,14 +95,15 @@ impl Scripting {
     /// Adds libraries from a snapshot: all of them, or none. The caller holds the global lock.
     pub fn load_libraries(
         &self,
-        settings: &Settings,
         sources: &[impl AsRef<[u8]>],
         collision: Collision,
     ) -> std::result::Result<(), LoadError> {
-        let limits = LoadLimits { memory: settings.lua_memory_limit, time: None };
-        self.change_libraries(|libraries| libraries.load_all(sources, collision, limits))
+        self.change_libraries(|libraries| libraries.load_all(sources, collision, STORED_LIBRARIES))
     }
 }
+
+/// A library that some server has taken is data, and must load whatever this one's limits are.
+const STORED_LIBRARIES: LoadLimits = LoadLimits { memory: usize::MAX, time: None };
 
 impl Service for Scripting {
     fn report(&self, section: Section, report: &mut Report) {

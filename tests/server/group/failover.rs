@@ -93,6 +93,36 @@ fn a_leader_that_wakes_up_replaced_shows_nothing_stale() {
 }
 
 #[test]
+fn a_leader_without_a_majority_migrates_nothing() {
+    let (mut group, target) = (Group::start(HASTY), Member::lone(""));
+    let [leader, follower, other] = group.roles();
+    let (mut client, port) = (group[leader].client(), target.server.port());
+    client.check("MSET a 1 b 2", "+OK");
+    client.check(&format!("MIGRATE 127.0.0.1 {port} a 0 20000"), "+OK");
+    group[follower].server.kill();
+    group[other].server.kill();
+    let reply = client.try_call(&["MIGRATE", "127.0.0.1", &port.to_string(), "b", "0", "20000", "COPY"]);
+    assert!(reply.ok().is_none_or(|reply| reply.as_error().is_some()));
+    target.client().check("MGET a b", r#"["1", nil]"#);
+}
+
+#[test]
+fn a_follower_applies_what_its_own_settings_would_refuse() {
+    let group = Group::start("--lua-memory-limit 1mb");
+    let [leader, follower, _] = group.roles();
+    let mut client = group[leader].client();
+    client.check("CONFIG SET stream-idmp-maxsize 1 lua-memory-limit 100mb", "+OK");
+    client.run("XADD s IDMP p first * a b");
+    let id = client.run("XADD s IDMP p second * a b");
+    client.check(&format!("XIDMPRECORD s p first {}", id.as_str().unwrap()), "+OK");
+    let library = "#!lua name=big\nlocal t = {} for i = 1, 200000 do t[i] = i end redis.register_function('f', function() return #t end)";
+    assert_eq!(client.call(&["FUNCTION", "LOAD", library]).as_str(), Some("big"));
+    client.check("SET done yes", "+OK");
+    group[follower].reader().check_eventually("GET done", r#""yes""#);
+    group.await_whole();
+}
+
+#[test]
 fn busy_clients_of_every_member_see_no_error_while_the_lead_goes_round() {
     let (group, is_over) = (Group::start(""), AtomicBool::new(false));
     let total: i64 = std::thread::scope(|scope| {

@@ -113,13 +113,17 @@ fn migrate(cx: &mut ServerContext, args: Args) -> Result {
     Ok(())
 }
 
-/// Waits until a crash can no longer take back the values that have been read. Their shards stay locked meanwhile.
+/// Waits until a crash can no longer take back the values that have been read, and no other leader of a group can have
+/// changed them. Their shards stay locked meanwhile.
 fn wait_for_release(cx: &mut ServerContext) -> Result {
     let (gate, entry) = (&cx.engine.gate, cx.db.seen());
     let mut release = gate.poll(entry, Waker::noop());
     if release == Release::Pending {
         cx.db.take_global_lock()?;
         release = gate.wait(entry);
+    }
+    if release == Release::Released && cx.engine.is_member() {
+        release = gate.wait_for_round();
     }
     if release == Release::Released { Ok(()) } else { Err(UNWRITTEN) }
 }

@@ -87,8 +87,11 @@ pub fn xidmprecord(cx: &mut Context, args: Args) -> Result {
     }
     match stream.producers().and_then(|producers| producers.find(producer, iid, now)) {
         Some(known) if known == id => {}
-        Some(_) => return Err(Error::new("ERR IID already exists for this producer with a different stream ID")),
-        None => {
+        // The server that has logged this may have forgotten the other id sooner, by its clock or its settings.
+        Some(_) if !cx.origin.is_replay() => {
+            return Err(Error::new("ERR IID already exists for this producer with a different stream ID"));
+        }
+        _ => {
             let producers = stream.producers_mut(default_retention(cx.settings));
             producers.forget_lapsed(now);
             producers.record(producer, iid, id);
