@@ -69,7 +69,7 @@ fn long_phrases_and_highlighting_are_bounded() {
     let highlighted = ["FT.SEARCH", "i", &format!("hello{patterns}"), "HIGHLIGHT", "TIMEOUT", "200"];
     client.check("CONFIG SET search-on-timeout fail", "+OK");
     for request in [&["FT.SEARCH", "i", &phrase, "NOCONTENT"][..], &highlighted] {
-        assert_eq!(client.call(request).as_error(), Some("Timeout limit was reached"));
+        assert_eq!(client.call(request).as_error(), Some(&b"Timeout limit was reached"[..]));
     }
 }
 
