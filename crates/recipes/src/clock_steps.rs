@@ -38,6 +38,9 @@ pub fn follow_system_clock(engine: &Engine, clocks: &Clocks, locks: &Locks) {
             clocks.outdate_note();
             if moved > 0 {
                 clocks.refresh_note(cx);
+            }
+            // A group's time catches up with a step back in many small ones.
+            if moved > 0 && !engine.keyspace.clock.is_steered() {
                 tracing::info!(
                     "The system's clock differs by {lag_ms} ms from that of {moved} locks, which keep their leases"
                 );

@@ -174,6 +174,17 @@ fn a_leader_hands_over_before_it_stops() {
 }
 
 #[test]
+fn a_member_that_has_just_restarted_can_take_over() {
+    let mut group = Group::start("");
+    for _ in 0..3 {
+        let [_, follower, _] = group.roles();
+        group[follower].server.restart();
+        group[follower].await_field("group_serves_reads", "1");
+        group.transfer_to(follower);
+    }
+}
+
+#[test]
 fn a_slow_command_causes_no_election() {
     let group = Group::start(HASTY);
     let leader = &group[group.leader()];

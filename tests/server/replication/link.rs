@@ -17,7 +17,7 @@ fn linked(arguments: &str) -> (mock::Primary, mock::Wire, Server) {
 #[test]
 fn a_command_that_cannot_be_applied_stops_the_link() {
     let cases = [
-        ("JSON.SET doc . 1", "JSON.SET"),
+        ("GRAPH.QUERY g x", "GRAPH.QUERY"),
         ("LPUSH a x", "WRONGTYPE"),
         ("SET a 2 NEWOPTION", "syntax error"),
         ("SELECT 99", "out of range"),

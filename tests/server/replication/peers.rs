@@ -27,7 +27,7 @@ fn a_peer_gets_no_snapshot_that_it_cannot_load() {
     let primary = start("");
     let library = r##"FUNCTION LOAD "#!lua name=l\nredis.register_function('f', function() end)""##;
     for (write, peer, reason) in [
-        (dataset::OWN_FILTER, VALKEY, "Valkey 9.1: it cannot load the Bloom filters in database 0"),
+        (dataset::OWN_FILTER, VALKEY, "Valkey 9.1: it cannot load the dictionaries of suggestions or Bloom filters"),
         ("SELECT 2 ; HSETEX h EX 9000 FIELDS 1 f v", "version 8.1.0", "hash fields that expire in database 2"),
         ("HSETEX h EX 9000 FIELDS 1 f v", UNKNOWN, "Redis 6.2 (assumed): it cannot load the hash fields"),
         (library, UNKNOWN, "it cannot load functions"),

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use futures_util::FutureExt;
 use parking_lot::Mutex;
+use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
 use super::wire::{self, Request, Response, Stream};
@@ -25,6 +27,11 @@ pub(super) struct Link {
 }
 
 impl Link {
+    /// Nothing arrives on an idle link but its end, as when the other node has restarted.
+    fn is_open(&mut self) -> bool {
+        self.stream.read_u8().now_or_never().is_none()
+    }
+
     pub async fn call(&mut self, request: &Request, limit: Duration) -> io::Result<Response> {
         let exchange = async {
             wire::send(&mut self.stream, request).await?;
@@ -50,7 +57,10 @@ impl Links {
 
     /// A link that no request is under way on.
     pub(super) async fn take(&self, address: &str) -> io::Result<Link> {
-        let idle = self.idle.lock().get_mut(address).and_then(Vec::pop);
+        let idle = self.idle.lock().get_mut(address).and_then(|links| {
+            links.retain_mut(Link::is_open);
+            links.pop()
+        });
         match idle {
             Some(link) => Ok(link),
             None => Ok(Link { stream: self.dial.dial(address).await?, input: BytesMut::new() }),
