@@ -125,6 +125,7 @@ fn run_all(programs: &Programs) -> Result<()> {
         ("cluster", Check::Cluster),
         ("java", Check::Java(java::Options::default())),
         ("groups", Check::Groups),
+        ("group clients", Check::GroupClients),
     ];
     let mut failed = Vec::new();
     for (name, check) in checks {

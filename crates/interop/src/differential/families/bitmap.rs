@@ -31,8 +31,8 @@ pub const FAMILY: Family = Family {
         command("BITOP {AND|OR|XOR|NOT|DIFF|DIFF1|ANDOR|one|NAND} <key> <key>...").weight(20),
         command("BITOP NOT <key> <key>").weight(3),
         command(
-            "BITFIELD <key> {GET <field-type> <field-offset>|{SET|incrby} <field-type> <field-offset> <field-value>|\
-             OVERFLOW {WRAP|SAT|FAIL|sat|fail|x}}...",
+            "UNWATCH ; BITFIELD <key> {GET <field-type> <field-offset>|\
+             {SET|incrby} <field-type> <field-offset> <field-value>|OVERFLOW {WRAP|SAT|FAIL|sat|fail|x}}...",
         )
         .weight(40),
         command("BITFIELD_RO <key> {GET <field-type> <field-offset>}... [OVERFLOW SAT|INCRBY u8 0 1]"),

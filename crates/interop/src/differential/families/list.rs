@@ -27,8 +27,8 @@ pub const FAMILY: Family = Family {
         command("LSET <key> <small-index> {<member>|<long>}"),
         command("LINSERT <key> {BEFORE|AFTER|before|AT} {<member>|<long>} {<member>|<long>}").weight(20),
         command("LREM <key> <index> {<member>|<long>}").weight(15),
-        command("LTRIM <key> <index> <index>").weight(3),
-        command("LTRIM <key> <0..9> -<1..9>").weight(5),
+        command("UNWATCH ; LTRIM <key> <index> <index>").weight(3),
+        command("UNWATCH ; LTRIM <key> <0..9> -<1..9>").weight(5),
         // While a list only grows, its encoding is Redis's without exception.
         command("DEL <key> ; RPUSH <same> <long>...60 ; LPUSH <same> <long>...9 ; OBJECT ENCODING <same>").compare(Compare::Custom(|_, redis, ruddle| redis == ruddle)).weight(3),
         // A push comes first, so that nothing blocks.

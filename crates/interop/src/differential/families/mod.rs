@@ -13,6 +13,8 @@
 //!
 //! Single commands also get the wrong arity now and then. Blocking commands get short timeouts, since cutting a round
 //! down may remove what served them.
+//!
+//! `UNWATCH` comes before the commands that `docs/compatibility.md` lists as failing a `WATCH` in only one of the servers.
 
 use ruddle_testkit::{Server, dataset};
 

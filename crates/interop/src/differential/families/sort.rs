@@ -21,6 +21,7 @@ pub const FAMILY: Family = Family {
         )
         .weight(40),
         command("SORT sort:<0..4> ALPHA [DESC] [LIMIT <index> <index>] [GET weight:*] [STORE sort:<0..4>]"),
-        command("SORT sort:<0..4> BY nosort [DESC] [LIMIT <index> <index>] STORE sort:<0..4>"),
+        // Without `STORE` a set comes in any order, so no request that is cut short may lack it.
+        command("SORT sort:<0..4> STORE sort:<0..4> BY nosort [DESC] [LIMIT <index> <index>]"),
     ],
 };

@@ -30,7 +30,7 @@ pub const FAMILY: Family = Family {
         // With one expiry given twice, Redis logs a command that it cannot read back.
         command("MSETEX #{<key> <value>}... [NX|XX]...2 [EX <seconds>|PX <milliseconds>|PXAT 4000000000000] [KEEPTTL]"),
         // Redis counts keys stored with a past deadline in DBSIZE until something reads them.
-        command("MSETEX 1 <key> <value> {EXAT <unix-seconds>|PXAT <unix-milliseconds>} ; EXISTS <same>").weight(3),
+        command("UNWATCH ; MSETEX 1 <key> <value> {EXAT <unix-seconds>|PXAT <unix-milliseconds>} ; EXISTS <same>").weight(3),
         command("{GET|STRLEN|DIGEST|OBJECT ENCODING} <key>").weight(40),
         command("MGET <key>..."),
         command("GETDEL <key>"),
