@@ -28,8 +28,9 @@ use proof::Plan;
 /// How long anything is waited for. Only a run that fails waits it out.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// How many runs a broken deployment gets to show its fault. The first nearly always does.
-const ATTEMPTS: u64 = 6;
+/// How many runs a broken deployment gets to show its fault. A refused batch needs a partition of the right length,
+/// which some runs miss.
+const ATTEMPTS: u64 = 30;
 
 #[derive(Parser)]
 pub struct Options {
