@@ -276,6 +276,9 @@ impl Injector<'_> {
     }
 
     fn transfer(&mut self, heir: usize) -> Result<bool> {
+        // The leader's word on a member that has just restarted may be from before.
+        let has_loaded = |it: &Deployment| (it.status(heir).text("group_serves_reads") == "1").then_some(());
+        self.deployment.await_that("the next leader has loaded its data", has_loaded)?;
         let is_accepted = self.order(&format!("GROUP TRANSFER {}", self.deployment.listed(heir)));
         Ok(is_accepted && self.deployment.settle()? == heir)
     }

@@ -212,6 +212,9 @@ impl fmt::Display for Report {
             write!(out, "{term} terms, ")?;
         }
         write!(out, "{comparisons} comparisons of the members, {} violations", self.violations.len())?;
+        if self.breakdown.is_some() {
+            write!(out, ", but the run broke down, and its history may not have been checked")?;
+        }
         let examples: BTreeMap<_, _> = self.violations.iter().rev().map(|it| (it.kind, it)).collect();
         examples.iter().try_for_each(|(&kind, first)| write!(out, "\n  {} times {first}", self.count(kind)))
     }
