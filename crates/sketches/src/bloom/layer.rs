@@ -1,5 +1,7 @@
 //! One plain Bloom filter. The lowest bit of a byte comes first.
 
+use ruddle_heap::prefetch;
+
 use super::{Full, Kind, redis, ruddle, valkey};
 use crate::NoRoom;
 use crate::blocks::Blocks;
@@ -73,6 +75,14 @@ fn all_bits(kind: &Kind, shape: &Shape, hash: ItemHash, mut visit: impl FnMut(us
 }
 
 impl Layer {
+    #[inline]
+    pub(super) fn prefetch(&self, kind: &Kind, hash: ItemHash) {
+        all_bits(kind, &self.shape, hash, |byte, _| {
+            prefetch(&raw const self.bits[byte]);
+            true
+        });
+    }
+
     #[inline]
     pub(super) fn contains(&self, kind: &Kind, hash: ItemHash) -> bool {
         all_bits(kind, &self.shape, hash, |byte, mask| self.bits[byte] & mask != 0)

@@ -145,6 +145,12 @@ impl Filter {
         self.layers.iter().rev().any(|layer| layer.contains(&self.kind, hash))
     }
 
+    /// Asks for all the bytes that adding an item would change, so that their cache misses overlap.
+    #[inline]
+    pub fn prefetch(&self, hash: ItemHash) {
+        self.layers.last().expect("a filter has a layer").prefetch(&self.kind, hash);
+    }
+
     /// Adds an item, and returns whether it is new.
     pub fn add(&mut self, item: &[u8], room: impl Room) -> Result<bool, Full> {
         let hash = self.hash(item);

@@ -131,6 +131,7 @@ fn add_to_existing(cx: &mut Context, key: &[u8], items: Args) -> Result<Option<O
     for item in items {
         let unchanged: &Filter = &filter;
         let hash = unchanged.hash(item);
+        unchanged.prefetch(hash);
         let is_new = !unchanged.contains_hash(hash);
         if is_new && let Err(full) = filter.add_new(hash, limits) {
             refusal = Some(full);
