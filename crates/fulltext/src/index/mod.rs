@@ -11,7 +11,7 @@ mod terms;
 
 use ruddle_heap::{Heap, HeapBox, HeapVec};
 
-use crate::{FieldKind, Schema};
+use crate::{FieldKind, Paged, Schema};
 pub use analysis::Analysis;
 pub(crate) use numbers::{Numbers, key_of};
 pub use posting::DocId;
@@ -66,10 +66,10 @@ pub struct InvertedIndex {
     numbers: HeapVec<Numbers>,
     /// By slot.
     pub(crate) weights: [f32; crate::MOST_TEXT_FIELDS],
-    records: HeapVec<Option<Record>>,
-    pub(crate) norms: HeapVec<Norms>,
+    records: Paged<Option<Record>>,
+    pub(crate) norms: Paged<Norms>,
     /// The upper half of the bits of each length. They stay in the processor's cache, where the norms would not.
-    rough_lengths: HeapVec<u16>,
+    rough_lengths: Paged<u16>,
     /// No document has a higher score of its own.
     pub(crate) highest_score: f32,
     /// One bit for each document that exists.
@@ -87,9 +87,9 @@ impl Default for InvertedIndex {
             terms: Terms::default(),
             numbers: HeapVec::new_in(Heap),
             weights: [1.0; _],
-            records: HeapVec::new_in(Heap),
-            norms: HeapVec::new_in(Heap),
-            rough_lengths: HeapVec::new_in(Heap),
+            records: Paged::default(),
+            norms: Paged::default(),
+            rough_lengths: Paged::default(),
             highest_score: 0.0,
             present: HeapVec::new_in(Heap),
             lowest_free: 1,
@@ -136,9 +136,9 @@ impl InvertedIndex {
         let doc = self.next_id(self.lowest_free, u64::MAX).unwrap_or((self.present.len() as DocId * 64).max(1));
         self.lowest_free = doc + 1;
         if self.records.len() <= doc as usize {
-            self.records.resize_with(doc as usize + 1, || None);
-            self.norms.resize(doc as usize + 1, Norms::default());
-            self.rough_lengths.resize(doc as usize + 1, 0);
+            self.records.reach(doc as usize, || None);
+            self.norms.reach(doc as usize, Norms::default);
+            self.rough_lengths.reach(doc as usize, || 0);
             self.present.resize(doc as usize / 64 + 1, 0);
         }
         self.present[doc as usize / 64] |= 1 << (doc % 64);

@@ -2,10 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use ruddle_heap::{Heap, HeapVec};
-
 use super::DocId;
-use crate::sorted::Sorted;
+use crate::{Paged, Sorted};
 
 /// No number and no point has this key.
 const ABSENT: u64 = u64::MAX;
@@ -27,28 +25,21 @@ struct Item {
     doc: DocId,
 }
 
+#[derive(Default)]
 pub struct Numbers {
     order: Sorted<Item>,
     /// The first value of each document.
-    column: HeapVec<u64>,
+    column: Paged<u64>,
     documents: usize,
-}
-
-impl Default for Numbers {
-    fn default() -> Self {
-        Self { order: Sorted::default(), column: HeapVec::new_in(Heap), documents: 0 }
-    }
 }
 
 impl Numbers {
     pub fn add(&mut self, doc: DocId, key: u64) {
         let item = Item { key, doc };
         self.order.insert(item, |other| *other < item);
-        if self.column.len() <= doc as usize {
-            self.column.resize(doc as usize + 1, ABSENT);
-        }
-        if self.column[doc as usize] == ABSENT {
-            self.column[doc as usize] = key;
+        let first = self.column.reach(doc as usize, || ABSENT);
+        if *first == ABSENT {
+            *first = key;
             self.documents += 1;
         }
     }

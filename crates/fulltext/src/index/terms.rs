@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use ruddle_heap::{Heap, HeapBox, HeapVec};
 
 use super::{DocId, Posting};
+use crate::Paged;
 use crate::sorted::{Cursor, Sorted};
 
 pub type TermId = u32;
@@ -50,7 +51,7 @@ fn start_of(text: &[u8]) -> u64 {
     u64::from_be_bytes(bytes)
 }
 
-fn is_before<'a>(terms: &'a [Term], space: Space, text: &'a [u8]) -> impl Fn(&Rank) -> bool + 'a {
+fn is_before<'a>(terms: &'a Paged<Term>, space: Space, text: &'a [u8]) -> impl Fn(&Rank) -> bool + 'a {
     let start = start_of(text);
     move |rank| match (rank.space, rank.start).cmp(&(space, start)) {
         Ordering::Equal => *terms[rank.id as usize].text < *text,
@@ -65,7 +66,7 @@ fn boxed(text: &[u8]) -> HeapBox<[u8]> {
 }
 
 pub struct Terms {
-    by_id: HeapVec<Term>,
+    by_id: Paged<Term>,
     unused_ids: HeapVec<TermId>,
     order: Sorted<Rank>,
     pub text_terms: usize,
@@ -75,7 +76,7 @@ pub struct Terms {
 
 impl Default for Terms {
     fn default() -> Self {
-        let (by_id, unused_ids) = (HeapVec::new_in(Heap), HeapVec::new_in(Heap));
+        let (by_id, unused_ids) = (Paged::default(), HeapVec::new_in(Heap));
         Self { by_id, unused_ids, order: Sorted::default(), text_terms: 0, text_bytes: 0, postings: 0 }
     }
 }
@@ -110,12 +111,9 @@ impl Terms {
     }
 
     fn create(&mut self, space: Space, text: &[u8]) -> TermId {
-        let term = Term { space, text: boxed(text), postings: Sorted::default() };
+        let term = |text| Term { space, text: boxed(text), postings: Sorted::default() };
         let id = self.unused_ids.pop().unwrap_or(self.by_id.len() as TermId);
-        match self.by_id.get_mut(id as usize) {
-            Some(unused) => *unused = term,
-            None => self.by_id.push(term),
-        }
+        *self.by_id.reach(id as usize, || term(b"")) = term(text);
         self.order.insert(Rank { start: start_of(text), id, space }, is_before(&self.by_id, space, text));
         self.text_terms += usize::from(space.is_text());
         self.text_bytes += text.len();
@@ -144,7 +142,7 @@ impl Terms {
 }
 
 pub struct Walk<'a> {
-    terms: &'a [Term],
+    terms: &'a Paged<Term>,
     space: Space,
     cursor: Cursor<'a, Rank>,
 }

@@ -6,7 +6,7 @@
 use super::matcher::{Context, END, Kind, Matcher, Term, WideUnion};
 use crate::DocId;
 
-const WINDOW: usize = 2048;
+const WINDOW: usize = 64 * u32::BITS as usize;
 
 /// Each window visits all terms.
 const MOST_TERMS: usize = 1024;
@@ -52,18 +52,24 @@ impl<'a> Sieve<'a> {
         let (mut count, mut bar, index) = (0, f64::NEG_INFINITY, cx.index);
         while let Some(start) = self.0.iter().map(|strand| strand.doc).min().filter(|&doc| doc != END) {
             let (end, mut steps) = (start.saturating_add(WINDOW as DocId), self.0.len());
+            // A bit for each word of `present` that is not 0, since rare terms leave most of them so.
+            let mut used = 0u32;
             for strand in self.0.iter_mut().filter(|strand| strand.doc < end) {
                 let (mut term, mut doc) = (strand.term.clone(), strand.doc);
                 while doc < end {
                     let at = (doc - start) as usize % WINDOW;
                     present[at / 64] |= 1 << (at % 64);
+                    used |= 1 << (at / 64);
                     bounds[at] += strand.weight * cx.formula.bm25(term.frequency(index), index.least_length(doc));
                     doc = term.seek(doc + 1, index);
                     steps += 1;
                 }
                 (strand.term, strand.doc) = (term, doc);
             }
-            for (number, word) in present.iter_mut().enumerate() {
+            while used != 0 {
+                let number = used.trailing_zeros() as usize;
+                used &= used - 1;
+                let word = &mut present[number];
                 while *word != 0 {
                     let at = number * 64 + word.trailing_zeros() as usize;
                     *word &= *word - 1;

@@ -3,27 +3,20 @@
 use std::hash::BuildHasher;
 
 use foldhash::quality::RandomState;
-use ruddle_fulltext::{DocId, Sorted};
-use ruddle_heap::{Heap, HeapVec};
+use ruddle_fulltext::{DocId, Paged, Sorted};
 use ruddle_types::UnixMs;
 
 use super::stored::{NEVER, Stored};
 
+#[derive(Default)]
 pub struct Keys {
-    by_id: HeapVec<Option<Stored>>,
+    by_id: Paged<Option<Stored>>,
     by_hash: Sorted<(u32, DocId)>,
     hasher: RandomState,
     /// Only those that have a deadline.
     by_due: Sorted<(UnixMs, DocId)>,
     pub key_bytes: usize,
     pub column_bytes: usize,
-}
-
-impl Default for Keys {
-    fn default() -> Self {
-        let (by_hash, hasher, by_due) = Default::default();
-        Self { by_id: HeapVec::new_in(Heap), by_hash, hasher, by_due, key_bytes: 0, column_bytes: 0 }
-    }
 }
 
 impl Keys {
@@ -68,8 +61,7 @@ impl Keys {
         }
         self.key_bytes += stored.key().len();
         self.column_bytes += stored.columns_len();
-        self.by_id.resize_with(self.by_id.len().max(id as usize + 1), || None);
-        self.by_id[id as usize] = Some(stored);
+        *self.by_id.reach(id as usize, || None) = Some(stored);
     }
 
     pub fn remove(&mut self, id: DocId) -> Stored {

@@ -1,7 +1,7 @@
 //! The vectors of one field, by document.
 
 use ruddle_fulltext::query::{HybridPolicy, VectorClause};
-use ruddle_fulltext::{Budget, DocId, Sorted};
+use ruddle_fulltext::{Budget, DocId, Paged, Sorted};
 use ruddle_heap::{Heap, HeapVec};
 use ruddle_hnsw::{Algorithm, Neighbor, Vector};
 
@@ -15,7 +15,7 @@ pub type Distances = Vec<(DocId, f64)>;
 
 /// Which vectors a document has, where it can have several. Otherwise a vector has the id of its document.
 struct Owners {
-    by_vector: HeapVec<DocId>,
+    by_vector: Paged<DocId>,
     by_document: Sorted<(DocId, u32)>,
     unused: HeapVec<u32>,
 }
@@ -28,7 +28,7 @@ pub struct Vectors {
 
 impl Vectors {
     pub fn new(spec: VectorSpec, are_single: bool) -> Self {
-        let (by_vector, unused) = (HeapVec::new_in(Heap), HeapVec::new_in(Heap));
+        let (by_vector, unused) = (Paged::default(), HeapVec::new_in(Heap));
         let owners = (!are_single).then(|| Owners { by_vector, by_document: Sorted::default(), unused });
         Self { spec, index: ruddle_hnsw::Index::new(spec.space, spec.algorithm), owners }
     }
@@ -61,8 +61,7 @@ impl Vectors {
         let Some(owners) = &mut self.owners else { return };
         for vector in vectors {
             let id = owners.unused.pop().unwrap_or(owners.by_vector.len() as u32);
-            owners.by_vector.resize(owners.by_vector.len().max(id as usize + 1), 0);
-            owners.by_vector[id as usize] = doc;
+            *owners.by_vector.reach(id as usize, || 0) = doc;
             owners.by_document.insert((doc, id), |other| *other < (doc, id));
             self.index.insert(id, vector);
         }
