@@ -22,14 +22,32 @@ fn a_large_index_is_built_in_the_background_and_follows_writes_meanwhile() {
     client.check("EXEC", "[+OK, 0, 1, +OK]");
     assert_eq!(figure(&mut client, "index", "indexing"), 1.0);
     assert!(figure(&mut client, "index", "percent_indexed") < 0.5);
+    let (some, unfinished) = (r#"FT.SEARCH index "@number:[0 2]""#, "like -ERR*built, and rests*done");
     client.run("HELLO 3");
-    client.check(r#"FT.SEARCH index "@number:[0 2]""#, r#"{+"total_results": 1, +"warning": [like +"*partial"], ...}"#);
+    client.check(&format!("{some} TIMEOUT 1"), r#"{+"total_results": 1, +"warning": [like +"*partial"], ...}"#);
+    client.check("EVAL_RO \"return redis.call('FT.SEARCH', 'index', '*')\" 0", "like -ERR*built*");
+    client.check("CONFIG SET search-on-timeout fail", "+OK");
+    client.check(&format!("{some} TIMEOUT 1"), unfinished);
 
-    let mut client = server.client();
+    let (mut client, mut waiting) = (server.client(), server.client());
+    waiting.send_raw(b"FT.SEARCH index * LIMIT 0 0 TIMEOUT 0\r\n").unwrap();
+    poll(|| (client.info("blocked_clients").unwrap() == "1").then_some(())).expect("the search waits");
     client.check("CONFIG SET maxmemory 0", "+OK");
-    poll(|| (figure(&mut client, "index", "indexing") == 0.0).then_some(())).expect("the scan ends");
+    assert_eq!(waiting.receive().unwrap().as_items().unwrap()[0].as_integer(), Some(4999));
     assert_eq!(figure(&mut client, "index", "percent_indexed"), 1.0);
+
+    // New fields and synonyms hold up only the queries that need them.
+    for command in
+        ["MULTI", "FT.ALTER index SCHEMA ADD tag TAG", "FT.SYNUPDATE index pets cat dog", "CONFIG SET maxmemory 1"]
+    {
+        client.run(command);
+    }
+    client.check("EXEC", "[+OK, +OK, +OK]");
     assert_eq!(keys(&mut client, "index", "@number:[0 inf]").len(), 4999);
+    client.check("FT.SEARCH index mouse", "[0]");
+    client.check("FT.SEARCH index cat TIMEOUT 1", unfinished);
+    client.check("FT.SEARCH index -@tag:{a} TIMEOUT 1", unfinished);
+    client.check("CONFIG SET maxmemory 0", "+OK");
 
     // An index that has been complete stays so for its users.
     client.check("SWAPDB 0 1", "+OK");
@@ -39,15 +57,14 @@ fn a_large_index_is_built_in_the_background_and_follows_writes_meanwhile() {
 }
 
 #[test]
-fn a_promoted_replica_never_answers_from_half_an_index() {
+fn a_replica_never_answers_from_half_an_index() {
     let primary = start(&[]);
     let (mut client, replica) = (primary.client(), replica_of(&primary));
     for_each(&mut client, 5000, "redis.call('HSET', 'key' .. i, 'number', i)");
     client.check("FT.CREATE index SCHEMA number NUMERIC", "+OK");
     client.check("WAIT 1 0", "1");
     let mut client = replica.client();
-    client.check("REPLICAOF NO ONE", "+OK");
-    client.check("FT.SEARCH index * LIMIT 0 0", "[5000]");
+    client.check("FT.SEARCH index * LIMIT 0 0 TIMEOUT 0", "[5000]");
 }
 
 #[test]

@@ -4,17 +4,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use ruddle_keyspace::{Awaited, Place, ShardSet, Waiter};
+use ruddle_keyspace::{Awaited, Place, ShardSet, Wait, Waiter};
 use ruddle_resp::Reply;
 
 use super::upkeep::Leftover;
 use super::{Context, Engine, Origin, Replies, ServerContext, Session};
 use crate::args::Args;
 use crate::client::{Blocked, OnTimeout, Retry, Urgency};
+use crate::error::Error;
 use crate::table::Request;
 
 /// A ticket is drawn under the locks of the waiter's keys, so at each key they rise in the order of arrival.
-static NEXT_TICKET: AtomicU64 = AtomicU64::new(0);
+pub(super) static NEXT_TICKET: AtomicU64 = AtomicU64::new(0);
 
 /// How a command that found nothing wants to wait.
 pub struct Block<'a> {
@@ -92,6 +93,23 @@ impl ServerContext<'_> {
     ) -> Arc<Blocked> {
         assert_eq!(self.origin, Origin::Client);
         self.data().start_blocking(timeout, Some(Box::new(on_timeout)), None)
+    }
+
+    /// The error with which a client's command that has changed nothing is run again from its start after `pause`.
+    pub fn postpone(&mut self, pause: Duration) -> Error {
+        assert_eq!(self.origin, Origin::Client);
+        let since = Instant::now() - self.time_postponed();
+        self.session.postponed = Some(Box::new((self.session.client.activity.commands.load(Relaxed), since)));
+        self.data().start_blocking(Some(pause), None, None);
+        // Any wait leaves the command unread. The batch sees that the session is blocked, and waits for that instead.
+        Error::Wait(Wait::GlobalLock)
+    }
+
+    /// How long ago the running request was first postponed.
+    pub fn time_postponed(&self) -> Duration {
+        let running = self.session.client.activity.commands.load(Relaxed);
+        let postponed = self.session.postponed.as_deref().filter(|(request, _)| *request == running);
+        postponed.map_or(Duration::ZERO, |(_, since)| since.elapsed())
     }
 }
 

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use ruddle_keyspace::{DbIndex, EntryNumber};
 use ruddle_resp::{Reply, RequestParser};
@@ -71,6 +72,8 @@ pub struct Session {
     asking_until: u64,
     /// A pause that begins when the running transaction ends.
     pub(super) requested_pause: Option<Box<Pause>>,
+    /// The number of the last request that was postponed, and when that began.
+    pub(super) postponed: Option<Box<(u64, Instant)>>,
     pub(super) blocked: Option<Arc<Blocked>>,
     /// Set when the running command has asked to block, for whoever called it to take.
     pub(super) wants_to_block: bool,
@@ -105,6 +108,7 @@ impl Session {
             caching_exception: false,
             asking_until: 0,
             requested_pause: None,
+            postponed: None,
             blocked: None,
             wants_to_block: false,
             seen: EntryNumber::NONE,

@@ -8,6 +8,7 @@ use ruddle_engine::server_prelude::*;
 use super::UNKNOWN_INDEX;
 use crate::access::INDEXED_DB;
 use crate::arguments::{Arguments, named_error};
+use crate::index::Gap;
 use crate::service::{keys_of, require_all_keys};
 use crate::{Definition, Search};
 
@@ -36,7 +37,7 @@ pub fn create<const IS_LENIENT: bool>(cx: &mut ServerContext, args: Args) -> Res
     let scans = !definition.skips_initial_scan;
     let index = search.create(cx, args[1], definition);
     if scans {
-        search.scan(cx, &index, false);
+        search.scan(cx, &index, Gap::Documents, false);
     }
     cx.db.count_writes(1);
     done(cx)
@@ -59,7 +60,7 @@ pub fn alter<const IS_LENIENT: bool>(cx: &mut ServerContext, args: Args) -> Resu
     cx.db.lock_all();
     index.redefine(altered);
     if scans {
-        search.scan(cx, &index, false);
+        search.scan(cx, &index, Gap::fields_from(definition.schema.fields.len()), false);
     }
     cx.db.count_writes(1);
     done(cx)

@@ -12,7 +12,7 @@ use ruddle_text::DoubleText;
 use super::UNKNOWN_INDEX;
 use crate::access::{Rights, see_definitions};
 use crate::index::{Contents, Failures};
-use crate::{Attribute, Definition, Index, Search, Source, find_index};
+use crate::{Attribute, Definition, Index, QueryOptions, Search, Source, find_index};
 
 /// A part of the reply. Clients read some maps by position, so their order is RediSearch's.
 enum Part {
@@ -249,6 +249,7 @@ pub fn tag_values(cx: &mut ServerContext, args: Args) -> Result {
     if !matches!(schema.fields[field].kind, FieldKind::Tag { .. }) {
         return Err(Error::new("Not a tag field"));
     }
+    index.await_scan(cx, &QueryOptions::new(&cx.settings), |gap| gap.has_field(field))?;
     let mut tags = Vec::new();
     index.walk(cx, args, Space::tags(field), &Pattern::Prefix(Vec::new()), |tag, _| tags.push(tag.to_vec()));
     cx.reply.set(tags.len());

@@ -5,6 +5,7 @@
 
 mod contents;
 mod extract;
+mod gap;
 mod keys;
 mod scan;
 mod stored;
@@ -19,6 +20,7 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 pub(crate) use contents::Contents;
 use extract::{Extract, Failure};
+pub(crate) use gap::Gap;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use ruddle_keyspace::{Keyspace, ShardId, Txn, steady_now};
 use scan::Scan;

@@ -6,16 +6,16 @@
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use ruddle_engine::server_prelude::{Origin, ServerContext};
-use ruddle_keyspace::{Keyspace, SHARDS};
+use ruddle_keyspace::SHARDS;
 use ruddle_types::table::CURSOR_BITS;
 
-use super::Index;
+use super::{Gap, Index};
 use crate::access::{INDEXED_DB, with_key};
 
 /// How many keys one step looks at. It holds a shard to list them, and then for each one that it indexes.
 const STEP: usize = 64;
 
-/// Queries see the whole of a database with at most so many keys, even right after `FT.CREATE`.
+/// A query finishes the scan of a database with at most so many keys itself.
 const MOST_AWAITED_KEYS: i64 = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,35 +23,23 @@ pub struct Scan {
     /// It tells this scan from one that was begun again.
     id: u64,
     cursor: u64,
-    awaited: Awaited,
-}
-
-/// When queries finish a scan before they run.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Awaited {
-    Never,
-    /// A primary has begun it, and may have finished. So its successor must not answer with less.
-    UnlessReplica,
-    Always,
+    gap: Gap,
+    /// Whether queries finish it before they run, however long that takes.
+    is_awaited: bool,
 }
 
 impl Index {
     /// All shards are locked. A scan is `required` if the index has been complete before, so that users count on it.
-    pub(crate) fn begin_scan(&self, cx: &ServerContext, is_required: bool) {
+    pub(crate) fn begin_scan(&self, cx: &ServerContext, gap: Gap, is_required: bool) {
         let keys = cx.engine.keyspace.census(INDEXED_DB).keys;
         if keys == 0 {
             return self.end_scan();
         }
-        let awaited = if is_required || keys <= MOST_AWAITED_KEYS || cx.origin == Origin::Aof {
-            Awaited::Always
-        } else if cx.origin.is_replay() {
-            Awaited::UnlessReplica
-        } else {
-            Awaited::Never
-        };
+        let is_awaited = is_required || keys <= MOST_AWAITED_KEYS || cx.origin == Origin::Aof;
         let mut locked = self.scan.lock();
-        let awaited = locked.map_or(awaited, |earlier| earlier.awaited.max(awaited));
-        self.set_scan(&mut locked, Some(Scan { id: fastrand::u64(..), cursor: 0, awaited }));
+        let (gap, is_awaited) =
+            locked.map_or((gap, is_awaited), |earlier| (earlier.gap.joined(gap), earlier.is_awaited || is_awaited));
+        self.set_scan(&mut locked, Some(Scan { id: fastrand::u64(..), cursor: 0, gap, is_awaited }));
     }
 
     pub(super) fn end_scan(&self) {
@@ -67,9 +55,13 @@ impl Index {
         self.is_scanning.load(Acquire)
     }
 
-    pub(super) fn is_scan_awaited(&self, keyspace: &Keyspace) -> bool {
-        let least = || if keyspace.is_replica() { Awaited::Always } else { Awaited::UnlessReplica };
-        self.is_scanning() && self.scan.lock().is_some_and(|scan| scan.awaited >= least())
+    pub(super) fn is_scan_awaited(&self) -> bool {
+        self.is_scanning() && self.scan.lock().is_some_and(|scan| scan.is_awaited)
+    }
+
+    /// What is missing from a view that is taken now.
+    pub(crate) fn background_gap(&self) -> Option<Gap> {
+        self.is_scanning().then(|| self.scan.lock().filter(|scan| !scan.is_awaited))?.map(|scan| scan.gap)
     }
 
     /// From 0 to 1.
@@ -78,9 +70,9 @@ impl Index {
     }
 
     pub(crate) fn finish_awaited_scan(&self, cx: &mut ServerContext) {
-        if self.is_scan_awaited(&cx.engine.keyspace) {
+        if self.is_scan_awaited() {
             cx.engine.keyspace.run_blocking(|| {
-                while self.is_scan_awaited(&cx.engine.keyspace) {
+                while self.is_scan_awaited() {
                     self.advance_scan(cx);
                 }
             });

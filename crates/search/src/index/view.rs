@@ -84,7 +84,7 @@ impl Index {
             }
             let contents = self.read(&cx.engine.keyspace);
             if self.unsettled.shards().all(|shard| self.unsettled.try_settle(shard, &mut cx.db))
-                && !self.is_scan_awaited(&cx.engine.keyspace)
+                && !self.is_scan_awaited()
             {
                 cx.db.see(EntryNumber(self.unsettled.last_entry.load(Acquire)));
                 return contents;

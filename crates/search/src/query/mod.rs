@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 use evaluation::Evaluation;
 pub(crate) use evaluation::SortKey;
 pub use options::QueryOptions;
-use ruddle_config::TimeoutPolicy;
 use ruddle_engine::server_prelude::*;
 use ruddle_fulltext::query::{Kind, Node, Syntax, Tree, parse};
 use ruddle_fulltext::{Budget, Explanation, FieldMask};
@@ -19,6 +18,7 @@ use ruddle_hnsw::{Algorithm, Vector};
 use ruddle_types::{Entry, UnixMs};
 
 use crate::access::{Rights, with_key};
+use crate::index::Gap;
 use crate::{Definition, Document, Index, Value};
 
 pub(crate) const TIMEOUT: &str = "Timeout limit was reached";
@@ -179,20 +179,23 @@ impl Query {
 
     /// Runs on one consistent view of the index, among the keys that the request `args` may read.
     pub fn run(&self, cx: &mut ServerContext, args: Args, wanted: &Wanted) -> Result<Found> {
+        let needs = |gap: Gap| {
+            let sorts_by_it = matches!(wanted.order, Order::Column { field, .. } if gap.has_field(field));
+            let shows_it = wanted.columns.iter().any(|&field| gap.has_field(field));
+            sorts_by_it || shows_it || gap.concerns(&self.tree, &self.definition.schema)
+        };
+        self.index.await_scan(cx, &self.options, needs)?;
         self.note_use();
         let rights = Rights::of(cx, args);
         let contents = self.index.view(cx);
-        let (budget, is_incomplete) = (self.budget(), self.index.is_scanning());
+        let (budget, is_incomplete) = (self.budget(), self.index.background_gap().is_some_and(needs));
         let evaluation = Evaluation::new(self, &contents, &rights, &budget);
         let (total, hits) = evaluation.run(wanted, &cx.engine.keyspace)?;
-        let mut warnings = Vec::from_iter(is_incomplete.then_some(INCOMPLETE));
-        if budget.is_spent() {
-            match self.options.on_timeout {
-                TimeoutPolicy::Return => warnings.push(TIMEOUT),
-                TimeoutPolicy::Auto if self.options.has_own_timeout => warnings.push(TIMEOUT),
-                TimeoutPolicy::Auto | TimeoutPolicy::Fail => return Err(Error::new(TIMEOUT)),
-            }
+        if budget.is_spent() && !self.options.takes_partial_results() {
+            return Err(Error::new(TIMEOUT));
         }
+        let warnings =
+            Vec::from_iter(is_incomplete.then_some(INCOMPLETE).into_iter().chain(budget.is_spent().then_some(TIMEOUT)));
         Ok(Found { total, hits, warnings })
     }
 

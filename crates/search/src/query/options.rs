@@ -120,6 +120,15 @@ impl QueryOptions {
         Ok(true)
     }
 
+    /// Whether a query that runs out of time answers with what it has.
+    pub(crate) fn takes_partial_results(&self) -> bool {
+        match self.on_timeout {
+            TimeoutPolicy::Return => true,
+            TimeoutPolicy::Auto => self.has_own_timeout,
+            TimeoutPolicy::Fail => false,
+        }
+    }
+
     /// Puts the parameters in the order of their names.
     pub(super) fn sort_params(&mut self) -> Result {
         self.params.sort_by(|left, right| left.0.cmp(&right.0));

@@ -5,6 +5,7 @@ use ruddle_keyspace::{Change, ChangeKind};
 
 use super::{Catalog, Search};
 use crate::access::INDEXED_DB;
+use crate::index::Gap;
 
 impl Search {
     /// As in Redis, the indexes go with the keys. That is also how a load that replaces all data replaces them.
@@ -19,7 +20,7 @@ impl Search {
     fn rebuild_all(&self, cx: &mut ServerContext) {
         for index in self.catalog().indexes.values() {
             index.clear(&cx.engine.keyspace);
-            self.scan(cx, index, true);
+            self.scan(cx, index, Gap::Documents, true);
         }
     }
 }

@@ -13,8 +13,10 @@ use ruddle_engine::server_prelude::*;
 use ruddle_engine::stats::{Report, Section};
 use ruddle_engine::{Plugins, Service};
 use ruddle_keyspace::ShardId;
+pub(crate) use worker::is_memory_full;
 
 use crate::access::{INDEXED_DB, see_definitions};
+use crate::index::Gap;
 use crate::{Definition, Document, Index};
 
 /// It changes only while all shards are locked.
@@ -75,8 +77,8 @@ impl Search {
     }
 
     /// Has all keys indexed again. All shards are locked.
-    pub(crate) fn scan(&self, cx: &mut ServerContext, index: &Index, is_required: bool) {
-        index.begin_scan(cx, is_required);
+    pub(crate) fn scan(&self, cx: &mut ServerContext, index: &Index, gap: Gap, is_required: bool) {
+        index.begin_scan(cx, gap, is_required);
         if index.is_scanning() {
             self.wake_worker();
         }
@@ -151,7 +153,7 @@ pub fn add_synonyms(cx: &mut ServerContext, index: &Index, group: &[u8], words: 
     definition.add_synonyms(group, words);
     index.redefine(definition);
     if !skips_scan {
-        cx.engine.service::<Search>().scan(cx, index, false);
+        cx.engine.service::<Search>().scan(cx, index, Gap::SYNONYMS, false);
     }
     cx.db.count_writes(1);
 }

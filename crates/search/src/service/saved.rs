@@ -10,6 +10,7 @@ use ruddle_text::{quote, split_words};
 use ruddle_types::UnixMs;
 
 use super::{Catalog, Search};
+use crate::index::Gap;
 use crate::{Definition, Index};
 
 fn describe(catalog: &Catalog, name: &Vec<u8>, index: &Arc<Index>) -> String {
@@ -62,7 +63,7 @@ impl Search {
         self.change_catalog(cx, |catalog| {
             catalog.aliases.extend(aliases.into_iter().map(|it| (it, Arc::clone(&index))))
         });
-        self.scan(cx, &index, true);
+        self.scan(cx, &index, Gap::Documents, true);
         Ok(())
     }
 }

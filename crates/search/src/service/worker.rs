@@ -20,7 +20,7 @@ pub fn may_drop(engine: &Engine, index: &Index) -> bool {
     index.has_lapsed() && is_writable()
 }
 
-fn is_memory_full(engine: &Engine) -> bool {
+pub fn is_memory_full(engine: &Engine) -> bool {
     let limit = engine.memory_bounds.maxmemory(&engine.settings.load());
     limit > 0 && !engine.keyspace.is_replica() && engine.limited_memory() > limit as i64
 }
