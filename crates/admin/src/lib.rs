@@ -6,6 +6,7 @@ mod client;
 mod command;
 mod config;
 mod debug;
+mod hot_keys;
 mod info;
 mod latency;
 mod memory;
@@ -20,6 +21,7 @@ use ruddle_engine::{Family, Row};
 
 pub use acl::load_users;
 pub use command::{encoded_docs, reference};
+pub use hot_keys::HotKeys;
 pub use shutdown::shut_down;
 pub use statistics::Admin;
 pub use statistics::usage::{Heap, system_bytes};
@@ -31,6 +33,6 @@ pub fn family() -> Family {
     server.extend([slowlog::row(), latency::row(), config::row()].map(local));
     server.extend([command::row().flagged(PORTABLE), local(info::row())]);
     server.extend(about::rows().into_iter().map(local));
-    server.push(acl::row());
+    server.extend([acl::row(), hot_keys::row()]);
     vec![(Group::CONNECTION, vec![client::row()]), (Group::SERVER, server)]
 }

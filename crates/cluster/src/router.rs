@@ -9,7 +9,7 @@ use ruddle_config::Settings;
 use ruddle_engine::pubsub::Message;
 use ruddle_engine::server_prelude::*;
 use ruddle_engine::table::{Request, Topic};
-use ruddle_engine::{Router, SlotUsage};
+use ruddle_engine::{CommandUsage, Router};
 use ruddle_keyspace::{EntryNumber, Placement};
 use ruddle_resp::Slot;
 use ruddle_types::table::KeyHash;
@@ -120,7 +120,7 @@ impl Router for Routing {
         is_whole && routes.owners.iter().all(|&other| other == owner)
     }
 
-    fn count_usage(&self, cx: &ServerContext, slot: Slot, usage: SlotUsage) {
+    fn count_usage(&self, cx: &ServerContext, slot: Slot, usage: CommandUsage) {
         self.usage.add(slot, usage, cx.settings.cluster_slot_stats_enabled);
     }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ruddle_config::SlotMetrics;
-use ruddle_engine::SlotUsage;
+use ruddle_engine::CommandUsage;
 use ruddle_engine::server_prelude::*;
 use ruddle_engine::stats::ticks;
 use ruddle_keyspace::{ShardId, Txn};
@@ -47,7 +47,7 @@ impl Usage {
     }
 
     /// Counts what the `enabled` metrics need.
-    pub fn add(&self, slot: Slot, usage: SlotUsage, enabled: SlotMetrics) {
+    pub fn add(&self, slot: Slot, usage: CommandUsage, enabled: SlotMetrics) {
         let counters = self.of(slot);
         if enabled.contains(SlotMetrics::CPU) {
             counters.ticks.fetch_add(usage.ticks, Relaxed);

@@ -70,6 +70,12 @@ impl Alarms {
         self.timetable.lock().take_due(now)
     }
 
+    /// Some of a database's keys that have an alarm, the earliest first.
+    pub fn keys(&self, db: DbIndex, most: usize) -> Vec<Arc<[u8]>> {
+        let timetable = self.timetable.lock();
+        timetable.by_time.iter().take(most).filter(|(_, key)| key.0 == db).map(|(_, key)| Arc::clone(&key.1)).collect()
+    }
+
     pub fn earliest(&self) -> UnixMs {
         self.timetable.lock().earliest()
     }

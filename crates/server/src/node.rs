@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
-use ruddle_admin::Admin;
+use ruddle_admin::viewer::Surveys;
+use ruddle_admin::{Admin, HotKeys};
 use ruddle_cluster::{Cluster, Migrations};
 use ruddle_config::{ConfigFile, Settings};
 use ruddle_durability::Durability;
@@ -78,6 +79,7 @@ pub struct Node {
     pub recipes: Arc<Recipes>,
     _migrations: Arc<Migrations>,
     _admin: Arc<Admin>,
+    _surveys: Arc<Surveys>,
     _cursors: Arc<ruddle_queries::Cursors>,
 }
 
@@ -100,6 +102,9 @@ impl Node {
         // New settings reach the services in this order.
         let mut plugins = Plugins::default();
         plugins.add_service(&admin);
+        let surveys = Arc::new(Surveys::default());
+        plugins.add_service(&surveys);
+        HotKeys::plug_into(&mut plugins);
         plugins.add_service(&scripting);
         recipes.plug_into(&mut plugins);
         Search::new(&engine).plug_into(&mut plugins);
@@ -121,6 +126,7 @@ impl Node {
             recipes,
             _migrations: migrations,
             _admin: admin,
+            _surveys: surveys,
             _cursors: cursors,
         })
     }

@@ -1,5 +1,6 @@
 //! `ruddle cli` in pipes and scripts. The interop suite compares its output with redis-cli's.
 
+mod load;
 mod terminal;
 
 use std::fs;

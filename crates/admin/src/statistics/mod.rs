@@ -25,6 +25,7 @@ const OF_MEMBER: &[(&str, Section)] = &[
     ("Stats", Section::Stats),
     ("Replication", Section::Replication),
     ("CPU", Section::Cpu),
+    ("Hotkeys", Section::Hotkeys),
     ("Modules", Section::Modules),
     ("Commandstats", Section::Commandstats),
     ("Errorstats", Section::Errorstats),
@@ -101,7 +102,7 @@ fn since_start(engine: &Engine, admin: &Admin, section: Section) -> Report {
         Section::Errorstats => commands::errors(&mut report, engine),
         Section::Latencystats => commands::latencies(&mut report, engine),
         Section::Cluster => report.field("cluster_enabled", engine.mode == Mode::Cluster),
-        Section::Search => {}
+        Section::Search | Section::Hotkeys => {}
         Section::Group => {}
         Section::Keyspace => server::keyspace(&mut report, engine),
         Section::Persistence | Section::Replication | Section::Sentinel | Section::ClusterInfo => {}

@@ -10,10 +10,10 @@ use super::value::{excerpt, length, reading_request};
 use super::{Viewer, check_member_data};
 
 /// How many keys one step looks at, and so about the most that it finds.
-const STEP: usize = 100;
+pub(super) const STEP: usize = 100;
 
 /// As `MEMORY USAGE` takes by default.
-const SIZE_SAMPLES: usize = 5;
+pub(super) const SIZE_SAMPLES: usize = 5;
 
 pub struct KeyFacts {
     pub name: Clipped,
@@ -35,7 +35,12 @@ pub struct Search<'a> {
 
 impl Viewer<'_> {
     /// Works in a database, if the user may and the server's state allows `request`.
-    fn in_db<T>(&mut self, db: i64, request: Args, work: impl FnOnce(&Self, &mut Txn) -> Result<T>) -> Result<T> {
+    pub(super) fn in_db<T>(
+        &mut self,
+        db: i64,
+        request: Args,
+        work: impl FnOnce(&Self, &mut Txn) -> Result<T>,
+    ) -> Result<T> {
         if db != 0 {
             self.permit(&[b"select", db.to_string().as_bytes()])?;
         }

@@ -3,7 +3,10 @@
 //! A viewer may see what the commands that its user may run would show. It is no client and runs no command, so it
 //! leaves no trace in the figures that it shows: no call, no hit or miss, no use of a key.
 
+mod heat;
 mod keys;
+mod locks;
+mod survey;
 mod value;
 
 use ruddle_engine::Duty;
@@ -18,7 +21,10 @@ use ruddle_resp::{Protocol, Reply};
 use ruddle_types::UnixMs;
 
 use crate::statistics;
+pub use heat::{Heat, HotKey};
 pub use keys::{KeyFacts, Search};
+pub use locks::HeldLock;
+pub use survey::{Findings, Surveys};
 
 const UNFIT_DATA: Error =
     Error::of(ErrorKind::Unavailable, "MASTERDOWN This member does not have the group's current data");

@@ -62,6 +62,8 @@ bitflags::bitflags! {
         const MONITORS = 2;
         /// [`ChangeListener::written`] is called whichever shards are concerned.
         const WRITES = 4;
+        /// The [`UsageListener`](super::UsageListener) is called, from each connection's next batch on.
+        const USAGE = 8;
     }
 }
 

@@ -42,7 +42,7 @@ impl ServerContext<'_> {
         if origin == Origin::Client {
             self.collect_earlier_pushes();
         }
-        if self.router.is_some() { self.run_in_slot(origin, spec, args) } else { self.run(origin, spec, args) }
+        if self.is_metered { self.run_metered(origin, spec, args) } else { self.run(origin, spec, args) }
     }
 
     /// The copy of [`Self::execute_from`] that the compiler fits to a client's request.

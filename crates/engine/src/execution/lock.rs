@@ -1,11 +1,9 @@
 //! Taking the locks that a command needs, and the checks that only hold under them.
 
-use ruddle_config::SlotMetrics;
 use ruddle_keyspace::{ShardId, Wait};
-use ruddle_resp::Slot;
 use ruddle_types::table::KeyHash;
 
-use super::{Origin, Router, ServerContext, SlotUsage};
+use super::{Origin, Router, ServerContext};
 use crate::args::Args;
 use crate::error::{Error, Result};
 use crate::table::Spec;
@@ -125,44 +123,4 @@ impl ServerContext<'_> {
         spec.for_each_key(args, |index, _| out_of_reach |= self.db.has_waiters_out_of_reach(args[index]));
         if out_of_reach { self.db.take_global_lock() } else { Ok(()) }
     }
-
-    /// Runs a command in a cluster, and counts what it costs its slot if the settings ask for that.
-    #[inline(never)]
-    pub(super) fn run_in_slot(&mut self, origin: Origin, spec: &'static Spec, args: Args) -> Result {
-        let is_counted = self.settings.cluster_slot_stats_enabled.intersects(SlotMetrics::CPU | SlotMetrics::NET);
-        let counted = self.slot.filter(|_| is_counted && matches!(origin, Origin::Client | Origin::Waiter));
-        let before = counted.map(|slot| (slot, self.ticks, self.reply.total_len(), self.request_bytes(args)));
-        let outcome = self.run(origin, spec, args);
-        if let Some((slot, started, reply_start, request_bytes)) = before
-            && !matches!(outcome, Err(Error::Wait(_)))
-        {
-            self.count_usage(slot, started, reply_start, request_bytes);
-        }
-        outcome
-    }
-
-    /// What the request took on the wire, with the commands that it runs. A waiter's was counted when it arrived.
-    fn request_bytes(&self, args: Args) -> usize {
-        if self.origin == Origin::Waiter {
-            return 0;
-        }
-        let queued = self.session.queue.iter().flat_map(|queue| queue.requests());
-        encoded_len(args) + queued.map(|request| encoded_len(&request.args())).sum::<usize>()
-    }
-
-    fn count_usage(&self, slot: Slot, started: u64, reply_start: usize, request_bytes: usize) {
-        let reply_bytes = self.reply.total_len().saturating_sub(reply_start);
-        if let Some(router) = self.router {
-            router.count_usage(
-                self,
-                slot,
-                SlotUsage { ticks: self.ticks.saturating_sub(started), request_bytes, reply_bytes },
-            );
-        }
-    }
-}
-
-fn encoded_len(args: Args) -> usize {
-    let header = |number: usize| number.max(1).ilog10() as usize + 4;
-    header(args.len()) + args.iter().map(|arg| header(arg.len()) + arg.len() + 2).sum::<usize>()
 }

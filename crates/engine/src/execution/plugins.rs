@@ -86,12 +86,17 @@ pub trait ChangeListener: Send + Sync {
     fn disowned(&self, _cx: &mut ServerContext, _chosen: &dyn Fn(DbIndex, &[u8]) -> bool) {}
 }
 
-/// What one request has cost its slot.
+/// What one request has cost.
 #[derive(Clone, Copy)]
-pub struct SlotUsage {
+pub struct CommandUsage {
     pub ticks: u64,
     pub request_bytes: usize,
     pub reply_bytes: usize,
+}
+
+/// Hears what each command has cost, while [`Observer::USAGE`](super::Observer::USAGE) is set.
+pub trait UsageListener: Send + Sync {
+    fn used(&self, cx: &ServerContext, spec: &Spec, args: Args, usage: CommandUsage);
 }
 
 /// Says which keys this server serves, as a node of a cluster must.
@@ -110,7 +115,7 @@ pub trait Router: Send + Sync {
     /// Whether this node has the keys of all slots, as their owner or its replica.
     fn has_every_slot(&self) -> bool;
 
-    fn count_usage(&self, cx: &ServerContext, slot: Slot, usage: SlotUsage);
+    fn count_usage(&self, cx: &ServerContext, slot: Slot, usage: CommandUsage);
 
     /// Passes a published message on to the other nodes, once the entry `after` is released.
     fn forward(&self, engine: &Engine, message: Message, after: EntryNumber);
@@ -125,6 +130,7 @@ pub struct Plugins {
     services: Vec<(TypeId, Weak<dyn Service>)>,
     pub listeners: Vec<Arc<dyn ChangeListener>>,
     pub stored_states: Vec<Arc<dyn StoredState>>,
+    pub usage_listener: Option<Arc<dyn UsageListener>>,
     pub router: Option<Arc<dyn Router>>,
     pub barrier: Option<Weak<dyn Barrier>>,
 }

@@ -12,7 +12,7 @@ use super::eviction::Gauge;
 use super::execute::SLOW_TICKS;
 use super::outbox::Outbox;
 use super::waiters::Serving;
-use super::{Context, Engine, Origin, Router, ScriptRules, Session, Stop};
+use super::{Context, Engine, Observer, Origin, Router, ScriptRules, Session, Stop};
 use crate::client::Client;
 use crate::stats::{ThreadStats, slowlog, ticks};
 
@@ -41,6 +41,8 @@ pub struct ServerContext<'e> {
     pub(super) notable_ticks: u64,
     /// `latency-tracking`, kept at hand.
     pub(super) keeps_histograms: bool,
+    /// Whether anybody counts what commands cost.
+    pub(super) is_metered: bool,
     /// Whether the transaction has been given up, and must leave no trace outside the keys.
     pub(super) is_abandoned: bool,
     /// In a group, whether the batch has shown something that only the leader may show.
@@ -70,6 +72,7 @@ impl<'e> ServerContext<'e> {
             ticks: ticks::now(),
             notable_ticks: 0,
             keeps_histograms: false,
+            is_metered: false,
             is_abandoned: false,
             has_led: false,
         };
@@ -96,6 +99,7 @@ impl<'e> ServerContext<'e> {
         self.memory.follow(&self.engine.memory_bounds, &self.settings);
         self.notable_ticks = slowlog::floor(&self.settings).min(SLOW_TICKS);
         self.keeps_histograms = self.settings.latency_tracking;
+        self.is_metered = self.counts_slots() || self.engine.observers().contains(Observer::USAGE);
         let classes = self.settings.notify_keyspace_events;
         let channels = EventClasses::KEYSPACE | EventClasses::KEYEVENT | EventClasses::SUBKEY_CHANNELS;
         self.db.set_published(if classes.intersects(channels) { classes } else { EventClasses::empty() });

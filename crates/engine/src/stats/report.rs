@@ -14,6 +14,7 @@ pub enum Section {
     Stats,
     Replication,
     Cpu,
+    Hotkeys,
     Modules,
     Commandstats,
     Errorstats,

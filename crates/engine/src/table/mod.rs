@@ -22,7 +22,7 @@ pub(crate) use spec::Judge;
 pub use spec::{Channels, IsSecret, Spec, Topic};
 
 /// Commands of Redis that a table may lack. Files written for Redis name them, mostly to forbid them.
-const OF_REDIS: [&str; 4] = ["hotkeys", "module", "sentinel", "trimslots"];
+const OF_REDIS: [&str; 3] = ["module", "sentinel", "trimslots"];
 
 /// Slots of the name index, which is kept sparse so that a lookup seldom probes twice.
 const SLOTS: usize = 2048;

@@ -121,13 +121,14 @@ pub struct Options {
 }
 
 const FORMATS: [&str; 5] = ["raw", "no_raw", "csv", "json", "quoted_json"];
-const MODES: [&str; 13] = [
+const MODES: [&str; 14] = [
     "eval",
     "pipe",
     "scan",
     "bigkeys",
     "memkeys",
     "hotkeys",
+    "prefixes",
     "stat",
     "latency",
     "latency_history",
@@ -161,9 +162,18 @@ pub struct Modes {
     /// As --memkeys, judging a value by this many elements; 0 for all
     #[arg(long, value_name = "N")]
     pub memkeys_samples: Option<u64>,
-    /// Find the keys that are used most, under an LFU policy
+    /// Find the keys that are used most
     #[arg(long)]
     pub hotkeys: bool,
+    /// As --hotkeys, counting calls for this long [default: 5, but an LFU policy's own counters are read]
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..))]
+    pub hotkeys_seconds: Option<u32>,
+    /// Add up keys, memory and missing TTLs by prefix, and find the biggest keys
+    #[arg(long)]
+    pub prefixes: bool,
+    /// How many keys --prefixes looks at; 0 for all
+    #[arg(long, value_name = "N", default_value_t = 100_000, requires = "prefixes")]
+    pub sample: u64,
     /// Only keys that match this glob
     #[arg(long, allow_hyphen_values = true)]
     pub pattern: Option<OsString>,

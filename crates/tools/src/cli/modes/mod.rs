@@ -1,6 +1,9 @@
 //! What the client does instead of running commands.
 
+mod hot_keys;
 mod keys;
+mod prefixes;
+mod scan;
 mod transfer;
 mod watch;
 
@@ -13,10 +16,11 @@ use crate::client::Profile;
 type Mode = fn(&Options, &Profile) -> Result<bool>;
 
 pub fn chosen(modes: &Modes) -> Option<Mode> {
-    let all: [(bool, Mode); 7] = [
+    let all: [(bool, Mode); 8] = [
         (modes.scan, keys::list),
         (modes.bigkeys || modes.memkeys || modes.memkeys_samples.is_some(), keys::biggest),
-        (modes.hotkeys, keys::hottest),
+        (modes.hotkeys || modes.hotkeys_seconds.is_some(), hot_keys::hottest),
+        (modes.prefixes, prefixes::survey),
         (modes.stat, watch::stat),
         (modes.latency || modes.latency_history, watch::latency),
         (modes.pipe, transfer::pipe),
