@@ -29,6 +29,10 @@ fn some_arguments_end_the_process_at_once() {
     for (arguments, status, text) in [
         ("--version", 0, "v=8.8.0"),
         ("-h", 0, "Usage: ruddle"),
+        ("help", 0, "Usage: ruddle [redis.conf]"),
+        ("help cli", 0, "Usage: ruddle cli"),
+        ("help nothing", 1, "neither a command nor a file"),
+        ("clli ping", 1, "neither a command nor a file"),
         ("--prot 1", 1, "the nearest name is port"),
         ("absent.conf", 1, "No such file"),
         ("--logfile absent/log", 1, "Can't open the log file"),
@@ -36,6 +40,22 @@ fn some_arguments_end_the_process_at_once() {
     ] {
         let (code, output) = shell(dir.path(), &format!("\"$0\" {arguments}"));
         assert!(code == Some(status) && output.contains(text), "{arguments}: {code:?} {output}");
+    }
+}
+
+#[test]
+fn under_the_names_of_redis_the_version_is_that_of_redis() {
+    let dir = TempDir::new().unwrap();
+    for (name, start) in [
+        ("redis-server", "Redis server v=8.8.0 sha="),
+        ("valkey-sentinel", "Redis server v=8.8.0 sha="),
+        ("redis-cli", "redis-cli 8.8.0 (Ruddle "),
+        ("redis-benchmark", "redis-benchmark 8.8.0 (Ruddle "),
+        ("redis-check-aof", "redis-check-aof v=8.8.0 sha="),
+        ("ruddle-server", "Ruddle "),
+    ] {
+        let (code, output) = shell(dir.path(), &format!("ln -s \"$0\" {name} && ./{name} --version"));
+        assert!(code == Some(0) && output.starts_with(start), "{name}: {output}");
     }
 }
 
