@@ -5,6 +5,7 @@ COPY . .
 RUN cargo install --locked --path . --root /usr/local
 
 FROM debian:bookworm-slim
+RUN apt-get update && apt-get install -y --no-install-recommends libssl3 && rm -rf /var/lib/apt/lists/*
 RUN groupadd --system --gid 999 ruddle \
     && useradd --system --uid 999 --gid ruddle --home-dir /data ruddle \
     && install -d -o ruddle -g ruddle /data

@@ -16,6 +16,7 @@ mod json;
 mod layout;
 mod limits;
 mod linearizable;
+mod listening;
 mod manual;
 mod memory;
 mod migrate;

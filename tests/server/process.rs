@@ -200,7 +200,7 @@ fn systemd_hears_of_each_stage_from_the_process_that_it_started() {
 #[test]
 fn an_error_in_the_settings_does_not_show_a_password() {
     let dir = TempDir::new().unwrap();
-    for line in ["masterauth secret x", "tls-key-file-pass secret", "requirpass secret", "user a on secret"] {
+    for line in ["masterauth secret x", "tls-key-file-pass secret x", "requirpass secret", "user a on secret"] {
         let (code, output) = shell(dir.path(), &format!("\"$0\" --port 0 --{line}"));
         assert!(code == Some(1) && output.contains("(redacted)") && !output.contains("secret"), "{output}");
     }

@@ -37,7 +37,8 @@ pub use time_series::{Aggregator, ChunkEncoding, ChunkSize, DefaultRule, Duplica
 pub use values::{
     AppendFsync, BindAddress, ByteShare, ChannelDefault, ClientAuth, DisklessLoad, EndpointType, EvictionPolicy,
     GroupReads, LogLevel, OutputLimit, OutputLimits, Permission, PowerOfTwo, Primary, RdbDialect, RedisRelease,
-    Repeated, SaveBehavior, SaveRule, ScorerName, ShutdownFlags, Supervised, SyslogFacility, TimeoutPolicy, parse_host,
+    Repeated, SaveBehavior, SaveRule, ScorerName, ShutdownFlags, Supervised, SyslogFacility, TimeoutPolicy, UserField,
+    parse_host,
 };
 
 /// One argument of a directive, with its quotes and escapes resolved.

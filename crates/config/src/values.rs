@@ -172,6 +172,11 @@ choice! {
     ClientAuth { No = "no", Yes = "yes", Optional = "optional" }
 }
 
+choice! {
+    /// Where a client's certificate names a user.
+    UserField { CommonName = "CN", Uri = "URI", Off = "off" }
+}
+
 /// A size, given as such or as a share of another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ByteShare {

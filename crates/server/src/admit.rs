@@ -8,15 +8,15 @@ use std::time::Duration;
 
 use ruddle_engine::client::{Client, Peer};
 use ruddle_engine::{Engine, Mode, Session};
+use ruddle_tls::{Acceptor, user_names};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::server::TlsStream;
 
 use crate::connection::Connection;
 use crate::group::Socket;
+use crate::tls::TlsStream;
 
 pub const TOO_MANY_CLIENTS: &str = "-ERR max number of clients reached\r\n";
 
@@ -56,14 +56,14 @@ pub fn plain(engine: &Arc<Engine>, socket: impl Socket, peer: Peer) {
 }
 
 /// The client counts against `maxclients` from before its handshake.
-pub fn tls(engine: &Arc<Engine>, socket: TcpStream, peer: Peer, acceptor: TlsAcceptor) {
+pub fn tls(engine: &Arc<Engine>, socket: TcpStream, peer: Peer, acceptor: Acceptor) {
     let limit = Duration::from_millis(engine.settings.load().tls_handshake_timeout);
     match register(engine, Peer { is_tls: true, ..peer }) {
         Ok(session) => drop(tokio::spawn(serve_tls(Arc::clone(engine), socket, session, acceptor, limit))),
         Err(refusal) => {
             let Ok(permit) = TLS_REFUSALS.try_acquire() else { return };
             tokio::spawn(timeout(limit, async move {
-                if let Ok(socket) = acceptor.accept(socket).await {
+                if let Ok(socket) = TlsStream::open(acceptor.session(), socket).await {
                     refuse(socket, refusal).await;
                 }
                 drop(permit);
@@ -72,16 +72,18 @@ pub fn tls(engine: &Arc<Engine>, socket: TcpStream, peer: Peer, acceptor: TlsAcc
     }
 }
 
-async fn serve_tls(
-    engine: Arc<Engine>,
-    socket: TcpStream,
-    mut session: Session,
-    acceptor: TlsAcceptor,
-    limit: Duration,
-) {
+async fn serve_tls(engine: Arc<Engine>, socket: TcpStream, mut session: Session, acceptor: Acceptor, limit: Duration) {
     // Boxed, so that the task does not keep room for a handshake.
     match Box::pin(handshake(socket, &session.client, acceptor, limit)).await {
-        Ok(socket) => serve(&engine, socket, session).await,
+        Ok(socket) => {
+            let names = user_names(socket.session(), engine.settings.load().tls_auth_clients_user);
+            if !names.is_empty() {
+                // A client whose certificate names no user stays `default`, and the ACL log tells of it.
+                _ = engine.with_context(&mut session, |cx| cx.log_in_by_certificate(&names));
+            }
+            drop(names);
+            serve(&engine, socket, session).await;
+        }
         Err(error) => {
             tracing::debug!("The TLS handshake with {} failed: {error}", session.client.peer.address);
             engine.disconnect(&mut session);
@@ -92,14 +94,14 @@ async fn serve_tls(
 async fn handshake(
     socket: TcpStream,
     client: &Client,
-    acceptor: TlsAcceptor,
+    acceptor: Acceptor,
     limit: Duration,
-) -> io::Result<Box<TlsStream<TcpStream>>> {
+) -> io::Result<Box<TlsStream>> {
     let killed = poll_fn(|context| {
         if client.poll_signals(context.waker()) && client.is_killed() { Poll::Ready(()) } else { Poll::Pending }
     });
     tokio::select! {
-        socket = timeout(limit, acceptor.accept(socket)) => Ok(Box::new(socket??)),
+        socket = timeout(limit, TlsStream::open(acceptor.session(), socket)) => Ok(Box::new(socket??)),
         () = killed => Err(io::Error::other("the client was closed")),
     }
 }

@@ -2,6 +2,7 @@
 
 mod accept;
 mod admit;
+mod bind;
 mod buffers;
 mod burst;
 mod bus;
@@ -15,6 +16,7 @@ mod listen;
 pub mod node;
 mod runtime;
 mod sentinel;
+mod tls;
 mod upkeep;
 
 use std::io;
@@ -30,7 +32,6 @@ use ruddle_group::Group;
 pub use ruddle_http::MOST_CONNECTIONS as HTTP_CONNECTIONS;
 use ruddle_persist::storage::{Disk, Storage};
 use ruddle_sentinel::Sentinel;
-pub use ruddle_tls as tls;
 use tokio::runtime::{Handle, Runtime};
 
 use container::Container;
@@ -46,7 +47,7 @@ pub enum StartError {
     #[error("there is nowhere to listen: set bind and port or tls-port, or unixsocket")]
     NoListener,
     #[error("cannot set up TLS: {0}")]
-    Tls(#[from] tls::TlsError),
+    Tls(#[from] ruddle_tls::TlsError),
     #[error("{0}")]
     Files(String),
     #[error("{0}")]

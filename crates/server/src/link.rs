@@ -1,63 +1,55 @@
 //! Connections between servers, plain or through TLS.
-//!
-//! Links are few and last long, so each reads the certificates anew, and none has to be told of a `CONFIG SET`.
 
 use std::io::{self, IoSlice, Read, Write};
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use ruddle_config::{ClientAuth, Settings};
+use ruddle_config::Settings;
 use ruddle_engine::BlockingLink;
-use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, ClientConnection};
+use ruddle_tls::{SslStream, forget_errors, plain_error};
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio::time::timeout;
-use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
-use crate::tls;
+use crate::tls::{TlsStream, link_acceptor, link_connector};
 
 /// TLS may keep bytes that the socket had no room for, so a write has to be followed by a flush.
 pub enum Link {
     Plain(TcpStream),
-    Tls(Box<TlsStream<TcpStream>>),
+    Tls(Box<TlsStream>),
 }
 
 impl Link {
     /// Connects to the first address of `host` that answers. `limit` covers the lookup and the handshake too.
     pub async fn dial(settings: &Settings, host: &str, port: u16, use_tls: bool, limit: Duration) -> io::Result<Self> {
-        let config = use_tls.then(|| client_config(settings)).transpose()?;
+        let connector = use_tls.then(|| link_connector(settings)).transpose()?;
         let dialing = async {
             let socket = connect(settings, host, port).await?;
-            let Some(config) = config else { return Ok(Self::Plain(socket)) };
-            let name = server_name(host, socket.peer_addr()?);
-            Ok(Self::Tls(Box::new(TlsConnector::from(config).connect(name, socket).await?.into())))
+            let Some(connector) = connector else { return Ok(Self::Plain(socket)) };
+            Ok(Self::Tls(Box::new(TlsStream::open(connector.session(host), socket).await?)))
         };
         timeout(limit, dialing).await?
     }
 
-    /// Takes a socket that a listener for other servers has accepted. Through TLS, the other end must show a
-    /// certificate whatever `tls-auth-clients` says, since no password follows.
+    /// Takes a socket that a listener for other servers has accepted.
     pub async fn accept(settings: &Settings, socket: TcpStream, use_tls: bool) -> io::Result<Self> {
         tune(SockRef::from(&socket), settings)?;
         if !use_tls {
             return Ok(Self::Plain(socket));
         }
-        let config = tls::server_config(settings, ClientAuth::Yes).map_err(io::Error::other)?;
-        let handshake = TlsAcceptor::from(Arc::new(config)).accept(socket);
+        let handshake = TlsStream::open(link_acceptor(settings)?.session(), socket);
         let socket = timeout(Duration::from_millis(settings.tls_handshake_timeout), handshake).await??;
-        Ok(Self::Tls(Box::new(socket.into())))
+        Ok(Self::Tls(Box::new(socket)))
     }
 
     /// For its addresses and options.
     pub fn socket(&self) -> &TcpStream {
         match self {
             Self::Plain(socket) => socket,
-            Self::Tls(stream) => stream.get_ref().0,
+            Self::Tls(stream) => stream.socket(),
         }
     }
 
@@ -125,7 +117,7 @@ pub fn dial_blocking(
     use_tls: bool,
     limit: Duration,
 ) -> io::Result<Box<dyn BlockingLink>> {
-    let config = use_tls.then(|| client_config(settings)).transpose()?;
+    let connector = use_tls.then(|| link_connector(settings)).transpose()?;
     let attempt = |address: SocketAddr| {
         let socket = socket_for(address, settings)?;
         socket.connect_timeout(&address.into(), limit)?;
@@ -133,40 +125,46 @@ pub fn dial_blocking(
     };
     let none: io::Result<_> = Err(io::ErrorKind::AddrNotAvailable.into());
     let addresses = (host, port).to_socket_addrs()?;
-    let mut socket = addresses.fold(none, |outcome, address| outcome.or_else(|_| attempt(address)))?;
+    let socket = addresses.fold(none, |outcome, address| outcome.or_else(|_| attempt(address)))?;
     set_timeout(&socket, limit)?;
-    let Some(config) = config else { return Ok(Box::new(Blocking { socket, tls: None })) };
-    let name = server_name(host, socket.peer_addr()?);
-    let mut connection = ClientConnection::new(config, name).map_err(io::Error::other)?;
-    while connection.is_handshaking() {
-        connection.complete_io(&mut socket)?;
-    }
-    Ok(Box::new(Blocking { socket, tls: Some(connection) }))
+    Ok(Box::new(match connector {
+        Some(connector) => Blocking::Tls(connector.connect(host, socket)?),
+        None => Blocking::Plain(socket),
+    }))
 }
 
-struct Blocking {
-    socket: std::net::TcpStream,
-    tls: Option<ClientConnection>,
+enum Blocking {
+    Plain(std::net::TcpStream),
+    Tls(SslStream<std::net::TcpStream>),
 }
 
 impl BlockingLink for Blocking {
     fn set_timeout(&mut self, limit: Duration) -> io::Result<()> {
-        set_timeout(&self.socket, limit)
+        match self {
+            Self::Plain(socket) => set_timeout(socket, limit),
+            Self::Tls(stream) => set_timeout(stream.get_ref(), limit),
+        }
     }
 
     fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let Some(connection) = &mut self.tls else { return self.socket.write_all(bytes) };
-        let mut stream = rustls::Stream::new(connection, &mut self.socket);
-        stream.write_all(bytes)?;
-        stream.flush()
+        match self {
+            Self::Plain(socket) => socket.write_all(bytes),
+            Self::Tls(stream) => {
+                forget_errors();
+                stream.write_all(bytes).map_err(plain_error)
+            }
+        }
     }
 }
 
 impl Read for Blocking {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match &mut self.tls {
-            Some(connection) => rustls::Stream::new(connection, &mut self.socket).read(buffer),
-            None => self.socket.read(buffer),
+        match self {
+            Self::Plain(socket) => socket.read(buffer),
+            Self::Tls(stream) => {
+                forget_errors();
+                stream.read(buffer).map_err(plain_error)
+            }
         }
     }
 }
@@ -174,15 +172,6 @@ impl Read for Blocking {
 fn set_timeout(socket: &std::net::TcpStream, limit: Duration) -> io::Result<()> {
     socket.set_read_timeout(Some(limit))?;
     socket.set_write_timeout(Some(limit))
-}
-
-fn client_config(settings: &Settings) -> io::Result<Arc<ClientConfig>> {
-    tls::client_config(settings).map(Arc::new).map_err(io::Error::other)
-}
-
-/// Sent for the sake of proxies that route by it.
-fn server_name(host: &str, address: SocketAddr) -> ServerName<'static> {
-    ServerName::try_from(host.to_owned()).unwrap_or_else(|_| address.ip().into())
 }
 
 fn socket_for(address: SocketAddr, settings: &Settings) -> io::Result<Socket> {

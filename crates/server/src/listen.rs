@@ -1,32 +1,28 @@
 //! Listening sockets, and moving them when the settings change.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
-use arc_swap::ArcSwapOption;
 use ruddle_config::{BindAddress, ClientAuth, SetError, Settings};
 use ruddle_engine::Engine;
 use ruddle_engine::client::Peer;
 use ruddle_http::Site;
-use rustls::ServerConfig;
-use socket2::{Domain, SockAddr, SockRef, Socket, Type};
+use ruddle_tls::{Acceptor, Connector, TlsError, Trust};
+use socket2::SockRef;
 use tokio::net::{TcpListener, TcpStream, UnixListener};
 use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
-use tokio_rustls::TlsAcceptor;
 
 use crate::admit::{self, TOO_MANY_CLIENTS};
 use crate::bus::Bus;
-use crate::tls::{self, TlsError};
-use crate::{StartError, accept, link};
+use crate::tls::{self, Certificates, CurrentCertificates, TlsStream};
+use crate::{StartError, accept, bind, link};
 
-/// What new TLS connections are set up with. There is one whenever there is a TLS listener.
-type CurrentTls = Arc<ArcSwapOption<ServerConfig>>;
+type CurrentTls = Arc<CurrentCertificates>;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Transport {
@@ -89,24 +85,24 @@ impl Listener {
         let (socket, task, file): (Arc<dyn Send + Sync>, _, _) = match (endpoint, &all.bus) {
             (Endpoint::Tcp(address, port, Transport::Bus), Some(bus)) => {
                 let _inside = bus.runtime.enter();
-                let socket = Arc::new(bind_tcp(address, *port, settings)?);
+                let socket = Arc::new(bind::tcp(address, *port, settings)?);
                 (socket.clone(), tokio::spawn(Arc::clone(bus).accept(Arc::downgrade(&socket))), None)
             }
             (Endpoint::Tcp(address, port, transport @ (Transport::Http | Transport::Https)), _) => {
-                let socket = Arc::new(bind_tcp(address, *port, settings)?);
+                let socket = Arc::new(bind::tcp(address, *port, settings)?);
                 let tls = (*transport == Transport::Https).then(|| Arc::clone(&all.tls));
                 let site = all.site.upgrade().unwrap_or_else(|| Site::new(Arc::clone(&engine)));
                 all.site = Arc::downgrade(&site);
                 (socket.clone(), tokio::spawn(accept_http(engine, Arc::downgrade(&socket), tls, site)), None)
             }
             (Endpoint::Tcp(address, port, transport), _) => {
-                let socket = Arc::new(bind_tcp(address, *port, settings)?);
+                let socket = Arc::new(bind::tcp(address, *port, settings)?);
                 let tls = (*transport == Transport::Tls).then(|| Arc::clone(&all.tls));
                 (socket.clone(), tokio::spawn(accept_tcp(engine, Arc::downgrade(&socket), tls)), None)
             }
             (Endpoint::Unix(path), _) => {
                 let file = settings.dir.join(path);
-                let (socket, address) = (Arc::new(bind_unix(&file, settings)?), format!("{}:0", path.display()));
+                let (socket, address) = (Arc::new(bind::unix(&file, settings)?), format!("{}:0", path.display()));
                 (socket.clone(), tokio::spawn(accept_unix(engine, Arc::downgrade(&socket), address)), Some(file))
             }
         };
@@ -156,6 +152,7 @@ impl Listeners {
         let settings = engine.settings.load();
         accept::reserve_descriptor();
         self.load_tls(&settings)?;
+        self.runtime.spawn(tls::watch(Arc::downgrade(&self.tls)));
         self.apply(&settings)
     }
 
@@ -171,12 +168,12 @@ impl Listeners {
 
     fn load_tls(&self, settings: &Settings) -> Result<(), TlsError> {
         if settings.tls_port != 0 || settings.tls_http {
-            self.tls.store(Some(Arc::new(tls::server_config(settings, settings.tls_auth_clients)?)));
+            self.tls.store(Some(Arc::new(Certificates::load(settings)?)));
         }
         // Each link of the bus reads the files for itself, too late to tell the operator.
         if settings.cluster_enabled && settings.tls_cluster {
-            tls::server_config(settings, ClientAuth::Yes)?;
-            tls::client_config(settings)?;
+            Acceptor::new(settings, ClientAuth::Yes)?;
+            Connector::new(settings, Trust::Configured)?;
         }
         Ok(())
     }
@@ -219,42 +216,14 @@ impl Listeners {
                 Err(error) if optional && error.kind() != io::ErrorKind::AddrInUse => {
                     tracing::info!("Not listening on the optional address {}: {error}", endpoint.name());
                 }
+                Err(error) if matches!(&endpoint, Endpoint::Tcp(address, ..) if bind::lacks_ipv6(address, &error)) => {
+                    tracing::warn!("Not listening on {}, since this machine has no IPv6: {error}", endpoint.name());
+                }
                 Err(error) => return Err(StartError::Listen(endpoint.name(), error)),
             }
         }
         if self.open.iter().all(|listener| listener.endpoint.is_http()) { Err(StartError::NoListener) } else { Ok(()) }
     }
-}
-
-fn bind_tcp(address: &BindAddress, port: u16, settings: &Settings) -> io::Result<TcpListener> {
-    let mut resolved = (address.resolvable_host(), port).to_socket_addrs()?;
-    let address = resolved.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    socket.set_reuse_address(true)?;
-    if address.is_ipv6() {
-        socket.set_only_v6(true)?;
-    }
-    socket.bind(&address.into())?;
-    TcpListener::from_std(listen(socket, settings)?.into())
-}
-
-fn bind_unix(path: &Path, settings: &Settings) -> io::Result<UnixListener> {
-    let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
-    if is_socket && std::os::unix::net::UnixStream::connect(path).is_err() {
-        fs::remove_file(path)?;
-    }
-    let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
-    socket.bind(&SockAddr::unix(path)?)?;
-    if settings.unixsocketperm != 0 {
-        fs::set_permissions(path, Permissions::from_mode(settings.unixsocketperm))?;
-    }
-    UnixListener::from_std(listen(socket, settings)?.into())
-}
-
-fn listen(socket: Socket, settings: &Settings) -> io::Result<Socket> {
-    socket.listen(settings.tcp_backlog.try_into().unwrap_or(i32::MAX))?;
-    socket.set_nonblocking(true)?;
-    Ok(socket)
 }
 
 async fn accept_tcp(engine: Arc<Engine>, listener: Weak<TcpListener>, tls: Option<CurrentTls>) {
@@ -263,7 +232,7 @@ async fn accept_tcp(engine: Arc<Engine>, listener: Weak<TcpListener>, tls: Optio
     while let Some((socket, address)) = accept::next(&engine, &listener, TcpListener::poll_accept, refusal).await {
         match (prepare_tcp(&socket, address, &engine.settings.load()), tls.as_ref().map(|tls| tls.load_full())) {
             (Ok(peer), None) => admit::plain(&engine, socket, peer),
-            (Ok(peer), Some(Some(config))) => admit::tls(&engine, socket, peer, config.into()),
+            (Ok(peer), Some(Some(loaded))) => admit::tls(&engine, socket, peer, loaded.acceptor.clone()),
             (Ok(_), Some(None)) => tracing::debug!("The connection from {address} came as TLS was turned off"),
             (Err(error), _) => tracing::debug!("The connection from {address} failed: {error}"),
         }
@@ -274,8 +243,8 @@ async fn accept_http(engine: Arc<Engine>, listener: Weak<TcpListener>, tls: Opti
     while let Some((socket, address)) = accept::next(&engine, &listener, TcpListener::poll_accept, "").await {
         match (prepare_tcp(&socket, address, &engine.settings.load()), tls.as_ref().map(|tls| tls.load_full())) {
             (Ok(peer), None) => site.serve(peer, std::future::ready(Ok(socket))),
-            (Ok(peer), Some(Some(config))) => {
-                site.serve(Peer { is_tls: true, ..peer }, TlsAcceptor::from(config).accept(socket))
+            (Ok(peer), Some(Some(loaded))) => {
+                site.serve(Peer { is_tls: true, ..peer }, TlsStream::open(loaded.acceptor.session(), socket))
             }
             (Ok(_), Some(None)) => tracing::debug!("The connection from {address} came as TLS was turned off"),
             (Err(error), _) => tracing::debug!("The connection from {address} failed: {error}"),

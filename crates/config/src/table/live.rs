@@ -8,7 +8,7 @@ use crate::modules::AssumedModules;
 use crate::names::NameRule;
 use crate::syntax::Syntax::{self, *};
 use crate::time_series::{ChunkEncoding, ChunkSize, DefaultRule, DuplicatePolicy, ValueDifference};
-use crate::values::{ByteShare, ClientAuth, PowerOfTwo, Supervised, SyslogFacility};
+use crate::values::{ByteShare, ClientAuth, PowerOfTwo, Supervised, SyslogFacility, UserField};
 use crate::values::{DisklessLoad, Primary};
 use crate::values::{EndpointType, SaveBehavior, ScorerName, TimeoutPolicy};
 use crate::{
@@ -62,10 +62,16 @@ settings! {
     tcp_backlog: u32 = "tcp-backlog": Integer(0, INT), "511", Immutable;
     /// Seconds of silence after which TCP probes a new client's connection; 0 for never.
     tcp_keepalive: u32 = "tcp-keepalive": Integer(0, INT), "300", Mutable;
+    /// Mark of the listening sockets and their connections, for routing and filters; 0 for none. Linux only.
+    socket_mark_id: u32 = "socket-mark-id": Integer(0, u32::MAX as i128), "0", Immutable;
+    /// Listen with Multipath TCP, which serves plain TCP too. Linux only.
+    mptcp: bool = "mptcp": YesNo, "no", Immutable;
     /// Path of a Unix socket to listen on.
     unixsocket: Option<PathBuf> = "unixsocket": Text, "", Protected;
     /// Permissions of the Unix socket; 0 leaves them to the umask.
     unixsocketperm: u32 = "unixsocketperm": FileMode, "0", Immutable;
+    /// Group that owns the Unix socket, by name.
+    unixsocketgroup: Vec<u8> = "unixsocketgroup": Text, "", Immutable;
     /// Refuse clients from other machines while there is no password.
     protected_mode: bool = "protected-mode": YesNo, "yes", Mutable;
     /// Password of the default user; empty for none.
@@ -100,30 +106,40 @@ settings! {
     tls_cert_file: Option<PathBuf> = "tls-cert-file": Text, "", Mutable;
     /// PEM file with that certificate's private key.
     tls_key_file: Option<PathBuf> = "tls-key-file": Text, "", Mutable;
+    /// Passphrase of that key, if it is encrypted.
+    tls_key_file_pass: Vec<u8> = "tls-key-file-pass": Text, "", Mutable;
     /// PEM file with the certificate to show to other servers; empty for `tls-cert-file`.
     tls_client_cert_file: Option<PathBuf> = "tls-client-cert-file": Text, "", Mutable;
     /// PEM file with that certificate's private key.
     tls_client_key_file: Option<PathBuf> = "tls-client-key-file": Text, "", Mutable;
+    /// Passphrase of that key, if it is encrypted.
+    tls_client_key_file_pass: Vec<u8> = "tls-client-key-file-pass": Text, "", Mutable;
+    /// PEM file with the parameters for `DHE` ciphers; empty for ones as strong as the key.
+    tls_dh_params_file: Option<PathBuf> = "tls-dh-params-file": Text, "", Mutable;
+    /// Seconds between checks for changed certificates and keys, which are then loaded; 0 for none.
+    tls_auto_reload_interval: u64 = "tls-auto-reload-interval": Integer(0, INT), "0", Mutable;
     /// PEM file with the authorities that sign clients' certificates.
     tls_ca_cert_file: Option<PathBuf> = "tls-ca-cert-file": Text, "", Mutable;
     /// Folder with more of them, named by `openssl rehash`.
     tls_ca_cert_dir: Option<PathBuf> = "tls-ca-cert-dir": Text, "", Mutable;
     /// Whether a client must show a certificate. An optional one must be valid too.
     tls_auth_clients: ClientAuth = "tls-auth-clients": OneOf(ClientAuth::NAMES), "yes", Mutable;
-    /// `TLSv1.2`, `TLSv1.3` or both; empty for both.
+    /// The field of a client's certificate that names the user whom it [logs in](security.md#logging-in-by-certificate).
+    tls_auth_clients_user: UserField = "tls-auth-clients-user": OneOf(UserField::NAMES), "off", Mutable;
+    /// Any of `TLSv1`, `TLSv1.1`, `TLSv1.2` and `TLSv1.3`; empty for the last two.
     tls_protocols: Vec<u8> = "tls-protocols": Text, "", Mutable;
-    /// OpenSSL cipher list for TLS 1.2; empty for all that rustls has.
+    /// OpenSSL cipher list for TLS 1.2; empty for [those with forward secrecy](security.md#protocols-and-ciphers).
     tls_ciphers: Vec<u8> = "tls-ciphers": Text, "", Mutable;
-    /// Cipher suites for TLS 1.3, separated by colons; empty for all that rustls has.
+    /// Cipher suites for TLS 1.3, separated by colons; empty for OpenSSL's default.
     tls_ciphersuites: Vec<u8> = "tls-ciphersuites": Text, "", Mutable;
     /// Choose the cipher by the server's order rather than the client's.
     tls_prefer_server_ciphers: bool = "tls-prefer-server-ciphers": YesNo, "no", Mutable;
     /// Let clients resume TLS sessions.
     tls_session_caching: bool = "tls-session-caching": YesNo, "yes", Mutable;
-    /// Most TLS sessions that are remembered.
-    tls_session_cache_size: usize = "tls-session-cache-size": Integer(1, MB), "20480", Mutable;
+    /// Most TLS sessions that are remembered; 0 for no limit.
+    tls_session_cache_size: usize = "tls-session-cache-size": Integer(0, INT), "20480", Mutable;
     /// Seconds for which a TLS session can be resumed.
-    tls_session_cache_timeout: u64 = "tls-session-cache-timeout": Integer(1, INT), "300", Mutable;
+    tls_session_cache_timeout: u64 = "tls-session-cache-timeout": Integer(0, INT), "300", Mutable;
     /// Milliseconds that a TLS handshake may take.
     tls_handshake_timeout: u64 = "tls-handshake-timeout": Integer(1, INT), "10000", Mutable;
 

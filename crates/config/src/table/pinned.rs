@@ -15,19 +15,6 @@ macro_rules! pinned {
 }
 
 pinned! {
-    "rustls reads only keys that are not encrypted" {
-        "tls-key-file-pass": Text, "", Mutable;
-        "tls-client-key-file-pass": Text, "", Mutable;
-    }
-    "rustls exchanges keys over elliptic curves only" {
-        "tls-dh-params-file": Text, "", Mutable;
-    }
-    "a certificate does not log a client in" {
-        "tls-auth-clients-user": OneOf(&["CN", "URI", "off"]), "off", Mutable;
-    }
-    "certificates are reloaded by CONFIG SET only" {
-        "tls-auto-reload-interval": Integer(0, INT), "0", Mutable;
-    }
     "only a replica leaves expiry to another server" {
         "import-mode": YesNo, "no", Mutable;
     }
@@ -46,9 +33,6 @@ pinned! {
         "log-timestamp-format": OneOf(&["legacy", "iso8601", "milliseconds"]), "legacy", Mutable;
     }
     "Ruddle listens on plain TCP and Unix sockets only" {
-        "socket-mark-id": Integer(0, u32::MAX as i128), "0", Immutable;
-        "unixsocketgroup": Text, "", Immutable;
-        "mptcp": YesNo, "no", Immutable;
         "rdma-port": PORT, "0", Mutable;
         "gopher-enabled": YesNo, "no", Mutable;
     }

@@ -165,6 +165,11 @@ impl Accounts {
         account.filter(|_| accepted).map(adopt).is_some()
     }
 
+    /// The same for a client that has proved its name in another way.
+    pub fn admit(&self, name: &[u8], adopt: impl FnOnce(&Arc<Account>)) -> bool {
+        self.by_name.read().get(name).filter(|account| account.user().is_enabled()).map(adopt).is_some()
+    }
+
     /// Applies all the rules or none, to a new user if there is none of that name. Returns whether a connection
     /// may have lost a channel.
     pub fn change_user(&self, name: &[u8], rules: &[&[u8]], channels: ChannelDefault) -> Result<bool, RuleError> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use ruddle_config::UserField;
 use ruddle_types::UnixMs;
 
 use super::{Engine, Origin, ServerContext, Session};
@@ -14,6 +15,17 @@ use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
 use crate::table::Spec;
 use crate::table::flags::NO_AUTH;
+
+/// What a session has logged in with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Proof {
+    Password(PasswordHash),
+    Certificate,
+}
+
+fn wrong_login() -> Error {
+    Error::of(ErrorKind::Unauthenticated, "WRONGPASS invalid username-password pair or user is disabled.")
+}
 
 impl ServerContext<'_> {
     #[inline]
@@ -69,16 +81,30 @@ impl ServerContext<'_> {
 
     pub(super) fn log_in(&mut self, command: &[u8], name: &[u8], password: PasswordHash) -> Result {
         if self.engine.accounts.authenticate(name, &password, |account| self.session.act_as(Arc::clone(account))) {
-            (self.session.authenticated, self.session.password) = (true, Some(Box::new(password)));
+            (self.session.authenticated, self.session.proof) = (true, Some(Box::new(Proof::Password(password))));
             return Ok(());
         }
         self.log_denial(name, Reason::Auth, command);
-        Err(Error::of(ErrorKind::Unauthenticated, "WRONGPASS invalid username-password pair or user is disabled."))
+        Err(wrong_login())
+    }
+
+    /// Logs in as the first of the users, named by a valid certificate, that exists and is on.
+    pub fn log_in_by_certificate(&mut self, names: &[impl AsRef<[u8]>]) -> Result {
+        // Another member of a group may vouch for a certificate only where this one would take it too.
+        let is_allowed = self.settings.tls_auth_clients_user != UserField::Off;
+        let (accounts, session) = (&self.engine.accounts, &mut *self.session);
+        let mut admit = |name: &[u8]| accounts.admit(name, |account| session.act_as(Arc::clone(account)));
+        if is_allowed && names.iter().any(|name| admit(name.as_ref())) {
+            (self.session.authenticated, self.session.proof) = (true, Some(Box::new(Proof::Certificate)));
+            return Ok(());
+        }
+        self.log_denial(names.first().map_or(&[], AsRef::as_ref), Reason::Certificate, b"");
+        Err(wrong_login())
     }
 
     pub(crate) fn log_out(&mut self) {
         self.session.act_as(self.engine.accounts.default_account());
-        (self.session.authenticated, self.session.password) = (self.engine.accounts.is_open(), None);
+        (self.session.authenticated, self.session.proof) = (self.engine.accounts.is_open(), None);
     }
 
     /// Ends the connections of accounts that have been deleted.

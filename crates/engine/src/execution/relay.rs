@@ -11,8 +11,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use ruddle_resp::{Protocol, Reply};
 use ruddle_text::parse_u64;
 
+use super::authorize::Proof;
 use super::{Origin, Replies, ServerContext, Session};
-use crate::acl::rules::PasswordHash;
 use crate::args::Args;
 use crate::client::{Labels, Peer};
 use crate::error::{Error, Result};
@@ -35,7 +35,7 @@ pub struct Portable {
     no_evict: bool,
     reads_replicas: bool,
     labels: Labels,
-    login: Option<(Vec<u8>, PasswordHash)>,
+    login: Option<(Vec<u8>, Proof)>,
 }
 
 impl Portable {
@@ -44,7 +44,11 @@ impl Portable {
         let Labels { name, library_name, library_version } = self.labels.clone();
         let mut words = vec![self.db.to_string().into(), modes.map(|it| b'0' + u8::from(it)).into()];
         words.extend([name, library_name, library_version]);
-        words.extend(self.login.iter().flat_map(|(user, password)| [user.clone(), password.into()]));
+        match &self.login {
+            Some((user, Proof::Password(password))) => words.extend([user.clone(), password.into()]),
+            Some((user, Proof::Certificate)) => words.push(user.clone()),
+            None => {}
+        }
         words
     }
 
@@ -55,7 +59,8 @@ impl Portable {
         let labels = Labels { name: label(name)?, library_name: label(library)?, library_version: label(version)? };
         let login = match *login {
             [] => None,
-            [user, password] => Some((user.into(), password.try_into().ok()?)),
+            [user] => Some((user.into(), Proof::Certificate)),
+            [user, password] => Some((user.into(), Proof::Password(password.try_into().ok()?))),
             _ => return None,
         };
         Some(Self { db: parse_u64(db)?.try_into().ok()?, is_resp3, no_touch, no_evict, reads_replicas, labels, login })
@@ -156,7 +161,7 @@ impl ServerContext<'_> {
             no_evict: activity.no_evict.load(Relaxed),
             reads_replicas: activity.reads_replicas.load(Relaxed),
             labels: session.client.labels.lock().clone(),
-            login: session.password.as_ref().map(|password| (session.account.name.clone(), **password)),
+            login: session.proof.as_ref().map(|proof| (session.account.name.clone(), **proof)),
         }
     }
 
@@ -165,7 +170,11 @@ impl ServerContext<'_> {
         let Portable { db, is_resp3, no_touch, no_evict, reads_replicas, labels, login } = portable;
         if login != self.portable_session().login {
             self.log_out();
-            login.map_or(Ok(()), |(user, password)| self.log_in(b"AUTH", &user, password))?;
+            match login {
+                Some((user, Proof::Password(password))) => self.log_in(b"AUTH", &user, password)?,
+                Some((user, Proof::Certificate)) => self.log_in_by_certificate(&[user])?,
+                None => {}
+            }
         }
         self.db.select(self.engine.keyspace.db(db.into()).ok_or(Error::NO_SUCH_DB)?);
         self.set_protocol(if is_resp3 { Protocol::Resp3 } else { Protocol::Resp2 });

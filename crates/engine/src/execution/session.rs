@@ -9,11 +9,11 @@ use ruddle_keyspace::{DbIndex, EntryNumber};
 use ruddle_resp::{Reply, RequestParser};
 
 use super::Engine;
+use super::authorize::Proof;
 use super::member::Membership;
 use super::pause::Pause;
 use super::transaction::{Queue, Watched};
 use crate::acl::Account;
-use crate::acl::rules::PasswordHash;
 use crate::barrier::{Clearance, Round};
 use crate::client::{Blocked, Client, LinkTo, Peer};
 use crate::pubsub::Subscriptions;
@@ -58,7 +58,7 @@ pub struct Session {
     pub(super) db: DbIndex,
     pub(super) authenticated: bool,
     /// What it has logged in with, which another member of a group may have to check too.
-    pub(super) password: Option<Box<PasswordHash>>,
+    pub(super) proof: Option<Box<Proof>>,
     pub(super) membership: Membership,
     /// Whether reads count as a use of their keys.
     pub(crate) touching: bool,
@@ -97,7 +97,7 @@ impl Session {
             client,
             db: DbIndex(0),
             authenticated,
-            password: None,
+            proof: None,
             membership: Membership::default(),
             touching: true,
             replies: Replies::On,

@@ -40,7 +40,7 @@ pub struct ThreadStats {
     pub query_limit_disconnections: Counter,
     pub output_limit_disconnections: Counter,
     /// By [`Reason`](crate::acl::log::Reason).
-    pub access_denied: [Counter; 4],
+    pub access_denied: [Counter; 5],
     pub evicted_clients: Counter,
     pub sweep_micros: Counter,
     /// Slices of the sweep that ran out of time.

@@ -291,8 +291,6 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
         let len = match ready!(read) {
             Ok(0) => return Poll::Ready(Err(End::InputClosed)),
             Ok(len) => len,
-            // Many clients close without TLS's farewell. A request that was cut short is never run, so that is safe.
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Poll::Ready(Err(End::InputClosed)),
             Err(error) => return Poll::Ready(Err(End::Failed(error))),
         };
         let (stats, total) = (self.engine.stats.local(), &self.session.client.activity.input_total);

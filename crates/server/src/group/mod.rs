@@ -14,9 +14,9 @@ use ruddle_resp::Reply;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::timeout;
-use tokio_rustls::server::TlsStream;
 
 use crate::link::Link;
+use crate::tls::TlsStream;
 
 /// For connecting, and again for the answer to the first request.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -85,9 +85,9 @@ impl Socket for TcpStream {
     }
 }
 
-impl Socket for Box<TlsStream<TcpStream>> {
+impl Socket for Box<TlsStream> {
     fn move_here(&mut self) -> io::Result<()> {
-        self.get_mut().0.move_here()
+        self.socket_mut().move_here()
     }
 }
 

@@ -74,7 +74,7 @@ impl Connection {
         }
         self.output.clear();
         self.written = 0;
-        self.socket.flush().or_else(|error| if error.kind() == ErrorKind::WouldBlock { Ok(()) } else { Err(error) })
+        Ok(())
     }
 
     /// Reads once, and counts the replies that are now complete. `buffer` is scratch space.

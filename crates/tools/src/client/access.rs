@@ -4,14 +4,12 @@ use std::ffi::OsString;
 use std::fmt;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use percent_encoding::percent_decode_str;
 use ruddle_config::Settings;
-use ruddle_tls::Trust;
-use rustls::ClientConfig;
+use ruddle_tls::{Connector, Trust};
 use url::Url;
 
 const DEFAULT_HOST: &str = "127.0.0.1";
@@ -119,7 +117,7 @@ pub struct Profile {
     /// The arguments of `AUTH`, if any.
     pub credentials: Vec<Vec<u8>>,
     pub db: u32,
-    pub tls: Option<Arc<ClientConfig>>,
+    pub tls: Option<Connector>,
     pub server_name: Option<String>,
     pub connect_timeout: Option<Duration>,
     pub preferred_family: Option<Family>,
@@ -150,7 +148,7 @@ impl Access {
         let tcp = Address::Tcp { host, port: access.port.unwrap_or(DEFAULT_PORT) };
         Ok(Profile {
             address: access.socket.clone().map_or(tcp, Address::Unix),
-            tls: access.tls_config()?.map(Arc::new),
+            tls: access.connector()?,
             credentials: access.user.into_iter().chain(password).map(OsString::into_vec).collect(),
             db: db.or(url_db).unwrap_or(0),
             server_name: access.sni,
@@ -180,7 +178,7 @@ impl Access {
         db.map(|db| db.parse().context("the path of -u must be the number of a database")).transpose()
     }
 
-    fn tls_config(&self) -> Result<Option<ClientConfig>> {
+    fn connector(&self) -> Result<Option<Connector>> {
         let has_authorities = self.cacert.is_some() || self.cacertdir.is_some();
         if !self.tls {
             ensure!(!has_authorities && self.cert.is_none(), "certificates are used only with --tls");
@@ -196,7 +194,7 @@ impl Access {
             (false, true) => Trust::Configured,
             (false, false) => Trust::System,
         };
-        ruddle_tls::client_config_trusting(&settings, trust).map(Some).map_err(|error| {
+        Connector::new(&settings, trust).map(Some).map_err(|error| {
             let flag = match error.directive {
                 "tls-ca-cert-file" => "cacert",
                 "tls-ca-cert-dir" => "cacertdir",

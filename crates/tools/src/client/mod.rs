@@ -79,16 +79,14 @@ impl Client {
     }
 
     pub fn send_bytes(&mut self, mut bytes: &[u8]) -> io::Result<()> {
-        loop {
-            let step =
-                if bytes.is_empty() { self.stream.flush().map(|()| None) } else { self.stream.write(bytes).map(Some) };
-            match step {
-                Ok(None) => return Ok(()),
-                Ok(Some(len)) => bytes = &bytes[len..],
+        while !bytes.is_empty() {
+            match self.stream.write(bytes) {
+                Ok(len) => bytes = &bytes[len..],
                 Err(error) if error.kind() == ErrorKind::WouldBlock => self.wait(PollFlags::POLLOUT)?,
                 Err(error) => return Err(lost(error)),
             }
         }
+        Ok(())
     }
 
     /// The next reply or push, if it has arrived.

@@ -4,11 +4,9 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
 use std::time::Duration;
 
-use rustls::ClientConnection;
-use rustls::pki_types::ServerName;
+use ruddle_tls::{SslStream, plain_error};
 use socket2::{Socket, TcpKeepalive};
 
 use super::{Address, Family, Profile};
@@ -19,43 +17,47 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Keeps an idle prompt or subscription from being dropped by a firewall.
 const KEEPALIVE: Duration = Duration::from_secs(15);
 
-pub struct Stream {
-    socket: Socket,
-    tls: Option<Box<ClientConnection>>,
+/// A write that would block must be repeated with the same bytes, and perhaps more.
+pub enum Stream {
+    Plain(Socket),
+    Tls(SslStream<Socket>),
 }
 
 impl Stream {
     /// Blocks until the connection and its handshake are complete.
     pub fn open(profile: &Profile) -> io::Result<Self> {
-        let opened = Self::connect(profile).and_then(|stream| stream.socket.set_nonblocking(true).map(|()| stream));
+        let opened = Self::connect(profile).and_then(|stream| stream.socket().set_nonblocking(true).map(|()| stream));
         opened.map_err(|error| io::Error::other(format!("cannot connect to {}: {error}", profile.address)))
     }
 
     fn connect(profile: &Profile) -> io::Result<Self> {
-        let (mut socket, host) = match &profile.address {
+        let (socket, host) = match &profile.address {
             Address::Unix(path) => (Socket::from(UnixStream::connect(path)?), "localhost"),
             Address::Tcp { host, port } => (connect_tcp(host, *port, profile)?, host.as_str()),
         };
-        let Some(config) = &profile.tls else { return Ok(Self { socket, tls: None }) };
-        let name = ServerName::try_from(profile.server_name.as_deref().unwrap_or(host)).map_err(io::Error::other)?;
-        let mut tls = ClientConnection::new(Arc::clone(config), name.to_owned()).map_err(io::Error::other)?;
+        let Some(connector) = &profile.tls else { return Ok(Self::Plain(socket)) };
         socket.set_read_timeout(Some(profile.connect_timeout.unwrap_or(HANDSHAKE_TIMEOUT)))?;
-        while tls.is_handshaking() {
-            tls.complete_io(&mut socket).map_err(|error| match error.kind() {
-                ErrorKind::WouldBlock => io::Error::other("no answer to the TLS handshake. Is this a TLS port?"),
-                _ => io::Error::other(format!("the TLS handshake failed: {error}")),
-            })?;
+        let opened = connector.connect(profile.server_name.as_deref().unwrap_or(host), socket);
+        opened.map(Self::Tls).map_err(|error| match error.kind() {
+            ErrorKind::WouldBlock => io::Error::other("no answer to the TLS handshake. Is this a TLS port?"),
+            _ => io::Error::other(format!("the TLS handshake failed: {error}")),
+        })
+    }
+
+    fn socket(&self) -> &Socket {
+        match self {
+            Self::Plain(socket) => socket,
+            Self::Tls(stream) => stream.get_ref(),
         }
-        Ok(Self { socket, tls: Some(Box::new(tls)) })
     }
 
     /// Whether a read that does not fill its buffer has emptied the socket.
     pub fn short_read_drains(&self) -> bool {
-        self.tls.is_none()
+        matches!(self, Self::Plain(_))
     }
 
     pub fn peer_ip(&self) -> io::Result<std::net::IpAddr> {
-        Ok(self.socket.peer_addr()?.as_socket().ok_or(ErrorKind::Unsupported)?.ip())
+        Ok(self.socket().peer_addr()?.as_socket().ok_or(ErrorKind::Unsupported)?.ip())
     }
 }
 
@@ -75,40 +77,28 @@ fn connect_tcp(host: &str, port: u16, profile: &Profile) -> io::Result<Socket> {
 
 impl AsFd for Stream {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.socket.as_fd()
+        self.socket().as_fd()
     }
 }
 
 impl Read for Stream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Some(tls) = &mut self.tls else { return self.socket.read(buffer) };
-        loop {
-            match tls.reader().read(buffer) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                // Servers close without TLS's farewell. RESP shows by itself when a reply was cut short.
-                Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(0),
-                outcome => return outcome,
-            }
-            tls.read_tls(&mut self.socket)?;
-            tls.process_new_packets().map_err(io::Error::other)?;
+        match self {
+            Self::Plain(socket) => socket.read(buffer),
+            Self::Tls(stream) => stream.read(buffer).map_err(plain_error),
         }
     }
 }
 
-/// TLS keeps what it has taken until the next write or a flush.
 impl Write for Stream {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.flush()?;
-        match &mut self.tls {
-            Some(tls) => tls.writer().write(bytes),
-            None => self.socket.write(bytes),
+        match self {
+            Self::Plain(socket) => socket.write(bytes),
+            Self::Tls(stream) => stream.write(bytes).map_err(plain_error),
         }
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        while let Some(tls) = self.tls.as_mut().filter(|tls| tls.wants_write()) {
-            tls.write_tls(&mut self.socket)?;
-        }
         Ok(())
     }
 }

@@ -17,9 +17,8 @@
 
 use std::fmt;
 
-use ring::digest::{self, Digest};
-use ring::hmac::{self, HMAC_SHA256, Key};
-use ring::rand::{self, SystemRandom};
+use hmac::{Hmac, Mac};
+use sha2::{Digest as _, Sha256};
 
 use super::Id;
 use super::packet::{HEADER_LEN, Malformed, PREFIX_LEN, SIGNATURE};
@@ -33,6 +32,8 @@ pub const MAX_PASSWORDS: usize = 16;
 
 type Nonce = [u8; 32];
 type Tag = [u8; 32];
+type Digest = [u8; 32];
+type Key = Hmac<Sha256>;
 
 /// The SHA-256 of a password, which is all that a server keeps of its users'.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,7 +41,7 @@ pub struct Password(pub [u8; 32]);
 
 impl Password {
     pub fn of(text: &[u8]) -> Self {
-        Self(to_array(hash(text)))
+        Self(hash(text))
     }
 }
 
@@ -51,16 +52,27 @@ impl fmt::Debug for Password {
 }
 
 pub(super) fn hash(bytes: &[u8]) -> Digest {
-    digest::digest(&digest::SHA256, bytes)
+    Sha256::digest(bytes).into()
 }
 
-fn to_array(bytes: impl AsRef<[u8]>) -> [u8; 32] {
-    bytes.as_ref().try_into().expect("SHA-256 gives 32 bytes")
+fn keyed(key: &[u8; 32]) -> Key {
+    Key::new_from_slice(key).expect("HMAC takes keys of any length")
+}
+
+fn sign(key: Key, message: &[u8]) -> Tag {
+    key.chain_update(message).finalize().into_bytes().into()
+}
+
+/// It compares in constant time.
+fn is_signed(key: Key, message: &[u8], tag: &Tag) -> bool {
+    key.chain_update(message).verify_slice(tag).is_ok()
 }
 
 /// It comes from the system and not from the machine's seed, which a node's id gives away.
 pub(super) fn nonce() -> Nonce {
-    rand::generate(&SystemRandom::new()).expect("the system has random numbers").expose()
+    let mut nonce = Nonce::default();
+    getrandom::fill(&mut nonce).expect("the system has random numbers");
+    nonce
 }
 
 pub(super) enum Frame {
@@ -127,11 +139,11 @@ impl Exchange {
     }
 
     fn sign(&self, password: Password, purpose: &str, acceptor: Option<Id>) -> Tag {
-        to_array(hmac::sign(&Key::new(HMAC_SHA256, &password.0), &self.message(purpose, acceptor)))
+        sign(keyed(&password.0), &self.message(purpose, acceptor))
     }
 
     fn is_signed(&self, password: Password, purpose: &str, acceptor: Option<Id>, tag: &Tag) -> bool {
-        hmac::verify(&Key::new(HMAC_SHA256, &password.0), &self.message(purpose, acceptor), tag).is_ok()
+        is_signed(keyed(&password.0), &self.message(purpose, acceptor), tag)
     }
 
     pub fn prove(&self, passwords: &[Password]) -> Frame {
@@ -153,10 +165,8 @@ impl Exchange {
     }
 
     fn session(&self, password: Password, acceptor: Id, is_dialler: bool) -> Session {
-        let [up, down] = ["key of the dialler", "key of the acceptor"].map(|purpose| PacketSequence {
-            key: Key::new(HMAC_SHA256, &self.sign(password, purpose, Some(acceptor))),
-            count: 0,
-        });
+        let [up, down] = ["key of the dialler", "key of the acceptor"]
+            .map(|purpose| PacketSequence { key: keyed(&self.sign(password, purpose, Some(acceptor))), count: 0 });
         let (peer, sending, receiving) = if is_dialler { (acceptor, up, down) } else { (self.dialler, down, up) };
         Session { peer, password, sending, receiving, announced: None }
     }
@@ -172,7 +182,7 @@ struct PacketSequence {
 impl PacketSequence {
     fn next_message(&mut self, packet: &Digest) -> Vec<u8> {
         self.count += 1;
-        [&self.count.to_be_bytes(), packet.as_ref()].concat()
+        [&self.count.to_be_bytes()[..], packet].concat()
     }
 }
 
@@ -190,13 +200,13 @@ impl Session {
     /// It takes the packet's hash, so that a broadcast is read only once.
     pub fn seal(&mut self, packet: &Digest) -> Frame {
         let message = self.sending.next_message(packet);
-        Frame::Seal(to_array(hmac::sign(&self.sending.key, &message)))
+        Frame::Seal(sign(self.sending.key.clone(), &message))
     }
 
     pub fn check(&mut self, packet: &[u8]) -> Result<(), Malformed> {
         let tag = self.announced.take().ok_or(Malformed("no seal"))?;
         let message = self.receiving.next_message(&hash(packet));
-        hmac::verify(&self.receiving.key, &message, &tag).map_err(|_| Malformed("a wrong seal"))
+        if is_signed(self.receiving.key.clone(), &message, &tag) { Ok(()) } else { Err(Malformed("a wrong seal")) }
     }
 
     pub fn is_at_first_packet(&self) -> bool {

@@ -1,22 +1,26 @@
 //! TLS, with certificates made for each test. `good` and `other` come from different authorities.
 
+mod certificates;
+mod settings;
+mod users;
+
 use std::fs;
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
-use std::sync::Arc;
+use std::net::{Shutdown, TcpStream};
+use std::path::Path;
 use std::time::Duration;
 
 use ruddle_config::{ClientAuth, Settings};
 use ruddle_server::link::{Link, dial_blocking};
-use ruddle_server::tls::client_config;
-use ruddle_testkit::{Client, PATIENCE, Server, free_port, poll, write_certificates, write_self_signed};
-use rustls::{CipherSuite, ClientConfig, ClientConnection, HandshakeKind, ProtocolVersion, StreamOwned};
+use ruddle_testkit::{Client, PATIENCE, Server, free_port, poll, write_certificates};
+use ruddle_tls::{Connector, SslStream, Trust};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::RUDDLE;
+use crate::process::shell;
 
-type Stream = StreamOwned<ClientConnection, TcpStream>;
+type Stream = SslStream<TcpStream>;
 
 struct Secured {
     server: Server,
@@ -47,22 +51,25 @@ impl Secured {
         }
     }
 
-    fn open(&self, config: &Arc<ClientConfig>) -> io::Result<Stream> {
-        let socket = TcpStream::connect(("127.0.0.1", self.port))?;
-        socket.set_read_timeout(Some(PATIENCE))?;
-        let connection = ClientConnection::new(Arc::clone(config), "127.0.0.1".try_into().unwrap()).unwrap();
-        Ok(StreamOwned::new(connection, socket))
+    fn socket(&self) -> TcpStream {
+        let socket = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket
+    }
+
+    fn open(&self, settings: &Settings) -> io::Result<Stream> {
+        Connector::new(settings, Trust::Configured).unwrap().connect("127.0.0.1", self.socket())
     }
 
     /// A connection that has answered a `PING`.
-    fn connect_with(&self, config: &Arc<ClientConfig>) -> io::Result<Stream> {
-        let mut stream = self.open(config)?;
+    fn connect_with(&self, settings: &Settings) -> io::Result<Stream> {
+        let mut stream = self.open(settings)?;
         exchange(&mut stream, "PING\r\n", "+PONG\r\n")?;
         Ok(stream)
     }
 
     fn connect(&self, trusted: &str, identity: Option<&str>) -> io::Result<Stream> {
-        self.connect_with(&config(&self.settings(trusted, identity)))
+        self.connect_with(&self.settings(trusted, identity))
     }
 
     #[track_caller]
@@ -76,9 +83,17 @@ impl Secured {
     }
 }
 
-fn config(settings: &Settings) -> Arc<ClientConfig> {
-    Arc::new(client_config(settings).unwrap())
+/// Runs lines of `openssl` commands, each without that word.
+#[track_caller]
+fn openssl(dir: &Path, lines: &str) {
+    for line in lines.lines() {
+        let (code, output) = shell(dir, &format!("openssl {line}"));
+        assert_eq!(code, Some(0), "{line}: {output}");
+    }
 }
+
+/// The arguments of `openssl req` for a key that is quickly made.
+const NEW_KEY: &str = "-nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256";
 
 fn exchange(stream: &mut Stream, request: &str, expected: &str) -> io::Result<()> {
     stream.write_all(request.as_bytes())?;
@@ -113,6 +128,17 @@ fn a_slow_reader_is_held_and_then_gets_all_its_replies() {
 }
 
 #[test]
+fn a_client_that_stops_sending_without_a_farewell_gets_its_replies() {
+    let tls = Secured::start("");
+    let mut stream = tls.connect("good", Some("good")).unwrap();
+    stream.write_all(b"INCR n\r\nINCR n\r\nINCR n").unwrap();
+    stream.get_ref().shutdown(Shutdown::Write).unwrap();
+    let mut replies = String::new();
+    stream.read_to_string(&mut replies).unwrap();
+    assert_eq!(replies, ":1\r\n:2\r\n");
+}
+
+#[test]
 fn client_certificates_are_required_checked_or_not_asked_for() {
     let mut tls = Secured::start("");
     for (mode, admitted) in [("yes", [true, false, false]), ("optional", [true, true, false]), ("no", [true; 3])] {
@@ -122,84 +148,6 @@ fn client_certificates_are_required_checked_or_not_asked_for() {
     let plain = Client::connect(tls.port).unwrap().try_call(&["SET", "k", "v"]);
     assert!(plain.is_err());
     tls.admin.check("EXISTS k", "0");
-}
-
-#[test]
-fn a_folder_of_authorities_counts_by_its_hashed_names() {
-    let mut tls = Secured::start("");
-    tls.admin.check("CONFIG SET tls-ca-cert-dir .", "like -ERR*openssl rehash*");
-    fs::rename(tls.dir.path().join("other-ca.crt"), tls.dir.path().join("5ed36f99.0")).unwrap();
-    tls.set(r#"tls-ca-cert-dir . tls-ca-cert-file """#);
-    assert_eq!(["other", "good"].map(|name| tls.connect("good", Some(name)).is_ok()), [true, false]);
-}
-
-#[test]
-fn naming_a_file_again_reloads_it_and_open_connections_stay() {
-    let mut tls = Secured::start("--tls-auth-clients no");
-    let mut earlier = tls.connect("good", None).unwrap();
-    for kind in ["crt", "key"] {
-        fs::copy(tls.dir.path().join(format!("other.{kind}")), tls.dir.path().join(format!("good.{kind}"))).unwrap();
-    }
-    tls.set("tls-cert-file good.crt");
-    assert_eq!(["other", "good"].map(|name| tls.connect(name, None).is_ok()), [true, false]);
-    exchange(&mut earlier, "PING\r\n", "+PONG\r\n").unwrap();
-}
-
-#[test]
-fn a_refused_change_gives_its_reason_and_changes_nothing() {
-    let mut tls = Secured::start("");
-    let before = tls.admin.run("CONFIG GET tls-*");
-    let taken = format!("tls-cert-file other.crt tls-key-file other.key tls-port {}", tls.server.port());
-    for (changes, reason) in [
-        ("tls-cert-file absent", "No such file"),
-        ("tls-cert-file .", "not a regular file"),
-        ("tls-cert-file good.key", "no certificate in PEM format"),
-        ("tls-key-file good.crt", "no unencrypted private key"),
-        ("tls-key-file other.key", "not the key of the certificate"),
-        (r#"tls-ca-cert-file """#, "tls-auth-clients no"),
-        (r#"tls-protocols "TLSv1.1 TLSv1.2""#, "not TLSv1.1"),
-        ("tls-ciphers AES128-SHA", "nothing for AES128-SHA"),
-        ("tls-ciphersuites TLS_AES_128_CCM_SHA256", "nothing for TLS_AES_128_CCM_SHA256"),
-        ("tls-key-file-pass secret", "not encrypted"),
-        ("tls-dh-params-file dh", "elliptic curves"),
-        (&taken, "Unable to listen on this port"),
-    ] {
-        tls.admin.check(&format!("CONFIG SET {changes}"), &format!("like -ERR*{reason}*"));
-    }
-    assert_eq!(tls.admin.run("CONFIG GET tls-*"), before);
-    tls.connect("good", Some("good")).unwrap();
-
-    let error = Server::start(RUDDLE, &["--tls-port", &free_port().unwrap().to_string()]).err().unwrap();
-    assert!(error.to_string().contains("cannot set up TLS: tls-cert-file: it is not set"), "{error}");
-}
-
-#[test]
-fn versions_and_ciphers_follow_the_settings() {
-    let mut tls = Secured::start("--tls-auth-clients no");
-    let both = "tls-ciphersuites TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384";
-    for (changes, suite) in [
-        (both, CipherSuite::TLS13_AES_256_GCM_SHA384),
-        ("tls-prefer-server-ciphers yes", CipherSuite::TLS13_AES_128_GCM_SHA256),
-        ("tls-protocols TLSv1.2 tls-ciphers HIGH:!AES", CipherSuite::TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256),
-    ] {
-        tls.set(changes);
-        assert_eq!(tls.connect("good", None).unwrap().conn.negotiated_cipher_suite().unwrap().suite(), suite);
-    }
-    let older = config(&Settings { tls_protocols: "TLSv1.2".into(), ..tls.settings("good", None) });
-    assert_eq!(tls.connect_with(&older).unwrap().conn.protocol_version(), Some(ProtocolVersion::TLSv1_2));
-    tls.set("tls-protocols TLSv1.3");
-    assert!(tls.connect_with(&older).is_err());
-}
-
-#[test]
-fn sessions_resume_while_caching_is_on() {
-    let mut tls = Secured::start("");
-    let config = config(&tls.settings("good", Some("good")));
-    for (caching, second) in [("yes", HandshakeKind::Resumed), ("no", HandshakeKind::Full)] {
-        tls.set(&format!("tls-session-caching {caching}"));
-        let kinds = [(); 2].map(|()| tls.connect_with(&config).unwrap().conn.handshake_kind().unwrap());
-        assert_eq!(kinds, [HandshakeKind::Full, second]);
-    }
 }
 
 #[test]
@@ -215,17 +163,17 @@ fn tls_can_take_the_place_of_the_plain_port() {
 #[test]
 fn a_handshake_counts_as_a_client_until_it_is_killed_or_runs_out_of_time() {
     let mut tls = Secured::start("--tls-handshake-timeout 600000");
-    let config = config(&tls.settings("good", Some("good")));
+    let settings = tls.settings("good", Some("good"));
     tls.await_clients("1");
-    let mut silent = tls.open(&config).unwrap().sock;
+    let mut silent = tls.socket();
     tls.await_clients("2");
     tls.set("maxclients 2");
-    exchange(&mut tls.open(&config).unwrap(), "", "-ERR max number of clients reached\r\n").unwrap();
+    exchange(&mut tls.open(&settings).unwrap(), "", "-ERR max number of clients reached\r\n").unwrap();
     tls.admin.check("CLIENT KILL TYPE normal", "1");
     assert_eq!(silent.read(&mut [0]).unwrap(), 0);
 
     tls.set("maxclients 9 tls-handshake-timeout 20");
-    assert_eq!(tls.open(&config).unwrap().sock.read(&mut [0]).unwrap(), 0);
+    assert_eq!(tls.socket().read(&mut [0]).unwrap(), 0);
     tls.await_clients("1");
 }
 
@@ -245,6 +193,9 @@ fn a_link_checks_the_authority_but_not_the_name() {
     assert!(ping(&settings, tls.port, true).is_err());
     (settings.tls_client_cert_file, settings.tls_client_key_file) = (Some("good.crt".into()), Some("good.key".into()));
     ping(&settings, tls.port, true).unwrap();
+    // Each link reads the files.
+    fs::copy(tls.dir.path().join("other-ca.crt"), tls.dir.path().join("good-ca.crt")).unwrap();
+    assert!(ping(&settings, tls.port, true).unwrap_err().to_string().contains("invalid peer certificate"));
 }
 
 #[tokio::test]
@@ -269,24 +220,11 @@ async fn a_link_comes_from_its_source_address_and_must_show_a_certificate() {
 }
 
 #[test]
-fn a_self_signed_certificate_that_is_trusted_does_for_both_ends_until_it_expires() {
-    let mut tls = Secured::start("");
-    for (name, last_year) in [("own", 4000), ("stranger", 4000), ("expired", 2001)] {
-        write_self_signed(tls.dir.path(), name, last_year).unwrap();
-    }
-    tls.set("tls-cert-file own.crt tls-key-file own.key tls-ca-cert-file own-ca.crt");
-    tls.connect("own", Some("own")).unwrap();
-    assert!(tls.connect("own", Some("stranger")).is_err() && tls.connect("stranger", Some("own")).is_err());
-    tls.set("tls-ca-cert-file expired-ca.crt");
-    assert!(tls.connect("own", Some("expired")).is_err());
-}
-
-#[test]
 fn the_http_port_can_ask_for_certificates_too() {
     let port = free_port().unwrap();
     let secured = Secured { port, ..Secured::start(&format!("--http-port {port} --tls-http yes")) };
     let check = |identity| {
-        let mut stream = secured.open(&config(&secured.settings("good", identity)))?;
+        let mut stream = secured.open(&secured.settings("good", identity))?;
         exchange(&mut stream, "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n", "HTTP/1.1 200 OK\r\n")
     };
     check(Some("good")).unwrap();
@@ -312,6 +250,6 @@ fn plain_http_shows_no_data_once_clients_need_tls() {
 
     secured.set("tls-http yes");
     secured.port = port;
-    let mut stream = secured.open(&config(&secured.settings("good", Some("good")))).unwrap();
+    let mut stream = secured.open(&secured.settings("good", Some("good"))).unwrap();
     exchange(&mut stream, &request("/api/keys"), "HTTP/1.1 200 OK\r\n").unwrap();
 }
