@@ -17,6 +17,7 @@ mod group;
 mod hooks;
 mod info;
 mod link;
+mod links;
 mod lost_data;
 mod note_file;
 mod own_keys;
@@ -43,6 +44,7 @@ use ruddle_engine::{Engine, Plugins, ServerContext, Service};
 
 pub use cluster::ClusterNode;
 pub use group::{GroupMember, GroupRole, Holders};
+pub use links::{PrimaryLink, ReplicaLink};
 pub use psync::take_sender;
 pub use role::{INDEFINITE, hold_everything};
 pub use rows::family;
@@ -64,13 +66,6 @@ pub struct Replication {
     note_file: Mutex<note_file::NoteFile>,
     supervisor: OnceLock<Thread>,
     has_ended: AtomicBool,
-}
-
-/// A replica's link, as others need to know it.
-#[derive(Clone, Debug)]
-pub struct PrimaryLink {
-    pub primary: Address,
-    pub is_up: bool,
 }
 
 impl Replication {
@@ -97,14 +92,6 @@ impl Replication {
     pub fn plug_into(self: &Arc<Self>, plugins: &mut Plugins) {
         plugins.add_service(self);
         plugins.listeners.push(Arc::new(own_keys::OwnWrites));
-    }
-
-    /// A primary has none.
-    pub fn primary_link(&self) -> Option<PrimaryLink> {
-        self.with_state(|state, _| {
-            let link = state.machine.follower.as_ref()?;
-            Some(PrimaryLink { primary: link.primary.clone(), is_up: link.is_up() })
-        })
     }
 
     /// Takes another name for the same history, as `DEBUG CHANGE-REPL-ID` does.

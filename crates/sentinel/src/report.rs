@@ -2,16 +2,27 @@
 
 use ruddle_engine::Service;
 use ruddle_engine::stats::{Report, Section, Value};
-use ruddle_topology::sentinel::{Health, PrimarySummary};
+use ruddle_topology::sentinel::{Health, PrimarySummary, Summary};
 
 use crate::Sentinel;
+
+impl Sentinel {
+    pub fn summary(&self) -> Summary {
+        self.state.lock().machine.summary()
+    }
+
+    /// Until it can again, it does not vote.
+    pub fn cannot_save(&self) -> bool {
+        self.state.lock().save_failed_at.is_some()
+    }
+}
 
 impl Service for Sentinel {
     fn report(&self, section: Section, report: &mut Report) {
         if section != Section::Sentinel {
             return;
         }
-        let summary = self.state.lock().machine.summary();
+        let summary = self.summary();
         report.field("sentinel_masters", summary.primaries.len());
         report.field("sentinel_tilt", summary.tilted_ms.is_some());
         report.field("sentinel_tilt_since_seconds", summary.tilted_ms.map_or(-1, |ms| ms / 1000));

@@ -1,4 +1,4 @@
-//! The figures of the Sentinel section of `INFO`.
+//! A sentinel's figures, for `INFO`, the metrics and the dashboard.
 
 use super::group::Group;
 use super::{Ms, Sentinel};
@@ -24,6 +24,13 @@ pub struct PrimarySummary {
     pub replicas: usize,
     /// This one included.
     pub sentinels: usize,
+    /// Those of them that answer.
+    pub usable_sentinels: usize,
+    /// How many a failover takes: the quorum, and at least a majority.
+    pub needed_sentinels: usize,
+    /// Of the replicas, those that answer.
+    pub usable_replicas: usize,
+    pub is_failing_over: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +69,10 @@ impl Sentinel {
             port: primary.address.port,
             replicas: group.servers.len() - 1,
             sentinels: group.voters.len() + 1,
+            usable_sentinels: group.voters.values().filter(|voter| voter.down_since.is_none()).count() + 1,
+            needed_sentinels: group.options.quorum.max(group.majority()),
+            usable_replicas: group.replicas().filter(|(_, replica)| !replica.is_down).count(),
+            is_failing_over: group.failover.is_some(),
         }
     }
 }
