@@ -62,6 +62,7 @@ impl Primary {
 impl Drop for Primary {
     fn drop(&mut self) {
         self.disk.hold_syncs(false);
+        self.disk.hold_thread(None);
     }
 }
 
@@ -136,6 +137,29 @@ fn a_slow_sync_holds_up_only_what_shows_its_write() {
     assert_eq!([&mut writer, &mut mover].map(|client| render(&client.receive().unwrap())), ["+OK", "+OK"]);
     target.client().check("GET k", r#""secret""#);
     assert!(primary.http("/api/overview").contains("secret"));
+}
+
+#[test]
+fn the_probes_and_the_metrics_tell_of_a_disk_that_hangs_or_fails() {
+    let await_problem = |primary: &Primary, problem: &str| {
+        let line = format!(r#"redis_problem{{problem="{problem}",impact="not_ready"}} 1"#);
+        poll(|| primary.http("/readyz").ends_with("MISCONF\n").then_some(())).expect("it is not ready");
+        assert!(primary.http("/metrics").contains(&line) && primary.http("/api/overview").contains(problem));
+        assert!(primary.http("/livez").ends_with("OK\n") && primary.http("/writez").ends_with("MISCONF\n"));
+    };
+    // One hangs in a sync, and a worker of the other in a write.
+    let (syncing, writing) = (Primary::start(""), Primary::start("appendfsync everysec"));
+    syncing.disk.hold_syncs(true);
+    writing.disk.hold_thread(Some("ruddle-worker"));
+    let _writers = [&syncing, &writing].map(|primary| primary.write_unanswered(&["SET", "k", "v"]));
+    await_problem(&syncing, "disk_hangs");
+    await_problem(&writing, "disk_hangs");
+    writing.disk.hold_thread(None);
+    poll(|| writing.http("/writez").ends_with("OK\n").then_some(())).expect("it takes writes again");
+
+    writing.disk.fail_after(0, Fault::Lasting);
+    assert!(writing.client().try_call(&["SET", "k", "w"]).is_err());
+    await_problem(&writing, "disk_fails");
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod client;
 mod command;
 mod config;
 mod debug;
+pub mod health;
 mod hot_keys;
 mod info;
 mod latency;

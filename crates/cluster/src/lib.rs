@@ -10,6 +10,7 @@ mod keys;
 mod member;
 mod migrate;
 mod modes;
+mod picture;
 mod refusal;
 mod report;
 mod router;
@@ -34,6 +35,7 @@ pub use admin::debug;
 pub use member::Member;
 use member::Membership;
 pub use migrate::Migrations;
+pub use picture::{ClusterView, NodeState, NodeView, ShardView};
 use routes::Routing;
 pub use routes::{Endpoint, NodeIndex, Routes};
 

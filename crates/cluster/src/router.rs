@@ -130,7 +130,7 @@ impl Router for Routing {
 
     /// Each pair of nodes has two links.
     fn link_count(&self, engine: &Engine) -> usize {
-        engine.service::<Cluster>().lock_if_joined().map_or(0, |member| 2 * (member.nodes().len() - 1))
+        engine.service::<Cluster>().link_count()
     }
 }
 

@@ -74,7 +74,7 @@ fn failure_reports(cx: &mut ServerContext, args: Args) -> Result {
 }
 
 /// A replica that has received nothing has no data to read yet.
-fn is_loading(node: &Node) -> bool {
+pub(crate) fn is_loading(node: &Node) -> bool {
     node.is(NodeFlags::REPLICA) && node.offset == 0
 }
 
@@ -152,7 +152,7 @@ fn shards(cx: &mut ServerContext, _: Args) -> Result {
 }
 
 /// Clients take a shard's first node for its primary, so the one with the slots leads. They come in the order of slots.
-fn by_shard<'a>(member: &'a Member) -> Vec<Vec<&'a Node>> {
+pub(crate) fn by_shard<'a>(member: &'a Member) -> Vec<Vec<&'a Node>> {
     let mut shards = IndexMap::<Id, Vec<&Node>>::new();
     for node in member.nodes().filter(|node| !node.is(NodeFlags::HANDSHAKE)) {
         shards.entry(node.shard).or_default().push(node);

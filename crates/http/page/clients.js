@@ -1,43 +1,25 @@
 // The list of connections.
 
 import { ask, explain } from "./api.js";
-import { box, empty, find, make, offer, refresh, table } from "./dom.js";
+import { box, empty, find, list, make, offer, refresh } from "./dom.js";
 import { bytes, count, span, visible, whole } from "./format.js";
+import { place, remember } from "./place.js";
 
-/** @typedef {{ total: number, clients: import("./api.js").Info[] }} Clients */
-
-/** @type {Record<string, string | undefined>} */
-const STATES = {
-  b: "blocked",
-  P: "subscriber",
-  x: "in MULTI",
-  O: "monitor",
-  S: "replica",
-  M: "primary",
-  t: "tracking",
-};
+/** @typedef {{ total: number, clients: (import("./api.js").Info & { states: string[] })[] }} Clients */
 
 const filter = find("client-filter", HTMLInputElement);
-let [sort, lastRequest] = ["tot-cmds", 0];
+let lastRequest = 0;
 
-filter.oninput = showClients;
-offer(
-  box("client-order"),
-  [
-    ["Busiest", "tot-cmds"],
-    ["Largest", "tot-mem"],
-    ["Longest idle", "idle"],
-    ["Newest", "id"],
-  ],
-  sort,
-  (field) => {
-    sort = field;
-    showClients();
-  },
-);
+filter.oninput = () => remember({ filter: filter.value || null });
+const chosenOrder = offer(box("client-order"), "sort", "tot-cmds", [
+  ["Busiest", "tot-cmds"],
+  ["Largest", "tot-mem"],
+  ["Longest idle", "idle"],
+  ["Newest", "id"],
+]);
 
 /** @param {Clients} answer */
-function list({ clients }) {
+function showList({ clients }) {
   if (clients.length === 0) return empty(filter.value ? "No client matches." : "No client is connected.");
   const rows = clients.map((client) => [
     String(client.id),
@@ -45,25 +27,21 @@ function list({ clients }) {
     [client.name, client["lib-name"] && `(${client["lib-name"]})`].filter(Boolean).join(" "),
     visible(String(client.user)),
     String(client.db),
-    make(
-      "span",
-      "",
-      ...[...String(client.flags)].flatMap((flag) => (STATES[flag] ? [make("span", "badge", STATES[flag]), " "] : [])),
-    ),
-    client.cmd === "NULL" ? "" : String(client.cmd).replace("|", " ").toUpperCase(),
+    client.states.length ? make("span", "", ...client.states.flatMap((it) => [make("span", "badge", it), " "])) : "",
+    String(client.command),
     count(Number(client["tot-cmds"])),
     bytes(Number(client["tot-mem"])),
     span(Number(client.idle)),
     span(Number(client.age)),
   ]);
-  return table(
+  return list(
     [
       ["Id"],
-      ["Address", "mono"],
-      ["Name", "wide"],
+      ["Address", "mono plain"],
+      ["Name", "lead"],
       ["User"],
       ["DB", "right"],
-      ["State"],
+      ["State", "plain"],
       ["Last command", "mono"],
       ["Commands", "right"],
       ["Memory", "right"],
@@ -71,19 +49,26 @@ function list({ clients }) {
       ["Age", "right"],
     ],
     rows,
+    clients.map(({ id }) => String(id)),
   );
 }
 
 export async function showClients() {
-  const request = ++lastRequest;
-  const [content, summary] = await ask("clients", { filter: filter.value, sort }).then(
+  const [request, wanted] = [++lastRequest, place().query.get("filter") ?? ""];
+  if (filter.value !== wanted) filter.value = wanted;
+  const [content, summary] = await ask("clients", { filter: wanted, sort: chosenOrder() }).then(
     (json) => {
       const answer = /** @type {Clients} */ (json);
-      return /** @type {const} */ ([list(answer), `${whole(answer.clients.length)} of ${whole(answer.total)} shown`]);
+      const shown = `${whole(answer.clients.length)} of ${whole(answer.total)} shown`;
+      return /** @type {const} */ ([showList(answer), shown]);
     },
     (error) => /** @type {const} */ ([empty(explain(error)), ""]),
   );
   if (request !== lastRequest) return;
   refresh(box("client-list"), content);
-  box("client-count").textContent = summary;
+  refresh(box("client-count"), new Text(summary));
+}
+
+export function forgetClients() {
+  filter.value = "";
 }

@@ -1,6 +1,10 @@
 // Building elements. A string always becomes text, never markup.
 
+import { percent } from "./format.js";
+import { place, remember } from "./place.js";
+
 /** @typedef {Node | string} Content */
+/** @typedef {[heading: string, classes?: string]} Column */
 
 /**
  * @template {Element} T
@@ -26,7 +30,7 @@ export const box = (id) => find(id, HTMLElement);
 export function make(tag, classes, ...content) {
   const element = document.createElement(tag);
   if (classes) element.className = classes;
-  element.append(...content);
+  element.append(...content.filter((part) => part !== ""));
   return element;
 }
 
@@ -43,24 +47,75 @@ export function draw(tag, attributes, ...content) {
   return element;
 }
 
+/** @param {Node | null} node */
+const keyOf = (node) => (node instanceof HTMLElement ? node.dataset.key : undefined);
+
 /**
- * Replaces the content, unless it is the same or the reader is selecting text in it.
+ * @param {Node} old
+ * @param {Node} node
+ */
+function update(old, node) {
+  if (old.isEqualNode(node)) return;
+  if (!(old instanceof Element && node instanceof Element)) {
+    old.nodeValue = node.nodeValue;
+    return;
+  }
+  for (const name of new Set([...old.getAttributeNames(), ...node.getAttributeNames()])) {
+    const value = node.getAttribute(name);
+    // Which branches are open is up to the reader.
+    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    // The content security policy allows no style attribute to be set.
+    else if (name === "style" && old instanceof HTMLElement) old.style.cssText = value;
+    else old.setAttribute(name, value);
+  }
+  refresh(old, ...node.childNodes);
+}
+
+/**
+ * Gives an element new content by changing only what differs, so that the reader's selection, focus and scrolling stay.
+ * A node with a `data-key` updates the old one with that key, and any other the one in its place. Handlers are not copied.
  * @param {Element} element
  * @param {...Node} content
  */
 export function refresh(element, ...content) {
-  const selection = getSelection();
-  if (selection?.type === "Range" && element.contains(selection.anchorNode)) return;
-  const old = element.childNodes;
-  if (old.length === content.length && content.every((node, index) => node.isEqualNode(old[index] ?? null))) return;
-  element.replaceChildren(...content);
+  const [wanted, keyed] = [new Set(content.map(keyOf)), /** @type {Map<string, Node>} */ (new Map())];
+  for (const old of [...element.children]) {
+    const key = keyOf(old);
+    if (key !== undefined && wanted.has(key)) keyed.set(key, old);
+    else if (key !== undefined) old.remove();
+  }
+  let next = element.firstChild;
+  for (const node of content) {
+    const key = keyOf(node);
+    const inPlace = next?.nodeName === node.nodeName && keyOf(next) === undefined ? next : null;
+    const old = key === undefined ? inPlace : keyed.get(key);
+    if (key !== undefined) keyed.delete(key);
+    if (old) update(old, node);
+    if (old && old === next) next = next.nextSibling;
+    else element.insertBefore(old ?? node, next);
+  }
+  while (element.childNodes.length > content.length) element.lastChild?.remove();
 }
 
 /** @param {string} text */
 export const empty = (text) => make("p", "empty", text);
 
+/** @param {number} share From 0 to 1. */
+export function bar(share) {
+  const filled = make("span", "");
+  filled.style.width = percent(Math.min(share, 1));
+  return make("span", "share", make("span", "bar", filled), make("span", "", percent(share)));
+}
+
+/** @type {Record<string, number | undefined>} */
+const STATE_TONES = { online: 2, ok: 2, syncing: 3, loading: 3, "failing over": 3 };
+
+/** @param {string} state That of a server or a link. Any but those above is bad. */
+export const stateBadge = (state) => make("span", `badge tone-${STATE_TONES[state] ?? 0}`, state);
+
 /**
- * @param {[heading: string, classes?: string][]} columns
+ * @param {Column[]} columns
  * @param {Content[][]} rows
  */
 export function table(columns, rows) {
@@ -72,6 +127,23 @@ export function table(columns, rows) {
 }
 
 /**
+ * A table whose rows become paragraphs where it is narrow. Each cell then has its heading in front, unless it is `plain`
+ * or the `lead`, which has a line of its own.
+ * @param {Column[]} columns
+ * @param {Content[][]} rows
+ * @param {string[]} [keys] What each row stands for, if rows come and go.
+ */
+export function list(columns, rows, keys) {
+  const made = table(columns, rows);
+  made.className = "list";
+  for (const [index, row] of [...(made.tBodies[0]?.rows ?? [])].entries()) {
+    if (keys) row.dataset.key = keys[index];
+    for (const cell of row.cells) cell.dataset.heading = columns[cell.cellIndex]?.[0];
+  }
+  return made;
+}
+
+/**
  * The items of a `dl`.
  * @param {[string, Content][]} pairs
  */
@@ -80,21 +152,23 @@ export function facts(pairs) {
 }
 
 /**
- * Fills a group with buttons of which one is pressed.
- * @template T
+ * Fills a group with buttons that set a parameter of the address. What it returns reads that, and presses its button.
  * @param {HTMLElement} group
- * @param {[string, T][]} options
- * @param {T} first
- * @param {(value: T) => void} choose
+ * @param {string} parameter
+ * @param {string} usual
+ * @param {[label: string, value: string][]} options
  */
-export function offer(group, options, first, choose) {
-  for (const [label, value] of options) {
+export function offer(group, parameter, usual, options) {
+  const buttons = options.map(([label, value]) => {
     const button = make("button", "", label);
-    button.ariaPressed = String(value === first);
-    button.onclick = () => {
-      for (const other of group.children) other.ariaPressed = String(other === button);
-      choose(value);
-    };
-    group.append(button);
-  }
+    button.value = value;
+    button.onclick = () => remember({ [parameter]: value === usual ? null : value });
+    return button;
+  });
+  group.append(...buttons);
+  return () => {
+    const chosen = buttons.find(({ value }) => value === place().query.get(parameter))?.value ?? usual;
+    for (const button of buttons) button.ariaPressed = String(button.value === chosen);
+    return chosen;
+  };
 }

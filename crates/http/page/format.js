@@ -36,6 +36,9 @@ export function span(seconds) {
   return `${minutes ? `${minutes}m ` : ""}${Math.floor(seconds % 60)}s`;
 }
 
+/** @param {number | null} ms Negative for a key that does not expire. */
+export const lifetime = (ms) => (ms === null ? "–" : ms < 0 ? "none" : ms < 1000 ? `${ms}ms` : span(ms / 1000));
+
 /** @param {number} unixMs */
 export const clock = (unixMs) => new Date(unixMs).toLocaleTimeString("en-GB");
 
@@ -56,3 +59,6 @@ export function visible(text, block = false) {
 /** @param {Clipped} start */
 export const clipped = ({ text, more }, block = false) =>
   visible(text, block) + (more ? `… (${bytes(more)} more)` : "");
+
+/** @param {Clipped} name */
+export const keyName = (name) => clipped(name) || '""';

@@ -1,6 +1,6 @@
 // A member's group: who leads, and how each member is.
 
-import { box, empty, facts, make, refresh, table } from "./dom.js";
+import { box, empty, facts, list, make, refresh, stateBadge } from "./dom.js";
 import { bytes, micros, whole } from "./format.js";
 
 /** @typedef {import("./api.js").Info} Info */
@@ -8,26 +8,6 @@ import { bytes, micros, whole } from "./format.js";
 
 /** @param {string | number | undefined} figure */
 const known = (figure) => (typeof figure === "number" && figure >= 0 ? figure : null);
-
-/**
- * @param {Info} info
- * @param {Groups} members
- */
-export function groupProblems(info, members) {
-  if (!info.group_state) return [];
-  const reason = info.group_problem ? `: ${info.group_problem}.` : ".";
-  const own = {
-    forming: `This server has not joined its group yet${reason}`,
-    electing: `This member has no leader, so requests wait and then fail${reason}`,
-    failed: `This member cannot do its part${reason}`,
-    removed: "This server has been removed from its group, and its data is old.",
-  }[String(info.group_state)];
-  if (own) return [own];
-  const unwell = Object.values(members).filter(({ health }) => health !== "ok");
-  return unwell.map(({ address, health }) =>
-    health === "failed" ? `The member ${address} has failed.` : `The member ${address} is ${health}.`,
-  );
-}
 
 /**
  * Says whose keys the key browser shows, unless they are the leader's.
@@ -61,9 +41,17 @@ export function showGroup(info, members) {
   const rows = Object.values(members).map(({ address, id, role, health, lag }) => [
     `${address}${id === info.group_node_id ? " (this)" : ""}`,
     make("span", role === "leader" ? "badge tone-1" : "badge", String(role)),
-    make("span", `badge tone-${health === "ok" ? 2 : 0}`, String(health)),
+    stateBadge(String(health)),
     whole(known(lag)),
   ]);
-  const list = table([["Member", "mono"], ["Role"], ["Health"], ["Entries behind", "right"]], rows);
-  refresh(box("group"), rows.length ? list : empty("The members are not known yet."));
+  const shown = list(
+    [
+      ["Member", "mono lead"],
+      ["Role", "plain"],
+      ["Health", "plain"],
+      ["Entries behind", "right"],
+    ],
+    rows,
+  );
+  refresh(box("group"), rows.length ? shown : empty("The members are not known yet."));
 }

@@ -1,65 +1,58 @@
-// The key browser.
+// The key browser's search, and its list. The rows in view are read again every second.
 
-import { ask, explain } from "./api.js";
-import { box, empty, facts, find, make, refresh, table } from "./dom.js";
-import { bytes, clipped, span, whole } from "./format.js";
-import { showSeries } from "./series.js";
-import { showTree } from "./tree.js";
+import { Refusal, ask, explain } from "./api.js";
+import { box, empty, find, list, make, refresh } from "./dom.js";
+import { bytes, clock, keyName, lifetime, whole } from "./format.js";
+import { place, remember } from "./place.js";
+import { TYPES, closeKey, showKey, typeBadge } from "./value.js";
 
-/** @typedef {import("./format.js").Clipped} Clipped */
-/** @typedef {{ name: Clipped, id: string | null, type: string, length: number | null, bytes: number | null, ttl: number | null }} Key */
-/** @typedef {{ columns: string[], rows: Clipped[][] }} Table */
-/** @typedef {Clipped | Table | { nodes: import("./tree.js").TreeNode[] } | import("./series.js").Series} Value */
+/** @typedef {import("./value.js").Key & { isGone?: boolean }} Key */
+/** @typedef {{ db: string, pattern: string, type?: string }} Query */
+/** @typedef {{ query: Query, cursor: number, keys: Key[], isUpdating: boolean, isPutOff: boolean }} Search */
 
-/** The names that TYPE gives, with those for people. */
-const TYPES = new Map([
-  ["string", "string"],
-  ["hash", "hash"],
-  ["list", "list"],
-  ["set", "set"],
-  ["zset", "sorted set"],
-  ["stream", "stream"],
-  ["array", "array"],
-  ["ReJSON-RL", "JSON"],
-  ["TSDB-TYPE", "time series"],
-  ["MBbloom--", "Bloom filter"],
-  ["MBbloomCF", "cuckoo filter"],
-  ["CMSk-TYPE", "count-min sketch"],
-  ["TopK-TYPE", "top-k list"],
-  ["TDIS-TYPE", "t-digest"],
-]);
-
-/** A search pauses once it has found this many more keys. */
+/** A search pauses once it has found this many more keys. The server updates at most as many at once. */
 const PAGE_KEYS = 100;
+
+/** The ids of one request, which must fit into its head. */
+const LONGEST_IDS = 12_000;
 
 const [pattern, database] = [find("pattern", HTMLInputElement), find("db", HTMLInputElement)];
 const type = find("type", HTMLSelectElement);
+const order = new Intl.Collator("en", { numeric: true });
 
-/** @typedef {{ query: Record<string, string>, cursor: number, keys: Key[] }} Search */
 /** @type {Search | null} */
 let search = null;
-/** @type {Key | null} */
-let chosen = null;
+
+function submit() {
+  if (!database.reportValidity()) return;
+  search = null;
+  const db = String(database.valueAsNumber);
+  remember({ db: db === "0" ? null : db, pattern: pattern.value || null, type: type.value || null, key: null });
+}
 
 type.append(new Option("All types", ""), ...[...TYPES].map(([name, label]) => new Option(label, name)));
-type.onchange = startSearch;
-database.onchange = startSearch;
-box("more").onclick = () => search && continueSearch(search);
+type.onchange = submit;
+database.onchange = submit;
 box("search").onsubmit = (event) => {
   event.preventDefault();
-  startSearch();
+  submit();
+};
+box("more").onclick = () => search && continueSearch(search);
+box("key-list").onclick = ({ target }) => {
+  if (target instanceof HTMLButtonElement) remember({ key: target.value }, true);
+};
+box("close-key").onclick = () => {
+  const chosen = box("key-list").querySelector("[aria-current=true]");
+  remember({ key: null });
+  chosen?.scrollIntoView({ block: "center" });
 };
 
-/** @param {Key} key */
-const badge = (key) =>
-  make("span", `badge tone-${([...TYPES.keys()].indexOf(key.type) + 1) % 6}`, TYPES.get(key.type) ?? key.type);
-
-/** @param {Key} key */
-const lifetime = ({ ttl }) => (ttl === null ? "–" : ttl < 0 ? "none" : ttl < 1000 ? `${ttl}ms` : span(ttl / 1000));
-
-function startSearch() {
-  const query = { pattern: pattern.value || "*", db: database.value, ...(type.value && { type: type.value }) };
-  search = { query, cursor: 0, keys: [] };
+/** @param {Query} query */
+function startSearch(query) {
+  [database.value, pattern.value, type.value] = [query.db, place().query.get("pattern") ?? "", query.type ?? ""];
+  search = { query, cursor: 0, keys: [], isUpdating: false, isPutOff: false };
+  clearList();
+  box("key-list-title").append(`Database ${query.db}`, make("span", "note", `searched at ${clock(Date.now())}`));
   continueSearch(search);
 }
 
@@ -67,7 +60,8 @@ function startSearch() {
 async function continueSearch(own) {
   const [status, goal] = [box("search-status"), own.keys.length + PAGE_KEYS];
   box("more").hidden = true;
-  status.textContent = "Searching…";
+  if (!own.isPutOff) status.textContent = "Searching…";
+  own.isPutOff = false;
   try {
     do {
       const step = /** @type {{ cursor: number, keys: Key[] }} */ (
@@ -75,100 +69,101 @@ async function continueSearch(own) {
       );
       if (search !== own) return;
       own.cursor = step.cursor;
-      own.keys.push(...step.keys);
+      own.keys = [...own.keys, ...step.keys].sort((a, b) => order.compare(a.name.text, b.name.text));
       showList(own);
     } while (own.cursor !== 0 && own.keys.length < goal && !box("keys").hidden);
     status.textContent = `${whole(own.keys.length)} ${own.keys.length === 1 ? "key" : "keys"}${own.cursor ? " so far" : ""}`;
   } catch (error) {
     if (search !== own) return;
     status.textContent = explain(error);
-    if (own.keys.length === 0) box("key-list").replaceChildren();
+    own.isPutOff = !(error instanceof Refusal) || error.status === 503;
   }
-  box("more").hidden = own.cursor === 0;
+  box("more").hidden = own.cursor === 0 || own.isPutOff;
+}
+
+/** @param {Key} key */
+function row(key) {
+  const link = make("button", `link mono${key.isGone ? " gone" : ""}`, keyName(key.name));
+  link.value = key.id ?? "";
+  link.disabled = key.id === null;
+  link.ariaCurrent = String(key.id !== null && key.id === place().query.get("key"));
+  if (key.id === null) link.title = "This name is too long to open.";
+  if (key.isGone) return [link, make("span", "badge", "gone"), "", "", ""];
+  return [link, typeBadge(key.type), whole(key.length), bytes(key.bytes), lifetime(key.ttl)];
+}
+
+/** @type {import("./dom.js").Column[]} */
+const COLUMNS = [
+  ["Key", "lead"],
+  ["Type", "plain"],
+  ["Length", "right"],
+  ["Memory", "right"],
+  ["TTL", "right"],
+];
+
+/** @param {Search} own */
+function showList({ keys, cursor }) {
+  const ids = keys.map(({ id, name }) => id ?? name.text);
+  refresh(box("key-list"), keys.length || cursor ? list(COLUMNS, keys.map(row), ids) : empty("No key matches."));
 }
 
 /** @param {Search} own */
-function showList({ keys, cursor, query }) {
-  const order = new Intl.Collator("en", { numeric: true });
-  const rows = keys
-    .toSorted((a, b) => order.compare(a.name.text, b.name.text))
-    .map((key) => {
-      const link = make("button", "link mono", clipped(key.name) || '""');
-      link.title = key.id === null ? "This name is too long to open." : link.textContent;
-      link.disabled = key.id === null;
-      link.onclick = () => {
-        for (const other of box("key-list").querySelectorAll(".link")) other.ariaCurrent = String(other === link);
-        open(key, query.db ?? "0");
-      };
-      return [link, badge(key), whole(key.length), bytes(key.bytes), lifetime(key)];
-    });
-  const list = table([["Key", "wide"], ["Type"], ["Length", "right"], ["Memory", "right"], ["TTL", "right"]], rows);
-  box("key-list").replaceChildren(rows.length || cursor ? list : empty("No key matches."));
+function keysInView({ keys }) {
+  const frame = box("key-list").getBoundingClientRect();
+  const [top, bottom] = [Math.max(frame.top, 0), Math.min(frame.bottom, innerHeight)];
+  const rows = box("key-list").querySelectorAll("tbody tr");
+  return keys.flatMap((key, index) => {
+    const [element, bounds] = [rows[index], rows[index]?.getBoundingClientRect()];
+    return element && bounds && key.id !== null && bounds.bottom > top && bounds.top < bottom ? [{ key, element }] : [];
+  });
 }
 
-/**
- * @param {Key} key
- * @param {Value | null} value
- */
-function showValue(key, value) {
-  if (!value) return [empty("This user may not read the value.")];
-  if ("text" in value) return [make("pre", "scroll", clipped(value, true))];
-  if ("nodes" in value) return showTree(value.nodes);
-  if ("samples" in value) return showSeries(value, key.length ?? 0);
-  const rows = value.rows.map((row) => row.map((cell) => clipped(cell, true)));
-  const list = make(
-    "div",
-    "scroll",
-    table(
-      value.columns.map((heading) => [heading, "mono wrap"]),
-      rows,
-    ),
-  );
-  const shown = key.type === "stream" ? new Set(rows.map(([id]) => id)).size : rows.length;
-  // A sketch does not keep its items, and lists its properties in their place.
-  const isWhole = value.columns[0] === "property" || shown >= (key.length ?? 0);
-  return isWhole ? [list] : [list, make("p", "footer note", `${whole(shown)} of ${whole(key.length)} shown`)];
-}
-
-/**
- * @param {Key} wanted
- * @param {string} db
- */
-async function open(wanted, db) {
-  chosen = wanted;
-  const content = [];
+/** @param {Search} own */
+async function updateList(own) {
+  own.isUpdating = true;
+  let problem = "";
   try {
-    const { key, value } = /** @type {{ key: Key, value: Value | null }} */ (
-      await ask("key", { db, id: wanted.id ?? "" })
-    );
-    const summary = facts([
-      ["Type", badge(key)],
-      ["Length", whole(key.length)],
-      ["Memory", bytes(key.bytes)],
-      ["TTL", lifetime(key)],
-    ]);
-    content.push(make("dl", "", ...summary), ...showValue(key, value));
+    for (const left = keysInView(own); left.length > 0;) {
+      let length = 0;
+      const fitting = left.findIndex(({ key }) => (length += (key.id ?? "").length + 3) > LONGEST_IDS);
+      const batch = left.splice(0, Math.min(fitting < 0 ? Infinity : fitting, PAGE_KEYS));
+      const ids = batch.map(({ key }) => key.id).join();
+      const found = /** @type {(Key | null)[]} */ (await ask("facts", { db: own.query.db, ids }));
+      if (search !== own) return;
+      for (const [index, { key, element }] of batch.entries()) {
+        Object.assign(key, found[index], { isGone: !found[index] });
+        refresh(element, ...list(COLUMNS, [row(key)]).querySelectorAll("td"));
+      }
+    }
   } catch (error) {
-    content.push(empty(explain(error)));
+    if (search !== own) return;
+    problem = `This list is out of date. ${explain(error)}`;
   }
-  if (chosen !== wanted) return;
-  box("key").replaceChildren(make("h2", "mono wrap", clipped(wanted.name)), ...content);
-  // On a narrow screen it lies below the list.
-  box("key").scrollIntoView({ block: "nearest" });
+  box("key-list-problem").textContent = problem;
+  own.isUpdating = false;
 }
 
-/** Clears what another user was shown. */
+function clearList() {
+  for (const id of ["key-list-title", "key-list-problem", "key-list", "search-status"]) box(id).replaceChildren();
+  box("more").hidden = true;
+}
+
 export function forgetKeys() {
-  [search, chosen] = [null, null];
-  box("key-list").replaceChildren();
-  box("key").replaceChildren(empty("Choose a key to see its value."));
+  search = null;
+  find("search", HTMLFormElement).reset();
+  clearList();
+  closeKey();
 }
 
-/** @param {import("./api.js").Groups} databases */
-export function showKeys(databases) {
-  refresh(
-    box("databases"),
-    ...Object.entries(databases).map(([db, { keys }]) => new Option(`${whole(Number(keys))} keys`, db)),
-  );
-  if (!search) startSearch();
+export function showKeys() {
+  const { query: wanted } = place();
+  const [kind, id] = [wanted.get("type"), wanted.get("key")];
+  const query = { db: wanted.get("db") ?? "0", pattern: wanted.get("pattern") ?? "*", ...(kind && { type: kind }) };
+  if (!search || JSON.stringify(query) !== JSON.stringify(search.query)) startSearch(query);
+  else if (search.isPutOff) continueSearch(search);
+  else if (!search.isUpdating) updateList(search);
+  for (const link of box("key-list").querySelectorAll("button")) {
+    link.ariaCurrent = String(!link.disabled && link.value === id);
+  }
+  showKey(query.db, id);
 }

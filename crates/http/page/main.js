@@ -1,122 +1,150 @@
 // Asks the server once a second while the page is seen, and shows the chosen part of it.
 
 import { Refusal, ask, explain, signIn } from "./api.js";
-import { showClients } from "./clients.js";
+import { forgetClients, showClients } from "./clients.js";
 import { box, find, make, refresh } from "./dom.js";
-import { count, visible } from "./format.js";
-import { groupProblems, showGroup, showKeySource } from "./group.js";
+import { clock, count, visible, whole } from "./format.js";
+import { showGroup, showKeySource } from "./group.js";
 import { forgetKeys, showKeys } from "./keys.js";
-import { latest, record, showOverview } from "./overview.js";
-import { showReplication, showSlots } from "./topology.js";
+import { forgetLoad, showLoad } from "./load.js";
+import { forgetOverview, latest, record, showOverview } from "./overview.js";
+import { place } from "./place.js";
+import { showReplication, showSlots, showWatched } from "./topology.js";
 
-/** @typedef {import("./api.js").Info} Info */
+/** @typedef {{ name: string, impact: string, summary: string, details: string[] }} Problem */
 
 /**
  * A part that the user may not see is null.
  * @typedef {object} Overview
  * @property {number} now
  * @property {string} user
- * @property {Info | null} info
+ * @property {string} mode
+ * @property {string | null} era Changes when the counters start again.
+ * @property {Problem[]} problems The worst first.
+ * @property {import("./api.js").Info | null} info
  * @property {import("./api.js").Groups} databases
  * @property {import("./api.js").Groups} commands
- * @property {import("./api.js").Groups} replicas
  * @property {import("./api.js").Groups} members
  * @property {Record<string, (number | null)[]> | null} history
  * @property {import("./overview.js").SlowCommand[] | null} slowlog
+ * @property {import("./topology.js").Link | null} primary
+ * @property {import("./topology.js").Link[]} replicas
  * @property {import("./topology.js").Shard[] | null} shards
- * @property {string | null} self
+ * @property {import("./topology.js").Watched[] | null} watched
  */
 
 const PERIOD_MS = 1000;
-const PAGES = ["overview", "keys", "clients"];
+
+/** An answer that takes longer is late, and what the page shows is no longer live. */
+const PATIENCE_MS = 3000;
+
+const MOST_DETAILS = 6;
+
+/** @type {Record<string, string | undefined>} */
+const OUTAGES = { not_ready: "not ready", no_writes: "takes no writes" };
 
 const [user, password] = [find("user", HTMLInputElement), find("password", HTMLInputElement)];
+const links = [...find("pages", HTMLElement).querySelectorAll("a")];
 
 /** @type {Overview | null} */
 let state = null;
 let [isSigningIn, hasTried] = [false, false];
-let [timer, lastRequest] = [0, 0];
+let [timer, lastRequest, heardAt] = [0, 0, 0];
 
-/** @param {Overview} overview */
-function problems({ info, shards, members }) {
-  if (!info) return [];
-  const isFull = Number(info.maxmemory) > 0 && Number(info.used_memory) > 0.95 * Number(info.maxmemory);
-  const failed = shards?.flatMap(({ nodes }) => nodes).filter(({ health }) => health === "fail").length;
-  return [
-    info.loading === 1 && `The data is being loaded: ${Math.floor(Number(info.loading_loaded_perc ?? 0))}% so far.`,
-    info.aof_last_write_status === "err" && "The AOF cannot be written, so writes are refused. See the server's log.",
-    info.rdb_last_bgsave_status === "err" && "The last snapshot failed. See the server's log.",
-    info.aof_last_bgrewrite_status === "err" && "The last rewrite of the AOF failed. See the server's log.",
-    ...groupProblems(info, members),
-    !info.group_state &&
-      info.master_link_status === "down" &&
-      "This replica is not following its primary, and its data may be old.",
-    (info.paused_actions ?? "none") !== "none" && `Clients are paused (${info.paused_actions}).`,
-    isFull &&
-      info.maxmemory_policy === "noeviction" &&
-      "Memory is close to maxmemory, beyond which writes are refused.",
-    Number(info.connected_clients) >= 0.95 * Number(info.maxclients) && "Clients are close to maxclients.",
-    failed && `${failed} of the cluster's nodes ${failed === 1 ? "has" : "have"} failed.`,
-  ].filter((problem) => typeof problem === "string");
+/** @param {Problem} problem */
+function banner({ name, impact, summary, details }) {
+  const more = details.length > MOST_DETAILS ? [`And ${details.length - MOST_DETAILS} more.`] : [];
+  const detail = make("span", "", visible([...details.slice(0, MOST_DETAILS), ...more].join(" ")));
+  // Its figures change every second.
+  detail.ariaLive = "off";
+  const alert = make("p", `alert tone-${impact === "risk" ? 3 : 0}`, make("strong", "", summary), " ", detail);
+  alert.dataset.key = name;
+  return alert;
 }
 
 /**
  * @param {string} status
- * @param {string[]} alerts
+ * @param {Problem[]} problems
  */
-function showStatus(status, alerts) {
+function showStatus(status, problems) {
   box("pulse").dataset.state = status;
   refresh(box("pulse"), new Text(status));
-  document.querySelector("main")?.classList.toggle("stale", status === "offline" && !isSigningIn);
-  refresh(box("alerts"), ...alerts.map((alert) => make("p", "alert", alert)));
+  document.body.classList.toggle("stale", status === "offline" && !isSigningIn);
+  refresh(box("alerts"), ...problems.map(banner));
   const rate = status === "live" ? latest()?.commands : null;
-  document.title = `${alerts.length ? "⚠ " : ""}${typeof rate === "number" ? `${count(rate)}/s · ` : ""}Ruddle ${location.host}`;
+  document.title = `${problems.length ? "⚠ " : ""}${typeof rate === "number" ? `${count(rate)}/s · ` : ""}Ruddle ${location.host}`;
 }
 
-/** @param {Info | null} info */
-function identity(info) {
+/** @param {string} summary */
+function showOffline(summary) {
+  const details = [...(state ? [`What is shown is from ${clock(heardAt)}.`] : []), "The page keeps trying."];
+  showStatus("offline", [{ name: "offline", impact: "not_ready", summary, details }]);
+}
+
+/** @param {Overview} overview */
+function identity({ info, mode, problems }) {
   if (!info) return [];
-  const role = info.redis_mode === "sentinel" ? "sentinel" : info.role === "slave" ? "replica" : "primary";
-  const place = info.group_state ? `group ${info.group_state}` : info.cluster_enabled === 1 ? `cluster ${role}` : role;
-  const badge = make("span", "badge tone-1", place);
+  const role = mode === "sentinel" ? mode : info.role === "slave" ? "replica" : "primary";
+  const place = info.group_state ? `group ${info.group_state}` : mode === "cluster" ? `cluster ${role}` : role;
+  const outage = OUTAGES[problems[0]?.impact ?? ""];
   return [
     make("span", "mono", `${location.hostname}:${info.tcp_port}`),
-    badge,
+    make("span", "badge tone-1", place),
+    ...(outage ? [make("span", "badge tone-0", outage)] : []),
     make("span", "", `v${info.ruddle_version}`),
   ];
 }
 
 function show() {
-  const page = PAGES.find((name) => location.hash === `#${name}`) ?? "overview";
-  for (const link of document.querySelectorAll("nav a"))
-    link.ariaCurrent = String(link.getAttribute("href") === `#${page}`);
-  for (const name of PAGES) box(name).hidden = isSigningIn || !state || name !== page;
+  const isSentinel = state?.mode === "sentinel";
+  for (const link of links) link.hidden = isSentinel && "needsData" in link.dataset;
+  const chosen = links.find((link) => !link.hidden && link.dataset.page === place().page);
+  // So that the way back to this page leads to where it was left.
+  if (chosen && location.hash) chosen.hash = location.hash;
+  const page = chosen?.dataset.page ?? "overview";
+  for (const link of links) {
+    link.ariaCurrent = String(link.dataset.page === page);
+    box(link.dataset.page ?? "").hidden = isSigningIn || !state || link.dataset.page !== page;
+  }
   box("sign-in").hidden = !isSigningIn;
-  refresh(box("account"), ...(state && !isSigningIn ? [new Text(visible(state.user))] : []));
-  refresh(box("identity"), ...identity(state?.info ?? null));
-  if (isSigningIn || !state) return;
-  const info = state.info ?? {};
+  refresh(box("account"), ...(state ? [new Text(visible(state.user))] : []));
+  refresh(box("identity"), ...(state ? identity(state) : []));
+  if (!state) return;
+  const [info, databases] = [state.info ?? {}, Object.entries(state.databases)];
+  refresh(box("databases"), ...databases.map(([db, { keys }]) => new Option(`${whole(Number(keys))} keys`, db)));
   if (page === "keys") {
     showKeySource(info);
-    showKeys(state.databases);
+    showKeys();
   }
+  if (page === "load") showLoad();
   if (page === "clients") showClients();
   if (page === "overview") {
     showGroup(info, state.members);
-    showReplication(info, state.replicas, state.members);
-    showSlots(info.cluster_enabled === 1, state.shards, state.self);
-    showOverview(state.info, state.slowlog);
+    showReplication(state.primary, state.replicas);
+    showSlots(state.mode === "cluster", state.shards);
+    showWatched(isSentinel, state.watched);
+    showOverview(state.info, state.slowlog, isSentinel);
   }
+}
+
+/** Leaves nothing of what the last user was shown or has typed. */
+function forget() {
+  for (const element of document.querySelectorAll("[data-filled]")) element.replaceChildren();
+  forgetOverview();
+  forgetKeys();
+  forgetLoad();
+  forgetClients();
+  for (const link of links) link.hash = link.dataset.page ?? "";
+  history.replaceState(null, "", `#${place().page}`);
 }
 
 /** @param {string} problem */
 function askForPassword(problem) {
   clearTimeout(timer);
   lastRequest++;
-  [isSigningIn, state] = [true, null];
   signIn("", "");
-  forgetKeys();
-  box("client-list").replaceChildren();
+  if (state) forget();
+  [isSigningIn, state] = [true, null];
   box("sign-in-problem").textContent = problem;
   showStatus("signed out", []);
   show();
@@ -127,21 +155,23 @@ async function poll() {
   clearTimeout(timer);
   if (document.hidden) return;
   const request = ++lastRequest;
+  timer = setTimeout(() => showOffline("The server does not answer."), PATIENCE_MS);
   const answer = await ask("overview", { since: latest()?.time ?? 0 }).then(
     (overview) => ({ overview: /** @type {Overview} */ (overview) }),
     (/** @type {unknown} */ error) => ({ error }),
   );
   if (request !== lastRequest) return;
+  clearTimeout(timer);
   timer = setTimeout(poll, PERIOD_MS);
   if ("overview" in answer) {
-    [state, isSigningIn] = [answer.overview, false];
-    record(state.now, state.history, state.commands);
-    showStatus("live", problems(state));
+    [state, isSigningIn, heardAt, user.value] = [answer.overview, false, Date.now(), ""];
+    record(state);
+    showStatus("live", state.problems);
     show();
   } else if (answer.error instanceof Refusal && answer.error.status === 401) {
     askForPassword(hasTried ? "The user or the password is wrong." : "");
   } else {
-    showStatus("offline", [`${explain(answer.error)} Trying again every second.`]);
+    showOffline(explain(answer.error));
   }
 }
 

@@ -1,12 +1,12 @@
 // The first page: charts, and the commands that are busy or slow.
 
 import { Chart } from "./chart.js";
-import { box, empty, facts, make, offer, refresh, table } from "./dom.js";
-import { bytes, clock, count, micros, percent, span, visible, whole } from "./format.js";
+import { bar, box, empty, facts, list, make, offer, refresh } from "./dom.js";
+import { bytes, clipped, clock, count, micros, percent, span, whole } from "./format.js";
 
 /** @typedef {import("./api.js").Info} Info */
 /** @typedef {import("./chart.js").Sample} Sample */
-/** @typedef {[id: number, seconds: number, micros: number, words: string[], address: string, name: string]} SlowCommand */
+/** @typedef {{ id: number, time: number, micros: number, words: import("./format.js").Clipped[], address: string, name: string }} SlowCommand */
 
 const HOUR_MS = 3_600_000;
 const BUSY_WINDOW_MS = 10_000;
@@ -64,9 +64,12 @@ const SPECS = [
   { title: "Replication lag", small: true, format: bytes, series: [figure("lag", "", 5)] },
 ];
 
+/** A sentinel has no data, and reports no memory. */
+const OF_SENTINEL = ["Throughput", "Latency", "Clients", "Network", "CPU"];
+
 /** @type {Sample[]} */
 let samples = [];
-/** @type {{ time: number, commands: Map<string, Info> }[]} */
+/** @type {{ time: number, era: string, commands: Map<string, Info> }[]} */
 let readings = [];
 /** @type {number | null} */
 let pointer = null;
@@ -81,20 +84,12 @@ const charts = SPECS.map((spec) => {
   return chart;
 });
 
-offer(
-  box("spans"),
-  [
-    ["1m", 60_000],
-    ["5m", 300_000],
-    ["15m", 900_000],
-    ["1h", HOUR_MS],
-  ],
-  spanMs,
-  (ms) => {
-    spanMs = ms;
-    drawCharts();
-  },
-);
+const chosenSpan = offer(box("spans"), "minutes", "5", [
+  ["1m", "1"],
+  ["5m", "5"],
+  ["15m", "15"],
+  ["1h", "60"],
+]);
 new ResizeObserver(drawCharts).observe(box("main-charts"));
 
 function drawCharts() {
@@ -111,12 +106,13 @@ function drawCharts() {
 
 export const latest = () => samples.at(-1);
 
-/**
- * @param {number} serverTime
- * @param {Record<string, (number | null)[]> | null} history
- * @param {import("./api.js").Groups} commands
- */
-export function record(serverTime, history, commands) {
+export function forgetOverview() {
+  [samples, readings] = [[], []];
+  drawCharts();
+}
+
+/** @param {import("./main.js").Overview} overview */
+export function record({ now: serverTime, history, commands, era }) {
   now = serverTime;
   const columns = Object.entries(history ?? {});
   const added = (history?.time ?? []).map((_, index) =>
@@ -126,8 +122,8 @@ export function record(serverTime, history, commands) {
   samples = history
     ? [...samples, ...added].filter(({ time }) => (time ?? 0) > now - HOUR_MS && (time ?? 0) <= now)
     : [];
-  readings = readings.filter(({ time }) => time >= now - BUSY_WINDOW_MS && time < now);
-  readings.push({ time: now, commands: new Map(Object.entries(commands)) });
+  readings = readings.filter((it) => it.era === era && it.time >= now - BUSY_WINDOW_MS && it.time < now);
+  if (era) readings.push({ time: now, era, commands: new Map(Object.entries(commands)) });
 }
 
 function busiestCommands() {
@@ -142,20 +138,18 @@ function busiestCommands() {
   if (busy.length === 0) return empty("No commands are running.");
   const total = busy.reduce((sum, { time }) => sum + time, 0) || 1;
   const rows = busy.map(({ name, calls, time }) => {
-    const bar = make("span", "bar");
-    bar.style.width = percent(time / total);
     const rate = (calls * 1000) / (last.time - first.time);
-    return [name.replace("|", " ").toUpperCase(), bar, percent(time / total), count(rate), micros(time / calls)];
+    return [name.replace("|", " ").toUpperCase(), bar(time / total), count(rate), micros(time / calls)];
   });
-  return table(
+  return list(
     [
-      ["Command", "mono"],
-      ["Share of time", "wide"],
-      ["", "right"],
+      ["Command", "mono lead"],
+      ["Share of time", "right"],
       ["Calls/s", "right"],
       ["Mean", "right"],
     ],
     rows,
+    busy.map(({ name }) => name),
   );
 }
 
@@ -163,13 +157,28 @@ function busiestCommands() {
 function slowCommands(slowlog) {
   if (!slowlog) return empty("This user may not run SLOWLOG GET.");
   if (slowlog.length === 0) return empty("Nothing has taken as long as slowlog-log-slower-than.");
-  const rows = slowlog.map(([, seconds, duration, words, address, name]) => {
-    const command = make("span", "", visible(words.join(" ")));
+  const rows = slowlog.map(({ time, micros: duration, words, address, name }) => {
+    const command = make("span", "brief", words.map((word) => clipped(word)).join(" "));
     command.title = command.textContent;
-    const age = now / 1000 - seconds;
-    return [age < 86400 ? clock(seconds * 1000) : `${span(age)} ago`, micros(duration), command, name || address];
+    const client = make("span", "", make("span", "mono", address), ...(name ? [" ", make("span", "aside", name)] : []));
+    return [
+      now - time < 24 * HOUR_MS ? clock(time) : `${span((now - time) / 1000)} ago`,
+      micros(duration),
+      command,
+      client,
+    ];
   });
-  return table([["When"], ["Took", "right"], ["Command", "mono wide"], ["Client"]], rows);
+  const ids = slowlog.map(({ id }) => String(id));
+  return list(
+    [
+      ["When", "plain"],
+      ["Took", "right"],
+      ["Command", "mono lead"],
+      ["Client", "plain"],
+    ],
+    rows,
+    ids,
+  );
 }
 
 /**
@@ -179,14 +188,20 @@ function slowCommands(slowlog) {
 function settings(info) {
   const limit = Number(info.maxmemory);
   const unsaved = Number(info.rdb_changes_since_last_save);
-  const saved = Number(info.rdb_saves) ? `${span(now / 1000 - Number(info.rdb_last_save_time))} ago` : "not yet";
+  // Until the first save, that time is the start. The count of saves is not enough, since CONFIG RESETSTAT zeroes it.
+  const age = now / 1000 - Number(info.rdb_last_save_time);
+  const hasSaved = Number(info.rdb_saves) > 0 || age < Number(info.uptime_in_seconds) - 1;
+  const saved = hasSaved ? `${span(age)} ago` : "not yet";
   /** @type {[string, string][]} */
   const files = [
     ["AOF", info.aof_rewrite_in_progress === 1 ? "rewriting" : info.aof_enabled === 1 ? "on" : "off"],
     ["Snapshot", info.rdb_bgsave_in_progress === 1 ? "saving" : `${saved}, ${count(unsaved)} changes since`],
   ];
+  /** @type {[string, string]} */
+  const uptime = ["Up", span(Number(info.uptime_in_seconds))];
+  if (info.maxmemory === undefined) return [uptime];
   return [
-    ["Up", span(Number(info.uptime_in_seconds))],
+    uptime,
     ["Threads", String(info.threads ?? "")],
     ["Memory limit", limit ? `${bytes(limit)}, ${info.maxmemory_policy}` : "none"],
     // A group's log takes the place of both.
@@ -197,11 +212,15 @@ function settings(info) {
 /**
  * @param {Info | null} info
  * @param {SlowCommand[] | null} slowlog
+ * @param {boolean} isSentinel
  */
-export function showOverview(info, slowlog) {
+export function showOverview(info, slowlog, isSentinel) {
+  spanMs = Number(chosenSpan()) * 60_000;
+  for (const { card, spec } of charts) card.hidden = isSentinel && !OF_SENTINEL.includes(spec.title);
+  box("command-cards").hidden = isSentinel;
   box("no-info").hidden = info !== null;
   box("figures").hidden = info === null;
-  refresh(box("facts"), ...facts(info?.maxmemory !== undefined ? settings(info) : []));
+  refresh(box("facts"), ...facts(info ? settings(info) : []));
   refresh(box("commands"), info ? busiestCommands() : empty("This user may not run INFO."));
   refresh(box("slowlog"), slowCommands(slowlog));
   drawCharts();

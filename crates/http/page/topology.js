@@ -1,75 +1,61 @@
-// Replicas and their lag, and who serves which slots.
+// The other servers: replicas and their lag, who serves which slots, and what a sentinel watches.
 
-import { box, draw, empty, make, refresh, table } from "./dom.js";
-import { bytes, percent, span, whole } from "./format.js";
+import { box, draw, empty, list, make, refresh, stateBadge } from "./dom.js";
+import { bytes, percent, span, visible, whole } from "./format.js";
 
-/** @typedef {import("./api.js").Info} Info */
-/** @typedef {{ id: string, endpoint: string, port?: number, "tls-port"?: number, role: string, health: string }} Member */
-/** @typedef {{ slots: number[], nodes: Member[] }} Shard */
+/** @typedef {{ address: string, state: string, silence: number | null, behind: number | null }} Link */
+/** @typedef {{ address: string, isThis: boolean, state: string }} ClusterNode */
+/** @typedef {{ slots: [first: number, last: number][], nodes: [ClusterNode, ...ClusterNode[]] }} Shard */
+/** @typedef {[answering: number, all: number]} Share */
+/** @typedef {{ name: string, address: string, state: string, replicas: Share, sentinels: Share, needed: number }} Watched */
 
 const SLOTS = 16384;
-const TONES = [1, 2, 3, 4, 5, 0];
+const TONES = [1, 2, 4, 3, 5];
 
 /**
- * @param {string} text
- * @param {boolean} isWell
+ * @param {Link | null} primary
+ * @param {Link[]} replicas
  */
-const state = (text, isWell) => make("span", `badge tone-${isWell ? 2 : 0}`, text);
-
-/**
- * @param {Info} info
- * @param {import("./api.js").Groups} replicas
- * @param {import("./api.js").Groups} members Those of the server's group, which INFO lists as replicas too.
- */
-export function showReplication(info, replicas, members) {
-  const addresses = new Set(Object.values(members).map(({ address }) => String(address).replace(/[[\]]/g, "")));
-  const others = Object.values(replicas).filter(({ ip, port }) => !addresses.has(`${ip}:${port}`));
-  const rows = others.map((replica) => [
-    "replica",
-    `${replica.ip}:${replica.port}`,
-    state(String(replica.state), replica.state === "online"),
-    bytes(Math.max(0, Number(info.master_repl_offset) - Number(replica.offset))),
-    `${span(Number(replica.lag))} ago`,
+export function showReplication(primary, replicas) {
+  const links = [...(primary ? [primary] : []), ...replicas.toSorted((a, b) => a.address.localeCompare(b.address))];
+  const rows = links.map((link) => [
+    link.address,
+    link === primary ? "primary" : "replica",
+    stateBadge(link.state),
+    link.behind === null ? "" : bytes(link.behind),
+    link.silence === null ? "" : `${span(link.silence)} ago`,
   ]);
-  if (info.master_host && !info.group_state) {
-    const [isUp, silence] = [info.master_link_status === "up", Number(info.master_last_io_seconds_ago)];
-    const link = isUp ? "online" : info.master_sync_in_progress === 1 ? "syncing" : "down";
-    rows.unshift([
-      "primary",
-      `${info.master_host}:${info.master_port}`,
-      state(link, isUp),
-      "",
-      silence >= 0 ? `${span(silence)} ago` : "–",
-    ]);
-  }
   box("replication-card").hidden = rows.length === 0;
-  refresh(
-    box("replication"),
-    table([["Role"], ["Address", "mono wide"], ["State"], ["Behind by", "right"], ["Last heard", "right"]], rows),
-  );
+  /** @type {import("./dom.js").Column[]} */
+  const columns = [
+    ["Address", "mono lead"],
+    ["Role", "plain"],
+    ["State", "plain"],
+    ["Behind by", "right"],
+    ["Last heard", "right"],
+  ];
+  refresh(box("replication"), list(columns, rows));
 }
 
-/**
- * @param {Shard} shard
- * @returns {[first: number, last: number][]}
- */
-const ranges = ({ slots }) => slots.flatMap((first, index) => (index % 2 ? [] : [[first, slots[index + 1] ?? first]]));
-
 /** @param {Shard} shard */
-const size = (shard) => ranges(shard).reduce((sum, [first, last]) => sum + last - first + 1, 0);
+const size = ({ slots }) => slots.reduce((sum, [first, last]) => sum + last - first + 1, 0);
 
-/** @param {Member | undefined} node */
-const address = (node) => (node ? `${node.endpoint}:${node.port ?? node["tls-port"]}` : "");
+/** @param {ClusterNode} node */
+const name = ({ address, isThis }) => {
+  // A node learns its own host from the first one that it meets.
+  const shown = address.startsWith(":") && isThis ? location.hostname + address : address;
+  return isThis ? `${shown} (this)` : shown;
+};
 
 /**
  * @param {boolean} isCluster
  * @param {Shard[] | null} shards
- * @param {string | null} self
  */
-export function showSlots(isCluster, shards, self) {
+export function showSlots(isCluster, shards) {
   box("cluster-card").hidden = !isCluster;
   const served = shards?.reduce((sum, shard) => sum + size(shard), 0) ?? 0;
-  box("slot-summary").textContent = shards ? `${whole(served)} of ${whole(SLOTS)} assigned` : "";
+  const summary = shards ? `${whole(served)} of ${whole(SLOTS)} assigned` : "";
+  refresh(box("slot-summary"), make("span", served < SLOTS ? "problem" : "", summary));
   if (!shards) return refresh(box("cluster"), empty("This user may not run CLUSTER SHARDS."));
 
   const map = draw("svg", {
@@ -80,28 +66,58 @@ export function showSlots(isCluster, shards, self) {
     "aria-label": "Slot map",
   });
   const rows = shards.map((shard, index) => {
-    const [tone, [primary, ...replicas]] = [`tone-${TONES[index % TONES.length]}`, shard.nodes];
-    for (const [first, last] of ranges(shard)) {
-      const attributes = {
-        x: first,
-        width: last - first + 1,
-        height: 1,
-        class: primary?.health === "fail" ? `${tone} failed` : tone,
-      };
-      map.append(draw("rect", attributes, draw("title", {}, `${first}–${last}: ${address(primary)}`)));
+    const [primary, ...replicas] = shard.nodes;
+    const tone = ["unreachable", "failed"].includes(primary.state) ? "tone-0" : `tone-${TONES[index % TONES.length]}`;
+    for (const [first, last] of shard.slots) {
+      const title = draw("title", {}, `${first}–${last}: ${name(primary)}`);
+      map.append(draw("rect", { x: first, width: last - first + 1, height: 1, class: tone }, title));
     }
-    const name = (/** @type {Member} */ node) => `${address(node)}${node.id === self ? " (this)" : ""}`;
+    const followers = replicas.map((node) =>
+      make("div", "", name(node), ...(node.state === "online" ? [] : [" ", stateBadge(node.state)])),
+    );
     return [
-      make("span", `swatch ${tone}`, primary ? name(primary) : ""),
-      state(primary?.health ?? "", primary?.health === "online"),
+      make("span", `swatch ${tone}`, name(primary)),
+      stateBadge(primary.state),
       percent(size(shard) / SLOTS),
-      replicas.map((node) => (node.health === "online" ? name(node) : `${name(node)} (${node.health})`)).join(", ") ||
-        "none",
+      followers.length ? make("div", "", ...followers) : "none",
     ];
   });
-  refresh(
-    box("cluster"),
-    map,
-    table([["Primary", "mono"], ["State"], ["Slots", "right"], ["Replicas", "mono wide"]], rows),
-  );
+  /** @type {import("./dom.js").Column[]} */
+  const columns = [
+    ["Primary", "mono lead"],
+    ["State", "plain"],
+    ["Slots", "right"],
+    ["Replicas", "mono"],
+  ];
+  refresh(box("cluster"), map, list(columns, rows));
+}
+
+/** @param {Share} share */
+const answering = ([some, all]) => make("span", some < all ? "problem" : "", `${some} of ${all}`);
+
+/**
+ * @param {boolean} isSentinel
+ * @param {Watched[] | null} primaries
+ */
+export function showWatched(isSentinel, primaries) {
+  box("watched-card").hidden = !isSentinel;
+  if (!primaries) return refresh(box("watched"), empty("This user may not run SENTINEL MASTERS."));
+  const rows = primaries.map((primary) => [
+    visible(primary.name),
+    primary.address,
+    stateBadge(primary.state),
+    answering(primary.replicas),
+    answering(primary.sentinels),
+    String(primary.needed),
+  ]);
+  /** @type {import("./dom.js").Column[]} */
+  const columns = [
+    ["Name", "lead"],
+    ["Primary", "mono plain"],
+    ["State", "plain"],
+    ["Replicas up", "right"],
+    ["Sentinels up", "right"],
+    ["Needed for a failover", "right"],
+  ];
+  refresh(box("watched"), rows.length ? list(columns, rows) : empty("This sentinel watches no primary."));
 }

@@ -37,7 +37,7 @@ fn is_foreign(host: &str, settings: &Settings) -> bool {
     !is_address && !known.any(|name| name == b"*" || name.eq_ignore_ascii_case(host.as_bytes()))
 }
 
-/// The checks that hold for every route.
+/// The checks that hold for every route but the probes.
 pub fn admit(engine: &Engine, peer: &Peer, request: &Parts) -> Result<(), Refusal> {
     let settings = engine.settings.load();
     let is_local = peer.is_local && !PROXY_HEADERS.iter().any(|&name| request.headers.contains_key(name));

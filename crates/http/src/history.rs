@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use ruddle_admin::statistics;
+use ruddle_admin::{health, statistics};
 use ruddle_engine::Engine;
 use ruddle_engine::stats::{Report, Section};
 use ruddle_types::UnixMs;
@@ -21,6 +21,7 @@ const MOST_SAMPLES: usize = 3600;
 /// The server at one moment.
 struct Reading {
     taken: Instant,
+    era: String,
     info: Report,
     /// How many calls took up to so many nanoseconds, and longer than the step before.
     calls_by_time: BTreeMap<u64, i64>,
@@ -36,7 +37,7 @@ impl Reading {
         {
             *calls_by_time.entry((micros * 1000.0) as u64).or_default() += calls;
         }
-        Self { taken: Instant::now(), info, calls_by_time }
+        Self { taken: Instant::now(), era: statistics::era(engine), info, calls_by_time }
     }
 }
 
@@ -48,14 +49,21 @@ impl Interval<'_> {
         self.1.info.number(field)
     }
 
-    /// There is none for the second in which `CONFIG RESETSTAT` took the counter back.
+    /// What has grown in the second of a `CONFIG RESETSTAT` is not known.
+    fn is_unbroken(&self) -> bool {
+        self.0.era == self.1.era
+    }
+
     fn rate(&self, field: &str) -> Option<f64> {
         let growth = self.level(field)? - self.0.info.number(field)?;
-        (growth >= 0.0).then(|| growth / (self.1.taken - self.0.taken).as_secs_f64())
+        (self.is_unbroken() && growth >= 0.0).then(|| growth / (self.1.taken - self.0.taken).as_secs_f64())
     }
 
     /// In microseconds.
     fn percentile(&self, share: f64) -> Option<f64> {
+        if !self.is_unbroken() {
+            return None;
+        }
         let before = |nanos| self.0.calls_by_time.get(nanos).unwrap_or(&0);
         let steps = self.1.calls_by_time.iter().map(|(nanos, calls)| (*nanos, (calls - before(nanos)).max(0)));
         let mut left = (steps.clone().map(|(_, calls)| calls).sum::<i64>() as f64 * share).ceil() as i64;
@@ -129,6 +137,8 @@ pub async fn record(engine: Arc<Engine>, history: Arc<History>) {
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         ticks.tick().await;
+        // So that a replica which goes while nobody is looking is missed.
+        health::diagnose(&engine);
         let next = Reading::take(&engine);
         if let Some(last) = &last {
             let figures = FIGURES.map(|(_, figure)| figure(&Interval(last, &next)).unwrap_or(f64::NAN));
@@ -145,7 +155,7 @@ mod tests {
     fn reading(taken: Instant, hits: i64, calls_by_time: &[(u64, i64)]) -> Reading {
         let mut info = Report::default();
         info.counter("keyspace_hits", hits);
-        Reading { taken, info, calls_by_time: calls_by_time.iter().copied().collect() }
+        Reading { taken, era: String::new(), info, calls_by_time: calls_by_time.iter().copied().collect() }
     }
 
     #[test]
@@ -157,7 +167,7 @@ mod tests {
         assert_eq!(interval.rate("keyspace_hits"), Some(25.0));
         assert_eq!([0.5, 0.99, 0.999].map(|share| interval.percentile(share)), [Some(1.0), Some(4.0), Some(80.0)]);
 
-        let after_reset = reading(start + 3 * PERIOD, 3, &[]);
+        let after_reset = Reading { era: "next".into(), ..reading(start + 3 * PERIOD, 400, &[(1000, 6000)]) };
         let interval = Interval(&second, &after_reset);
         assert_eq!((interval.rate("keyspace_hits"), interval.percentile(0.5)), (None, None));
     }

@@ -1,16 +1,20 @@
-//! The HTTP port: Prometheus metrics, a health check and the dashboard. Nothing here changes data.
+//! The HTTP port: Prometheus metrics, probes and the dashboard. Nothing here changes data.
 //!
 //! A request passes [`guard`], which stands in for what a connection goes through: protected mode and `AUTH`. What it
 //! then sees comes from a [`Viewer`](ruddle_admin::viewer::Viewer), which applies the user's rules.
 
 mod answer;
+mod clients;
 mod figures;
 mod guard;
 mod history;
 mod json;
 mod keys;
+mod load;
 mod metrics;
 mod overview;
+mod pattern;
+mod probes;
 mod routes;
 
 use std::convert::Infallible;

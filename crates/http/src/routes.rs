@@ -6,12 +6,10 @@ use std::str::FromStr;
 use hyper::header::{ALLOW, HeaderValue, WWW_AUTHENTICATE};
 use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
-use ruddle_admin::viewer::health;
-use ruddle_engine::Error;
 use ruddle_engine::client::Peer;
 
-use crate::answer::{Refusal, Response, TEXT, ok};
-use crate::{Site, guard, keys, metrics, overview};
+use crate::answer::{Refusal, Response, ok};
+use crate::{Site, clients, guard, keys, load, metrics, overview, probes};
 
 macro_rules! page_files {
     ($($type:literal: $($name:literal),+;)+) => {
@@ -22,11 +20,11 @@ macro_rules! page_files {
 /// Names, types and contents. They hold no data, and are served before sign-in, since the page is what asks for it.
 const PAGE: &[(&str, &str, &str)] = page_files! {
     "text/html; charset=utf-8": "index.html";
-    "text/css; charset=utf-8": "style.css";
+    "text/css; charset=utf-8": "style.css", "charts.css", "tables.css";
     "image/svg+xml": "icon.svg";
     "text/javascript; charset=utf-8":
-        "main.js", "api.js", "chart.js", "clients.js", "dom.js", "format.js", "group.js", "keys.js", "overview.js",
-        "series.js", "topology.js", "tree.js";
+        "main.js", "api.js", "chart.js", "clients.js", "dom.js", "format.js", "group.js", "keys.js", "load.js", "overview.js",
+        "place.js", "series.js", "topology.js", "tree.js", "value.js";
 };
 
 /// The parameters after the `?`.
@@ -60,29 +58,28 @@ impl Site {
     }
 
     async fn route(&self, peer: &Peer, request: &Parts) -> Result<Response, Refusal> {
-        guard::admit(&self.engine, peer, request)?;
         if ![Method::GET, Method::HEAD].contains(&request.method) {
             return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "This port is read-only."));
         }
+        if let Some(answer) = probes::answer(&self.engine, request.uri.path()) {
+            return answer;
+        }
+        guard::admit(&self.engine, peer, request)?;
         let (engine, query) = (&*self.engine, Query(request.uri.query().unwrap_or_default()));
         let viewer = || guard::refuse_other_sites(request).and_then(|()| guard::sign_in(engine, peer, request));
         let json = match request.uri.path() {
-            "/healthz" => return self.health(),
             "/metrics" => return Ok(ok(metrics::CONTENT_TYPE, metrics::render(engine, &viewer()?).await?)),
-            "/api/overview" => overview::overview(self, &mut viewer()?, &query).await?,
-            "/api/clients" => overview::clients(&viewer()?, &query)?,
+            "/api/overview" => overview::overview(self, &viewer()?, &query).await?,
+            "/api/clients" => clients::list(&viewer()?, &query)?,
             "/api/keys" => keys::search(engine, &mut viewer()?, &query).await?,
+            "/api/facts" => keys::facts_of(engine, &mut viewer()?, &query).await?,
             "/api/key" => keys::look_at(engine, &mut viewer()?, &query).await?,
+            "/api/hot-keys" => load::hot_keys(&mut viewer()?).await?,
+            "/api/survey" => load::survey(engine, &mut viewer()?, &query).await?,
+            "/api/locks" => load::locks(engine, &mut viewer()?, &query).await?,
             path => return page_file(path),
         };
         Ok(ok("application/json", json.to_string()))
-    }
-
-    /// It needs no password, so it gives only the code of an error.
-    fn health(&self) -> Result<Response, Refusal> {
-        let Err(Error::Reply(_, error)) = health(&self.engine) else { return Ok(ok(TEXT, "OK\n")) };
-        let code = error.split(|&byte| byte == b' ').next().unwrap_or_default();
-        Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, String::from_utf8_lossy(code)))
     }
 }
 

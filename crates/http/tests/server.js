@@ -2,7 +2,7 @@
 
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -17,11 +17,12 @@ async function freePorts(count) {
   return ports;
 }
 
-/** It is stopped when the test ends. */
-export async function startServer(test, settings = "", ports = null) {
+/** It is stopped when the test ends. `file` is the text of a config file for it. */
+export async function startServer(test, settings = "", ports = null, file = "") {
   const [[port, httpPort, busPort], folder] = [ports ?? (await freePorts(3)), await mkdtemp(join(tmpdir(), "ruddle-"))];
   const words = `--bind 127.0.0.1 --port ${port} --http-port ${httpPort} --cluster-port ${busPort} ${settings}`;
-  const child = spawn(process.env.RUDDLE, ["--save", "", ...words.trim().split(" ")], { cwd: folder });
+  await writeFile(join(folder, "ruddle.conf"), file);
+  const child = spawn(process.env.RUDDLE, ["ruddle.conf", "--save", "", ...words.trim().split(" ")], { cwd: folder });
   const exited = once(child, "exit");
   const stop = async () => {
     child.kill("SIGKILL");
@@ -41,8 +42,10 @@ export async function startServer(test, settings = "", ports = null) {
   return {
     port,
     busPort,
+    ports: [port, httpPort, busPort],
     url: `http://127.0.0.1:${httpPort}/`,
     stop,
+    signal: (name) => child.kill(name),
     /** Runs commands, written as at a terminal, on one connection. */
     async run(...commands) {
       const running = promisify(execFile)(process.env.REDIS_CLI, cli);
@@ -56,6 +59,10 @@ export async function startServer(test, settings = "", ports = null) {
     },
   };
 }
+
+/** @param lines Its directives, without the word `sentinel`. */
+export const startSentinel = (test, lines) =>
+  startServer(test, "--sentinel", null, lines.map((line) => `sentinel ${line}\n`).join(""));
 
 /** Three members, of which the first leads once they have formed their group. */
 export async function startGroup(test, settings) {

@@ -71,7 +71,7 @@ enum Check {
     Frameworks,
     /// Have Redis and Valkey follow and load what our own commands write, and run the plain recipes on Redis
     Recipes,
-    /// Use the dashboard in headless Chromium
+    /// Use the dashboard in headless Chromium, and check the metrics with promtool
     Dashboard,
     /// Run redis-cli and redis-benchmark against Ruddle over TLS
     Tls,

@@ -33,7 +33,8 @@ fn metrics_health_and_keys_follow_the_group() {
     let labels = format!(r#"{{member="{}",node="{}"}}"#, group[2].address(), group[2].field("group_node_id").unwrap());
     for (number, state) in [(0, "leader"), (1, "follower")] {
         let port = http[number];
-        await_answer(port, "/healthz", "200 OK");
+        // A follower passes writes on.
+        ["/healthz", "/readyz", "/writez"].into_iter().for_each(|path| await_answer(port, path, "200 OK"));
         await_answer(port, "/api/keys", r#""text":"k""#);
         for line in [
             format!(r#"redis_group_info{{state="{state}",leader="{}","#, group[0].address()),
@@ -54,7 +55,8 @@ fn metrics_health_and_keys_follow_the_group() {
     await_answer(http[0], "/healthz", "200 OK");
 
     group[0].server.kill();
-    await_answer(http[1], "/healthz", "503 MASTERDOWN");
+    ["/healthz", "/readyz", "/writez"].into_iter().for_each(|path| await_answer(http[1], path, "503 MASTERDOWN"));
+    await_answer(http[1], "/metrics", r#"redis_problem{problem="no_leader",impact="not_ready"} 1"#);
     await_answer(http[1], "/metrics", "redis_group_up 0\n");
     await_answer(http[1], "/api/keys", "200 ");
     group[1].client().check("CONFIG SET replica-serve-stale-data no", "+OK");

@@ -44,6 +44,7 @@ pub fn section(report: &mut Report, engine: &Engine, admin: &Admin) {
         ("acl_access_denied_cmd", sum(|thread| &thread.access_denied[Reason::Command as usize])),
         ("acl_access_denied_key", sum(|thread| &thread.access_denied[Reason::Key as usize])),
         ("acl_access_denied_channel", sum(|thread| &thread.access_denied[Reason::Channel as usize])),
+        ("acl_access_denied_tls_cert", sum(|thread| &thread.access_denied[Reason::Certificate as usize])),
     ];
     for (name, count) in counters {
         report.counter(name, count);

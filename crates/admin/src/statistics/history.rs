@@ -48,6 +48,7 @@ type Traffic = [i64; 3];
 
 #[derive(Default)]
 pub struct History {
+    pub resets: u64,
     pub counters_at_reset: HashMap<Cow<'static, str>, i64>,
     commands_at_reset: Vec<CommandCounts>,
     samples: VecDeque<(Instant, Traffic)>,
@@ -95,11 +96,8 @@ impl Sample {
 }
 
 impl History {
-    pub fn after_reset(
-        counters_at_reset: HashMap<Cow<'static, str>, i64>,
-        commands_at_reset: Vec<CommandCounts>,
-    ) -> Self {
-        Self { counters_at_reset, commands_at_reset, ..Self::default() }
+    pub fn reset(&mut self, counters_at_reset: HashMap<Cow<'static, str>, i64>, commands_at_reset: Vec<CommandCounts>) {
+        *self = Self { resets: self.resets + 1, counters_at_reset, commands_at_reset, ..Self::default() };
     }
 
     pub fn add(&mut self, Sample { traffic, used_memory, is_over_limit, buffers, next_client_walk }: Sample) {

@@ -76,10 +76,17 @@ pub fn section(engine: &Engine, section: Section) -> Report {
     let history = admin.history.lock();
     for field in &mut report.fields {
         if let Value::Counter(count) = &mut field.value {
-            *count -= history.counters_at_reset.get(&field.name).unwrap_or(&0);
+            // A reset may have come since the count was read.
+            *count = (*count - history.counters_at_reset.get(&field.name).unwrap_or(&0)).max(0);
         }
     }
     report
+}
+
+/// Differs between any two readings of counters that cannot be subtracted, since a restart or a reset lies between them.
+pub fn era(engine: &Engine) -> String {
+    let admin = engine.service::<Admin>();
+    format!("{}-{}", admin.run_id, admin.history.lock().resets)
 }
 
 /// Some of the sections, in one report.
@@ -130,8 +137,8 @@ pub(crate) fn reset(engine: &Engine) {
         Value::Counter(count) => Some((field.name, count)),
         _ => None,
     });
-    let history = history::History::after_reset(counters.collect(), history::CommandCounts::of_all(engine));
-    *admin.history.lock() = history;
+    let (counters, commands) = (counters.collect(), history::CommandCounts::of_all(engine));
+    admin.history.lock().reset(counters, commands);
     engine.stats.reset();
     for service in engine.services() {
         service.reset_stats();

@@ -7,6 +7,7 @@ use ruddle_config::ConfigFile;
 use ruddle_engine::{ServerContext, Service};
 
 use super::history::{History, Sample};
+use crate::health::Past;
 
 pub struct Admin {
     /// The file that the server was started with.
@@ -14,6 +15,7 @@ pub struct Admin {
     /// A random name for this run of the server.
     pub(crate) run_id: String,
     pub(crate) history: Mutex<History>,
+    pub(crate) past: Mutex<Past>,
     /// Held while the ACL file is read or written, so that an older state never replaces a newer.
     pub(crate) acl_file: Mutex<()>,
 }
@@ -21,11 +23,15 @@ pub struct Admin {
 impl Admin {
     pub fn new(config_file: Option<Arc<ConfigFile>>) -> Self {
         let run_id = (0..40).map(|_| fastrand::digit(16)).collect();
-        Self { config_file, run_id, history: Mutex::default(), acl_file: Mutex::default() }
+        Self { config_file, run_id, history: Mutex::default(), past: Mutex::default(), acl_file: Mutex::default() }
     }
 }
 
 impl Service for Admin {
+    fn reset_stats(&self) {
+        *self.past.lock() = Past::default();
+    }
+
     fn tick(&self, cx: &mut ServerContext) {
         let next_client_walk = self.history.lock().next_client_walk;
         let sample = Sample::take(cx.engine, next_client_walk);

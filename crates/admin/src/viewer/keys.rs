@@ -3,17 +3,20 @@
 use ruddle_engine::server_prelude::*;
 use ruddle_keyspace::{DbIndex, Txn};
 use ruddle_text::Glob;
-use ruddle_types::excerpt::{Clipped, Excerpt};
+use ruddle_types::excerpt::Clipped;
 use ruddle_types::{Entry, Kind, UnixMs};
 
-use super::value::{excerpt, length, reading_request};
+use super::value::{Preview, length, preview, reading_request};
 use super::{Viewer, check_member_data};
 
 /// How many keys one step looks at, and so about the most that it finds.
 pub(super) const STEP: usize = 100;
 
-/// As `MEMORY USAGE` takes by default.
-pub(super) const SIZE_SAMPLES: usize = 5;
+/// As `MEMORY USAGE` gives it by default.
+pub(super) fn memory_usage(entry: &Entry) -> usize {
+    const SAMPLES: usize = 5;
+    entry.heap_size(SAMPLES) + size_of_val(entry)
+}
 
 pub struct KeyFacts {
     pub name: Clipped,
@@ -28,6 +31,8 @@ pub struct KeyFacts {
 pub struct Search<'a> {
     pub db: i64,
     pub pattern: &'a [u8],
+    /// Keys that are found whether or not they match the pattern.
+    pub names: &'a [Vec<u8>],
     pub kind: Option<&'a str>,
     /// As that of `SCAN`.
     pub cursor: u64,
@@ -64,7 +69,7 @@ impl Viewer<'_> {
             name: Clipped::name(key),
             kind: entry.kind(),
             length: may(&reading_request(entry)).then(|| length(entry)),
-            bytes: may(&[b"memory", b"usage", key]).then(|| entry.heap_size(SIZE_SAMPLES)),
+            bytes: may(&[b"memory", b"usage", key]).then(|| memory_usage(entry)),
             ttl_ms: may(&[b"pttl", key]).then(|| entry.deadline().map_or(-1, |deadline| deadline.0 - now.0)),
         })
     }
@@ -76,7 +81,8 @@ impl Viewer<'_> {
             let now = txn.now();
             Ok(txn.scan(search.cursor, STEP, None, |entry| {
                 let is_of_kind = search.kind.is_none_or(|name| name == entry.kind().name());
-                if is_of_kind && (pattern.matches_everything() || pattern.matches(entry.key())) {
+                let is_named = || search.names.iter().any(|name| name == entry.key());
+                if is_of_kind && (pattern.matches_everything() || pattern.matches(entry.key()) || is_named()) {
                     found.extend(viewer.facts(entry, now));
                 }
             })?)
@@ -84,17 +90,26 @@ impl Viewer<'_> {
         Ok(())
     }
 
-    /// A key, if it exists, with the start of its value if the user may read that.
-    pub fn look_at(&mut self, db: i64, key: &[u8]) -> Result<Option<(KeyFacts, Option<Excerpt>)>> {
+    /// Gives `view` a key, if it exists.
+    fn with_key<T>(&mut self, db: i64, key: &[u8], view: fn(&Self, &Entry, UnixMs) -> Option<T>) -> Result<Option<T>> {
         self.in_db(db, &[b"type", key], |viewer, txn| {
             txn.lock_shard_of(key)?;
             txn.see_key(key);
             let now = txn.now();
             let entry = txn.peek::<Entry>(key)?.filter(|entry| !entry.deadline().is_some_and(|at| at.is_past(now)));
-            Ok(entry.and_then(|entry| {
-                let excerpt = viewer.permit(&reading_request(entry)).is_ok().then(|| excerpt(entry, now));
-                Some((viewer.facts(entry, now)?, excerpt))
-            }))
+            Ok(entry.and_then(|entry| view(viewer, entry, now)))
+        })
+    }
+
+    pub fn facts_of(&mut self, db: i64, key: &[u8]) -> Result<Option<KeyFacts>> {
+        self.with_key(db, key, Self::facts)
+    }
+
+    /// A key, if it exists, with the start of its value if the user may read that.
+    pub fn look_at(&mut self, db: i64, key: &[u8]) -> Result<Option<(KeyFacts, Option<Preview>)>> {
+        self.with_key(db, key, |viewer, entry, now| {
+            let preview = viewer.permit(&reading_request(entry)).is_ok().then(|| preview(entry, now));
+            Some((viewer.facts(entry, now)?, preview))
         })
     }
 }

@@ -3,11 +3,9 @@
 //! Nothing lists all locks, since taking one would then cost more. Those that are waited for or kept alive are known by
 //! their waiters and alarms, and the others are found by the survey.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use ruddle_engine::server_prelude::*;
-use ruddle_keyspace::Txn;
 use ruddle_types::excerpt::Clipped;
 use ruddle_types::lock::Holder;
 use ruddle_types::{Hash, UnixMs};
@@ -15,7 +13,6 @@ use ruddle_types::{Hash, UnixMs};
 use super::Viewer;
 
 const MOST_CANDIDATES: usize = 1000;
-const MOST_SHOWN: usize = 100;
 const MOST_HOLDERS: usize = 10;
 
 pub struct HeldLock {
@@ -23,58 +20,50 @@ pub struct HeldLock {
     /// The first ten owners. A lease's end is given as the milliseconds that it has left.
     pub holders: Vec<(Clipped, Holder)>,
     pub holder_count: usize,
-    pub waiter_count: usize,
-    /// The addresses of the first ten clients that are blocked on it, if the user may list clients.
-    pub waiters: Vec<String>,
+}
+
+/// The clients that wait for a key.
+#[derive(Default)]
+pub struct Waiters {
+    pub count: usize,
+    /// Of the first ten, if the user may list clients.
+    pub addresses: Vec<String>,
 }
 
 impl Viewer<'_> {
-    /// Up to a hundred, those with the most waiters first.
-    pub fn held_locks(&mut self, db: i64) -> Result<Vec<HeldLock>> {
+    /// Keys that may be locks, as far as the user may read them.
+    pub fn lock_candidates(&mut self, db: i64) -> Result<BTreeMap<Vec<u8>, Waiters>> {
         self.in_db(db, &[b"scan", b"0"], |viewer, txn| {
-            let mut locks = Vec::new();
-            for (key, mut waiters) in viewer.lock_candidates(db, txn)? {
-                if viewer.permit(&[b"hgetall", &key]).is_err() {
-                    continue;
+            let alarmed = viewer.engine.alarms.keys(txn.db(), MOST_CANDIDATES).into_iter().map(|key| key.to_vec());
+            let keys =
+                alarmed.chain(viewer.surveyed_locks(db)?).filter(|key| viewer.permit(&[b"hgetall", key]).is_ok());
+            let mut candidates = BTreeMap::from_iter(keys.map(|key| (key, Waiters::default())));
+            let most_addresses = if viewer.permit(&[b"client", b"list"]).is_ok() { MOST_HOLDERS } else { 0 };
+            for client in viewer.engine.clients.all() {
+                let Some(blocked) = client.blocked() else { continue };
+                for (_, key) in blocked.keys().filter(|(waited_in, _)| *waited_in == txn.db()) {
+                    let Some(waiters) = candidates.get_mut(key) else { continue };
+                    waiters.count += 1;
+                    if waiters.addresses.len() < most_addresses {
+                        waiters.addresses.push(client.peer.address.clone());
+                    }
                 }
-                txn.commit();
-                txn.lock_blocking(txn.shard_of(&key));
-                txn.see_key(&key);
-                let Some(holders) = txn.peek::<Hash>(&key).ok().flatten().and_then(|it| holders(it, txn.lease_now()))
-                else {
-                    continue;
-                };
-                let (holder_count, waiter_count) = (holders.len(), waiters.len());
-                waiters.truncate(if viewer.permit(&[b"client", b"list"]).is_ok() { MOST_HOLDERS } else { 0 });
-                let shown =
-                    holders.into_iter().take(MOST_HOLDERS).map(|(owner, holder)| (Clipped::name(owner), holder));
-                locks.push(HeldLock {
-                    name: Clipped::name(&key),
-                    holders: shown.collect(),
-                    holder_count,
-                    waiter_count,
-                    waiters,
-                });
             }
-            locks.sort_by_key(|lock| Reverse(lock.waiter_count));
-            locks.truncate(MOST_SHOWN);
-            Ok(locks)
+            Ok(candidates)
         })
     }
 
-    /// Keys that may be locks, each with the addresses of the clients that are blocked on it.
-    fn lock_candidates(&self, db: i64, txn: &Txn) -> Result<BTreeMap<Vec<u8>, Vec<String>>> {
-        let alarmed = self.engine.alarms.keys(txn.db(), MOST_CANDIDATES).into_iter().map(|key| key.to_vec());
-        let mut candidates = BTreeMap::from_iter(alarmed.chain(self.surveyed_locks(db)?).map(|key| (key, Vec::new())));
-        for client in self.engine.clients.all() {
-            let Some(blocked) = client.blocked() else { continue };
-            for (_, key) in blocked.keys().filter(|(waited_in, _)| *waited_in == txn.db()) {
-                if let Some(waiters) = candidates.get_mut(key) {
-                    waiters.push(client.peer.address.clone());
-                }
-            }
-        }
-        Ok(candidates)
+    /// The key as a lock, if it is one and is held. It may have to wait, as a search.
+    pub fn held_lock(&mut self, db: i64, key: &[u8]) -> Result<Option<HeldLock>> {
+        self.in_db(db, &[b"hgetall", key], |_, txn| {
+            txn.lock_shard_of(key)?;
+            txn.see_key(key);
+            let now = txn.lease_now();
+            Ok(txn.peek::<Hash>(key).ok().flatten().and_then(|hash| holders(hash, now)).map(|holders| {
+                let shown = holders.iter().take(MOST_HOLDERS).map(|&(owner, holder)| (Clipped::name(owner), holder));
+                HeldLock { name: Clipped::name(key), holders: shown.collect(), holder_count: holders.len() }
+            }))
+        })
     }
 }
 

@@ -16,15 +16,15 @@ use ruddle_engine::server_prelude::*;
 use ruddle_engine::stats::slowlog::SlowCommand;
 use ruddle_engine::stats::{self, Report, Section};
 use ruddle_keyspace::EntryNumber;
-use ruddle_resp::value::{Decoder, Value};
-use ruddle_resp::{Protocol, Reply};
 use ruddle_types::UnixMs;
 
+use crate::health::{self, Health, Impact, Kind};
 use crate::statistics;
 pub use heat::{Heat, HotKey};
 pub use keys::{KeyFacts, Search};
-pub use locks::HeldLock;
+pub use locks::{HeldLock, Waiters};
 pub use survey::{Findings, Surveys};
+pub use value::Preview;
 
 const UNFIT_DATA: Error =
     Error::of(ErrorKind::Unavailable, "MASTERDOWN This member does not have the group's current data");
@@ -68,6 +68,22 @@ impl<'e> Viewer<'e> {
         Ok(statistics::gather(self.engine, is_wanted))
     }
 
+    /// What is wrong with the server. Without `INFO`, the user learns only what a refused command would tell.
+    pub fn health(&self) -> Health {
+        let (mut health, may) = (health::diagnose(self.engine), |request: Args| self.permit(request).is_ok());
+        if !may(&[b"info"]) {
+            health.problems.retain(|problem| problem.kind.impact() >= Impact::NoWrites);
+            health.problems.iter_mut().for_each(|problem| problem.details.clear());
+            (health.primary, health.replicas) = (None, Vec::new());
+        }
+        if !may(&[b"cluster", b"shards"]) {
+            health.cluster = None;
+            health.problems.iter_mut().filter(|it| it.kind == Kind::NodeDown).for_each(|it| it.details.clear());
+        }
+        health.watched.take_if(|_| !may(&[b"sentinel", b"masters"]));
+        health
+    }
+
     /// The figures of `CLUSTER INFO`, of which there are none outside a cluster.
     pub fn cluster_statistics(&self) -> Result<Report> {
         self.permit(&[b"cluster", b"info"])?;
@@ -81,6 +97,12 @@ impl<'e> Viewer<'e> {
         Ok(clients.iter().filter(|it| !it.is_killed()).map(|client| client.fields(self.engine.table, now)).collect())
     }
 
+    /// As `SLOWLOG LEN`.
+    pub fn slow_command_count(&self) -> Result<usize> {
+        self.permit(&[b"slowlog", b"len"])?;
+        Ok(self.engine.stats.slowlog.lock().entries.len())
+    }
+
     /// The latest slow commands with their ids, apart from those that show a write which is not yet released.
     pub fn slow_commands<T>(&self, most: usize, view: impl Fn(i64, &SlowCommand) -> T) -> Result<Vec<T>> {
         self.permit(&[b"slowlog", b"get"])?;
@@ -89,22 +111,11 @@ impl<'e> Viewer<'e> {
         Ok(released.take(most).map(|(id, command)| view(*id, command)).collect())
     }
 
-    /// The RESP3 reply to a request that has no key and changes nothing.
-    pub fn ask(&mut self, request: Args) -> Result<Value> {
-        let (spec, mut reply) = (self.engine.table.resolve(request)?, Reply::new(Protocol::Resp3));
-        self.engine.with_context(&mut self.session, |cx| {
-            cx.nested(Origin::Viewer, &mut reply, |cx| cx.execute(spec, request, None))
-        })?;
-        let mut decoder = Decoder::default();
-        decoder.feed(reply.as_bytes());
-        Ok(decoder.decode().ok().flatten().expect("a handler writes one reply"))
-    }
-
     /// Waits at the barrier for what it has seen, as a connection does before it sends. Like any read, it goes on if
     /// the AOF has lost that.
     pub async fn pass_barrier(&self) -> Result {
         check_member_data(self.engine)?;
-        let release = self.engine.gate.settled(self.seen.max(self.session.seen())).await;
+        let release = self.engine.gate.settled(self.seen).await;
         if release != Release::Released && self.engine.is_member() {
             return Err(UNFIT_DATA);
         }
@@ -116,30 +127,4 @@ impl<'e> Viewer<'e> {
 pub fn check_member_data(engine: &Engine) -> Result {
     let is_unfit = || engine.duty() == Duty::Relay || engine.conditions.holds(Condition::Uncommitted);
     if engine.is_member() && is_unfit() { Err(UNFIT_DATA) } else { Ok(()) }
-}
-
-/// Whether a `PING` would be answered now, and a member does its part in its group.
-pub fn health(engine: &Engine) -> Result {
-    if engine.conditions.holds(Condition::Stalled) {
-        return Err(Error::of(ErrorKind::Unavailable, "MISCONF The AOF is not being written"));
-    }
-    engine.conditions.admit(engine.table.resolve(&[b"ping"])?)?;
-    if engine.is_member() { health_of_member(&statistics::section(engine, Section::Group)) } else { Ok(()) }
-}
-
-/// A rolling restart goes on to the next member once this one is healthy, so it must have caught up, and vote.
-fn health_of_member(group: &Report) -> Result {
-    let is = |value: Option<&stats::Value>, word: &str| value.is_some_and(|value| value.to_string() == word);
-    let own = group.all("group_member").find(|(_, member)| member.part("id") == group.get("group_node_id"));
-    let votes = own.is_some_and(|(_, own)| !is(own.part("role"), "learner"));
-    let error = if is(group.get("group_state"), "failed") {
-        "MISCONF This member cannot do its part"
-    } else if group.number("group_state") != Some(1.0) {
-        "MASTERDOWN This member has no leader"
-    } else if !votes || group.number("group_serves_reads") != Some(1.0) {
-        "LOADING This member is catching up"
-    } else {
-        return Ok(());
-    };
-    Err(Error::of(ErrorKind::Unavailable, error))
 }

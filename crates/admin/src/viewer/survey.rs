@@ -11,24 +11,34 @@ use ruddle_survey::{BigKey, Row, Survey, Tally};
 use ruddle_types::lock;
 
 use super::Viewer;
-use super::keys::{SIZE_SAMPLES, STEP};
+use super::keys::{STEP, memory_usage};
 
 /// A survey that nobody has asked for in this long is forgotten.
 const LINGER: Duration = Duration::from_secs(60);
+
+/// Between the end of one pass through the keys and the start of the next.
+const REST: Duration = Duration::from_secs(3);
 
 /// Beyond so many, a new one replaces that which was left longest ago.
 const MOST_SURVEYS: usize = 16;
 
 const MOST_LOCKS: usize = 200;
 
+/// One way through all keys.
 #[derive(Default)]
-struct Progress {
+struct Pass {
     survey: Survey,
     cursor: u64,
     /// Those that the user may not see count too.
     visited: u64,
-    is_done: bool,
     locks: BTreeSet<Vec<u8>>,
+}
+
+#[derive(Default)]
+struct Progress {
+    current: Pass,
+    /// The last whole pass, and when it ended.
+    last: Option<(Pass, Instant)>,
 }
 
 /// A user's name and a database, since each user sees other keys.
@@ -46,11 +56,12 @@ impl Service for Surveys {
     }
 }
 
-/// What the keys that were visited add up to. They are a random sample, but in a cluster whole slots.
+/// What the last whole pass has found. Until there is one, the keys so far are a random sample, but in a cluster whole slots.
 pub struct Findings {
     /// From 0 to 1. Dividing by it gives estimates for the database.
     pub share_visited: f64,
-    pub is_done: bool,
+    /// Since the pass ended.
+    pub age: Option<Duration>,
     pub total: Tally,
     pub prefixes: Vec<Row>,
     pub biggest: Vec<BigKey>,
@@ -70,33 +81,31 @@ impl Viewer<'_> {
         Ok(Arc::clone(progress))
     }
 
-    pub fn restart_survey(&mut self, db: i64) -> Result {
-        self.permit(&[b"scan", b"0"])?;
-        *self.progress(db)?.lock() = Progress::default();
-        Ok(())
-    }
-
-    /// Looks at about a hundred more keys, and returns whether it has seen all. It may have to wait, as a search.
+    /// Looks at about a hundred more keys, and returns whether there is more to do now. It may have to wait, as a search.
     pub fn advance_survey(&mut self, db: i64) -> Result<bool> {
         self.in_db(db, &[b"scan", b"0"], |viewer, txn| {
             let progress = viewer.progress(db)?;
-            let Progress { survey, cursor, visited, is_done, locks } = &mut *progress.lock();
-            if !*is_done {
-                *cursor = txn.scan(*cursor, STEP, None, |entry| {
-                    *visited += 1;
-                    if !viewer.may_measure(entry.key()) {
-                        return;
-                    }
-                    let (bytes, expires) =
-                        (entry.heap_size(SIZE_SAMPLES) + size_of_val(entry), entry.deadline().is_some());
-                    survey.add(entry.key(), entry.kind().name(), bytes as u64, expires);
-                    if expires && locks.len() < MOST_LOCKS && lock::latest(entry).is_some() {
-                        locks.insert(entry.key().into());
-                    }
-                })?;
-                *is_done = *cursor == 0;
+            let Progress { current, last } = &mut *progress.lock();
+            if last.as_ref().is_some_and(|(_, ended)| ended.elapsed() < REST) {
+                return Ok(false);
             }
-            Ok(*is_done)
+            let Pass { survey, cursor, visited, locks } = current;
+            *cursor = txn.scan(*cursor, STEP, None, |entry| {
+                *visited += 1;
+                if !viewer.may_measure(entry.key()) {
+                    return;
+                }
+                let (bytes, expires) = (memory_usage(entry), entry.deadline().is_some());
+                survey.add(entry.key(), entry.kind().name(), bytes as u64, expires);
+                if expires && locks.len() < MOST_LOCKS && lock::latest(entry).is_some() {
+                    locks.insert(entry.key().into());
+                }
+            })?;
+            let is_whole = *cursor == 0;
+            if is_whole {
+                *last = Some((std::mem::take(current), Instant::now()));
+            }
+            Ok(!is_whole)
         })
     }
 
@@ -108,12 +117,13 @@ impl Viewer<'_> {
     pub fn findings(&mut self, db: i64) -> Result<Findings> {
         self.in_db(db, &[b"scan", b"0"], |viewer, txn| {
             let progress = viewer.progress(db)?;
-            let Progress { survey, visited, is_done, .. } = &*progress.lock();
+            let Progress { current, last } = &*progress.lock();
+            let Pass { survey, visited, .. } = last.as_ref().map_or(current, |(pass, _)| pass);
             txn.see_whole_log();
             let keys = viewer.engine.keyspace.census(txn.db()).keys.max(1);
             Ok(Findings {
-                share_visited: if *is_done { 1.0 } else { (*visited as f64 / keys as f64).min(1.0) },
-                is_done: *is_done,
+                share_visited: if last.is_some() { 1.0 } else { (*visited as f64 / keys as f64).min(1.0) },
+                age: last.as_ref().map(|(_, ended)| ended.elapsed()),
                 total: survey.total,
                 prefixes: survey.rows(),
                 biggest: survey.biggest().iter().filter(|key| viewer.may_measure(&key.name)).cloned().collect(),
@@ -123,6 +133,8 @@ impl Viewer<'_> {
 
     /// The keys that were locks when the survey came by.
     pub(super) fn surveyed_locks(&self, db: i64) -> Result<BTreeSet<Vec<u8>>> {
-        Ok(self.progress(db)?.lock().locks.clone())
+        let progress = self.progress(db)?;
+        let Progress { current, last } = &*progress.lock();
+        Ok(last.iter().flat_map(|(pass, _)| &pass.locks).chain(&current.locks).cloned().collect())
     }
 }

@@ -14,8 +14,33 @@ fn extension(entry: &Entry) -> &dyn AnyExtension {
     entry.extension().expect("the kind was checked")
 }
 
-pub(super) fn excerpt(entry: &Entry, now: UnixMs) -> Excerpt {
-    match entry.kind() {
+pub struct Preview {
+    pub excerpt: Excerpt,
+    /// Whether the last element that it shows lacks a part: fields of a stream's entry, or labels of a series.
+    pub is_cut_short: bool,
+}
+
+/// Whole entries, unless the newest alone has too many fields.
+fn preview_stream(stream: &Stream) -> Preview {
+    let mut rows = Vec::new();
+    for record in stream.entries().range_reversed(StreamId::MIN..=StreamId::MAX) {
+        let (id, room) = (record.id.text(), MOST_ROWS - rows.len());
+        let fields = record.fields().take(room + 1).map(|(name, value)| [cell(&id), cell(name), cell(value)]);
+        let fields: Vec<_> = fields.collect();
+        let fits = fields.len() <= room;
+        if fits || rows.is_empty() {
+            rows.extend(fields);
+        }
+        if !fits {
+            break;
+        }
+    }
+    let is_cut_short = rows.len() > MOST_ROWS;
+    Preview { excerpt: table(&["id, newest first", "field", "value"], rows.into_iter()), is_cut_short }
+}
+
+pub(super) fn preview(entry: &Entry, now: UnixMs) -> Preview {
+    let excerpt = match entry.kind() {
         Kind::String => Excerpt::text(view::<Str>(entry).bytes()),
         Kind::List => {
             let elements = view::<List>(entry).iter().zip(0..);
@@ -33,17 +58,11 @@ pub(super) fn excerpt(entry: &Entry, now: UnixMs) -> Excerpt {
             let fields = view::<Hash>(entry).at(now).iter().take(MOST_ROWS);
             table(&["field", "value"], fields.map(|field| [cell(field.name), cell(field.value)]))
         }
-        Kind::Stream => {
-            let records = view::<Stream>(entry).entries().range_reversed(StreamId::MIN..=StreamId::MAX);
-            let fields = records.flat_map(|record| {
-                let id = record.id.text();
-                let rows = record.fields().take(MOST_ROWS).map(|(name, value)| [cell(&id), cell(name), cell(value)]);
-                rows.collect::<Vec<_>>()
-            });
-            table(&["id, newest first", "field", "value"], fields)
-        }
+        Kind::Stream => return preview_stream(view(entry)),
         Kind::Extension(_) => extension(entry).excerpt(),
-    }
+    };
+    let is_cut_short = matches!(&excerpt, Excerpt::Series { details, .. } if details.len() == MOST_ROWS);
+    Preview { excerpt, is_cut_short }
 }
 
 /// In bytes for a string, and otherwise in elements.

@@ -1,5 +1,8 @@
 //! The HTTP port. The page itself is tested in a browser, by the interop suite.
 
+mod load;
+mod probes;
+
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
@@ -82,7 +85,17 @@ impl Site {
     }
 }
 
-const DATA_ROUTES: [&str; 5] = ["/metrics", "/api/overview", "/api/clients", "/api/keys", "/api/key?id=6b"];
+const DATA_ROUTES: [&str; 9] = [
+    "/metrics",
+    "/api/overview",
+    "/api/clients",
+    "/api/hot-keys",
+    "/api/keys",
+    "/api/key?id=6b",
+    "/api/facts?ids=6b",
+    "/api/survey",
+    "/api/locks",
+];
 
 #[test]
 fn metrics_count_what_clients_did() {
@@ -100,6 +113,9 @@ fn metrics_count_what_clients_did() {
         "redis_rdb_last_bgsave_status 1",
         r#"redis_instance_info{role="master","#,
         r#"redis_db_keys_expiring{db="db0"} 1"#,
+        r#"redis_db_keys{db="db15"} 0"#,
+        "redis_config_maxclients 10000",
+        "redis_total_system_memory_bytes ",
         r#"redis_commands_total{cmd="get"} 3"#,
         r#"redis_commands_failed_calls_total{cmd="lpush"} 1"#,
         r#"redis_command_latency_seconds_bucket{cmd="get",le="+Inf"} 3"#,
@@ -137,8 +153,11 @@ fn a_busy_server_is_unhealthy_and_can_still_be_watched() {
     let mut spinner = site.server.client();
     spinner.send(&["EVAL", "while true do end", "0"]).unwrap();
     poll(|| (site.get("/healthz").status == 503).then_some(())).unwrap();
-    assert_eq!(site.get("/healthz").body, "BUSY\n");
-    assert_eq!(DATA_ROUTES.map(|path| site.get(path).status), [200, 200, 200, 503, 503]);
+    assert_eq!(
+        ["/livez", "/healthz", "/readyz", "/writez"].map(|path| site.get(path).body).concat(),
+        "OK\nBUSY\nBUSY\nBUSY\n"
+    );
+    assert_eq!(DATA_ROUTES.map(|path| site.get(path).status), [200, 200, 200, 200, 503, 503, 503, 503, 503]);
     site.client.check("SCRIPT KILL", "+OK");
     poll(|| (site.get("/healthz").status == 200).then_some(())).unwrap();
 }
@@ -150,16 +169,16 @@ fn data_needs_the_password() {
     site.client.check("SET k v", "+OK");
     assert_eq!(["/", "/main.js", "/healthz"].map(|path| site.get(path).status), [200; 3]);
     assert!(site.get("/metrics").head.contains("www-authenticate: Basic"));
-    assert_eq!(DATA_ROUTES.map(|path| site.get(path).status), [401; 5]);
+    assert_eq!(DATA_ROUTES.map(|path| site.get(path).status), [401; 9]);
     for (credentials, status) in
         [(":wrong", 401), ("nobody:se:cret", 401), ("", 401), (":se:cret", 200), ("default:se:cret", 200)]
     {
         site.sign_in(credentials);
-        assert_eq!(DATA_ROUTES.map(|path| site.get(path).status), [status; 5], "{credentials}");
+        assert_eq!(DATA_ROUTES.map(|path| site.get(path).status), [status; 9], "{credentials}");
     }
     site.client.check(
         "ACL LOG 1",
-        r#"[["count", 5, "reason", "auth", "context", *, "object", "HTTP", "username", "nobody", ...]]"#,
+        r#"[["count", 9, "reason", "auth", "context", *, "object", "HTTP", "username", "nobody", ...]]"#,
     );
     site.client.check("ACL SETUSER default off", "+OK");
     assert_eq!(site.get("/metrics").status, 401);
@@ -176,7 +195,7 @@ fn a_user_sees_what_the_rules_allow() {
     assert_eq!(site.json("/api/overview")["slowlog"], Value::Null);
 
     site.sign_in("metrics:p");
-    assert_eq!(DATA_ROUTES.map(|path| site.get(path).status), [200, 200, 403, 403, 403]);
+    assert_eq!(DATA_ROUTES.map(|path| site.get(path).status), [200, 200, 403, 403, 403, 403, 403, 403, 403]);
 
     site.sign_in("shop:p");
     let overview = site.json("/api/overview");
@@ -195,16 +214,22 @@ fn a_user_sees_what_the_rules_allow() {
         [&Value::Null; 3]
     );
     assert_eq!(
-        [site.key(b"secret"), site.key(b"absent"), site.get("/api/keys?db=1"), site.get("/metrics")]
-            .map(|it| it.status),
-        [403; 4]
+        [
+            site.key(b"secret"),
+            site.key(b"absent"),
+            site.get("/api/keys?db=1"),
+            site.get("/metrics"),
+            site.get("/api/facts?ids=6b")
+        ]
+        .map(|it| it.status),
+        [403; 5]
     );
 }
 
 #[test]
 fn only_known_names_and_methods_are_answered() {
     let mut site = Site::start(&["--http-hosts", "cache.example", "other.example"]);
-    let status = |site: &Site, host: &str| site.request("GET /healthz", &format!("Host: {host}\r\n")).status;
+    let status = |site: &Site, host: &str| site.request("GET /metrics", &format!("Host: {host}\r\n")).status;
     for host in ["localhost:1", "LOCALHOST.", "127.0.0.1:80", "[::1]:80", "Cache.Example:9121", "other.example"] {
         assert_eq!(status(&site, host), 200, "{host}");
     }
