@@ -1,4 +1,4 @@
-//! The log, in Redis's line format: `pid:role day month year time mark message`.
+//! The log, in Redis's line format, `pid:role day month year time mark message`, or in one of Valkey's for programs.
 
 use std::ffi::CString;
 use std::fmt::{self, Write as _};
@@ -6,10 +6,10 @@ use std::fs::OpenOptions;
 use std::io::{self, Write as _};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{Arc, OnceLock};
-use std::time::SystemTime;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
 
-use ruddle_config::{LogLevel, Settings};
+use ruddle_config::{LogFormat, LogLevel, Settings, TimestampFormat};
 use ruddle_engine::Engine;
 use tracing::field::Field;
 use tracing::subscriber::Interest;
@@ -30,6 +30,7 @@ pub struct Log {
     /// Standard output if there is none.
     file: Option<PathBuf>,
     threshold: AtomicU8,
+    formats: Mutex<(LogFormat, TimestampFormat)>,
     copies_to_syslog: bool,
     /// Holds until there is an engine to ask.
     first_role: Role,
@@ -40,7 +41,14 @@ impl Log {
     /// Fails if the file cannot be written.
     pub fn open(file: Option<PathBuf>, level: LogLevel, first_role: Role) -> io::Result<Self> {
         let threshold = AtomicU8::new(level as u8);
-        let log = Log { file, threshold, copies_to_syslog: false, first_role, engine: OnceLock::new() };
+        let log = Log {
+            file,
+            threshold,
+            formats: Mutex::default(),
+            copies_to_syslog: false,
+            first_role,
+            engine: OnceLock::new(),
+        };
         log.write("")?;
         Ok(log)
     }
@@ -52,8 +60,10 @@ impl Log {
         Ok(Self { copies_to_syslog: settings.syslog_enabled, ..self })
     }
 
-    pub fn set_level(&self, level: LogLevel) {
-        self.threshold.store(level as u8, Ordering::Relaxed);
+    pub fn apply_settings(&self, settings: &Settings) {
+        self.threshold.store(settings.loglevel as u8, Ordering::Relaxed);
+        *self.formats.lock().unwrap_or_else(PoisonError::into_inner) =
+            (settings.log_format, settings.log_timestamp_format);
     }
 
     /// From now on, each line has the role that `engine` has at that moment.
@@ -67,6 +77,33 @@ impl Log {
             Some(engine) if engine.keyspace.is_replica() => Role::Replica,
             Some(_) => Role::Primary,
             None => self.first_role,
+        }
+    }
+
+    fn line(&self, level: LogLevel, mark: char, message: &str) -> String {
+        let (format, timestamps) = *self.formats.lock().unwrap_or_else(PoisonError::into_inner);
+        let (pid, role, level, now) = (std::process::id(), self.role(), level.name(), SystemTime::now());
+        let time = match timestamps {
+            TimestampFormat::Legacy => os::local_time(now),
+            TimestampFormat::Iso8601 => os::iso_time(now),
+            TimestampFormat::Milliseconds => now.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis().to_string(),
+        };
+        let name = match role {
+            Role::Primary => "primary",
+            Role::Replica => "replica",
+            Role::Sentinel => "sentinel",
+        };
+        // Control characters are escaped already, which leaves these two for either format.
+        let quoted = || message.replace('\\', "\\\\").replace('"', "\\\"");
+        match format {
+            LogFormat::Legacy => format!("{pid}:{} {time} {mark} {message}", char::from(role as u8)),
+            LogFormat::Logfmt => {
+                format!(r#"pid={pid} role={name} timestamp="{time}" level={level} message="{}""#, quoted())
+            }
+            LogFormat::Json => format!(
+                r#"{{"pid":{pid},"role":"{name}","timestamp":"{time}","level":"{level}","message":"{}"}}"#,
+                quoted()
+            ),
         }
     }
 
@@ -102,22 +139,21 @@ impl Subscriber for Log {
 
     fn event(&self, event: &Event<'_>) {
         let (level, mark) = level_and_mark(event.metadata());
-        let (pid, role) = (std::process::id(), char::from(self.role() as u8));
-        let mut line = Line(format!("{pid}:{role} {} {mark}", os::local_time(SystemTime::now())));
-        let message_start = line.0.len();
+        let mut line = Line(String::new());
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
             let _ = match field.name() {
                 "message" => write!(line, " {value:?}"),
                 name => write!(line, " {name}={value:?}"),
             };
         });
+        let message = line.0.trim_start();
         if self.copies_to_syslog
-            && let Ok(message) = CString::new(line.0[message_start..].trim_start())
+            && let Ok(message) = CString::new(message)
         {
             os::syslog(level, &message);
         }
         // A log that cannot be written has nowhere to say so, and is no reason to stop serving.
-        let _ = self.write(&(line.0 + "\n"));
+        let _ = self.write(&(self.line(level, mark, message) + "\n"));
     }
 
     fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
@@ -159,5 +195,20 @@ mod tests {
         });
         let text = std::fs::read_to_string(file.path()).unwrap();
         assert!(text.ends_with(" # name a\\r\\n1:M forged id=7\n") && text.lines().count() == 1, "{text}");
+    }
+
+    #[test]
+    fn the_formats_for_programs_keep_a_message_in_its_field() {
+        let log = Log::open(None, LogLevel::Notice, Role::Replica).unwrap();
+        let line = |log_format, log_timestamp_format| {
+            log.apply_settings(&Settings { log_format, log_timestamp_format, ..Settings::default() });
+            log.line(LogLevel::Warning, '#', r#"a "b" \"#)
+        };
+        let json: serde_json::Value = serde_json::from_str(&line(LogFormat::Json, TimestampFormat::Iso8601)).unwrap();
+        assert_eq!([&json["role"], &json["level"], &json["message"]], ["replica", "warning", r#"a "b" \"#]);
+        let shape = json["timestamp"].as_str().unwrap().replace(char::is_numeric, "0").replace('+', "-");
+        assert_eq!(shape, "0000-00-00T00:00:00.000-00:00");
+        let logfmt = line(LogFormat::Logfmt, TimestampFormat::Milliseconds).replace(char::is_numeric, "");
+        assert_eq!(logfmt, r#"pid= role=replica timestamp="" level=warning message="a \"b\" \\""#);
     }
 }

@@ -41,6 +41,7 @@ pub fn serve(arguments: &[OsString]) -> Outcome {
     let log =
         Log::open(logfile.clone(), settings.loglevel, role).map_err(|e| format!("Can't open the log file: {e}"))?;
     let log = Arc::new(log.with_syslog(&settings)?);
+    log.apply_settings(&settings);
     tracing::subscriber::set_global_default(Arc::clone(&log))?;
     // systemd watches the process that it started.
     let detaches = settings.daemonize && !settings.supervised.is_in_effect();
@@ -107,7 +108,7 @@ fn reconfigure(log: &Log, user_data: &UserDataSwitch, old: &Settings, new: &Sett
     if new.maxclients > old.maxclients {
         descriptors::require(new.maxclients).map_err(|reason| SetError::refused("maxclients", reason))?;
     }
-    log.set_level(new.loglevel);
+    log.apply_settings(new);
     user_data.set(new.hide_user_data_from_log);
     Ok(())
 }

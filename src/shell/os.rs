@@ -60,6 +60,24 @@ pub fn syslog(level: LogLevel, message: &CStr) {
 /// Like `25 Dec 2026 20:36:04.048`, in the local time zone.
 pub fn local_time(time: SystemTime) -> String {
     const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+    let (parts, ms) = local_parts(time);
+    let libc::tm { tm_mday: day, tm_hour: hour, tm_min: minute, tm_sec: second, .. } = parts;
+    let (month, year) = (MONTHS[parts.tm_mon as usize], parts.tm_year + 1900);
+    format!("{day:02} {month} {year} {hour:02}:{minute:02}:{second:02}.{ms:03}")
+}
+
+/// Like `2026-12-25T20:36:04.048+01:00`.
+pub fn iso_time(time: SystemTime) -> String {
+    let (parts, ms) = local_parts(time);
+    let libc::tm { tm_mday: day, tm_hour: hour, tm_min: minute, tm_sec: second, tm_gmtoff: offset, .. } = parts;
+    let (month, year) = (parts.tm_mon + 1, parts.tm_year + 1900);
+    let zone =
+        format!("{}{:02}:{:02}", if offset < 0 { '-' } else { '+' }, offset.abs() / 3600, offset.abs() / 60 % 60);
+    format!("{year}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}.{ms:03}{zone}")
+}
+
+/// With the milliseconds.
+fn local_parts(time: SystemTime) -> (libc::tm, u32) {
     let since_epoch = time.duration_since(UNIX_EPOCH).unwrap_or_default();
     let mut parts = MaybeUninit::<libc::tm>::zeroed();
     // SAFETY: both pointers are valid for the call, and a `tm` is valid whether it was filled in or is still zero.
@@ -67,9 +85,7 @@ pub fn local_time(time: SystemTime) -> String {
         libc::localtime_r(&(since_epoch.as_secs() as _), parts.as_mut_ptr());
         parts.assume_init()
     };
-    let libc::tm { tm_mday: day, tm_hour: hour, tm_min: minute, tm_sec: second, .. } = parts;
-    let (month, year, ms) = (MONTHS[parts.tm_mon as usize], parts.tm_year + 1900, since_epoch.subsec_millis());
-    format!("{day:02} {month} {year} {hour:02}:{minute:02}:{second:02}.{ms:03}")
+    (parts, since_epoch.subsec_millis())
 }
 
 fn check(result: libc::c_int) -> io::Result<libc::c_int> {

@@ -30,6 +30,7 @@ mod scan;
 mod scripting;
 mod search;
 mod sentinel;
+mod settings;
 mod sketches;
 mod slow_readers;
 mod stalls;

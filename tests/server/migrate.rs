@@ -84,6 +84,8 @@ fn a_silent_or_foreign_target_loses_nothing_and_holds_up_only_its_keys() {
     link.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n").unwrap();
     assert_eq!(here.receive().unwrap(), Value::Error("IOERR error or timeout reading to target instance".into()));
     here.check(&format!("MIGRATE 127.0.0.1 {port} k 0 50"), "like -IOERR error or timeout*");
+    let closed = ruddle_testkit::free_port().unwrap();
+    here.check(&format!("MIGRATE 127.0.0.1 {closed} k 0 5000"), "-IOERR error or timeout writing to target instance");
     here.check("MIGRATE 127.0.0.1 no-port k 0 50", "-IOERR error or timeout connecting to the client");
     here.check("GET k", r#""v""#);
 }

@@ -57,3 +57,35 @@ fn finds_every_key_while_the_table_shrinks() {
     });
     assert_eq!(seen, staying.into_iter().collect());
 }
+
+#[test]
+fn with_one_hash_seed_a_scan_goes_on_at_another_server() {
+    let all = keys("stays", 0..3000);
+    let servers = ["secret", "secret", "other"].map(|seed| crate::start(&["--hash-seed", seed]));
+    let mut clients = servers.each_ref().map(|server| server.client());
+    // The tables differ in size and in how they came about.
+    for (client, others) in clients.iter_mut().zip([1, 9000, 1]) {
+        client.check("SELECT 3", "+OK");
+        for keys in [&keys("goes", 0..others), &all] {
+            add(client, keys);
+            client.call(&["SADD", "set"].into_iter().chain(keys.iter().map(String::as_str)).collect::<Vec<_>>());
+        }
+    }
+    for command in ["SCAN", "SSCAN set"] {
+        let mut count_with = |second: usize| {
+            let (mut seen, mut cursor) = (BTreeSet::new(), "0".to_owned());
+            for turn in [0, second].into_iter().cycle() {
+                let reply = clients[turn].run(&format!("{command} {cursor} COUNT 7 MATCH stays:*"));
+                let Some([next, page]) = reply.as_items() else { panic!("{command} answered {reply:?}") };
+                seen.extend(page.as_items().unwrap().iter().map(|key| key.as_str().unwrap().to_owned()));
+                cursor = next.as_str().unwrap().to_owned();
+                if cursor == "0" {
+                    break;
+                }
+            }
+            seen.len()
+        };
+        assert_eq!(count_with(1), all.len(), "{command}");
+        assert!(count_with(2) < all.len(), "{command}");
+    }
+}

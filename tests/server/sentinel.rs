@@ -40,6 +40,44 @@ fn await_log(server: &Server, text: &str) {
 }
 
 #[test]
+fn a_vote_is_kept_in_a_file_that_cannot_be_replaced() {
+    let candidate = |digit: &str| digit.repeat(40);
+    let ask = |digit| format!("SENTINEL IS-MASTER-DOWN-BY-ADDR 127.0.0.1 1 7 {}", candidate(digit));
+    // Without its capabilities even root has to keep to the permissions.
+    let unprivileged = "exec unshare --map-root-user setpriv --bounding-set=-all --inh-caps=-all";
+    let mounted = r#"exec unshare --map-root-user --mount sh -c "mount --bind sentinel.conf sentinel.conf && exec \"\$0\" \"\$@\"""#;
+    for (before, mode) in [(mounted, 0o700), (unprivileged, 0o500), (unprivileged, 0o300)] {
+        let dir = TempDir::new().unwrap();
+        let program = crate::settings::launcher(dir.path(), before);
+        fs::write(dir.path().join("sentinel.conf"), "sentinel monitor m 127.0.0.1 1 2 #ours\n").unwrap();
+        fs::set_permissions(dir.path(), Permissions::from_mode(mode)).unwrap();
+        let inode = || std::os::unix::fs::MetadataExt::ino(&dir.path().join("sentinel.conf").metadata().unwrap());
+        let (first_inode, vote) = (inode(), format!("[*, \"{}\", 7]", candidate("a")));
+        let mut sentinel = Server::start_in(program, dir.path(), &["sentinel.conf", "--sentinel"]).unwrap();
+        sentinel.client().check(&ask("a"), &vote);
+        sentinel.restart();
+        sentinel.client().check(&ask("b"), r#"[*, "*", 7]"#);
+        let text = read(&dir, "sentinel.conf");
+        assert!(text.starts_with("sentinel monitor m 127.0.0.1 1 2 #ours\n") && inode() == first_inode, "{text}");
+        fs::set_permissions(dir.path(), Permissions::from_mode(0o700)).unwrap();
+    }
+}
+
+#[test]
+fn a_bad_line_is_shown_with_its_number() {
+    for (line, problem) in [
+        ("monitor m 127.0.0.1 1 2 3", "monitor takes a name, a host, a port and a quorum."),
+        ("parallel-syncs other 1", "No such master with specified name."),
+    ] {
+        let dir = TempDir::new().unwrap();
+        let text = format!("sentinel parallel-syncs n 1\n\nsentinel {line}\nsentinel monitor n 127.0.0.1 1 2\n");
+        fs::write(dir.path().join("sentinel.conf"), text).unwrap();
+        let error = Server::start_in(RUDDLE, dir.path(), &["sentinel.conf", "--sentinel"]).err().unwrap().to_string();
+        assert!(error.contains(&format!("sentinel.conf, at line 3\n>>> 'sentinel {line}'\n{problem}")), "{error}");
+    }
+}
+
+#[test]
 fn a_killed_primary_is_replaced_and_returns_as_a_replica() {
     let ruddle = Path::new(RUDDLE);
     let mut deployment = Deployment::start(&[ruddle; 3], &[ruddle; 3]).unwrap();

@@ -31,7 +31,7 @@ pub fn family() -> Family {
     let local = |row: Row| row.flagged(LOCAL);
     let mut server =
         vec![local(shutdown::row()), memory::row(), local(debug::row()), ruddle_engine::commands::monitor()];
-    server.extend([slowlog::row(), latency::row(), config::row()].map(local));
+    server.extend([slowlog::row(), slowlog::commandlog_row(), latency::row(), config::row()].map(local));
     server.extend([command::row().flagged(PORTABLE), local(info::row())]);
     server.extend(about::rows().into_iter().map(local));
     server.extend([acl::row(), hot_keys::row()]);

@@ -7,6 +7,7 @@ mod conf_file;
 mod duties;
 mod forwarding;
 mod keys;
+mod leaving;
 mod member;
 mod migrate;
 mod modes;

@@ -25,7 +25,8 @@ pub fn rows() -> Vec<Row> {
 }
 
 fn require_replicas(cx: &ServerContext) -> Result {
-    if cx.engine.is_member() { Ok(()) } else { require_cluster_mode(cx) }
+    let is_redirected = cx.session.client.activity.follows_redirects.load(Relaxed);
+    if cx.engine.is_member() || is_redirected { Ok(()) } else { require_cluster_mode(cx) }
 }
 
 fn asking(cx: &mut ServerContext, _: Args) -> Result {

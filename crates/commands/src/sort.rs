@@ -7,7 +7,7 @@ use ruddle_engine::prelude::*;
 use ruddle_engine::table::keys::{Begin, Find};
 use ruddle_keyspace::Txn;
 use ruddle_resp::Slot;
-use ruddle_text::parse_f64;
+use ruddle_text::{Collation, parse_f64};
 use ruddle_types::list::End;
 use ruddle_types::set::Member;
 use ruddle_types::{Collection, Entry, Hash, List, Set, SortedSet, Str, Value};
@@ -218,8 +218,14 @@ impl<'a> Request<'a> {
         rows.drain(window).map(|(_, element)| element).collect()
     }
 
-    fn sorted<'e>(&self, db: &mut Txn, elements: Vec<Member<'e>>) -> Result<Vec<Member<'e>>> {
+    fn sorted<'e>(
+        &self,
+        db: &mut Txn,
+        elements: Vec<Member<'e>>,
+        collation: Option<&Collation>,
+    ) -> Result<Vec<Member<'e>>> {
         let elements = elements.into_iter();
+        let weigh = |text: &[u8]| collation.map_or_else(|| text.to_vec(), |collation| collation.key(text));
         Ok(match (self.comparison, self.by) {
             (Comparison::Numbers, by) => {
                 let rows =
@@ -227,15 +233,19 @@ impl<'a> Request<'a> {
                 let not_numbers = Error::new("ERR One or more scores can't be converted into double");
                 self.arrange(rows.collect::<Option<_>>().ok_or(not_numbers)?)
             }
-            (Comparison::Text, Pattern::Element) => self.arrange(elements.map(|element| ((), element)).collect()),
+            (Comparison::Text, Pattern::Element) if collation.is_none() => {
+                self.arrange(elements.map(|element| ((), element)).collect())
+            }
             (Comparison::Text, by) => {
-                self.arrange(elements.map(|element| (by.look_up(db, &element).map(Vec::from), element)).collect())
+                self.arrange(elements.map(|element| (by.look_up(db, &element).map(weigh), element)).collect())
             }
         })
     }
 
     /// The elements to output, in their order.
     fn select<'e>(&self, cx: &mut Context, source: &'e Entry) -> Result<Vec<Member<'e>>> {
+        // As in Redis, what is stored does not depend on the locale, which a replica need not share.
+        let collation = cx.settings.locale_collate.collation().filter(|_| self.store.is_none());
         let unsorted = matches!(self.by, Pattern::Nothing);
         let (order, skip, most) =
             if unsorted { (self.order, self.skip, self.most) } else { (Order::Ascending, 0, usize::MAX) };
@@ -249,11 +259,11 @@ impl<'a> Request<'a> {
             let members = Set::of(source).ok_or(Error::WRONG_TYPE)?.iter();
             // A set has no order of its own, and Redis sorts one that is stored or scripted.
             if unsorted && (self.store.is_some() || cx.origin == Origin::Script) {
-                return Ok(self.arrange(members.map(|member| ((), member)).collect()));
+                return Ok(self.arrange(members.map(|member| (collation.map(|it| it.key(&member)), member)).collect()));
             }
             members.skip(skip).take(most).collect()
         };
-        if unsorted { Ok(elements) } else { self.sorted(cx.db, elements) }
+        if unsorted { Ok(elements) } else { self.sorted(cx.db, elements, collation) }
     }
 }
 

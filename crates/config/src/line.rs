@@ -48,11 +48,22 @@ fn starts_comment(before: &[Word], rest: &[u8]) -> bool {
         // The directive is not complete, so this is its value: `requirepass #1secret`.
         [_name] => false,
         // In an ACL rule, `#` introduces the hash of a password. A sentinel's password may begin with it.
-        [name, ..] if name.eq_ignore_ascii_case(b"user") || name.eq_ignore_ascii_case(b"sentinel") => {
+        [name, words @ ..] if name.eq_ignore_ascii_case(b"user") || is_unfinished_sentinel_line(name, words) => {
             rest == b"#" || rest.starts_with(b"# ")
         }
         _ => rest.starts_with(b"#"),
     }
+}
+
+fn is_unfinished_sentinel_line(name: &[u8], words: &[Word]) -> bool {
+    let needed = |kind: &Word| match &kind.to_ascii_lowercase()[..] {
+        b"monitor" => 5,
+        b"known-replica" | b"known-slave" | b"known-sentinel" | b"rename-command" => 4,
+        b"myid" | b"current-epoch" | b"deny-scripts-reconfig" | b"resolve-hostnames" => 2,
+        kind if kind.starts_with(b"announce-") || kind.starts_with(b"sentinel-") => 2,
+        _ => 3,
+    };
+    name.eq_ignore_ascii_case(b"sentinel") && words.first().is_none_or(|kind| words.len() < needed(kind))
 }
 
 /// Writes a word so that it reads back as the same one word, whatever bytes it holds.

@@ -8,19 +8,24 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use ruddle_text::split_words;
+
 use crate::arguments::Arguments;
 use crate::field::{os_message, path};
 use crate::line::{Line, plain_line, quote_if_needed};
 use crate::modules::settings_of_line;
-use crate::syntax::{Invalid, Syntax, WRONG_COUNT, only};
-use crate::table::directive::{Directive, inert_notices};
-use crate::{BindAddress, Settings, Word};
+use crate::replace::recovered;
+use crate::syntax::{Invalid, Syntax, WRONG_COUNT, decimal, only};
+use crate::table::directive::{Access, Directive, inert_notices};
+use crate::{BindAddress, Settings, Supervised, Word};
 
 /// For all files together, so that neither a device nor includes that multiply can hold up the start.
 const MAX_BYTES: u64 = 64 << 20;
 const MAX_FILES: usize = 10_000;
 const MAX_INCLUDE_DEPTH: usize = 64;
 const MAX_SHOWN_CHARS: usize = 200;
+
+const UNBALANCED: &str = "Unbalanced quotes in configuration line";
 
 #[derive(Debug)]
 pub struct Loaded {
@@ -38,6 +43,7 @@ pub struct ConfigFile {
     /// The working directory at start-up, which the file's relative paths start from.
     pub(crate) base: PathBuf,
     pub(crate) is_sentinel: bool,
+    sentinel_origins: Vec<String>,
 }
 
 impl ConfigFile {
@@ -49,6 +55,11 @@ impl ConfigFile {
     /// Whether it is that of a sentinel, which cannot do without one.
     pub fn is_sentinel(&self) -> bool {
         self.is_sentinel
+    }
+
+    /// Where the `sentinel` line with this index was read, as the first line of an error.
+    pub fn origin_of_sentinel_line(&self, index: usize) -> Option<&str> {
+        self.sentinel_origins.get(index).map(String::as_str)
     }
 }
 
@@ -98,9 +109,9 @@ pub fn load(arguments: &[OsString], stdin: impl Read) -> Result<Loaded, LoadErro
     let from_file = file.is_some() || read_stdin;
     let mut loader = Loader::new(if from_file { file_defaults(is_sentinel) } else { Settings::default() });
     let base = loader.settings.dir.clone();
-    let file = file.map(|file| ConfigFile { path: base.join(file), base, is_sentinel });
-    if let Some(file) = &file {
-        loader.read_file(&file.path)?;
+    let path = file.map(|file| base.join(file));
+    if let Some(path) = &path {
+        loader.read_file(path)?;
     }
     if read_stdin {
         let text = loader
@@ -117,6 +128,7 @@ pub fn load(arguments: &[OsString], stdin: impl Read) -> Result<Loaded, LoadErro
     if expects_remote_clients && !from_file && !loader.given.contains_key("bind") {
         notices.push("Listening on loopback only. To serve other machines, add --bind '* -::*'".into());
     }
+    let file = path.map(|path| ConfigFile { path, base, is_sentinel, sentinel_origins: loader.sentinel_origins });
     Ok(Loaded { settings: loader.settings, file, notices })
 }
 
@@ -146,6 +158,7 @@ pub(crate) struct Loader {
     pub settings: Settings,
     /// Each directive seen so far, and where last.
     given: BTreeMap<&'static str, (&'static Directive, Place)>,
+    sentinel_origins: Vec<String>,
     /// The chain of includes that leads to the current line.
     open_files: Vec<PathBuf>,
     files_left: usize,
@@ -157,6 +170,7 @@ impl Loader {
         Loader {
             settings,
             given: BTreeMap::new(),
+            sentinel_origins: Vec::new(),
             open_files: Vec::new(),
             files_left: MAX_FILES,
             bytes_left: MAX_BYTES,
@@ -200,6 +214,9 @@ impl Loader {
                 notices.push("A node of a cluster has only one database".into());
             }
         }
+        if self.settings.supervised == Supervised::Upstart {
+            notices.push("No effect, as Ruddle reports only to systemd: supervised upstart".into());
+        }
         Ok(notices)
     }
 
@@ -226,7 +243,7 @@ impl Loader {
         let text = File::open(file).and_then(|file| self.read_bounded(file));
         let text = text.map_err(|e| LoadError::new(format!("Can't open config file '{name}': {}", os_message(&e))))?;
         self.open_files.push(identity);
-        self.read_text(&name, &text)?;
+        self.read_text(&name, &recovered(text))?;
         self.open_files.pop();
         Ok(())
     }
@@ -242,7 +259,7 @@ impl Loader {
     fn read_line(&mut self, place: &Place) -> Result<(), LoadError> {
         let refuse = |problem: Invalid| LoadError::new(problem).at(place);
         plain_line(&place.line).map_err(|problem| refuse(problem.into()))?;
-        let line = Line::parse(&place.line).map_err(|_| refuse("Unbalanced quotes in configuration line".into()))?;
+        let line = Line::parse(&place.line).map_err(|_| refuse(UNBALANCED.into()))?;
         let Some((name, words)) = line.words.split_first() else { return Ok(()) };
         if name.eq_ignore_ascii_case(b"include") {
             return self.include(only(words).map_err(refuse)?).map_err(|error| error.at(place));
@@ -253,14 +270,14 @@ impl Loader {
         let directive = Directive::find(name).ok_or_else(|| refuse(unknown(name).into()))?;
         self.assign(directive, words).map_err(refuse)?;
         self.given.insert(directive.name, (directive, place.clone()));
+        self.sentinel_origins.resize(self.settings.sentinel.0.len(), place.origin.clone());
         Ok(())
     }
 
     fn assign(&mut self, directive: &Directive, words: &[Word]) -> Result<(), Invalid> {
         let mut words = match words {
             [] if !matches!(directive.syntax, Syntax::SaveRules) => return Err(WRONG_COUNT),
-            // Several values may share one pair of quotes: `--save "60 1000"`.
-            [word] => directive.syntax.words(word),
+            [word] => values_in(word, directive)?,
             _ => words.to_vec(),
         };
         if matches!(directive.syntax, Syntax::SaveRules) && !words.is_empty() && self.given.contains_key(directive.name)
@@ -275,6 +292,7 @@ impl Loader {
         for (directive, value) in settings_of_line(words)? {
             if !self.given.contains_key(directive.name) {
                 let assigned = directive.assign_text(&mut self.settings, &value);
+                let assigned = assigned.and_then(|()| directive.check_supported(&self.settings));
                 assigned.map_err(|problem| format!("the module's argument for {}: {problem}", directive.name))?;
             }
         }
@@ -300,6 +318,22 @@ impl Loader {
     }
 }
 
+/// The values of a directive that was given one word. Several may share a pair of quotes, as in `--save "60 1000"`,
+/// and have quotes of their own, as in `--save '""'`.
+fn values_in(word: &[u8], directive: &Directive) -> Result<Vec<Word>, Invalid> {
+    match directive.syntax {
+        Syntax::Capped(_, most) if decimal(word).is_some_and(|number| i128::from(number) > most) => {
+            Ok(vec![most.to_string().into()])
+        }
+        // In the rules of a user, a quote is a part of a password or a pattern.
+        syntax if syntax.takes_many_words() && directive.access != Access::FileOnly => {
+            let words = split_words(word).map_err(|_| UNBALANCED)?;
+            Ok(words.into_iter().filter(|word| !word.is_empty()).collect())
+        }
+        syntax => Ok(syntax.words(word)),
+    }
+}
+
 /// The line, or only its directive if the rest may hold a password.
 fn without_secrets(line: &[u8]) -> Vec<u8> {
     let name = line.split(u8::is_ascii_whitespace).next().unwrap_or_default();
@@ -311,7 +345,11 @@ fn without_secrets(line: &[u8]) -> Vec<u8> {
 /// ones count too.
 pub fn is_secret_setting(name: &[u8]) -> bool {
     let name = String::from_utf8_lossy(name).to_lowercase();
-    name == "sentinel" || name.contains("pass") || name.ends_with("auth") || name.ends_with("user")
+    name == "sentinel"
+        || name == "hash-seed"
+        || name.contains("pass")
+        || name.ends_with("auth")
+        || name.ends_with("user")
 }
 
 fn unknown(name: &[u8]) -> String {

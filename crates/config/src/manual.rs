@@ -61,7 +61,7 @@ fn describe(syntax: Syntax) -> String {
     match syntax {
         Syntax::Integer(min, _) if min <= i32::MIN.into() => "integer".into(),
         Syntax::Integer(min, max) if unbounded(max) => format!("{min} or more"),
-        Syntax::Integer(min, max) | Syntax::Clamped(min, max) => format!("{min} to {max}"),
+        Syntax::Integer(min, max) | Syntax::Capped(min, max) | Syntax::Clamped(min, max) => format!("{min} to {max}"),
         Syntax::Memory(0, _) => "size".into(),
         Syntax::Memory(min, _) => format!("size, {min} or more"),
         Syntax::OneOf(names) | Syntax::AnyOf(names) => names.join(", "),

@@ -14,7 +14,7 @@ struct BuiltIn {
     /// How the names of its settings begin. Those names may be arguments too.
     prefixes: &'static [&'static str],
     /// The arguments from before modules had settings, each with the setting that has taken its place.
-    arguments: &'static [(&'static str, &'static str)],
+    arguments: &'static [&'static [(&'static str, &'static str)]],
 }
 
 /// The names that the `search-*` settings have in `loadmodule` lines and in `FT.CONFIG`.
@@ -30,21 +30,38 @@ pub const OLD_SEARCH_NAMES: &[(&str, &str)] = &[
     ("TIMEOUT", "search-timeout"),
 ];
 
+/// More arguments of that module, which `FT.CONFIG` does not know.
+const SEARCH_ARGUMENTS: &[(&str, &str)] = &[
+    ("CURSOR_MAX_IDLE", "search-cursor-max-idle"),
+    ("FORK_GC_CLEAN_THRESHOLD", "search-fork-gc-clean-threshold"),
+    ("FORK_GC_RETRY_INTERVAL", "search-fork-gc-retry-interval"),
+    ("FORK_GC_RUN_INTERVAL", "search-fork-gc-run-interval"),
+    ("GCSCANSIZE", "search-gc-scan-size"),
+    ("INDEX_CURSOR_LIMIT", "search-index-cursor-limit"),
+    ("MAXAGGREGATERESULTS", "search-max-aggregate-results"),
+    ("MAXDOCTABLESIZE", "search-max-doctablesize"),
+    ("MINSTEMLEN", "search-min-stem-len"),
+    ("MIN_OPERATION_WORKERS", "search-min-operation-workers"),
+    ("SEARCH_THREADS", "search-threads"),
+    ("UNION_ITERATOR_HEAP", "search-union-iterator-heap"),
+    ("WORKERS", "search-workers"),
+];
+
 const BUILT_IN: &[BuiltIn] = &[
     BuiltIn { files: &["rejson", "librejson", "redisjson", "libjson"], prefixes: &[], arguments: &[] },
     BuiltIn {
         files: &["redisbloom", "rebloom", "libvalkey_bloom"],
         prefixes: &["bf-", "cf-"],
-        arguments: &[
+        arguments: &[&[
             ("ERROR_RATE", "bf-error-rate"),
             ("INITIAL_SIZE", "bf-initial-size"),
             ("CF_MAX_EXPANSIONS", "cf-max-expansions"),
-        ],
+        ]],
     },
     BuiltIn {
         files: &["redistimeseries"],
         prefixes: &["ts-"],
-        arguments: &[
+        arguments: &[&[
             ("CHUNK_SIZE_BYTES", "ts-chunk-size-bytes"),
             ("CHUNK_TYPE", "ts-encoding"),
             ("COMPACTION_POLICY", "ts-compaction-policy"),
@@ -54,9 +71,9 @@ const BUILT_IN: &[BuiltIn] = &[
             ("IGNORE_MAX_VAL_DIFF", "ts-ignore-max-val-diff"),
             ("NUM_THREADS", "ts-num-threads"),
             ("RETENTION_POLICY", "ts-retention-policy"),
-        ],
+        ]],
     },
-    BuiltIn { files: &["redisearch"], prefixes: &["search-"], arguments: OLD_SEARCH_NAMES },
+    BuiltIn { files: &["redisearch"], prefixes: &["search-"], arguments: &[OLD_SEARCH_NAMES, SEARCH_ARGUMENTS] },
 ];
 
 impl BuiltIn {
@@ -69,7 +86,8 @@ impl BuiltIn {
     }
 
     fn setting(&self, argument: &[u8]) -> Option<&'static Directive> {
-        let old = self.arguments.iter().find(|(known, _)| argument.eq_ignore_ascii_case(known.as_bytes()));
+        let old =
+            self.arguments.iter().copied().flatten().find(|(known, _)| argument.eq_ignore_ascii_case(known.as_bytes()));
         let directive = Directive::find(old.map_or(argument, |(_, setting)| setting.as_bytes()))?;
         self.prefixes.iter().any(|prefix| directive.name.starts_with(prefix)).then_some(directive)
     }
@@ -91,8 +109,9 @@ pub(crate) fn settings_of_line(words: &[Word]) -> Result<Vec<(&'static Directive
         let name = quote_if_needed(&pair[0]);
         let setting = module.setting(&pair[0]);
         let setting = setting.ok_or_else(|| format!("not supported: the module's argument {name} has no setting"))?;
-        settings
-            .push((setting, pair.get(1).ok_or_else(|| format!("the module's argument {name} lacks a value"))?.clone()));
+        let value = pair.get(1).ok_or_else(|| format!("the module's argument {name} lacks a value"))?;
+        let is_unlimited = value == b"-1" && setting.name.ends_with("-results");
+        settings.push((setting, if is_unlimited { i64::MAX.to_string().into() } else { value.clone() }));
     }
     Ok(settings)
 }

@@ -3,14 +3,13 @@
 //! The file is read again, with its includes, and only the settings that come out differently are touched. Included
 //! files are never written, so a value holds only if it comes after the last `include`.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
-use std::path::Path;
+use std::fs;
+use std::io::{self, ErrorKind};
 
 use crate::field::os_message;
 use crate::line::{Line, quote_if_needed};
 use crate::load::{Loader, file_defaults};
+use crate::replace::{recovered, replace_file, replace_or_overwrite};
 use crate::syntax::Syntax;
 use crate::table::directive::{Access, Directive};
 use crate::{ConfigFile, LoadError, Repeated, Settings, Word};
@@ -32,7 +31,7 @@ impl ConfigFile {
         // Write through a symbolic link rather than replace it.
         let (target, text) = match self.path.canonicalize() {
             Ok(target) if !target.is_file() => return Err(io::Error::other("Not a regular file").into()),
-            Ok(target) => (target.clone(), fs::read(target)?),
+            Ok(target) => (target.clone(), recovered(fs::read(target)?)),
             Err(error) if error.kind() == ErrorKind::NotFound => (self.path.clone(), Vec::new()),
             Err(error) => return Err(error.into()),
         };
@@ -52,7 +51,8 @@ impl ConfigFile {
         if self.is_sentinel {
             document.set_sentinel(&settings.sentinel, &loader.settings.sentinel)?;
         }
-        Ok(replace_file(&target, &document.lines.concat())?)
+        let replace = if self.is_sentinel { replace_or_overwrite } else { replace_file };
+        Ok(replace(&target, &document.lines.concat())?)
     }
 }
 
@@ -159,22 +159,4 @@ fn lines_for(directive: &Directive, value: &[u8]) -> Vec<String> {
         _ => words.len(),
     };
     words.chunks(words_per_line).map(|words| format!("{} {}", directive.name, words.join(" "))).collect()
-}
-
-/// Replaces a file in one step. It may hold a password, so it keeps its permissions; a new one is for its owner alone.
-pub fn replace_file(target: &Path, text: &[u8]) -> io::Result<()> {
-    let folder = target.parent().unwrap_or(target);
-    let mut file = tempfile::NamedTempFile::new_in(folder).map_err(|error| io::Error::from(error.kind()))?;
-    if let Ok(old) = target.metadata() {
-        // Only root may give a file away. For anyone else, owning the new file is no reason to fail.
-        let _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
-        let keeps_group = fchown(file.as_file(), None, Some(old.gid())).is_ok();
-        // What the old group alone was allowed must not pass to another.
-        let withheld = if keeps_group { 0 } else { 0o070 & !(old.mode() << 3) };
-        file.as_file().set_permissions(PermissionsExt::from_mode(old.mode() & !withheld))?;
-    }
-    file.write_all(text)?;
-    file.as_file().sync_all()?;
-    file.persist(target)?;
-    File::open(folder)?.sync_all()
 }

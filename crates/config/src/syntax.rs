@@ -21,6 +21,8 @@ pub(crate) enum Syntax {
     YesNo,
     /// A decimal number within these bounds.
     Integer(i128, i128),
+    /// The same, but a file may give more, as older releases allowed, which then means the most.
+    Capped(i128, i128),
     /// A number that is moved within these bounds rather than refused.
     Clamped(i128, i128),
     /// A number of bytes with an optional unit, within these bounds.
@@ -70,13 +72,15 @@ impl Syntax {
         let integer = || parse_i64(word).map(i128::from).ok_or("argument couldn't be parsed into an integer");
         let memory = || parse_memory(word).map(i128::from).ok_or(NOT_MEMORY);
         match self {
-            Syntax::Integer(min, max) => within(integer()?, min, max),
+            Syntax::Integer(min, max) | Syntax::Capped(min, max) => within(integer()?, min, max),
             Syntax::Clamped(min, max) => Ok(within(integer()?, 0, i32::MAX.into())?.clamp(min, max)),
+            Syntax::Memory(min, max) if min < 0 && word.starts_with(b"-") => within(integer()?, min, max),
             Syntax::Memory(min, max) => within(memory()?, min, max),
             Syntax::Cores if word.eq_ignore_ascii_case(b"auto") => {
                 Ok((std::thread::available_parallelism().map_or(1, NonZero::get) as i128).min(MAX_THREADS))
             }
             Syntax::Cores => within(integer()?, 1, MAX_THREADS),
+            Syntax::FileMode if word.is_empty() => Ok(0),
             Syntax::FileMode => match str::from_utf8(word).map(|digits| u32::from_str_radix(digits, 8)) {
                 Ok(Ok(mode @ 0..=0o777)) => Ok(mode.into()),
                 Ok(Ok(_)) => Err("argument must be between 0 and 777 inclusive".into()),
@@ -99,7 +103,9 @@ impl Syntax {
         match self {
             YesNo => self.spell_as::<bool>(words),
             SaveRules => self.spell_as::<Vec<SaveRule>>(words),
-            Integer(..) | Clamped(..) | Memory(..) | FileMode | Cores => Ok(self.number_text(self.number(words)?)),
+            Integer(..) | Capped(..) | Clamped(..) | Memory(..) | FileMode | Cores => {
+                Ok(self.number_text(self.number(words)?))
+            }
             MemoryOrPercent => memory_or_percent(only(words)?, "argument must be a memory or percent value"),
             MemoryOrShare => memory_or_percent(only(words)?, NOT_MEMORY),
             OneOf(names) => Ok(names[position(names, only(words)?)?].into()),
@@ -143,7 +149,8 @@ pub(crate) fn position(names: &[&str], word: &[u8]) -> Result<usize, Invalid> {
     found.ok_or_else(|| format!("argument(s) must be one of the following: {}", names.join(", ")).into())
 }
 
-/// Reads `100`, `1k` (1,000) or `1kb` (1,024) and their larger kin, in any letter case.
+/// Reads `100`, `1k` (1,000) or `1kb` (1,024) and their larger kin, in any letter case. No digits are 0, as
+/// where a template's variable is not set.
 pub(crate) fn parse_memory(word: &[u8]) -> Option<u64> {
     let (digits, unit) = word.split_at(word.iter().take_while(|byte| byte.is_ascii_digit()).count());
     let scale: u64 = match unit.to_ascii_lowercase().as_slice() {
@@ -156,7 +163,12 @@ pub(crate) fn parse_memory(word: &[u8]) -> Option<u64> {
         b"gb" => 1 << 30,
         _ => return None,
     };
-    str::from_utf8(digits).ok()?.parse::<u64>().ok()?.checked_mul(scale)
+    if digits.is_empty() { Some(0) } else { decimal(digits)?.checked_mul(scale) }
+}
+
+/// A number where Redis takes leading zeros and a plus sign too.
+pub(crate) fn decimal(word: &[u8]) -> Option<u64> {
+    str::from_utf8(word).ok()?.parse().ok()
 }
 
 const NOT_MEMORY: &str = "argument must be a memory value";

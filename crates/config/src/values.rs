@@ -1,4 +1,4 @@
-//! The types of settings that are more than a number or a string.
+//! The types of settings that are more than a number, a string or a choice.
 
 use std::fmt;
 
@@ -6,85 +6,7 @@ use ruddle_text::parse_u64;
 
 use crate::Word;
 use crate::field::Field;
-use crate::syntax::{Invalid, Syntax, only, parse_memory, position};
-
-/// Declares an enum whose variants are spelt as the given words. The first is what `Default` gives.
-macro_rules! choice {
-    ($(#[$doc:meta])* $type:ident { $($variant:ident = $name:literal),+ }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-        pub enum $type {
-            #[default]
-            $($variant),+
-        }
-
-        impl $type {
-            pub(crate) const NAMES: &[&str] = &[$($name),+];
-
-            pub fn name(self) -> &'static str {
-                Self::NAMES[self as usize]
-            }
-        }
-
-        impl Field for $type {
-            fn assign(&mut self, _: Syntax, words: &[Word]) -> Result<(), Invalid> {
-                *self = [$(Self::$variant),+][position(Self::NAMES, only(words)?)?];
-                Ok(())
-            }
-
-            fn text(&self, _: Syntax) -> Vec<u8> {
-                self.name().into()
-            }
-        }
-    };
-}
-
-choice! {
-    /// How the leader of a group knows that it may still answer reads.
-    GroupReads { Confirm = "confirm", Lease = "lease" }
-}
-
-choice! {
-    /// The least severe kind of message that is logged.
-    LogLevel { Debug = "debug", Verbose = "verbose", Notice = "notice", Warning = "warning", Nothing = "nothing" }
-}
-
-choice! {
-    /// What clients are told as the host of a cluster's node.
-    EndpointType { Ip = "ip", Hostname = "hostname", Unknown = "unknown-endpoint" }
-}
-
-choice! {
-    /// Whether a cluster's node must have saved what it tells the others.
-    SaveBehavior { Sync = "sync", BestEffort = "best-effort" }
-}
-
-choice! {
-    /// The service manager to report to.
-    Supervised { No = "no", Systemd = "systemd", Auto = "auto" }
-}
-
-impl Supervised {
-    /// Whether systemd is to be told, and listens.
-    pub fn is_in_effect(self) -> bool {
-        self != Self::No && std::env::var_os("NOTIFY_SOCKET").is_some()
-    }
-}
-
-choice! {
-    SyslogFacility {
-        Local0 = "local0", Local1 = "local1", Local2 = "local2", Local3 = "local3", Local4 = "local4",
-        Local5 = "local5", Local6 = "local6", Local7 = "local7", User = "user", Daemon = "daemon"
-    }
-}
-
-choice! {
-    /// Where a replica keeps a snapshot until all of it has arrived.
-    DisklessLoad {
-        Disabled = "disabled", OnEmptyDb = "on-empty-db", SwapDb = "swapdb", FlushDb = "flushdb",
-        FlushBeforeLoad = "flush-before-load"
-    }
-}
+use crate::syntax::{Invalid, Syntax, decimal, parse_memory};
 
 /// The server that a replica follows.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -107,7 +29,7 @@ impl Field for Option<Primary> {
             [no, one] if no.eq_ignore_ascii_case(b"no") && one.eq_ignore_ascii_case(b"one") => None,
             [host, port] => Some(Primary {
                 host: parse_host(host).ok_or("Invalid master host")?.into(),
-                port: parse_u64(port).and_then(|port| port.try_into().ok()).ok_or("Invalid master port")?,
+                port: decimal(port).and_then(|port| port.try_into().ok()).ok_or("Invalid master port")?,
             }),
             _ => return Err(crate::syntax::WRONG_COUNT),
         };
@@ -117,23 +39,6 @@ impl Field for Option<Primary> {
     fn text(&self, _: Syntax) -> Vec<u8> {
         self.as_ref().map(|Primary { host, port }| format!("{host} {port}").into()).unwrap_or_default()
     }
-}
-
-choice! {
-    /// Which clients may do something risky.
-    Permission { No = "no", Yes = "yes", Local = "local" }
-}
-
-impl Permission {
-    /// A local client is one on a loopback address or the Unix socket.
-    pub fn allows(self, client_is_local: bool) -> bool {
-        self == Permission::Yes || (self == Permission::Local && client_is_local)
-    }
-}
-
-choice! {
-    /// The channels that a user has before any rule names one.
-    ChannelDefault { All = "allchannels", None = "resetchannels" }
 }
 
 /// The size of an array's slices.
@@ -165,16 +70,6 @@ impl Field for Repeated {
     fn text(&self, _: Syntax) -> Vec<u8> {
         self.0.concat().join(&b' ')
     }
-}
-
-choice! {
-    /// Whether a TLS client must show a certificate.
-    ClientAuth { No = "no", Yes = "yes", Optional = "optional" }
-}
-
-choice! {
-    /// Where a client's certificate names a user.
-    UserField { CommonName = "CN", Uri = "URI", Off = "off" }
 }
 
 /// A size, given as such or as a share of another.
@@ -259,62 +154,6 @@ impl Field for Vec<BindAddress> {
     }
 }
 
-choice! {
-    AppendFsync { EverySecond = "everysec", Always = "always", No = "no" }
-}
-
-choice! {
-    /// What a search that runs out of time answers.
-    TimeoutPolicy { Auto = "auto", Return = "return", Fail = "fail" }
-}
-
-choice! {
-    ScorerName {
-        Bm25 = "BM25STD",
-        Bm25Normalized = "BM25STD.NORM",
-        Bm25Tanh = "BM25STD.TANH",
-        OldBm25 = "BM25",
-        TfIdf = "TFIDF",
-        TfIdfByLength = "TFIDF.DOCNORM",
-        DisMax = "DISMAX",
-        DocumentScore = "DOCSCORE",
-        Hamming = "HAMMING"
-    }
-}
-
-choice! {
-    /// Which keys go when memory is full. A volatile policy takes only keys with a deadline.
-    EvictionPolicy {
-        VolatileLru = "volatile-lru",
-        VolatileLfu = "volatile-lfu",
-        VolatileRandom = "volatile-random",
-        VolatileTtl = "volatile-ttl",
-        VolatileLrm = "volatile-lrm",
-        AllKeysLru = "allkeys-lru",
-        AllKeysLfu = "allkeys-lfu",
-        AllKeysRandom = "allkeys-random",
-        AllKeysLrm = "allkeys-lrm",
-        NoEviction = "noeviction"
-    }
-}
-
-choice! {
-    RdbDialect {
-        Redis = "redis",
-        Valkey = "valkey",
-        Redis62 = "redis-6.2",
-        Redis70 = "redis-7.0",
-        Redis72 = "redis-7.2",
-        Redis74 = "redis-7.4",
-        Redis86 = "redis-8.6"
-    }
-}
-
-choice! {
-    /// The releases of Redis that differ in what Ruddle may send them.
-    RedisRelease { V62 = "6.2", V70 = "7.0", V72 = "7.2", V74 = "7.4", V82 = "8.2", V86 = "8.6", V88 = "8.8" }
-}
-
 /// The options of `SHUTDOWN`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ShutdownFlags {
@@ -323,10 +162,14 @@ pub struct ShutdownFlags {
     pub now: bool,
     /// Stop even if saving fails.
     pub force: bool,
+    /// In a cluster, stay up while this node serves slots.
+    pub safe: bool,
+    /// In a cluster, have a replica take over first.
+    pub failover: bool,
 }
 
 impl ShutdownFlags {
-    pub(crate) const NAMES: &[&str] = &["default", "save", "nosave", "now", "force"];
+    pub(crate) const NAMES: &[&str] = &["default", "save", "nosave", "now", "force", "safe", "failover"];
 }
 
 impl Field for ShutdownFlags {
@@ -336,14 +179,14 @@ impl Field for ShutdownFlags {
         if has("save") && has("nosave") {
             return Err("shutdown options SAVE and NOSAVE can't be used simultaneously".into());
         }
-        *self =
-            Self { save: (has("save") || has("nosave")).then(|| has("save")), now: has("now"), force: has("force") };
+        let save = (has("save") || has("nosave")).then(|| has("save"));
+        *self = Self { save, now: has("now"), force: has("force"), safe: has("safe"), failover: has("failover") };
         Ok(())
     }
 
     fn text(&self, _: Syntax) -> Vec<u8> {
-        let chosen =
-            [*self == Self::default(), self.save == Some(true), self.save == Some(false), self.now, self.force];
+        let Self { save, now, force, safe, failover } = *self;
+        let chosen = [*self == Self::default(), save == Some(true), save == Some(false), now, force, safe, failover];
         spaced(Self::NAMES.iter().zip(chosen).filter_map(|(name, chosen)| chosen.then_some(name)))
     }
 }
@@ -359,7 +202,7 @@ impl Field for Vec<SaveRule> {
     fn assign(&mut self, _: Syntax, words: &[Word]) -> Result<(), Invalid> {
         let rules = words.chunks(2).map(|pair| {
             let [seconds, changes] = pair else { return None };
-            Some(SaveRule { seconds: parse_u64(seconds).filter(|&seconds| seconds > 0)?, changes: parse_u64(changes)? })
+            Some(SaveRule { seconds: decimal(seconds).filter(|&seconds| seconds > 0)?, changes: decimal(changes)? })
         });
         *self = rules.collect::<Option<_>>().ok_or("Invalid save parameters")?;
         Ok(())
@@ -389,7 +232,7 @@ pub struct OutputLimits {
 /// Classes that are not named keep their limits.
 impl Field for OutputLimits {
     fn assign(&mut self, _: Syntax, words: &[Word]) -> Result<(), Invalid> {
-        let (groups @ [_, ..], []) = words.as_chunks() else {
+        let (groups, []) = words.as_chunks() else {
             return Err("Wrong number of arguments in buffer limit configuration.".into());
         };
         let mut limits = *self;
@@ -401,7 +244,7 @@ impl Field for OutputLimits {
                 _ => return Err("Invalid client class specified in buffer limit configuration.".into()),
             };
             let size = |word| usize::try_from(parse_memory(word)?).ok();
-            let (Some(hard), Some(soft), Some(soft_seconds)) = (size(hard), size(soft), parse_u64(soft_seconds)) else {
+            let (Some(hard), Some(soft), Some(soft_seconds)) = (size(hard), size(soft), decimal(soft_seconds)) else {
                 return Err("Error in hard, soft or soft_seconds setting in buffer limit configuration.".into());
             };
             *limit = OutputLimit { hard, soft, soft_seconds };

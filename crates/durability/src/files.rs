@@ -39,6 +39,10 @@ pub fn rdb_path(settings: &Settings) -> PathBuf {
     settings.dir.join(&settings.dbfilename)
 }
 
+pub fn has_rdb(settings: &Settings) -> bool {
+    !settings.dbfilename.as_os_str().is_empty()
+}
+
 /// The hidden file beside the AOF's parts that says which RDB file the server has saved.
 pub fn note_path(settings: &Settings) -> PathBuf {
     let name = [".".as_ref(), settings.appendfilename.as_os_str(), ".rdb-note".as_ref()];
@@ -58,6 +62,9 @@ impl Files {
 
     pub fn claim_rdb(&self, settings: &Settings) -> Result<Arc<RdbFile>, FileError> {
         let (mut claimed, path) = (self.claimed_rdb.lock(), rdb_path(settings));
+        if !has_rdb(settings) {
+            return Err(FileError::io(&path)(std::io::Error::other("`dbfilename` is empty")));
+        }
         // If this fails, the save says why.
         _ = self.storage.restore_folder(&settings.dir);
         let file = match claimed.upgrade().filter(|file| file.path == path) {
@@ -74,7 +81,7 @@ impl Files {
 
     /// Claims the RDB file ahead of the first save.
     pub fn reserve_rdb(&self, settings: &Settings) -> Result<(), FileError> {
-        if settings.save.is_empty() {
+        if settings.save.is_empty() || !has_rdb(settings) {
             *self.rdb.lock() = None;
             return Ok(());
         }

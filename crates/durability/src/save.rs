@@ -137,8 +137,8 @@ impl Durability {
 
     /// Brings the files up to date, and holds every shard if it had to. The caller then stops the server.
     ///
-    /// The transaction holds no shard. Where there is nothing to save it needs no global lock, so no script can hold it
-    /// up.
+    /// The transaction holds no shard. Where there is nothing to save it can do without the global lock, so no script
+    /// can hold it up.
     pub fn save_for_shutdown(&self, cx: &mut ServerContext, flags: ShutdownFlags) -> Result {
         let (keyspace, conditions) = (&self.engine.keyspace, &self.engine.conditions);
         let wants_save = flags.save.unwrap_or(!cx.settings.save.is_empty());

@@ -10,7 +10,8 @@ use ruddle_testkit::{Server, Value};
 use crate::reference::Reference;
 
 /// How the names of Ruddle's own commands begin, and of those that come from Valkey or redis-cell.
-const NOT_IN_REDIS: [&str; 6] = ["cache.", "cl.", "delifeq", "group", "id.", "lock."];
+const NOT_IN_REDIS: [&str; 9] =
+    ["cache.", "cl.", "client|capa", "commandlog", "script|show", "delifeq", "group", "id.", "lock."];
 
 /// The elements of a `COMMAND INFO` entry, up to its subcommands.
 const ELEMENTS: [&str; 9] = ["name", "arity", "flags", "first key", "last key", "step", "categories", "tips", "keys"];

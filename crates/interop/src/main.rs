@@ -18,6 +18,7 @@ mod reference;
 mod replication;
 mod routing;
 mod sentinel;
+mod settings;
 mod soak;
 mod tls;
 
@@ -65,6 +66,8 @@ enum Check {
     Followers(followers::Options),
     /// Compare the arity, flags, keys and categories of every command with those of Redis
     CommandTable,
+    /// Give Ruddle the settings, the rewritten files and the users of every release of Redis, and of Valkey
+    Settings,
     /// Run redis-cli, redis-benchmark and redis-py against Ruddle
     Clients,
     /// Use Ruddle through redisvl, Redis OM, LangChain and LangGraph
@@ -114,6 +117,7 @@ fn run_all(programs: &Programs) -> Result<()> {
         ("replication", Check::Replication(replication::Options::default())),
         ("followers", Check::Followers(followers::Options::default())),
         ("command table", Check::CommandTable),
+        ("settings", Check::Settings),
         ("clients", Check::Clients),
         ("frameworks", Check::Frameworks),
         ("recipes", Check::Recipes),
@@ -165,6 +169,7 @@ fn run(check: &Check, programs: &Programs) -> Result<()> {
         Check::Replication(options) => replication::run(options, programs.ruddle()?, &programs.reference()?),
         Check::Followers(options) => followers::run(options, programs.ruddle()?),
         Check::CommandTable => command_table::run(programs.ruddle()?, &programs.reference()?),
+        Check::Settings => settings::run(programs.ruddle()?),
         Check::Cluster => cluster::run(programs.ruddle()?),
         Check::Frameworks => frameworks::run(programs.ruddle()?),
         Check::Recipes => recipes::run(programs.ruddle()?),

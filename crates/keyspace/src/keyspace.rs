@@ -55,7 +55,7 @@ impl Keyspace {
     }
 
     fn with_placement(databases: usize, placement: Placement, run_blocking: RunBlocking) -> Self {
-        assert!((1..=1 << 16).contains(&databases));
+        assert!((1..=1 << 24).contains(&databases));
         Self {
             shards: Shards::new(ShardId::all().map(|_| Shard::new(placement))),
             clock: DataClock::default(),
@@ -104,7 +104,7 @@ impl Keyspace {
 
     /// The database with this number, if there is one.
     pub fn db(&self, number: i64) -> Option<DbIndex> {
-        u16::try_from(number).ok().map(DbIndex).filter(|db| db.index() < self.databases)
+        u32::try_from(number).ok().map(DbIndex).filter(|db| db.index() < self.databases)
     }
 
     /// The databases that may have keys, in order. The first is always among them.
@@ -112,7 +112,7 @@ impl Keyspace {
         let mut used: Vec<_> = self.counters.iter().flat_map(ThreadCounters::changed_dbs).chain([0]).collect();
         used.sort();
         used.dedup();
-        used.into_iter().map(|number| DbIndex(number as u16))
+        used.into_iter().map(|number| DbIndex(number as u32))
     }
 
     #[inline]

@@ -14,12 +14,12 @@ use crate::listeners::Listeners;
 
 /// The number of a database, below the keyspace's count of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct DbIndex(pub u16);
+pub struct DbIndex(pub u32);
 
 impl DbIndex {
     #[inline]
     pub fn index(self) -> usize {
-        self.0.into()
+        self.0 as usize
     }
 }
 

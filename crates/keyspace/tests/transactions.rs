@@ -14,15 +14,15 @@ const SET: Event = Event::string("set");
 const FAR: UnixMs = UnixMs(1 << 42);
 
 /// Enough for the parts of small databases to be packed.
-const DBS: u16 = 60;
+const DBS: u32 = 60;
 
-type Model = BTreeMap<(u16, Vec<u8>), (Vec<u8>, Option<UnixMs>)>;
+type Model = BTreeMap<(u32, Vec<u8>), (Vec<u8>, Option<UnixMs>)>;
 
 fn keyspace() -> Arc<Keyspace> {
-    Arc::new(Keyspace::new(DBS.into(), |work| work()))
+    Arc::new(Keyspace::new(DBS as usize, |work| work()))
 }
 
-fn global_txn(keyspace: &Keyspace, db: u16) -> Txn<'_> {
+fn global_txn(keyspace: &Keyspace, db: u32) -> Txn<'_> {
     let mut txn = Txn::new(keyspace, DbIndex(db));
     txn.take_global_lock().unwrap();
     txn
@@ -45,13 +45,13 @@ fn contents(keyspace: &Keyspace) -> Model {
 
 #[derive(Clone, Debug)]
 enum Step {
-    Set(u16, std::ops::Range<u32>, NewDeadline),
-    Append(u16, std::ops::Range<u32>),
+    Set(u32, std::ops::Range<u32>, NewDeadline),
+    Append(u32, std::ops::Range<u32>),
     /// Sets a few keys in every database.
     Spread(std::ops::Range<u32>, NewDeadline),
-    Delete(u16, std::ops::Range<u32>),
-    Flush(u16),
-    Swap(u16, u16),
+    Delete(u32, std::ops::Range<u32>),
+    Flush(u32),
+    Swap(u32, u32),
     /// Begins a snapshot, or reads so many batches of the running one.
     Walk(usize),
     Abandon,
@@ -59,7 +59,7 @@ enum Step {
 
 fn step() -> impl Strategy<Value = Step> {
     let (db, keys) =
-        (|| prop_oneof![0..3u16, 0..DBS], || (0..1500u32, 0..1500u32).prop_map(|(first, count)| first..first + count));
+        (|| prop_oneof![0..3u32, 0..DBS], || (0..1500u32, 0..1500u32).prop_map(|(first, count)| first..first + count));
     let deadline = prop_oneof![Just(NewDeadline::Keep), Just(NewDeadline::Clear), Just(NewDeadline::At(FAR))];
     prop_oneof![
         3 => (0..1500u32, deadline.clone()).prop_map(|(first, deadline)| Step::Spread(first..first + 20, deadline)),

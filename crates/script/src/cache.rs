@@ -9,6 +9,7 @@ use crate::convert::Verdict;
 use crate::host::Loader;
 use crate::libs::redis;
 use crate::run::{Call, Interpreter, Passing};
+use crate::sandbox::Sandbox;
 use crate::sha::Sha;
 use crate::shebang::{self, Flags};
 use crate::vm::{Raised, Ref};
@@ -25,6 +26,7 @@ pub enum Retention {
 }
 
 struct Entry {
+    source: Box<[u8]>,
     function: Ref,
     flags: Option<Flags>,
     last_use: u64,
@@ -38,6 +40,8 @@ pub struct ScriptCache {
     evictable: BTreeMap<u64, Sha>,
     /// Counts uses.
     clock: u64,
+    source_len: usize,
+    sandbox: Sandbox,
 }
 
 /// A script that is ready to run.
@@ -60,6 +64,10 @@ impl Script<'_> {
 }
 
 impl ScriptCache {
+    pub fn new(sandbox: Sandbox) -> Self {
+        Self { sandbox, ..Self::default() }
+    }
+
     pub fn len(&self) -> usize {
         self.entries.len()
     }
@@ -69,11 +77,15 @@ impl ScriptCache {
     }
 
     pub fn memory_used(&self) -> usize {
-        self.interpreter.as_ref().map_or(0, |interpreter| interpreter.vm.memory_used())
+        self.interpreter.as_ref().map_or(0, |interpreter| interpreter.vm.memory_used()) + self.source_len
     }
 
     pub fn contains(&self, sha: &Sha) -> bool {
         self.entries.contains_key(sha)
+    }
+
+    pub fn source(&self, sha: &Sha) -> Option<&[u8]> {
+        self.entries.get(sha).map(|entry| &*entry.source)
     }
 
     #[inline]
@@ -99,13 +111,16 @@ impl ScriptCache {
             return Ok((sha, 0));
         }
         let (flags, code) = shebang::parse_script(source)?;
-        let interpreter = self.interpreter.get_or_insert_with(|| Interpreter::new(redis::install_for_eval));
+        let interpreter =
+            self.interpreter.get_or_insert_with(|| Interpreter::new(self.sandbox, redis::install_for_eval));
         let victim = match retention {
             Retention::Evictable if self.evictable.len() == MAX_EVICTABLE => {
                 Some(least_recently_used(&mut self.evictable, &self.entries))
             }
             _ => None,
         };
+        // The texts count too, or comments could fill the server's memory.
+        let memory_limit = memory_limit.saturating_sub(self.source_len + source.len());
         let function = interpreter.vm.enter(&mut Loader { memory_limit, deadline: None }, |stack| {
             stack.compile(code, c"@user_script").map_err(|Raised| {
                 let message = stack.bytes(stack.top()).unwrap_or_default();
@@ -114,12 +129,14 @@ impl ScriptCache {
             if let Some(victim) = victim {
                 let entry = self.entries.remove(&victim).expect("an evictable script is in the cache");
                 self.evictable.pop_first();
+                self.source_len -= entry.source.len();
                 stack.release(entry.function);
             }
             Ok(stack.keep())
         })?;
         self.clock += 1;
-        self.entries.insert(sha, Entry { function, flags, last_use: self.clock });
+        self.source_len += source.len();
+        self.entries.insert(sha, Entry { source: source.into(), function, flags, last_use: self.clock });
         if retention == Retention::Evictable {
             self.evictable.insert(self.clock, sha);
         }

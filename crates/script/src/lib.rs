@@ -23,6 +23,7 @@ pub use convert::Verdict;
 pub use host::{Host, KILLED, Permission, Propagation, Tick};
 pub use library::{Collision, Libraries, Library, LoadLimits};
 pub use run::Call;
+pub use sandbox::Sandbox;
 pub use sha::Sha;
 pub use shebang::Flags;
 pub use vm::{Function, MAX_MEMORY_LIMIT};

@@ -49,6 +49,7 @@ pub struct Libraries {
     functions: HashMap<Box<[u8]>, Arc<Function>>,
     /// The names of the libraries that have come or gone since [`Self::take_changed`].
     changed: Vec<String>,
+    sandbox: sandbox::Sandbox,
 }
 
 fn key_of(function: &Function) -> Box<[u8]> {
@@ -56,6 +57,10 @@ fn key_of(function: &Function) -> Box<[u8]> {
 }
 
 impl Libraries {
+    pub fn new(sandbox: sandbox::Sandbox) -> Self {
+        Self { sandbox, ..Self::default() }
+    }
+
     /// In the order of their names.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Library> {
         self.libraries.values()
@@ -181,7 +186,7 @@ impl Libraries {
         let mut loader =
             Loader { memory_limit: limits.memory, deadline: limits.time.map(|time| Instant::now() + time) };
         let (Interpreter { vm, globals, .. }, load_globals) = self.interpreter.get_or_insert_with(|| {
-            let mut interpreter = Interpreter::new(|_, _| {});
+            let mut interpreter = Interpreter::new(self.sandbox, |_, _| {});
             let load_globals = interpreter.vm.enter(&mut loader, |stack| {
                 sandbox::push_load_globals(stack);
                 stack.keep()

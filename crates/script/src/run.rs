@@ -32,7 +32,7 @@ pub(crate) struct Interpreter {
 
 impl Interpreter {
     /// `extend_api` may add to the `redis` table.
-    pub fn new(extend_api: sandbox::Install) -> Self {
+    pub fn new(sandbox: sandbox::Sandbox, extend_api: sandbox::Install) -> Self {
         let mut vm = Vm::new();
         let (globals, error_handler) = vm.enter(&mut Loader::unlimited(), |stack| {
             // Kept interned, since every table in a reply is asked for them.
@@ -40,7 +40,7 @@ impl Interpreter {
                 stack.push_bytes(tag.as_bytes());
                 stack.keep();
             }
-            let globals = sandbox::push_globals(stack, extend_api).expect("the stock libraries fit in memory");
+            let globals = sandbox::push_globals(stack, sandbox, extend_api).expect("the stock libraries fit in memory");
             stack.push_copy(globals);
             let globals = stack.keep();
             stack.push_closure(note_location, 0);

@@ -7,18 +7,28 @@ use crate::vm::{Raised, Stack, StockLibrary};
 /// Adds functions to the table in a slot.
 pub(crate) type Install = fn(&mut Stack<'_>, usize);
 
-/// Stock globals that reach files, the terminal, other functions' environments or finalizers.
-const REMOVED: [&str; 6] = ["dofile", "getfenv", "loadfile", "newproxy", "print", "setfenv"];
+/// Stock globals that reach files, the terminal or finalizers.
+const REMOVED: [&str; 4] = ["dofile", "loadfile", "newproxy", "print"];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sandbox {
+    #[default]
+    Strict,
+    /// With `getfenv` and `setfenv`, which reach other functions' environments.
+    WithEnvironments,
+}
 
 /// Pushes the table of globals: the real one, whose proxy becomes the environment of all scripts.
 /// `extend_api` may add to the `redis` table.
-pub(crate) fn push_globals(stack: &mut Stack<'_>, extend_api: Install) -> Result<usize, Raised> {
+pub(crate) fn push_globals(stack: &mut Stack<'_>, sandbox: Sandbox, extend_api: Install) -> Result<usize, Raised> {
     use StockLibrary::{Base, Math, Os, String, Table};
     for library in [Base, Table, String, Math, Os] {
         stack.open(library)?;
     }
     let globals = stack.push_globals();
-    for name in REMOVED {
+    let environments = (sandbox == Sandbox::Strict).then_some(["getfenv", "setfenv"]);
+    libs::base::guard_environments(stack, globals);
+    for name in REMOVED.into_iter().chain(environments.into_iter().flatten()) {
         stack.push_nil();
         stack.set_field(globals, name);
     }

@@ -102,11 +102,19 @@ pub fn exists(cx: &mut ServerContext, args: Args) -> Result {
     Ok(())
 }
 
+pub fn show(cx: &mut ServerContext, args: Args) -> Result {
+    let scripting = cx.engine.service::<Scripting>();
+    let cache = scripting.cache.lock();
+    let source = Sha::parse(args[2]).and_then(|sha| cache.source(&sha));
+    cx.reply.bulk(source.ok_or(Error::new("NOSCRIPT No matching script."))?);
+    Ok(())
+}
+
 pub fn flush(cx: &mut ServerContext, args: Args) -> Result {
     let scripting = cx.engine.service::<Scripting>();
     let free = flush_mode(&args[2..]).ok_or(Error::new("ERR SCRIPT FLUSH only support SYNC|ASYNC option"))?;
     let mut cache = scripting.cache.lock();
-    discard(cx, mem::take(&mut *cache), free);
+    discard(cx, mem::replace(&mut *cache, ScriptCache::new(scripting.sandbox)), free);
     scripting.publish_cache(&cache);
     cx.reply.ok();
     Ok(())

@@ -85,7 +85,7 @@ pub fn flush(cx: &mut ServerContext, args: Args) -> Result {
         return Err(Error::bad_subcommand(args));
     }
     let free = flush_mode(&args[2..]).ok_or(Error::new("ERR FUNCTION FLUSH only supports SYNC|ASYNC option"))?;
-    discard(cx, scripting.change_libraries(mem::take), free);
+    discard(cx, scripting.change_libraries(|old| mem::replace(old, Libraries::new(scripting.sandbox))), free);
     cx.db.count_writes(1);
     cx.reply.ok();
     Ok(())

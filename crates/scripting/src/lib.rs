@@ -19,7 +19,7 @@ use ruddle_engine::Service;
 use ruddle_engine::server_prelude::*;
 use ruddle_engine::stats::{Report, Section, Value};
 use ruddle_keyspace::{EntryNumber, Free};
-use ruddle_script::{Collision, Libraries, LoadError, LoadLimits, ScriptCache};
+use ruddle_script::{Collision, Libraries, LoadError, LoadLimits, Sandbox, ScriptCache};
 
 pub use function::library_peers;
 pub use rows::family;
@@ -27,6 +27,7 @@ use running::Running;
 
 #[derive(Default)]
 pub struct Scripting {
+    sandbox: Sandbox,
     cache: Mutex<ScriptCache>,
     libraries: Mutex<Libraries>,
     /// The script that is running, once it has run long enough for others to care.
@@ -50,6 +51,12 @@ struct Census {
 }
 
 impl Scripting {
+    pub fn new(has_deprecated_api: bool) -> Self {
+        let sandbox = if has_deprecated_api { Sandbox::WithEnvironments } else { Sandbox::Strict };
+        let (cache, libraries) = (ScriptCache::new(sandbox).into(), Libraries::new(sandbox).into());
+        Self { sandbox, cache, libraries, ..Self::default() }
+    }
+
     fn publish_cache(&self, cache: &ScriptCache) {
         self.census.scripts.store(cache.len(), Relaxed);
         self.census.script_memory.store(cache.memory_used(), Relaxed);

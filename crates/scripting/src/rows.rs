@@ -66,6 +66,11 @@ fn script_subcommands() -> Vec<Row> {
             .peers(Peers::ALL)
             .tips(ON_ALL_NODES)
             .doc("2.6.0", "script", "Caches a script and returns its SHA-1."),
+        Row::server("script|show", 3, NOSCRIPT | STALE | GLOBAL_LOCK, eval::show).doc(
+            "8.0.0",
+            "sha1",
+            "Returns the text of a cached script.",
+        ),
         Row::help("script|help", "5.0.0"),
     ]
 }

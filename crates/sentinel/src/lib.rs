@@ -64,7 +64,10 @@ impl Sentinel {
             seed: getrandom::u64().map_err(|error| format!("cannot draw a random id: {error}"))?,
         };
         let machine = Machine::load(&settings.sentinel.0, local, engine.uptime_ms());
-        let machine = machine.map_err(|error| format!("Reading the configuration file\n{error}"))?;
+        let machine = machine.map_err(|error| {
+            let origin = config_file.as_ref().and_then(|file| file.origin_of_sentinel_line(error.index));
+            format!("{}\n{error}", origin.unwrap_or("Reading the settings"))
+        })?;
         engine.conditions.raise(Condition::Loading, STARTING);
         Ok(Arc::new(Self { engine, config_file, state: Mutex::new(State { machine, save_failed_at: None }), orders }))
     }
@@ -80,9 +83,8 @@ impl Sentinel {
     /// Fails if the file cannot be written, since such a sentinel could never vote.
     pub fn start(&self) -> Result<(), String> {
         let machine = &mut self.state.lock().machine;
-        self.save(machine).map_err(|error| {
-            format!("Sentinel cannot save its state: {error}. Its config file and that file's folder must be writable")
-        })?;
+        self.save(machine)
+            .map_err(|error| format!("Sentinel cannot save its state: {error}. Its config file must be writable"))?;
         tracing::info!("Sentinel ID is {}", machine.id());
         self.carry_out_actions(machine);
         self.engine.conditions.clear(Condition::Loading);

@@ -1,7 +1,6 @@
-//! Numbers, glob patterns and quoting, as Redis reads and writes them.
+//! Numbers, glob patterns, quoting and the order of texts, as Redis has them.
 
-#![forbid(unsafe_code)]
-
+mod collation;
 mod double;
 mod float_syntax;
 mod glob;
@@ -10,6 +9,7 @@ mod long_double;
 mod quoting;
 mod user_data;
 
+pub use collation::Collation;
 pub use double::{DoubleText, parse_f64};
 pub use glob::Glob;
 pub use integer::{parse_i64, parse_u64};

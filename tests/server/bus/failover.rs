@@ -37,6 +37,18 @@ fn a_replica_takes_over_and_the_primary_returns_as_its_replica() {
 }
 
 #[test]
+fn a_primary_can_be_told_to_stop_only_once_a_replica_has_its_slots() {
+    let cluster = cluster(3, 1);
+    cluster.configure("shutdown-timeout 60");
+    let mut client = cluster[0].client();
+    client.check("SHUTDOWN SAFE", "-ERR Errors trying to SHUTDOWN. Check logs.");
+    client.check(&format!("SET {KEY} before"), "+OK");
+    client.check("WAIT 1 0", "1");
+    assert!(client.try_call(&["SHUTDOWN", "SAFE", "FAILOVER"]).is_err());
+    cluster[3].client().check_eventually(&format!("SET {KEY} after GET"), "\"before\"");
+}
+
+#[test]
 fn a_manual_failover_loses_no_write() {
     let (cluster, is_done) = (cluster(3, 1), AtomicBool::new(false));
     // A machine that stalls must not make an attempt time out.

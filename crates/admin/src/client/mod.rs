@@ -3,6 +3,8 @@
 mod kill;
 mod list;
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use ruddle_engine::args::Keyword;
 use ruddle_engine::commands::{ON_ALL_NODES, client_name, client_subcommands, is_valid_label};
 use ruddle_engine::server_prelude::*;
@@ -27,6 +29,11 @@ pub fn row() -> Row {
             "7.2.0",
             "<LIB-NAME name|LIB-VER version>",
             "Notes which library this connection comes from.",
+        ),
+        own("client|capa", -3, capa).flagged(ALLOW_BUSY).doc(
+            "8.0.0",
+            "capability ...",
+            "Says what this connection understands. With REDIRECT, a replica sends it to the primary.",
         ),
         own("client|info", 2, list::info).tips(varies).doc("6.2.0", "", "Describes this connection."),
         admin("client|list", -2, list::list).tips(varies).doc("2.4.0", LIST_SYNTAX, "Describes connections."),
@@ -71,6 +78,15 @@ fn set_info(cx: &mut ServerContext, args: Args) -> Result {
         return Err(Error::quoting("ERR ", attribute, " cannot contain spaces, newlines or special characters."));
     }
     *label = value.to_vec();
+    cx.reply.ok();
+    Ok(())
+}
+
+/// Capabilities that the server does not know are passed over, so that clients can name newer ones.
+fn capa(cx: &mut ServerContext, args: Args) -> Result {
+    if args[2..].iter().any(|capability| capability.is("REDIRECT")) {
+        cx.session.client.activity.follows_redirects.store(true, Relaxed);
+    }
     cx.reply.ok();
     Ok(())
 }

@@ -25,7 +25,11 @@ fn info(cx: &mut ServerContext, args: Args) -> Result {
     let mut parts = Vec::new();
     for &(heading, section) in statistics::sections(cx.engine) {
         if all || asked(heading) || default && !ON_REQUEST.contains(&section) {
-            parts.push(format!("# {heading}\r\n{}", statistics::section(cx.engine, section)));
+            let lines = match section {
+                Section::Errorstats => error_lines(cx.engine),
+                _ => statistics::section(cx.engine, section).to_string().into(),
+            };
+            parts.push([format!("# {heading}\r\n").into(), lines].concat());
             // The counts of keys are a read of the whole keyspace.
             if section == Section::Keyspace {
                 cx.db.see_whole_log();
@@ -33,8 +37,19 @@ fn info(cx: &mut ServerContext, args: Args) -> Result {
         }
     }
     if asked("keysizes") && cx.engine.mode != Mode::Sentinel {
-        parts.push(format!("# Keysizes\r\n{}", key_sizes::section(cx)));
+        parts.push(format!("# Keysizes\r\n{}", key_sizes::section(cx)).into());
     }
-    cx.reply.verbatim(b"txt", parts.join("\r\n"));
+    cx.reply.verbatim(b"txt", parts.join(&b"\r\n"[..]));
     Ok(())
+}
+
+/// A script chooses the code of its error, which may thus hold any bytes. A report has only text.
+fn error_lines(engine: &Engine) -> Vec<u8> {
+    let mut lines = Vec::new();
+    for (code, count) in &*engine.stats.error_codes.lock() {
+        lines.extend(b"errorstat_");
+        lines.extend(code.iter().map(|byte| if b"#:\r\n".contains(byte) { b'_' } else { *byte }));
+        lines.extend(format!(":count={count}\r\n").bytes());
+    }
+    lines
 }

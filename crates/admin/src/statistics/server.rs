@@ -41,6 +41,9 @@ pub fn identity(report: &mut Report, engine: &Engine, admin: &Admin) {
         "config_file",
         Value::text(admin.config_file.as_ref().map_or("".as_ref(), |file| file.path()).display()),
     );
+    if !settings.availability_zone.is_empty() {
+        report.field("availability_zone", Value::text(&settings.availability_zone));
+    }
     let addresses: String = settings.bind.iter().map(|address| format!(",bind={address}")).collect();
     let on_port = |name, port| (port != 0).then(|| format!("name={name}{addresses},port={port}"));
     let unix = settings.unixsocket.as_ref().map(|path| format!("name=unix,bind={}", path.display()));

@@ -41,7 +41,12 @@ impl Transfer<'_> {
         }
         let link = Link::dial(cx, &self.target, self.timeout).map_err(|error| {
             tracing::debug!("MIGRATE cannot connect: {error}");
-            Failure::Connecting
+            // Redis learns of a refusal only when it writes, and clients know its words.
+            if error.kind() == std::io::ErrorKind::ConnectionRefused {
+                Failure::Writing(error)
+            } else {
+                Failure::Connecting
+            }
         })?;
         self.use_link(cx, link)
     }

@@ -36,6 +36,7 @@ struct Outcome {
     assigned: SmallVec<[(StreamId, UnixMs, u64); 4]>,
     dropped: Ids,
     active: bool,
+    is_one_change: bool,
 }
 
 impl Delivery<'_> {
@@ -49,6 +50,11 @@ impl Delivery<'_> {
     pub fn reassign(&mut self, id: StreamId, delivered: UnixMs, deliveries: u64) {
         self.group.assign(id, self.consumer, delivered, deliveries);
         self.outcome.assigned.push((id, delivered, deliveries));
+    }
+
+    /// Has all that is delivered count as one change, as a read does for the `save` rules.
+    pub fn count_as_one_change(&mut self) {
+        self.outcome.is_one_change = true;
     }
 
     /// Forgets that a deleted entry was pending.
@@ -78,7 +84,8 @@ impl Recipient<'_> {
         }
         let moved_to = (group.last_delivered != started_at).then_some((group.last_delivered, group.entries_read));
         record_group_change(&mut stream, "xgroup-createconsumer", created);
-        stream.record_quietly(outcome.assigned.len() + outcome.dropped.len() + usize::from(moved_to.is_some()));
+        let changes = outcome.assigned.len() + outcome.dropped.len() + usize::from(moved_to.is_some());
+        stream.record_quietly(if outcome.is_one_change { changes.min(1) } else { changes });
         drop(stream);
         if cx.db.is_logging() {
             self.log_outcome(cx.db, &outcome, started_at);

@@ -165,6 +165,7 @@ pub fn xreadgroup(cx: &mut Context, args: Args) -> Result {
     }
     let served = reply_streams(cx, request.keys, |cx, index| {
         Recipient { key: request.keys[index], group, consumer }.deliver(cx, |delivery| {
+            delivery.count_as_one_change();
             let array = delivery.reply.defer();
             let len = match starts[index] {
                 Some(start) => redeliver(delivery, start, request.count),

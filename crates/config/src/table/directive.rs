@@ -76,6 +76,10 @@ impl Directive {
     /// Refuses a value that promises what the server does not do.
     pub fn check_supported(&self, settings: &Settings) -> Result<(), Invalid> {
         let Effect::Pinned { reason, also } = self.effect else { return Ok(()) };
+        // On other servers too, these mean nothing outside a cluster.
+        if self.name.starts_with("cluster-") && !settings.cluster_enabled {
+            return Ok(());
+        }
         let text = self.text(settings);
         if also.iter().chain([&self.default]).any(|allowed| allowed.as_bytes().eq_ignore_ascii_case(&text)) {
             return Ok(());

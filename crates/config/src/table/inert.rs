@@ -1,7 +1,7 @@
 //! Directives that change nothing here. Each is checked, remembered and reported, and the log gives the reason.
 
 use super::directive::{Directive, Effect};
-use super::{INT, LONG, row};
+use super::{INT, LONG, ULONG, row};
 use crate::syntax::Syntax::*;
 
 macro_rules! inert {
@@ -17,16 +17,6 @@ inert! {
         "rdb-version-check": OneOf(&["strict", "relaxed"]), "strict", Mutable;
         "aof-use-rdb-preamble": YesNo, "yes", Mutable;
     }
-    "Ruddle keeps no record of large requests, replies or keys" {
-        "commandlog-request-larger-than": Integer(-1, LONG), "1048576", Mutable;
-        "commandlog-reply-larger-than": Integer(-1, LONG), "1048576", Mutable;
-        "commandlog-large-request-max-len": Integer(0, LONG), "128", Mutable;
-        "commandlog-large-reply-max-len": Integer(0, LONG), "128", Mutable;
-        "key-memory-histograms": YesNo, "no", Mutable;
-    }
-    "a replica always stops its link at a command that fails" {
-        "propagation-error-behavior": OneOf(&["ignore", "panic", "panic-on-replicas"]), "ignore", Mutable;
-    }
     "a replica gets snapshot and stream over one TCP connection, in writes that Ruddle gathers itself" {
         "repl-disable-tcp-nodelay": YesNo, "no", Mutable;
         "repl-mptcp": YesNo, "no", Immutable;
@@ -41,15 +31,24 @@ inert! {
         "cluster-slot-migration-handoff-max-lag-bytes": Memory(0, LONG), "1048576", Mutable;
         "cluster-slot-migration-log-max-len": Integer(0, LONG), "1000", Mutable;
         "cluster-slot-migration-write-pause-timeout": Integer(0, LONG), "10000", Mutable;
-        "slot-migration-max-failover-repl-bytes": Memory(0, LONG), "0", Mutable;
+        "cluster-slot-migration-max-archived-tasks": Integer(1, INT), "32", Hidden;
+        "cluster-slot-migration-sync-buffer-drain-timeout": Integer(0, LONG), "60000", Hidden;
+        "slot-migration-max-failover-repl-bytes": Memory(-1, ULONG), "0", Mutable;
+    }
+    "a heartbeat always tells of a tenth of the nodes" {
+        "cluster-message-gossip-perc": Integer(1, 100), "10", Hidden;
+    }
+    "whoever finds a key that is due removes it" {
+        "lazyexpire-nested-arbitrary-keys": YesNo, "yes", Hidden;
     }
     "Ruddle does not report it" {
-        "availability-zone": Text, "", Mutable;
+        "key-memory-histograms": YesNo, "no", Mutable;
         "cluster-compatibility-sample-ratio": Integer(0, 100), "0", Mutable;
     }
     "the 'threads' setting gives the number of workers, and each does its own I/O" {
         "io-threads": Integer(1, 256), "1", Immutable;
         "io-threads-do-reads": YesNo, "no", Immutable;
+        "io-threads-always-active": YesNo, "no", Hidden;
         "events-per-io-thread": Integer(0, INT), "2", Mutable;
         "lookahead": Integer(1, INT), "16", Mutable;
         "prefetch-batch-max-size": Integer(0, 128), "16", Mutable;
@@ -76,8 +75,10 @@ inert! {
     "Ruddle always validates what it loads" {
         "sanitize-dump-payload": OneOf(&["no", "yes", "clients"]), "no", Mutable;
     }
-    "Ruddle compares strings byte by byte" {
-        "locale-collate": Text, "", Mutable;
+    "a reply shares a string of 32 KB or more, and copies a shorter one" {
+        "min-io-threads-avoid-copy-reply": Integer(0, INT), "7", Hidden;
+        "min-string-size-avoid-copy-reply": Integer(0, INT), "16384", Hidden;
+        "min-string-size-avoid-copy-reply-threaded": Integer(0, INT), "65536", Hidden;
     }
     "Ruddle does not fork to save, and leaves CPU and memory policy to the system" {
         "disable-thp": YesNo, "yes", Immutable;
@@ -115,6 +116,7 @@ inert! {
     "only Redis's own debugging uses it" {
         "aof-disable-auto-gc": YesNo, "no", Hidden;
         "loading-process-events-interval-bytes": Memory(1024, INT), "2097152", Hidden;
+        "debug-context": Text, "", Hidden;
         "use-exit-on-panic": YesNo, "no", Hidden;
         "watchdog-period": Integer(0, INT), "0", Hidden;
         "enable-debug-assert": YesNo, "no", Immutable;
@@ -141,6 +143,26 @@ inert! {
         "search-fork-gc-run-interval": Integer(1, LONG), "30", Mutable;
         "search-fork-gc-retry-interval": Integer(1, LONG), "5", Mutable;
         "search-fork-gc-clean-threshold": Integer(0, LONG), "100", Mutable;
+        "search-fork-gc-sleep-before-exit": Integer(0, LONG), "0", Mutable;
+        "search-indexer-yield-every-ops": Integer(1, LONG), "1000", Mutable;
+    }
+    "a search does not go to other nodes" {
+        "search-conn-per-shard": Integer(0, LONG), "0", Mutable;
+        "search-cursor-reply-threshold": Integer(1, LONG), "1", Mutable;
+        "search-topology-validation-timeout": Integer(0, LONG), "30000", Mutable;
+    }
+    "it tunes a part of Redis's search that Ruddle's does not have" {
+        "search-enable-unstable-features": YesNo, "no", Mutable;
+        "search-min-phonetic-term-len": Integer(1, LONG), "3", Mutable;
+        "search-on-oom": OneOf(&["return", "fail", "ignore"]), "return", Mutable;
+        "search-raw-docid-encoding": YesNo, "no", Immutable;
+        "search-_bg-index-mem-pct-thr": Integer(0, 100), "100", Hidden;
+        "search-_bg-index-oom-pause-time": Integer(0, LONG), "0", Hidden;
+        "search-_free-resource-on-thread": YesNo, "yes", Hidden;
+        "search-_numeric-compress": YesNo, "no", Hidden;
+        "search-_numeric-ranges-parents": Integer(0, 2), "0", Hidden;
+        "search-_print-profile-clock": YesNo, "yes", Hidden;
+        "search-_prioritize-intersect-union-children": YesNo, "no", Hidden;
     }
     "Redis itself ignores it" {
         "list-max-ziplist-entries": Text, "", FileOnly;

@@ -4,13 +4,15 @@ use std::path::PathBuf;
 
 use super::directive::{Directive, Effect};
 use super::{INT, LONG, PORT, ULONG, Unused, row};
+use crate::choices::{
+    ClientAuth, DisklessLoad, EndpointType, SaveBehavior, ScorerName, Supervised, SyslogFacility, TimeoutPolicy,
+    UserField,
+};
 use crate::modules::AssumedModules;
 use crate::names::NameRule;
 use crate::syntax::Syntax::{self, *};
 use crate::time_series::{ChunkEncoding, ChunkSize, DefaultRule, DuplicatePolicy, ValueDifference};
-use crate::values::{ByteShare, ClientAuth, PowerOfTwo, Supervised, SyslogFacility, UserField};
-use crate::values::{DisklessLoad, Primary};
-use crate::values::{EndpointType, SaveBehavior, ScorerName, TimeoutPolicy};
+use crate::values::{ByteShare, PowerOfTwo, Primary};
 use crate::{
     AppendFsync, BindAddress, ChannelDefault, EventClasses, EvictionPolicy, LogLevel, OutputLimits, Permission,
     RdbDialect, RedisRelease, Repeated, SaveRule, ShutdownFlags,
@@ -50,6 +52,7 @@ macro_rules! settings {
 }
 
 const MB: i128 = 1 << 20;
+const MOST_DATABASES: i128 = 1 << 24;
 
 settings! {
     /// Addresses to listen on. `*` and `::*` are all of IPv4 and IPv6; one with a leading `-` may be missing.
@@ -151,6 +154,11 @@ settings! {
     pidfile: Option<PathBuf> = "pidfile": Text, "", Immutable;
     /// The least severe kind of message that is logged.
     loglevel: LogLevel = "loglevel": OneOf(LogLevel::NAMES), "notice", Mutable;
+    /// The form of the log's lines.
+    log_format: crate::LogFormat = "log-format": OneOf(crate::LogFormat::NAMES), "legacy", Mutable;
+    /// The form of their times.
+    log_timestamp_format: crate::TimestampFormat = "log-timestamp-format":
+        OneOf(crate::TimestampFormat::NAMES), "legacy", Mutable;
     /// Keep keys, values and other text from clients [out of the log](security.md#secrets-and-the-log).
     hide_user_data_from_log: bool = "hide-user-data-from-log": YesNo, "no", Mutable;
     /// File to append the log to; empty for standard output.
@@ -164,7 +172,13 @@ settings! {
     /// The folder that relative paths start from.
     dir: PathBuf = "dir": Folder, ".", Protected;
     /// Number of databases.
-    databases: u32 = "databases": Integer(1, 65_536), "16", Immutable;
+    databases: u32 = "databases": Integer(1, MOST_DATABASES), "16", Immutable;
+    /// The locale in whose order `SORT ALPHA` replies; empty for that of the environment, `C` for the order of bytes.
+    locale_collate: crate::Locale = "locale-collate": Text, "", Mutable;
+    /// A secret that gives servers [the same order of keys](#settings-that-change-results); empty for a random one.
+    hash_seed: Vec<u8> = "hash-seed": Text, "", Immutable;
+    /// What `INFO` and `HELLO` tell clients that prefer the replicas in their own zone.
+    availability_zone: String = "availability-zone": Text, "", Mutable;
     /// Number of worker threads.
     threads: usize = "threads": Cores, "auto", Immutable;
     /// Rounds of background work, such as expiry, per second.
@@ -187,6 +201,8 @@ settings! {
     busy_reply_threshold: u64 = "busy-reply-threshold" | "lua-time-limit": Integer(0, LONG), "5000", Mutable;
     /// Most memory that the Lua interpreter of scripts, or that of functions, may hold.
     lua_memory_limit: usize = "lua-memory-limit": Memory(MB, 2048 * MB), "1gb", Mutable;
+    /// Give scripts `getfenv` and `setfenv`, with which one script can spoil another.
+    lua_enable_deprecated_api: bool = "lua-enable-deprecated-api" | "lua-enable-insecure-api": YesNo, "no", Immutable;
     /// Which keyspace events are published.
     notify_keyspace_events: EventClasses = "notify-keyspace-events": Syntax::EventClasses, "", Mutable;
 
@@ -199,6 +215,14 @@ settings! {
     slowlog_entry_max_argc: usize = "slowlog-entry-max-argc": Integer(2, INT), "32", Mutable;
     /// Most bytes of a word that the slow log keeps.
     slowlog_entry_max_string_len: usize = "slowlog-entry-max-string-len": Integer(1, LONG), "128", Mutable;
+    /// Bytes above which a request enters `COMMANDLOG`; -1 for never.
+    commandlog_request_larger_than: i64 = "commandlog-request-larger-than": Integer(-1, LONG), "1048576", Mutable;
+    /// Most entries in the log of large requests.
+    commandlog_large_request_max_len: usize = "commandlog-large-request-max-len": Integer(0, LONG), "128", Mutable;
+    /// Bytes above which a reply enters `COMMANDLOG`; -1 for never.
+    commandlog_reply_larger_than: i64 = "commandlog-reply-larger-than": Integer(-1, LONG), "1048576", Mutable;
+    /// Most entries in the log of large replies.
+    commandlog_large_reply_max_len: usize = "commandlog-large-reply-max-len": Integer(0, LONG), "128", Mutable;
     /// Milliseconds from which on `LATENCY` records a spike; 0 for never.
     latency_monitor_threshold: u64 = "latency-monitor-threshold": Integer(0, LONG), "0", Mutable;
     /// Keep a histogram of each command's running time.
@@ -211,7 +235,7 @@ settings! {
 
     /// Pairs of seconds and changes: save once both have passed since the last save. Empty for never.
     save: Vec<SaveRule> = "save": SaveRules, "3600 1 300 100 60 10000", Mutable;
-    /// Name of the RDB file.
+    /// Name of the RDB file. With an empty one, none is loaded, and saving fails.
     dbfilename: PathBuf = "dbfilename": FileName("dbfilename"), "dump.rdb", Protected;
     /// Whose format to write for data that Redis 6.2's cannot hold. Older ones note less about streams.
     rdb_dialect: RdbDialect = "rdb-dialect": OneOf(RdbDialect::NAMES), "redis", Mutable;
@@ -258,9 +282,9 @@ settings! {
     /// Note the time in the append-only file, once in each second that has writes.
     aof_timestamp_enabled: bool = "aof-timestamp-enabled": YesNo, "no", Mutable;
     /// For tests: microseconds to pause after saving each key, or if negative, keys to save per microsecond of pause.
-    rdb_key_save_delay: i64 = "rdb-key-save-delay": Integer(-INT, INT), "0", Hidden;
+    rdb_key_save_delay: i64 = "rdb-key-save-delay": Integer(-INT - 1, INT), "0", Hidden;
     /// For tests: the same for each key or command that is loaded.
-    key_load_delay: i64 = "key-load-delay": Integer(-INT, INT), "0", Hidden;
+    key_load_delay: i64 = "key-load-delay": Integer(-INT - 1, INT), "0", Hidden;
 
     /// The `host:port` of each member of this server's [group](groups.md). Once it has joined, the group's own list counts.
     group_members: Vec<crate::MemberAddress> = "group-members": Words, "", Immutable;
@@ -303,6 +327,9 @@ settings! {
     replica_ignore_maxmemory: bool = "replica-ignore-maxmemory" | "slave-ignore-maxmemory": YesNo, "yes", Mutable;
     /// Go on following the primary while the append-only file cannot be written.
     replica_ignore_disk_write_errors: bool = "replica-ignore-disk-write-errors": YesNo, "no", Mutable;
+    /// Whether a command that fails [stops a link](replication.md#a-stopped-link), and with `panic` the loading of an AOF.
+    propagation_error_behavior: crate::PropagationErrors = "propagation-error-behavior":
+        OneOf(crate::PropagationErrors::NAMES), "panic-on-replicas", Mutable;
     /// How much of the latest writes is kept for replicas that return.
     repl_backlog_size: u64 = "repl-backlog-size": Memory(1, LONG), "1048576", Mutable;
     /// Seconds for which a primary without replicas keeps that; 0 for ever.
@@ -320,7 +347,7 @@ settings! {
     /// The modules that such a replica is taken to have.
     repl_assumed_modules: AssumedModules = "repl-assumed-modules": AssumedModules::SYNTAX, "none", Mutable;
     /// How many databases a Redis or Valkey replica is taken to have if it does not say.
-    repl_assumed_databases: u32 = "repl-assumed-databases": Integer(1, 65_536), "16", Mutable;
+    repl_assumed_databases: u32 = "repl-assumed-databases": Integer(1, MOST_DATABASES), "16", Mutable;
     /// Seconds between the signs of life that a primary sends.
     repl_ping_replica_period: u64 = "repl-ping-replica-period" | "repl-ping-slave-period":
         Integer(1, INT), "10", Mutable;
@@ -338,7 +365,7 @@ settings! {
     /// Which keys go when `maxmemory` is reached.
     maxmemory_policy: EvictionPolicy = "maxmemory-policy": OneOf(EvictionPolicy::NAMES), "noeviction", Mutable;
     /// Keys that are compared for each one that is evicted.
-    maxmemory_samples: usize = "maxmemory-samples": Integer(1, 64), "5", Mutable;
+    maxmemory_samples: usize = "maxmemory-samples": Capped(1, 64), "5", Mutable;
     /// How long eviction may delay a command: 10 for half a millisecond, 100 for as long as it takes.
     maxmemory_eviction_tenacity: u32 = "maxmemory-eviction-tenacity": Integer(0, 100), "10", Mutable;
     /// Minutes without use after which a key's LFU counter drops by one; 0 for never.

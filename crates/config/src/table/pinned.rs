@@ -18,7 +18,7 @@ pinned! {
     "only a replica leaves expiry to another server" {
         "import-mode": YesNo, "no", Mutable;
     }
-    "a node of a cluster has one database, and one address for clients and other nodes" {
+    "in cluster mode, a node has one database, and one address for clients and other nodes" {
         "cluster-databases": Integer(1, INT), "1", Immutable;
         "cluster-announce-client-ipv4": Text, "", Mutable;
         "cluster-announce-client-ipv6": Text, "", Mutable;
@@ -28,16 +28,15 @@ pinned! {
     "Ruddle loads no modules, and accepts only [the lines for those that are built in](migrating.md#modules)" {
         "loadmodule": Words, "", FileOnly;
     }
-    "Ruddle logs in Redis's format" {
-        "log-format": OneOf(&["legacy", "logfmt", "json"]), "legacy", Mutable;
-        "log-timestamp-format": OneOf(&["legacy", "iso8601", "milliseconds"]), "legacy", Mutable;
+    "Ruddle's search has no extensions, and one way to split and stem words" {
+        "search-ext-load": Text, "", Immutable;
+        "search-friso-ini": Text, "", Immutable;
+        "search-min-stem-len": Integer(2, u32::MAX as i128), "4", Immutable;
+        "search-multi-text-slop": Integer(1, u32::MAX as i128), "100", Immutable;
     }
     "Ruddle listens on plain TCP and Unix sockets only" {
         "rdma-port": PORT, "0", Mutable;
         "gopher-enabled": YesNo, "no", Mutable;
-    }
-    "Ruddle seeds its hashing at random" {
-        "hash-seed": Text, "", Immutable;
     }
     "connections start in RESP2" {
         "client-default-resp": Integer(2, 3), "2", Immutable;

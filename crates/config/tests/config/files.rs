@@ -30,6 +30,16 @@ fn values_are_read_as_redis_reads_them() {
         ),
         ("save 60 1\nsave \"\"", "save", ""),
         ("save 60 1\nsave", "save", ""),
+        ("save 60 1\nsave \"''\"", "save", ""),
+        ("save 0900 +1", "save", "900 1"),
+        ("replicaof primary 06379", "replicaof", "primary 6379"),
+        ("maxmemory 1\nmaxmemory ''", "maxmemory", "0"),
+        ("unixsocketperm ''", "unixsocketperm", "0"),
+        ("maxmemory-samples 100", "maxmemory-samples", "64"),
+        ("cluster-announce-ip shop_redis_1", "cluster-announce-ip", "shop_redis_1"),
+        ("slot-migration-max-failover-repl-bytes -1", "slot-migration-max-failover-repl-bytes", "-1"),
+        ("shutdown-on-sigterm failover SAFE", "shutdown-on-sigterm", "safe failover"),
+        ("supervised upstart", "supervised", "upstart"),
         ("save 60 1\nsave 10 5", "save", "60 1 10 5"),
     ] {
         assert_eq!(get(&start(&["-"], text).unwrap().settings, name), expected, "{text}");
@@ -44,7 +54,9 @@ fn bad_lines_are_refused_with_the_cause() {
         ("requirepass # none yet", "wrong number of arguments"),
         ("bind # none yet", "must be addresses"),
         ("port 65536", "between 0 and 65535"),
-        ("databases 65537", "between 1 and 65536"),
+        ("databases 16777217", "between 1 and 16777216"),
+        ("locale-collate no_SUCH.locale", "Invalid locale name"),
+        ("save '\"60 1'", "Unbalanced quotes"),
         ("requirepass \"open", "Unbalanced quotes"),
         ("proto-max-bulk-len 1.5gb", "memory value"),
         ("proto-max-bulk-len 99999999999999gb", "memory value"),
@@ -103,4 +115,27 @@ fn includes_that_are_missing_or_endless_are_refused() {
             Folder::with(&[("redis.conf", text), ("back.conf", "include $HERE/redis.conf")]).start().unwrap_err();
         assert!(error.contains(expected) && error.contains("at line 1"), "{error}");
     }
+}
+
+#[test]
+fn a_sentinels_line_has_a_comment_only_once_it_is_complete() {
+    for (line, words) in [
+        ("monitor m 127.0.0.1 6379 1 #comment", 5),
+        ("MONITOR #m 127.0.0.1 6379 1 # comment", 5),
+        ("auth-pass m #secret #comment", 3),
+        ("sentinel-pass #secret #comment", 2),
+        ("announce-port 1 #comment", 2),
+        ("rename-command m CONFIG #other #comment", 4),
+    ] {
+        let folder = Folder::with(&[("sentinel.conf", &format!("sentinel {line}"))]);
+        let loaded = start(&[folder.path("sentinel.conf").to_str().unwrap(), "--sentinel"], "").unwrap();
+        assert_eq!(loaded.settings.sentinel.0[0].len(), words, "{line}");
+    }
+}
+
+#[test]
+fn what_a_cluster_lacks_is_refused_only_in_cluster_mode() {
+    let text = "cluster-databases 16\ncluster-announce-client-port 7000";
+    assert!(start(&["-"], text).is_ok());
+    assert!(start(&["-", "--cluster-enabled", "yes"], text).unwrap_err().contains("not supported"));
 }

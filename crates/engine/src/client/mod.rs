@@ -7,7 +7,7 @@ mod registry;
 mod tracker;
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU16, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::Instant;
@@ -68,13 +68,15 @@ pub struct Activity {
     pub commands: AtomicU64,
     /// How often it has sent `RESET`.
     pub resets: AtomicU64,
-    pub db: AtomicU16,
+    pub db: AtomicU32,
     pub is_resp3: AtomicBool,
     pub no_touch: AtomicBool,
     pub no_evict: AtomicBool,
     pub is_monitor: AtomicBool,
     /// Whether it has sent `READONLY`.
     pub reads_replicas: AtomicBool,
+    /// Whether it has sent `CLIENT CAPA redirect`.
+    pub follows_redirects: AtomicBool,
     /// Whether a service has done something for it that ends with this server's leading, such as renewing a lease.
     pub is_served: AtomicBool,
     /// Whether it is passed on to the leader of a group, and whether it is blocked there.

@@ -162,8 +162,8 @@ fn hello(cx: &mut ServerContext, args: Args) -> Result {
 }
 
 fn describe_server(cx: &mut ServerContext) {
-    let reply = &mut *cx.reply;
-    reply.map(if cx.engine.mode == Mode::Sentinel { 6 } else { 7 });
+    let (reply, has_zone) = (&mut *cx.reply, !cx.settings.availability_zone.is_empty());
+    reply.map(if cx.engine.mode == Mode::Sentinel { 6 } else { 7 + usize::from(has_zone) });
     ["server", "redis", "version", REDIS_VERSION, "proto"].into_iter().for_each(|text| reply.bulk(text));
     reply.count(if reply.is_resp3() { 3 } else { 2 });
     reply.bulk("id");
@@ -175,6 +175,9 @@ fn describe_server(cx: &mut ServerContext) {
     let role = if cx.engine.keyspace.is_replica() { "replica" } else { "master" };
     ["mode", cx.engine.mode.name(), "role", role, "modules"].into_iter().for_each(|text| reply.bulk(text));
     list_modules(cx);
+    if has_zone {
+        ["availability_zone", &cx.settings.availability_zone].into_iter().for_each(|text| cx.reply.bulk(text));
+    }
 }
 
 /// They are built in, so as for Redis's own vector sets there is no path.

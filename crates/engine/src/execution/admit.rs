@@ -1,5 +1,7 @@
 //! Whether a command may run: its arity, its origin, the user's rights, and the state of the server.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use ruddle_keyspace::Wait;
 use ruddle_resp::Protocol;
 
@@ -60,6 +62,9 @@ impl ServerContext<'_> {
             let allowed = "only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context";
             return Err(Error::text(format!("ERR Can't execute '{}': {allowed}", spec.name)));
         }
+        if self.session.client.activity.follows_redirects.load(Relaxed) {
+            self.redirect_to_primary(spec)?;
+        }
         if self.engine.conditions.any() {
             self.admit_under_conditions(spec, args)?;
         }
@@ -69,6 +74,21 @@ impl ServerContext<'_> {
             return Err(self.redirection_or(spec, args, refusal));
         }
         Ok(())
+    }
+
+    /// A replica outside a cluster sends such a client away for writes, and for reads unless it has sent `READONLY`.
+    #[cold]
+    fn redirect_to_primary(&self, spec: &Spec) -> Result {
+        let reads_here = self.session.client.activity.reads_replicas.load(Relaxed);
+        let needs_primary = spec.flags.contains(WRITE) || spec.flags.contains(READONLY) && !reads_here;
+        // During a failover it is not known yet which server that will be.
+        if !needs_primary || self.router.is_some() || !self.engine.keyspace.is_replica() || self.engine.is_paused() {
+            return Ok(());
+        }
+        match &self.engine.settings.load().replicaof {
+            Some(primary) => Err(Error::text(format!("REDIRECT {}:{}", primary.host, primary.port))),
+            None => Ok(()),
+        }
     }
 
     #[inline(never)]

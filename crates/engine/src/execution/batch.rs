@@ -169,7 +169,7 @@ impl Engine {
     ) -> Result<(), Next> {
         let mut cx = ServerContext::new(self, session, reply);
         cx.db.set_global_lock(global_lock);
-        let outcome = cx.run_one(self.table.find(args).filter(|spec| spec.flags.contains(LOCAL)), args, None);
+        let outcome = cx.run_one(self.table.find(args).filter(|spec| spec.flags.contains(LOCAL)), args, None, 0);
         cx.db.forget_seen();
         outcome
     }
@@ -203,7 +203,7 @@ impl ServerContext<'_> {
                 if request.hash.is_some() {
                     lookahead.advance();
                 }
-                if let Err(next) = self.run_one(request.spec, args, request.hash) {
+                if let Err(next) = self.run_one(request.spec, args, request.hash, request.len) {
                     return next;
                 }
                 args_start = request.args_end;
@@ -217,7 +217,7 @@ impl ServerContext<'_> {
                 Rest::Incomplete { needed } => return Next::Read(needed),
                 Rest::Invalid(error) => return self.refuse_protocol(error),
                 Rest::Inline { len, words } => {
-                    if let Err(next) = self.run_inline(&words) {
+                    if let Err(next) = self.run_inline(&words, len) {
                         return next;
                     }
                     *consumed += len;
@@ -230,14 +230,20 @@ impl ServerContext<'_> {
     }
 
     #[cold]
-    fn run_inline(&mut self, words: &[Vec<u8>]) -> Result<(), Next> {
+    fn run_inline(&mut self, words: &[Vec<u8>], len: usize) -> Result<(), Next> {
         let mut args: Vec<&[u8]> = words.iter().map(Vec::as_slice).collect();
-        self.run_one(self.engine.renames.find(&mut args), &args, None)
+        self.run_one(self.engine.renames.find(&mut args), &args, None, len)
     }
 
-    /// Runs one request, or says why it must be tried again.
+    /// Runs one request of `len` bytes, or says why it must be tried again.
     #[inline(always)]
-    fn run_one(&mut self, spec: Option<&'static Spec>, args: Args, hash: Option<KeyHash>) -> Result<(), Next> {
+    fn run_one(
+        &mut self,
+        spec: Option<&'static Spec>,
+        args: Args,
+        hash: Option<KeyHash>,
+        len: usize,
+    ) -> Result<(), Next> {
         if args.is_empty() {
             return Ok(());
         }
@@ -249,12 +255,19 @@ impl ServerContext<'_> {
             self.db.set_global_lock(None);
         }
         self.reply_start = self.reply.len();
+        let output_len = self.reply.total_len();
         let outcome = match spec {
             Some(spec) => self.execute_request(spec, args, hash),
             None => self.refuse_unknown(args),
         };
         let wait = if let Err(Error::Wait(wait)) = outcome { Some(wait) } else { None };
         drop(outcome);
+        let reply_len = self.reply.total_len().saturating_sub(output_len);
+        if len.max(reply_len) > self.notable_size
+            && let (Some(spec), None) = (spec, wait)
+        {
+            self.note_sizes(spec, args, len, reply_len);
+        }
         self.commit();
         if let Some(wait) = wait {
             if self.session.blocked.is_some() {

@@ -111,6 +111,9 @@ impl Engine {
         host: Box<dyn Host>,
         run_blocking: RunBlocking,
     ) -> Result<Self, String> {
+        if !settings.hash_seed.is_empty() && !ruddle_types::table::fix_seed(&settings.hash_seed) {
+            return Err("hash-seed holds for a whole process, and this one has used another seed already".into());
+        }
         let table = &commands.table;
         let keyspace = match mode {
             Mode::Cluster => Keyspace::by_slot(run_blocking),

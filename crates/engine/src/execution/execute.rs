@@ -13,7 +13,7 @@ use super::{Observer, Origin, ServerContext, ServerHandler, Stop, exec_abort};
 use crate::args::Args;
 use crate::client::Urgency;
 use crate::error::{Error, ErrorKind, Result};
-use crate::stats::slowlog::{self, SlowCommand};
+use crate::stats::slowlog::{self, Excess, SlowCommand};
 use crate::stats::ticks;
 use crate::table::Spec;
 use crate::table::flags::*;
@@ -206,9 +206,29 @@ impl ServerContext<'_> {
     fn note_duration(&mut self, spec: &Spec, args: Args, duration: Duration) {
         self.engine.note_latency(if spec.flags.contains(FAST) { "fast-command" } else { "command" }, duration);
         let threshold = u64::try_from(self.settings.slowlog_log_slower_than).map(Duration::from_micros);
-        if !threshold.is_ok_and(|threshold| duration >= threshold) || spec.flags.contains(SKIP_SLOWLOG) {
+        if threshold.is_ok_and(|threshold| duration >= threshold) && !spec.flags.contains(SKIP_SLOWLOG) {
+            self.note_excess(Excess::Time, spec, args, duration, 0);
+        }
+    }
+
+    /// Enters a request that may have been large, or have had a large reply, in the logs of those.
+    #[cold]
+    pub(super) fn note_sizes(&mut self, spec: &Spec, args: Args, request_len: usize, reply_len: usize) {
+        // Which of its words are secrets is not known.
+        if !spec.accepts(args.len()) {
             return;
         }
+        for (excess, size, threshold) in [
+            (Excess::Request, request_len, self.settings.commandlog_request_larger_than),
+            (Excess::Reply, reply_len, self.settings.commandlog_reply_larger_than),
+        ] {
+            if usize::try_from(threshold).is_ok_and(|threshold| size > threshold) {
+                self.note_excess(excess, spec, args, Duration::ZERO, size);
+            }
+        }
+    }
+
+    fn note_excess(&mut self, excess: Excess, spec: &Spec, args: Args, duration: Duration, size: usize) {
         let client = self.requester();
         let (address, client_name) = match self.origin {
             Origin::Script => Default::default(),
@@ -216,8 +236,8 @@ impl ServerContext<'_> {
         };
         let words = slowlog::abridged(self.engine.table.redacted(spec, args), args.len(), &self.settings);
         let command =
-            SlowCommand { ended: UnixMs::now(), duration, words, address, client_name, after: EntryNumber::NONE };
-        self.outbox.effects.push(Effect::Slow(spec.id, command));
+            SlowCommand { ended: UnixMs::now(), duration, size, words, address, client_name, after: EntryNumber::NONE };
+        self.outbox.effects.push(Effect::Slow(excess, spec.id, command));
     }
 
     /// Replaces what the handler has written by its error.

@@ -13,7 +13,7 @@ use super::monitors::MonitorLine;
 use super::{Engine, Origin, ServerContext};
 use crate::client::{Blocked, Client, IfLost, Push};
 use crate::pubsub::Message;
-use crate::stats::slowlog::SlowCommand;
+use crate::stats::slowlog::{Excess, SlowCommand};
 use crate::table::Topic;
 
 pub(super) enum Effect {
@@ -27,8 +27,8 @@ pub(super) enum Effect {
     Invalidation(Arc<Client>, Reply),
     MonitorLine(MonitorLine),
     Answer(Arc<Blocked>, Reply),
-    /// An entry for the slow log, with the id of its row.
-    Slow(usize, SlowCommand),
+    /// An entry for the slow log or one of its kin, with the id of its row.
+    Slow(Excess, usize, SlowCommand),
 }
 
 #[derive(Default)]
@@ -124,9 +124,8 @@ impl ServerContext<'_> {
                 (Effect::Message { topic, channel, payload, is_forwarded: true }, Some(router)) => {
                     router.forward(engine, Message { topic, channel: &channel, payload: &payload }, after);
                 }
-                (Effect::Slow(row, command), _) => {
-                    let most = self.settings.slowlog_max_len;
-                    engine.stats.slowlog.lock().add(row, SlowCommand { after, ..command }, most);
+                (Effect::Slow(excess, row, command), _) => {
+                    engine.stats.slowlog.lock().add(excess, row, SlowCommand { after, ..command }, &self.settings);
                 }
                 _ => {}
             }

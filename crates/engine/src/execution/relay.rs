@@ -29,7 +29,7 @@ pub enum Ties {
 /// The part of a session that can go to another member.
 #[derive(Clone, Debug)]
 pub struct Portable {
-    db: u16,
+    db: u32,
     is_resp3: bool,
     no_touch: bool,
     no_evict: bool,

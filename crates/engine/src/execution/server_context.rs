@@ -39,6 +39,8 @@ pub struct ServerContext<'e> {
     pub(super) ticks: u64,
     /// A command that takes fewer ticks is neither slow nor makes the batch's time stale.
     pub(super) notable_ticks: u64,
+    /// A request or a reply of up to this many bytes enters no log.
+    pub(super) notable_size: usize,
     /// `latency-tracking`, kept at hand.
     pub(super) keeps_histograms: bool,
     /// Whether anybody counts what commands cost.
@@ -71,6 +73,7 @@ impl<'e> ServerContext<'e> {
             reply_start: 0,
             ticks: ticks::now(),
             notable_ticks: 0,
+            notable_size: 0,
             keeps_histograms: false,
             is_metered: false,
             is_abandoned: false,
@@ -98,6 +101,10 @@ impl<'e> ServerContext<'e> {
         self.db.set_tracking(Tracking::of(&self.settings));
         self.memory.follow(&self.engine.memory_bounds, &self.settings);
         self.notable_ticks = slowlog::floor(&self.settings).min(SLOW_TICKS);
+        // A threshold of -1 becomes the largest size.
+        let (request, reply) =
+            (self.settings.commandlog_request_larger_than, self.settings.commandlog_reply_larger_than);
+        self.notable_size = (request as usize).min(reply as usize);
         self.keeps_histograms = self.settings.latency_tracking;
         self.is_metered = self.counts_slots() || self.engine.observers().contains(Observer::USAGE);
         let classes = self.settings.notify_keyspace_events;

@@ -1,4 +1,4 @@
-//! The latest commands that were slow.
+//! The latest commands that were slow, or had a large request or reply.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -17,9 +17,18 @@ pub(crate) fn floor(settings: &Settings) -> u64 {
     (settings.slowlog_log_slower_than as u64).saturating_mul(FEWEST_TICKS_PER_MICRO)
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Excess {
+    Time,
+    Request,
+    Reply,
+}
+
 pub struct SlowCommand {
     pub ended: UnixMs,
     pub duration: Duration,
+    /// The bytes of a large request or reply.
+    pub size: usize,
     pub words: Vec<Vec<u8>>,
     pub address: String,
     pub client_name: Vec<u8>,
@@ -46,7 +55,10 @@ impl Totals {
 pub struct Slowlog {
     /// With their ids, the newest first.
     pub entries: VecDeque<(i64, SlowCommand)>,
-    next_id: i64,
+    pub large_requests: VecDeque<(i64, SlowCommand)>,
+    pub large_replies: VecDeque<(i64, SlowCommand)>,
+    /// For each [`Excess`].
+    next_ids: [i64; 3],
     pub totals: Totals,
     /// By the id of the command's row.
     pub totals_by_command: HashMap<usize, Totals>,
@@ -58,13 +70,29 @@ impl Slowlog {
         self.totals_by_command.clear();
     }
 
-    /// `row` is the id of the command's row, and `most` is `slowlog-max-len`.
-    pub(crate) fn add(&mut self, row: usize, command: SlowCommand, most: usize) {
-        self.totals.add(command.duration);
-        self.totals_by_command.entry(row).or_default().add(command.duration);
-        self.entries.push_front((self.next_id, command));
-        self.entries.truncate(most);
-        self.next_id += 1;
+    pub fn entries_of(&mut self, excess: Excess) -> &mut VecDeque<(i64, SlowCommand)> {
+        match excess {
+            Excess::Time => &mut self.entries,
+            Excess::Request => &mut self.large_requests,
+            Excess::Reply => &mut self.large_replies,
+        }
+    }
+
+    /// `row` is the id of the command's row.
+    pub(crate) fn add(&mut self, excess: Excess, row: usize, command: SlowCommand, settings: &Settings) {
+        if excess == Excess::Time {
+            self.totals.add(command.duration);
+            self.totals_by_command.entry(row).or_default().add(command.duration);
+        }
+        let id = self.next_ids[excess as usize];
+        self.next_ids[excess as usize] += 1;
+        let entries = self.entries_of(excess);
+        entries.push_front((id, command));
+        entries.truncate(match excess {
+            Excess::Time => settings.slowlog_max_len,
+            Excess::Request => settings.commandlog_large_request_max_len,
+            Excess::Reply => settings.commandlog_large_reply_max_len,
+        });
     }
 }
 

@@ -1,5 +1,6 @@
 //! The command table. Dispatch, locking, `COMMAND` and the command reference all derive from it.
 
+mod absent;
 pub mod flags;
 mod group;
 pub mod keys;
@@ -20,9 +21,6 @@ pub use renames::Renames;
 pub use request::Request;
 pub(crate) use spec::Judge;
 pub use spec::{Channels, IsSecret, Spec, Topic};
-
-/// Commands of Redis that a table may lack. Files written for Redis name them, mostly to forbid them.
-const OF_REDIS: [&str; 3] = ["module", "sentinel", "trimslots"];
 
 /// Slots of the name index, which is kept sparse so that a lookup seldom probes twice.
 const SLOTS: usize = 2048;
@@ -110,11 +108,6 @@ impl Table {
 
     pub fn all_category_names(&self) -> impl Iterator<Item = &str> {
         self.categories.iter().map(|(name, _)| name.as_str())
-    }
-
-    /// Whether this is a command of Redis that the table lacks.
-    pub fn is_absent_command(&self, name: &[u8]) -> bool {
-        self.command(name).is_none() && OF_REDIS.iter().any(|known| name.is(known))
     }
 
     /// A request with its secrets replaced, for showing it to other clients.

@@ -29,6 +29,14 @@ pub fn install(stack: &mut Stack<'_>, globals: usize) {
     stack.set_field(globals, "pairs");
 }
 
+/// Level 0 is the environment of the interpreter itself, which all later scripts get.
+pub fn guard_environments(stack: &mut Stack<'_>, globals: usize) {
+    wrap(stack, globals, &["setfenv"], |stack| match stack.number(1) {
+        Some(level) if !(1.0..=f64::from(i32::MAX)).contains(&level) => Err(stack.fail(READ_ONLY)),
+        _ => Ok(Done::AsStock),
+    });
+}
+
 pub fn install_table(stack: &mut Stack<'_>, library: usize) {
     wrap(stack, library, &["insert", "remove", "sort"], unless_frozen);
 }

@@ -98,6 +98,11 @@ impl Cluster {
         }
     }
 
+    /// Tells all nodes that this one has failed, which has the replicas of any server stand at once.
+    pub fn declare_own_failure(&mut self) {
+        self.broadcast(Kind::Fail, Body::Fail(self.myself));
+    }
+
     pub(super) fn on_fail(&mut self, sender: Id, id: Id) {
         if let Some(node) = self.node(id).filter(|node| !node.is(Flags::MYSELF | Flags::FAILED)) {
             tracing::info!("FAIL message received from {} about {node}", self.nodes[&sender]);

@@ -21,18 +21,20 @@ const NOT_AN_EPOCH: &str = "Invalid epoch.";
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error(">>> 'sentinel {line}'\n{problem}")]
 pub struct LoadError {
+    /// Which of the lines it is.
+    pub index: usize,
     /// Without any password.
     line: String,
     problem: &'static str,
 }
 
 impl LoadError {
-    fn new(line: &Line, problem: &'static str) -> Self {
+    fn new(index: usize, line: &Line, problem: &'static str) -> Self {
         let mut words: Vec<_> = line.iter().map(|word| format!("{:.100}", word.escape_ascii().to_string())).collect();
         if words.first().is_some_and(|name| name.to_lowercase().contains("pass")) {
             words.splice(1.., ["(redacted)".into()]);
         }
-        LoadError { line: words.join(" "), problem }
+        LoadError { index, line: words.join(" "), problem }
     }
 }
 
@@ -51,12 +53,14 @@ impl Sentinel {
     pub fn load(lines: &[Line], local: Local, clock_ms: u64) -> Result<Self, LoadError> {
         let mut sentinel =
             Sentinel { cx: Context::new(local, clock_ms), groups: BTreeMap::new(), peers: Peers::default() };
-        let mut lines: Vec<_> = lines.iter().collect();
+        let mut lines: Vec<_> = lines.iter().enumerate().collect();
         // The sentinel's own options, then the primaries, then what refers to those.
-        lines.sort_by_key(|line| (line.len() > 2, !line.first().is_some_and(|it| it.eq_ignore_ascii_case(b"monitor"))));
-        for line in lines {
+        lines.sort_by_key(|(_, line)| {
+            (line.len() > 2, !line.first().is_some_and(|it| it.eq_ignore_ascii_case(b"monitor")))
+        });
+        for (index, line) in lines {
             let words: Vec<_> = line.iter().map(Vec::as_slice).collect();
-            sentinel.read_line(&words).map_err(|problem| LoadError::new(line, problem))?;
+            sentinel.read_line(&words).map_err(|problem| LoadError::new(index, line, problem))?;
         }
         sentinel.groups.values().for_each(|group| group.tell_monitored(&mut sentinel.cx));
         Ok(sentinel)
@@ -69,6 +73,9 @@ impl Sentinel {
             (b"myid", [id]) => cx.id = run_id(id).ok_or("Malformed Sentinel id in myid option.")?.into(),
             (b"current-epoch", [epoch]) => cx.epoch = cx.epoch.max(parse_u64(epoch).ok_or(NOT_AN_EPOCH)?),
             (b"loglevel" | b"quorum", _) => return Err(UNKNOWN),
+            (b"monitor", values) if values.len() != 4 => {
+                return Err("monitor takes a name, a host, a port and a quorum.");
+            }
             (name, [value]) => cx.options.set(name, value)?,
             (b"monitor", [name, host, port, quorum]) => {
                 let address = address(cx, host, port)?;

@@ -19,13 +19,13 @@ mod bucket;
 mod directory;
 mod groups;
 mod sample;
+mod seed;
 mod segment;
 mod slot;
 #[cfg(test)]
 mod tests;
 
 use std::hash::{BuildHasher, Hasher};
-use std::sync::LazyLock;
 
 use ruddle_heap::{Heap, HeapVec, Moves, Relocate, Tagged};
 
@@ -33,6 +33,7 @@ use crate::UnixMs;
 pub use groups::GROUP_BITS;
 use groups::Groups;
 pub use sample::Among;
+pub use seed::fix_seed;
 use segment::Segment;
 pub use slot::{Occupied, Slot, Vacant};
 
@@ -60,8 +61,7 @@ pub struct KeyHash(pub u64);
 impl KeyHash {
     #[inline]
     pub fn of(key: &[u8]) -> Self {
-        static SEED: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
-        let mut hasher = SEED.build_hasher();
+        let mut hasher = seed::hasher().build_hasher();
         hasher.write(key);
         Self(hasher.finish())
     }
@@ -92,7 +92,7 @@ impl<T: Item> Default for Table<T> {
 
 impl<T: Item> Table<T> {
     pub fn new() -> Self {
-        Self::empty(fastrand::u64(..) | 1, None)
+        Self::with_salt(seed::salt())
     }
 
     /// A table that orders its items as the one with this [salt](Self::salt) did.

@@ -45,7 +45,7 @@ impl Commands {
 
     fn change_command(&mut self, table: &Table, name: &[u8], allow: bool) -> Result<(), Problem> {
         let parts: Vec<_> = name.split(|&byte| byte == b'|').collect();
-        if table.is_absent_command(parts[0]) && parts.len() <= 2 && is_one_word(name) {
+        if table.is_absent_command(name) && is_one_word(name) {
             return Ok(());
         }
         let spec = table.find(&parts).ok_or(Problem::UnknownName)?;
