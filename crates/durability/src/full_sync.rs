@@ -130,7 +130,7 @@ impl Durability {
     ) -> io::Result<()> {
         cx.db.lock_all();
         let loaded = self.scripting.load_libraries(libraries, Collision::Flush);
-        loaded.map_err(|error| io::Error::other(refused_library(error)))?;
+        loaded.map_err(|error| io::Error::new(io::ErrorKind::Unsupported, refused_library(error)))?;
         self.restart_aof();
         cx.db.flush(None, Free::BeforeReturning);
         let options = LoadOptions {

@@ -16,7 +16,7 @@ pub trait ReplicationHooks: Send + Sync {
     /// A point in a history at which the data was what it is here, if one is known.
     fn data_position(&self) -> Option<Position>;
 
-    /// The data has just been loaded, at start-up, from an RDB file with this bookmark.
+    /// The data has just been loaded, at start-up, from an RDB file or an AOF with this bookmark.
     fn resume_from(&self, bookmark: Bookmark);
 
     /// The files have been loaded at start-up. `offset` is the last that an AOF named. `cx` holds the global lock.

@@ -12,7 +12,7 @@ use ruddle_persist::storage::Counted;
 use ruddle_persist::{FileError, Input};
 use ruddle_topology::replication::Position;
 
-use crate::files::rdb_path;
+use crate::files::{has_rdb, rdb_path};
 use crate::info::Loaded;
 use crate::loader::{Duplicates, LoadOptions};
 use crate::provenance::OWN_WRITES;
@@ -110,6 +110,10 @@ impl Durability {
         let position = history.finish(commands).zip(offset).map(|(id, offset)| Position { id, offset });
         self.provenance.note_loaded(position, self.engine.keyspace.totals().changes);
         self.engine.keyspace.log().set_enabled(true);
+        let bookmark = history.bookmark(commands, offset, &self.engine.keyspace).filter(|_| failures == 0);
+        if let (Some(bookmark), Some(replication)) = (bookmark, self.replication()) {
+            replication.resume_from(bookmark);
+        }
         Ok(())
     }
 
@@ -119,7 +123,7 @@ impl Durability {
 
     fn load_rdb_if_any(&self, cx: &mut ServerContext) -> Result<(), FileError> {
         let path = rdb_path(&cx.settings);
-        if self.files.storage.len(&path).map_err(FileError::io(&path))?.is_none() {
+        if !has_rdb(&cx.settings) || self.files.storage.len(&path).map_err(FileError::io(&path))?.is_none() {
             self.finish_stored_states(cx);
         } else if let Some(bookmark) = self.load_rdb(cx, Duplicates::Refuse)?
             && let Some(replication) = self.replication()

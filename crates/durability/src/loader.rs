@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use ruddle_config::EventClasses;
+use ruddle_config::{EventClasses, PropagationErrors};
 use ruddle_engine::server_prelude::*;
 use ruddle_engine::table::Table;
 use ruddle_keyspace::{DbIndex, Expiry, OFFSET_MARK};
@@ -20,7 +20,7 @@ use ruddle_types::Entry;
 
 use crate::image::pause;
 use crate::info::Loaded;
-use crate::{Durability, provenance, usage};
+use crate::{Durability, provenance, retry_respelt, usage};
 
 /// An error has the reason why the load cannot go on.
 type Outcome<T = ()> = std::result::Result<T, String>;
@@ -174,15 +174,21 @@ impl Loader<'_, '_> {
     fn note_failure(&mut self, spec: &Spec, args: Args, error: Error) -> Outcome {
         let Error::Reply(kind, text) = error else { unreachable!("the loader holds every lock") };
         let (name, text) = (shown_name(self.cx.engine.table, args), quote_user_data(&text));
+        let policy = self.cx.settings.propagation_error_behavior;
+        let stops = match kind {
+            ErrorKind::Internal => true,
+            ErrorKind::NotUnderstood => policy != PropagationErrors::StopNothing,
+            _ => policy == PropagationErrors::StopAll,
+        };
         match kind {
             ErrorKind::NotUnderstood if !spec.accepts(args.len()) || !spec.belongs_in_log() => {
                 Err(format!("an AOF cannot hold the command {name} with {} arguments", args.len() - 1))
             }
-            ErrorKind::NotUnderstood | ErrorKind::Internal => Err(format!("Ruddle cannot replay this {name}: {text}")),
             ErrorKind::NoSuchDatabase => {
                 let database = if let [_, number] = args { quote(number) } else { format!("that this {name} names") };
                 Err(format!("it uses database {database}, but `databases` is {}", self.cx.settings.databases))
             }
+            _ if stops => Err(format!("Ruddle cannot replay this {name}: {text}")),
             _ => {
                 self.loaded.failures += 1;
                 if self.loaded.failures <= MOST_LOGGED_FAILURES {
@@ -235,7 +241,7 @@ impl Replay for Loader<'_, '_> {
                 None => Err(format!("Ruddle does not know the command {}", shown_name(engine.table, args))),
             };
         };
-        if let Err(error) = self.cx.execute(spec, args, None) {
+        if let Err(error) = self.cx.execute(spec, args, None).or_else(|error| retry_respelt(self.cx, args, error)) {
             self.note_failure(spec, args, error)?;
         }
         self.cx.reply.truncate(0);

@@ -5,12 +5,14 @@
 //! write has no such comment behind it, so an AOF holds only its primary's writes if it ends in one.
 //!
 //! Apart from that, the AOF of any server that has a stream says with `#I:` which history the offsets after it are in.
+//! At a shutdown it gets `#B:id:offset:database`, which says that the data is exactly that of this place in the stream.
 
 use parking_lot::Mutex;
-use ruddle_keyspace::{Log, OFFSET_MARK};
+use ruddle_keyspace::{Keyspace, Log, OFFSET_MARK};
+use ruddle_text::{parse_i64, parse_u64};
 use ruddle_topology::replication::{Id, Position};
 
-use crate::Durability;
+use crate::{Bookmark, Durability};
 
 /// The property of an RDB file that stands for [`Provenance::has_own_writes`].
 pub const OWN_WRITES: &str = "ruddle-own-writes";
@@ -29,6 +31,7 @@ pub fn is_history_foreign(property: &[u8]) -> Option<bool> {
 const SAME_HISTORY: &str = "#H";
 const HISTORY: &str = "#H:";
 const HISTORY_OF_OFFSETS: &str = "#I:";
+const BOOKMARK: &str = "#B:";
 
 #[derive(Default)]
 pub struct Provenance(Mutex<State>);
@@ -95,6 +98,14 @@ impl Durability {
         }
     }
 
+    /// Has the AOF say where in the stream it ends. The caller holds the global lock and all shards.
+    pub(crate) fn bookmark_aof(&self) {
+        let bookmark = self.replication().and_then(|replication| replication.bookmark());
+        if let Some(Bookmark { position, db }) = bookmark.filter(|_| !self.provenance.has_own_writes()) {
+            self.engine.keyspace.log().comment(&format!("{BOOKMARK}{}:{}:{db}", position.id, position.offset));
+        }
+    }
+
     /// The history of the last offset that the loaded AOF has named.
     pub fn history_of_loaded_offset(&self) -> Option<Id> {
         self.progress.last_load.lock().history.of_last_offset
@@ -109,6 +120,8 @@ pub struct HistoryReader {
     marked_commands: u64,
     of_next_offsets: Option<Id>,
     of_last_offset: Option<Id>,
+    /// With its database, and how many commands came before it.
+    bookmark: Option<(Position, i64, u64)>,
 }
 
 impl HistoryReader {
@@ -119,13 +132,29 @@ impl HistoryReader {
             self.marked_commands = commands;
         } else if let Some(id) = comment.strip_prefix(HISTORY_OF_OFFSETS.as_bytes()) {
             self.of_next_offsets = Id::parse(id);
+        } else if let Some(fields) = comment.strip_prefix(BOOKMARK.as_bytes()) {
+            self.bookmark = parse_bookmark(fields).map(|(position, db)| (position, db, commands));
         } else if comment.starts_with(OFFSET_MARK.as_bytes()) {
             self.of_last_offset = self.of_next_offsets;
         }
+    }
+
+    /// Where a stream can go on from an AOF that has so many `commands`, and whose last offset is this. A later run that
+    /// has crashed leaves commands, offsets or a history behind the bookmark.
+    pub fn bookmark(self, commands: u64, offset: Option<u64>, keyspace: &Keyspace) -> Option<Bookmark> {
+        let (position, db, earlier_commands) = self.bookmark?;
+        let is_last =
+            (earlier_commands, Some(position.offset), Some(position.id)) == (commands, offset, self.of_next_offsets);
+        Some(Bookmark { position, db: keyspace.db(db)? }).filter(|_| is_last)
     }
 
     /// The history of an AOF that has so many `commands`.
     pub fn finish(self, commands: u64) -> Option<Id> {
         self.named.filter(|_| self.marked_commands == commands)
     }
+}
+
+fn parse_bookmark(fields: &[u8]) -> Option<(Position, i64)> {
+    let [id, offset, db] = fields.split(|&byte| byte == b':').collect::<Vec<_>>()[..] else { return None };
+    Some((Position { id: Id::parse(id)?, offset: parse_u64(offset)? }, parse_i64(db)?))
 }

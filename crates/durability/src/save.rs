@@ -21,6 +21,9 @@ const OTHER_JOB: Error = Error::of(
      BGSAVE whenever possible.",
 );
 
+/// A millisecond apart.
+const TRIES_FOR_BOOKMARK: usize = 1000;
+
 pub fn save(cx: &mut ServerContext, _: Args) -> Result {
     let durability = cx.engine.service::<Durability>();
     if durability.jobs.lock().is_running(Job::Save) {
@@ -140,6 +143,34 @@ impl Durability {
     /// The transaction holds no shard. Where there is nothing to save it can do without the global lock, so no script
     /// can hold it up.
     pub fn save_for_shutdown(&self, cx: &mut ServerContext, flags: ShutdownFlags) -> Result {
+        self.save_data_for_shutdown(cx, flags)?;
+        self.leave_bookmark(cx);
+        Ok(())
+    }
+
+    /// Spares the next start a full sync. That is not worth waiting long for the global lock, which a script may have.
+    fn leave_bookmark(&self, cx: &mut ServerContext) {
+        let (keyspace, aof) = (&self.engine.keyspace, self.journal.status());
+        let is_sound = aof.phase == Phase::On && aof.failure.is_none() && aof.loss.is_none();
+        let unfit = [Condition::Loading, Condition::Stopping, Condition::Busy, Condition::Inconsistent];
+        if !is_sound
+            || unfit.into_iter().any(|condition| self.engine.conditions.holds(condition))
+            || self.replication().and_then(|replication| replication.data_position()).is_none()
+        {
+            return;
+        }
+        for _ in 0..TRIES_FOR_BOOKMARK {
+            if cx.db.take_global_lock().is_ok() {
+                cx.db.lock_all();
+                self.bookmark_aof();
+                keyspace.run_blocking(|| self.sync_aof());
+                return;
+            }
+            keyspace.run_blocking(|| std::thread::sleep(std::time::Duration::from_millis(1)));
+        }
+    }
+
+    fn save_data_for_shutdown(&self, cx: &mut ServerContext, flags: ShutdownFlags) -> Result {
         let (keyspace, conditions) = (&self.engine.keyspace, &self.engine.conditions);
         let wants_save = flags.save.unwrap_or(!cx.settings.save.is_empty());
         // A last sync that fails, or files that are gone, can be mended only while the server is still up.

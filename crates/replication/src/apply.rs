@@ -1,12 +1,14 @@
 //! Applying a primary's stream, whole transactions at a time and in order.
 //!
 //! Nothing is refused or expired: the primary has decided that. A command that fails here would leave the data
-//! different from the primary's with nobody knowing, so it stops the link, and its transaction is taken back.
+//! different from the primary's with nobody knowing, so it stops the link, and its transaction is taken back. Only
+//! `propagation-error-behavior ignore` has it passed over.
 
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ruddle_durability::shown_name;
+use ruddle_config::PropagationErrors;
+use ruddle_durability::{retry_respelt, shown_name};
 use ruddle_engine::server_prelude::*;
 use ruddle_keyspace::{DbIndex, Expiry, Lookahead};
 use ruddle_resp::{Reply, Request, RequestLimits, RequestParser};
@@ -24,6 +26,9 @@ const UNLIMITED: RequestLimits = RequestLimits::Authenticated { max_bulk_len: us
 
 /// How many bytes of large values one piece of the stream may keep, so that its transactions can be taken back.
 const UNDO_ALLOWANCE: usize = 4 << 20;
+
+/// Of later commands that are passed over, fewer and fewer are logged.
+const MOST_LOGGED_FAILURES: u64 = 10;
 
 const INCONSISTENT: Error = Error::of(
     ErrorKind::Unavailable,
@@ -50,7 +55,7 @@ pub struct Applier {
 }
 
 struct Parsed {
-    /// An empty line has none.
+    /// An empty line has none, nor has a command that is passed over.
     spec: Option<&'static Spec>,
     hash: Option<KeyHash>,
     args_end: usize,
@@ -84,7 +89,8 @@ impl Applier {
         let mut cx = ServerContext::new(engine, session, &mut reply);
         cx.db.wait_for_global_lock();
         cx.db.select(attempt.with_state(|state, _| state.stream_db)?);
-        if engine.is_paused() {
+        // A shutdown has noted in the files where the stream stands.
+        if engine.is_paused() || replication.has_ended() {
             return Ok(held_back);
         }
         cx.origin = Origin::Replication;
@@ -128,8 +134,10 @@ impl Applier {
                 if request.hash.is_some() {
                     lookahead.advance();
                 }
-                if let Some(spec) = request.spec {
-                    executor.execute(spec, &window.args[start..request.args_end], request.hash)?;
+                match (request.spec, &window.args[start..request.args_end]) {
+                    (Some(spec), args) => executor.execute(spec, args, request.hash)?,
+                    (None, []) => {}
+                    (None, args) => executor.pass_over(&not_applicable(engine, args)),
                 }
                 start = request.args_end;
                 if let Some(end) = request.commits_at {
@@ -213,12 +221,19 @@ fn find(args: &mut [&[u8]], engine: &Engine) -> Outcome<Option<&'static Spec>> {
     match engine.table.find(args).or_else(|| engine.renames.find(args)) {
         Some(spec) if spec.accepts(args.len()) && belongs_in_stream(spec) => Ok(Some(spec)),
         None if args.is_empty() => Ok(None),
-        _ => Err(format!(
-            "the primary sent {} with {} arguments, which Ruddle cannot apply",
-            shown_name(engine.table, args),
-            args.len() - 1
-        )),
+        _ if ignores_errors(engine) => Ok(None),
+        _ => Err(not_applicable(engine, args)),
     }
+}
+
+fn not_applicable(engine: &Engine, args: Args) -> String {
+    let name = shown_name(engine.table, args);
+    format!("the primary sent {name} with {} arguments, which Ruddle cannot apply", args.len() - 1)
+}
+
+/// The members of a group must all have the same data, whatever the setting says.
+fn ignores_errors(engine: &Engine) -> bool {
+    engine.settings.load().propagation_error_behavior == PropagationErrors::StopNothing && !engine.is_member()
 }
 
 /// Executes the transactions of one piece of the stream, under one hold of the global lock.
@@ -263,7 +278,8 @@ impl<'a, 'e> Executor<'a, 'e> {
         }
         self.is_writing |= is_script || spec.flags.contains(WRITE);
         cx.reply.truncate(0);
-        cx.execute(spec, args, hash).map_err(|error| self.fail(args, error))
+        let outcome = cx.execute(spec, args, hash).or_else(|error| retry_respelt(cx, args, error));
+        outcome.or_else(|error| self.fail(args, error))
     }
 
     fn steer(&mut self, spec: &Spec, args: Args) {
@@ -292,12 +308,30 @@ impl<'a, 'e> Executor<'a, 'e> {
         (self.can_undo, self.is_writing, self.writes_before) = (false, false, self.cx.db.writes());
     }
 
-    /// Takes back the transaction whose command has just failed, and returns the reason to stop the link.
     #[cold]
-    fn fail(&mut self, args: Args, error: Error) -> String {
+    fn pass_over(&self, reason: &str) {
+        let count = self.replication.passed_over.fetch_add(1, Relaxed) + 1;
+        if count <= MOST_LOGGED_FAILURES || count.is_power_of_two() {
+            tracing::warn!(
+                "The data here may differ from the primary's: {reason}. Commands passed over so far: {count}"
+            );
+        }
+    }
+
+    /// Takes back the transaction whose command has just failed, unless that is passed over.
+    #[cold]
+    fn fail(&mut self, args: Args, error: Error) -> Outcome {
         let (cx, engine) = (&mut *self.cx, &self.replication.engine);
-        let Error::Reply(_, text) = error else { unreachable!("the holder of the global lock waits for its shards") };
-        let error = quote_user_data(&text);
+        let Error::Reply(kind, text) = error else {
+            unreachable!("the holder of the global lock waits for its shards")
+        };
+        let reason =
+            format!("the primary's {} failed here: {}", shown_name(engine.table, args), quote_user_data(&text));
+        // After a `SELECT` that failed, all writes would go to the wrong database.
+        if ignores_errors(engine) && !matches!(kind, ErrorKind::NoSuchDatabase | ErrorKind::Internal) {
+            self.pass_over(&reason);
+            return Ok(());
+        }
         let has_changed_keys = cx.db.writes() != self.writes_before;
         if !cx.roll_back() && has_changed_keys && !engine.is_member() {
             // The shards are still locked, so nobody has seen the part that stays. Blocked clients must not either.
@@ -305,6 +339,6 @@ impl<'a, 'e> Executor<'a, 'e> {
             cx.db.take_ready_keys();
             tracing::error!("A part of the primary's transaction cannot be taken back. No data is served or saved");
         }
-        format!("the primary's {} failed here: {error}", shown_name(engine.table, args))
+        Err(reason)
     }
 }

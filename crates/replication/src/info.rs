@@ -82,5 +82,6 @@ impl Replication {
         report.counter("sync_full", counts.full_syncs);
         report.counter("sync_partial_ok", counts.partial_syncs);
         report.counter("sync_partial_err", counts.refused_partial_syncs);
+        report.counter("unexpected_error_replies", self.passed_over.load(std::sync::atomic::Ordering::Relaxed));
     }
 }

@@ -32,7 +32,7 @@ mod supervise;
 mod transfer;
 mod wait;
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread::Thread;
 
@@ -66,6 +66,8 @@ pub struct Replication {
     note_file: Mutex<note_file::NoteFile>,
     supervisor: OnceLock<Thread>,
     has_ended: AtomicBool,
+    /// How many of a primary's commands failed here without stopping the link.
+    passed_over: AtomicU64,
 }
 
 impl Replication {
@@ -83,6 +85,7 @@ impl Replication {
             note_file: Mutex::default(),
             supervisor: OnceLock::new(),
             has_ended: AtomicBool::new(false),
+            passed_over: AtomicU64::new(0),
         });
         replication.durability.set_replication(Arc::downgrade(&replication) as Weak<dyn ReplicationHooks>);
         replication.follow_settings();

@@ -41,7 +41,7 @@ impl Replication {
         let loaded_changes = self.engine.keyspace.totals().changes;
         let (history, note) = (self.durability.history_of_loaded_offset(), self.load_note());
         self.with_state(|state, now_ms| {
-            if let Some(offset) = offset {
+            if let Some(offset) = offset.filter(|_| state.machine.position().is_none()) {
                 state.machine.restore_offset(history, offset);
             }
             state.machine.start(note, now_ms);

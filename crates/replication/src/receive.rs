@@ -227,6 +227,10 @@ impl PrimaryConnection<'_> {
             if let Err(error) = durability.end_loading() {
                 tracing::warn!("Cannot start the AOF: {error}");
             }
+            if let Some(error) = loaded.as_ref().err().filter(|error| error.kind() == io::ErrorKind::Unsupported) {
+                let reason = format!("the primary's snapshot is of no use, {error}");
+                attempt.with_state(|state, now_ms| state.stop_link(&reason, now_ms))?;
+            }
             loaded?;
             tracing::info!("MASTER <-> REPLICA sync: Finished with success");
             attempt.with_state(|state, now_ms| {

@@ -20,6 +20,7 @@ fn a_command_that_cannot_be_applied_stops_the_link() {
         ("GRAPH.QUERY g x", "GRAPH.QUERY"),
         ("LPUSH a x", "WRONGTYPE"),
         ("SET a 2 NEWOPTION", "syntax error"),
+        ("MSETEX 1 b 2 NEWOPTION PXAT 9999999999999", "syntax error"),
         ("SELECT 99", "out of range"),
         ("EVAL redis.call('SET','b',1)error('halfway') 0", "halfway"),
         ("SHUTDOWN", "SHUTDOWN"),
@@ -38,6 +39,89 @@ fn a_command_that_cannot_be_applied_stops_the_link() {
 
         follow(&replica, primary.port());
         assert_eq!(primary.accept().1, "PSYNC ? -1");
+    }
+}
+
+/// Each as some release has logged it, with a read and the reply that it gave there.
+const OF_OTHER_RELEASES: [(&str, &str, &str); 10] = [
+    ("SET a 1 ; EXPIREAT a 1700000000000000000", "PEXPIRETIME a", "2899545218721251328"),
+    ("SET b 1 ; EXPIRE b 1700000000000000000", "PEXPIRETIME b", "2899546000000000000..2899550000000000000"),
+    ("SET c 10 ; DECRBY c -9223372036854775808", "GET c", r#""-9223372036854775798""#),
+    ("RPUSH d x y x ; LREM d -9223372036854775808 x", "LRANGE d 0 -1", r#"["y"]"#),
+    ("RPUSH e x y ; LSET e 4294967297 z", "LRANGE e 0 -1", r#"["x", "z"]"#),
+    ("SET j 1 ; SET j 2 ifeq 1 xx PXAT 9999999999999", "PEXPIRETIME j", "9999999999999"),
+    ("MSETEX 1 f v ex 100 PXAT 9999999999999", "PEXPIRETIME f", "9999999999999"),
+    ("HSETEX g px 100 PXAT 9999999999999 fields 1 f v", "HPEXPIRETIME g FIELDS 1 f", "[9999999999999]"),
+    ("HSETEX h PXAT 9225170752895264 fields 1 f v", "HPEXPIRETIME h FIELDS 1 f", "[70368744177663]"),
+    ("HSET i f v ; HPEXPIREAT i 9223372036854775000 fields 1 f", "HPEXPIRETIME i FIELDS 1 f", "[70368744177663]"),
+];
+
+#[test]
+fn what_other_releases_accepted_applies_from_a_link_and_from_an_aof() {
+    let writes = OF_OTHER_RELEASES.map(|(writes, ..)| writes).join(" ; ");
+    let (_primary, mut wire, replica) = linked("");
+    wire.send(&writes);
+    let dir = tempfile::TempDir::new().unwrap();
+    std::fs::write(dir.path().join("appendonly.aof"), mock::encode(&writes)).unwrap();
+    let loaded = Server::start_in(crate::RUDDLE, dir.path(), &["--appendonly", "yes"]).unwrap();
+    for (_, read, reply) in OF_OTHER_RELEASES {
+        [&replica, &loaded].iter().for_each(|server| server.client().check_eventually(read, reply));
+    }
+    loaded.client().check("EXPIREAT a 1700000000000000000", "-ERR invalid expire time in 'expireat' command");
+}
+
+#[test]
+fn commands_that_fail_are_passed_over_on_request_unless_they_select_a_database() {
+    let (_primary, mut wire, replica) = linked("--propagation-error-behavior ignore");
+    let offset =
+        wire.send("SET a 1 ; GRAPH.QUERY g x ; LPUSH a x ; MULTI ; SET b 1 ; NEWADD v ; SET a 2 NEW ; EXEC ; SET c 1");
+    replica.client().check_eventually("MGET a b c", r#"["1", "1", "1"]"#);
+    await_info(&replica, "master_repl_offset", &offset.to_string());
+    assert_eq!(info(&replica, "unexpected_error_replies"), "4");
+    assert!(replica.log().contains("GRAPH.QUERY") && replica.log().contains("WRONGTYPE"));
+
+    wire.send("SELECT 99 ; SET a 3");
+    await_info(&replica, "master_link_stopped", "1");
+    replica.client().check("GET a", r#""1""#);
+}
+
+#[test]
+fn a_snapshot_with_a_library_that_is_refused_is_not_asked_for_again() {
+    let source = start("--rdbchecksum no --rdbcompression no");
+    let library = "#!lua name=l\nredis.register_function('f', function() end)";
+    assert_eq!(source.client().call(&["FUNCTION", "LOAD", library]).as_str(), Some("l"));
+    let mut snapshot = mock::snapshot_of(&source);
+    let engine = snapshot.windows(5).position(|bytes| bytes == b"#!lua").unwrap();
+    snapshot[engine..][..5].copy_from_slice(b"#!tcl");
+
+    let (primary, replica) = (mock::Primary::new(), start("--rdbchecksum no"));
+    run(&replica, "SET a 1");
+    follow(&replica, primary.port());
+    let mut wire = primary.accept().0;
+    wire.write(&[format!("+FULLRESYNC {ID} 0\r\n${}\r\n", snapshot.len()).as_bytes(), &snapshot].concat());
+    await_info(&replica, "master_link_stopped", "1");
+    assert!(info(&replica, "master_link_error").contains("a function library was refused"));
+    replica.client().check("GET a", r#""1""#);
+}
+
+#[test]
+fn a_client_that_follows_redirects_is_sent_to_the_primary() {
+    let (primary, _wire, replica) = linked("");
+    let (mut client, redirect) = (replica.client(), format!("-REDIRECT 127.0.0.1:{}", primary.port()));
+    for (command, reply) in [
+        ("SET a 1", READ_ONLY),
+        ("CLIENT CAPA other", "+OK"),
+        ("GET a", "nil"),
+        ("CLIENT CAPA other REDIRECT", "+OK"),
+        ("GET a", &redirect),
+        ("PING", "+PONG"),
+        ("READONLY", "+OK"),
+        ("GET a", "nil"),
+        ("SET a 1", &redirect),
+        ("REPLICAOF NO ONE", "+OK"),
+        ("SET a 1", "+OK"),
+    ] {
+        client.check(command, reply);
     }
 }
 

@@ -108,3 +108,71 @@ fn a_primary_gives_up_its_backlog_when_it_stays_alone() {
     assert_eq!(info(&primary, "master_repl_offset"), offset);
     assert_same(&primary, &replica_of(&primary, ""));
 }
+
+fn stop_without_saving(server: &mut Server) {
+    assert!(server.client().try_call(&["SHUTDOWN"]).is_err());
+    assert!(server.wait_for_exit().success() && !server.dir().join("dump.rdb").exists(), "{}", server.log());
+}
+
+#[test]
+fn either_end_restarts_from_its_aof() {
+    let mut primary = start("--appendonly yes");
+    let mut replica = replica_of(&primary, "--appendonly yes");
+    for round in 1..=2 {
+        run(&primary, "SELECT 7 ; INCR a");
+        await_step(&primary, &replica);
+        stop_without_saving(&mut replica);
+        run(&primary, "SELECT 7 ; INCR a");
+        replica.restart();
+        assert_same(&primary, &replica);
+        assert_eq!(syncs(&primary), [1, round]);
+    }
+    for _ in 1..=2 {
+        run(&primary, "DEBUG SET-ACTIVE-EXPIRE 0 ; SET brief 1 PX 1");
+        stop_without_saving(&mut primary);
+        primary.restart();
+        run(&primary, "SELECT 7 ; INCR a");
+        replica.client().check_eventually("DBSIZE", "0");
+        assert_same(&primary, &replica);
+        assert_eq!(syncs(&primary), [0, 1]);
+    }
+    stop_without_saving(&mut primary);
+    stop_without_saving(&mut replica);
+    primary.restart();
+    replica.restart();
+    assert_same(&primary, &replica);
+    assert_eq!(syncs(&primary), [0, 1]);
+}
+
+#[test]
+fn an_aof_that_has_grown_since_the_last_shutdown_names_no_place_to_go_on_from() {
+    let primary = start("");
+    let mut replica = replica_of(&primary, "--appendonly yes");
+    stop_without_saving(&mut replica);
+    replica.restart();
+    run(&primary, "INCR a ; WAITAOF 0 1 0");
+    replica.restart();
+    assert_same(&primary, &replica);
+    assert_eq!(syncs(&primary), [2, 1]);
+}
+
+#[test]
+fn a_replica_that_is_stopped_under_load_misses_and_repeats_nothing() {
+    let primary = start("--repl-backlog-size 256mb");
+    let mut replica = replica_of(&primary, "--appendonly yes");
+    std::thread::scope(|scope| {
+        let restarts = scope.spawn(|| {
+            for _ in 0..3 {
+                stop_without_saving(&mut replica);
+                replica.restart();
+                await_info(&replica, "master_link_status", "up");
+            }
+        });
+        let mut client = primary.client();
+        while !restarts.is_finished() {
+            client.check("INCR a", "1..");
+        }
+    });
+    assert_same(&primary, &replica);
+    assert_eq!(syncs(&primary), [1, 3]);
+}

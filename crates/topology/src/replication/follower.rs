@@ -10,6 +10,9 @@ const RETRY_MS: u64 = 500;
 /// said so, that primary takes writes.
 const EAGER_RETRY_MS: u64 = 50;
 
+/// Each full sync that fails has cost the primary a snapshot, so it doubles the wait before the next, up to this.
+const LONGEST_RETRY_MS: u64 = 60_000;
+
 const ACK_PERIOD_MS: u64 = 1000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,6 +57,8 @@ pub struct Follower {
     pub last_write: u64,
     pub(super) hold: Option<Hold>,
     retry_ms: u64,
+    /// Since the link was last up.
+    failed_syncs: u32,
     acked_ms: u64,
 }
 
@@ -72,6 +77,7 @@ impl Follower {
             last_write: 0,
             hold: None,
             retry_ms: 0,
+            failed_syncs: 0,
             acked_ms: 0,
         }
     }
@@ -113,7 +119,14 @@ impl Follower {
     pub(super) fn go_up(&mut self, now_ms: u64) {
         (self.phase, self.error, self.heard_ms, self.acked_ms) = (Phase::Up, None, now_ms, now_ms);
         (self.up_since_ms, self.down_since_ms) = (Some(now_ms), None);
-        self.hold = None;
+        (self.hold, self.failed_syncs) = (None, 0);
+    }
+
+    /// An operator has named the same primary again, and may have mended what made the syncs fail.
+    pub(super) fn end_backoff(&mut self) {
+        if std::mem::take(&mut self.failed_syncs) > 0 {
+            self.retry_ms = 0;
+        }
     }
 
     /// All of the data is the primary's, as of `offset`.
@@ -124,9 +137,37 @@ impl Follower {
     pub(super) fn go_down(&mut self, error: String, is_candidate: bool, now_ms: u64) {
         let is_eager = is_candidate && self.standing == Standing::Synced && self.phase == Phase::Dialling;
         self.retry_ms = now_ms + if is_eager { EAGER_RETRY_MS } else { RETRY_MS };
+        if self.phase == Phase::Sync {
+            self.retry_ms = now_ms + LONGEST_RETRY_MS.min(RETRY_MS << self.failed_syncs.min(16));
+            self.failed_syncs += 1;
+        }
         if let Some(up_since_ms) = self.up_since_ms.take() {
             (self.down_since_ms, self.retry_ms) = (Some(now_ms), up_since_ms + RETRY_MS);
         }
         (self.phase, self.error) = (Phase::Down, Some(error));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How long the follower waits after an attempt that fails in this phase.
+    fn wait_after(follower: &mut Follower, phase: Phase) -> u64 {
+        follower.phase = phase;
+        follower.go_down("it failed".into(), false, 0);
+        (0..).step_by(100).find(|&now_ms| follower.poll_dial(now_ms)).unwrap()
+    }
+
+    #[test]
+    fn each_sync_that_fails_doubles_the_wait_until_one_works_or_an_operator_asks() {
+        let mut follower = Follower::new(Address { host: "primary".into(), port: 1 }, 1, Standing::Stranger);
+        let waits = [(); 9].map(|()| wait_after(&mut follower, Phase::Sync));
+        assert_eq!(waits, [500, 1000, 2000, 4000, 8000, 16_000, 32_000, 60_000, 60_000]);
+        assert_eq!([Phase::Dialling, Phase::Sync].map(|phase| wait_after(&mut follower, phase)), [500, 60_000]);
+        follower.end_backoff();
+        assert_eq!([(); 2].map(|()| wait_after(&mut follower, Phase::Sync)), [500, 1000]);
+        follower.go_up(0);
+        assert_eq!([Phase::Up, Phase::Sync].map(|phase| wait_after(&mut follower, phase)), [500, 500]);
     }
 }

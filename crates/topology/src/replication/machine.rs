@@ -220,7 +220,8 @@ impl<L: PartialEq> Machine<L> {
     pub fn follow(&mut self, primary: Address) -> bool {
         let is_same =
             |old: &Follower| old.primary.is_same(&primary) && old.phase != Phase::Stopped && old.hold.is_none();
-        if self.follower.as_ref().is_some_and(is_same) {
+        if let Some(follower) = self.follower.as_mut().filter(|old| is_same(old)) {
+            follower.end_backoff();
             return false;
         }
         self.generation += 1;
