@@ -279,7 +279,7 @@ settings! {
     aof_load_corrupt_tail_max_size: u64 = "aof-load-corrupt-tail-max-size": Integer(0, LONG), "0", Mutable;
     /// Sync the base of the append-only file every 32 MB while writing it.
     aof_rewrite_incremental_fsync: bool = "aof-rewrite-incremental-fsync": YesNo, "yes", Mutable;
-    /// Note the time in the append-only file, once in each second that has writes.
+    /// Also note the time in the append-only file as `redis-check-aof` reads it. Ruddle's tools need no setting.
     aof_timestamp_enabled: bool = "aof-timestamp-enabled": YesNo, "no", Mutable;
     /// For tests: microseconds to pause after saving each key, or if negative, keys to save per microsecond of pause.
     rdb_key_save_delay: i64 = "rdb-key-save-delay": Integer(-INT - 1, INT), "0", Hidden;
