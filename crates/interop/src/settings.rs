@@ -33,7 +33,8 @@ fn take_over(ruddle: &Path, program: &Path) -> Result<usize> {
     let start = |program, arguments: &[&str]| Server::start_in(program, dir.path(), arguments);
     // Valkey's package has no such file.
     let stock = fs::read_to_string(program.with_file_name("../etc/redis.conf")).unwrap_or_default();
-    fs::write(dir.path().join("stock.conf"), stock)?;
+    // The folder that it names need not exist.
+    fs::write(dir.path().join("stock.conf"), stock.replace("\ndir ", "\n# dir "))?;
     fs::write(dir.path().join("users.acl"), "")?;
     let peer = start(program, &["stock.conf", "--dir", ".", "--pidfile", "", "--aclfile", "users.acl"])?;
     let mut client = peer.client();
