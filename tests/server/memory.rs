@@ -19,6 +19,35 @@ fn repeat(client: &mut Client, count: usize, body: &str) {
 }
 
 #[test]
+fn a_compressed_list_is_smaller_and_reads_the_same_also_from_a_file() {
+    let fill = r#"EVAL "for i = 1, 3000 do redis.call('rpush', KEYS[1], cjson.encode{id = i, class = 'Mail', queue = 'default', retry = true}) end" 1"#;
+    let server = start(&["--enable-debug-command", "yes"]);
+    let mut client = server.client();
+    client.check(&format!("{fill} plain"), "nil");
+    let plain_bytes = client.run("MEMORY USAGE plain").as_integer().unwrap();
+    client.check("CONFIG SET list-compress-depth 1", "+OK");
+    client.check(&format!("{fill} small"), "nil");
+    client.check("MEMORY USAGE small", &format!("1..{}", plain_bytes / 4));
+    for request in [
+        "LINDEX k 1500",
+        "LSET k 1500 x",
+        "LINSERT k AFTER x y",
+        "LPOS k y",
+        "LREM k 0 x",
+        "RPOP k 700",
+        "SORT k ALPHA",
+        "LRANGE k 0 -1",
+    ] {
+        let [plain, small] = ["plain", "small"].map(|key| client.run(&request.replace(" k ", &format!(" {key} "))));
+        assert_eq!(plain, small, "{request}");
+    }
+    let elements = client.run("LRANGE small 0 -1");
+    client.check("DEBUG RELOAD", "+OK");
+    client.check("MEMORY USAGE plain", &format!("1..{}", plain_bytes / 4));
+    assert_eq!(client.run("LRANGE small 0 -1"), elements);
+}
+
+#[test]
 fn every_policy_holds_the_limit_against_several_writers() {
     const LIMIT: usize = 200_000;
     let server = start(&["--threads", "4"]);

@@ -1,5 +1,6 @@
 //! `SORT` and `SORT_RO`.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::ops::Range;
 
@@ -243,7 +244,14 @@ impl<'a> Request<'a> {
     }
 
     /// The elements to output, in their order.
-    fn select<'e>(&self, cx: &mut Context, source: &'e Entry) -> Result<Vec<Member<'e>>> {
+    ///
+    /// A list's elements are kept in `listed`, since those of its compressed blocks exist nowhere else.
+    fn select<'e, 'l: 'e>(
+        &self,
+        cx: &mut Context,
+        source: &'l Entry,
+        listed: &'e mut Vec<Cow<'l, [u8]>>,
+    ) -> Result<Vec<Member<'e>>> {
         // As in Redis, what is stored does not depend on the locale, which a replica need not share.
         let collation = cx.settings.locale_collate.collation().filter(|_| self.store.is_none());
         let unsorted = matches!(self.by, Pattern::Nothing);
@@ -251,7 +259,8 @@ impl<'a> Request<'a> {
             if unsorted { (self.order, self.skip, self.most) } else { (Order::Ascending, 0, usize::MAX) };
         let elements: Vec<Member> = if let Some(list) = List::of(source) {
             let end = if order == Order::Ascending { End::Left } else { End::Right };
-            list.iter_from(end, skip.min(list.len())).take(most).map(Member::from).collect()
+            listed.extend(list.iter_from(end, skip.min(list.len())).take(most));
+            listed.iter().map(|element| Member::from(&**element)).collect()
         } else if let Some(set) = SortedSet::of(source) {
             let members = set.range(order.select(0..set.len(), skip, most)).map(|(member, _)| Member::from(member));
             if order == Order::Ascending { members.collect() } else { members.rev().collect() }
@@ -270,7 +279,8 @@ impl<'a> Request<'a> {
 fn sort(cx: &mut Context, args: Args, request: &Request) -> Result {
     // A clone shares the source's memory, and leaves the transaction free to look up other keys.
     let source = cx.db.read::<Entry>(args[1])?.cloned();
-    let elements = source.as_ref().map_or(Ok(Vec::new()), |source| request.select(cx, source))?;
+    let mut listed = Vec::new();
+    let elements = source.as_ref().map_or(Ok(Vec::new()), |source| request.select(cx, source, &mut listed))?;
     let outputs = elements.iter().flat_map(|element| request.gets.iter().map(move |get| (get, element)));
     let Some((_, destination)) = request.store else {
         cx.reply.array(elements.len() * request.gets.len());
@@ -299,6 +309,7 @@ fn log_contents(db: &mut Txn, key: &[u8], list: &List) {
     db.log_as(&[b"DEL", key]);
     let mut elements = list.iter();
     for _ in 0..list.len().div_ceil(LOGGED_BATCH) {
-        db.log_as(&[b"RPUSH", key].into_iter().chain(elements.by_ref().take(LOGGED_BATCH)).collect::<Vec<_>>());
+        let batch = Vec::from_iter(elements.by_ref().take(LOGGED_BATCH));
+        db.log_as(&Vec::from_iter([b"RPUSH", key].into_iter().chain(batch.iter().map(|element| &**element))));
     }
 }

@@ -14,7 +14,7 @@ impl Settings {
 
     #[inline]
     pub fn list_limit(&self) -> ListLimit {
-        ListLimit(self.list_max_listpack_size)
+        ListLimit { size: self.list_max_listpack_size, compress_depth: self.list_compress_depth }
     }
 
     #[inline]

@@ -26,7 +26,7 @@ impl Digest {
         if let Some(string) = Str::of(entry) {
             digest.add(&[string.bytes()]);
         } else if let Some(list) = List::of(entry) {
-            list.iter().zip(0u64..).for_each(|(element, index)| digest.add(&[&index.to_le_bytes(), element]));
+            list.iter().zip(0u64..).for_each(|(element, index)| digest.add(&[&index.to_le_bytes(), &element]));
         } else if let Some(set) = Set::of(entry) {
             set.iter().for_each(|member| digest.add(&[member.as_ref()]));
         } else if let Some(sorted) = SortedSet::of(entry) {

@@ -27,7 +27,7 @@ pub fn linsert(cx: &mut Context, args: Args) -> Result {
         cx.reply.integer(0);
         return Ok(());
     };
-    match list.iter().position(|element| element == args[3]) {
+    match list.iter().position(|element| *element == *args[3]) {
         Some(pivot) => {
             list.insert(pivot + offset, args[4], cx.settings.list_limit());
             list.record(Event::list("linsert"), 1);

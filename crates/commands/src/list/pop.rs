@@ -65,7 +65,7 @@ pub fn bpop(cx: &mut Context, args: Args, end: End) -> Result {
     let (keys, timeout) = (&args[1..args.len() - 1], args[args.len() - 1].timeout_seconds(cx.db.now())?);
     for &key in keys {
         let write =
-            |reply: &mut Reply, mut one: std::iter::Take<Elements>| reply.bulks([key, one.next().unwrap_or_default()]);
+            |reply: &mut Reply, mut one: std::iter::Take<Elements>| reply.bulks([key, &one.next().unwrap_or_default()]);
         if take(cx, key, end, 1, write)?.is_some() {
             cx.db.log_as(&[command(end), key]);
             return Ok(());

@@ -1,5 +1,6 @@
 //! Adding elements at the ends of lists, from the request or from another list.
 
+use std::borrow::Cow;
 use std::iter::once;
 
 use ruddle_engine::prelude::*;
@@ -43,7 +44,7 @@ pub fn pushx(cx: &mut Context, args: Args, end: End) -> Result {
 fn transfer(cx: &mut Context, args: Args, from: End, to: End) -> Result<bool> {
     let (source, destination, limit) = (args[1], args[2], cx.settings.list_limit());
     let outermost = cx.db.find::<List>(source)?.and_then(|list| list.iter_from(from, 0).next());
-    let Some(element) = outermost.map(<[u8]>::to_vec) else { return Ok(false) };
+    let Some(element) = outermost.map(Cow::into_owned) else { return Ok(false) };
     let mut list = cx.db.edit_or_create::<List>(destination)?;
     if source == destination {
         list.trim(from, 1, limit);

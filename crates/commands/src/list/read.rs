@@ -70,8 +70,11 @@ impl Search {
     }
 
     fn indexes(&self, list: &List, wanted: &[u8]) -> impl Iterator<Item = usize> {
-        let matches =
-            list.iter_from(self.from, 0).take(self.max_len).enumerate().filter(move |(_, element)| *element == wanted);
+        let matches = list
+            .iter_from(self.from, 0)
+            .take(self.max_len)
+            .enumerate()
+            .filter(move |(_, element)| **element == *wanted);
         matches
             .skip(self.skipped_matches)
             .map(|(steps, _)| if self.from == End::Left { steps } else { list.len() - 1 - steps })

@@ -69,9 +69,6 @@ inert! {
         "lazyfree-lazy-user-flush": YesNo, "no", Mutable;
         "replica-lazy-flush" | "slave-lazy-flush": YesNo, "no", Mutable;
     }
-    "Ruddle does not compress lists" {
-        "list-compress-depth": Integer(0, INT), "0", Mutable;
-    }
     "Ruddle always validates what it loads" {
         "sanitize-dump-payload": OneOf(&["no", "yes", "clients"]), "no", Mutable;
     }

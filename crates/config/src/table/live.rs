@@ -199,10 +199,12 @@ settings! {
     maxmemory_clients: ByteShare = "maxmemory-clients": MemoryOrPercent, "0", Mutable;
     /// Milliseconds that a script may run before other clients are answered `BUSY`.
     busy_reply_threshold: u64 = "busy-reply-threshold" | "lua-time-limit": Integer(0, LONG), "5000", Mutable;
-    /// Most memory that the Lua interpreter of scripts, or that of functions, may hold.
+    /// Most memory that each Lua interpreter may hold.
     lua_memory_limit: usize = "lua-memory-limit": Memory(MB, 2048 * MB), "1gb", Mutable;
     /// Give scripts `getfenv` and `setfenv`, with which one script can spoil another.
     lua_enable_deprecated_api: bool = "lua-enable-deprecated-api" | "lua-enable-insecure-api": YesNo, "no", Immutable;
+    /// Whether scripts and functions may touch only the keys that they are given, which lets them run side by side.
+    lua_declared_keys_only: bool = "lua-declared-keys-only": YesNo, "no", Mutable;
     /// Which keyspace events are published.
     notify_keyspace_events: EventClasses = "notify-keyspace-events": Syntax::EventClasses, "", Mutable;
 
@@ -454,6 +456,8 @@ settings! {
     /// Most elements in one block of a list, or its size: -1 to -5 for 4, 8, 16, 32 and 64 KB.
     list_max_listpack_size: i64 = "list-max-listpack-size" | "list-max-ziplist-size":
         Integer(-INT - 1, INT), "-2", Mutable;
+    /// How many blocks at each end of a list stay as they are, while those between are compressed. 0 compresses none.
+    list_compress_depth: usize = "list-compress-depth": Integer(0, INT), "0", Mutable;
     /// Most members in a packed set of integers.
     set_max_intset_entries: usize = "set-max-intset-entries": Integer(0, LONG), "512", Mutable;
     /// Most members in a packed set of strings.

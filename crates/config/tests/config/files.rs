@@ -86,9 +86,12 @@ fn a_misspelt_directive_is_shown_with_its_place_and_the_nearest_name() {
 
 #[test]
 fn directives_without_effect_are_reported_and_remembered() {
-    let loaded = start(&["-"], "list-compress-depth 2\nport 1").unwrap();
-    assert_eq!(loaded.notices, ["No effect, as Ruddle does not compress lists: list-compress-depth"]);
-    assert_eq!(get(&loaded.settings, "list-compress-depth"), "2");
+    let loaded = start(&["-"], "io-threads 2\nport 1").unwrap();
+    assert_eq!(
+        loaded.notices,
+        ["No effect, as the 'threads' setting gives the number of workers, and each does its own I/O: io-threads"]
+    );
+    assert_eq!(get(&loaded.settings, "io-threads"), "2");
 }
 
 #[test]

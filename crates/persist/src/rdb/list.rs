@@ -47,7 +47,7 @@ pub(super) fn write(writer: &mut Writer<'_>, list: &List, begin: impl FnOnce(&mu
         if size > NODE_BYTES {
             begin(writer, LIST);
             writer.length(list.len() as u64);
-            return list.iter().for_each(|element| writer.string(element));
+            return list.iter().for_each(|element| writer.string(&element));
         }
         match node_lens.last_mut() {
             Some(len) if size <= room => *len += 1,
@@ -62,7 +62,7 @@ pub(super) fn write(writer: &mut Writer<'_>, list: &List, begin: impl FnOnce(&mu
     writer.length(node_lens.len() as u64);
     let (mut elements, mut ziplist) = (list.iter(), ZiplistWriter::default());
     for len in node_lens {
-        elements.by_ref().take(len).for_each(|element| ziplist.push(element));
+        elements.by_ref().take(len).for_each(|element| ziplist.push(&element));
         ziplist.write_to(writer);
     }
 }

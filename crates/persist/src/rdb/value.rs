@@ -28,7 +28,7 @@ impl Default for Limits {
         let packed = PackLimits { entries: 128, item_len: 64 };
         Self {
             hash: PackLimits { entries: 512, ..packed },
-            list: ListLimit(-2),
+            list: ListLimit::DEFAULT,
             set: SetLimits { integers: 512, packed },
             sorted_set: packed,
         }

@@ -12,7 +12,7 @@ fn read(version: u8, body: &[u8]) -> Result<Entry, Problem> {
 fn show(entry: &Entry) -> String {
     let text = |bytes: &[u8]| bytes.escape_ascii().to_string();
     let items: Vec<String> = if let Some(list) = List::of(entry) {
-        list.iter().map(text).collect()
+        list.iter().map(|element| text(&element)).collect()
     } else if let Some(set) = Set::of(entry) {
         set.iter().map(|member| text(&member)).collect()
     } else if let Some(set) = SortedSet::of(entry) {

@@ -2,8 +2,13 @@
 //!
 //! The name of the encoding follows Redis's limits and is kept apart from that choice, in the entry's variant.
 
+mod elements;
 #[cfg(test)]
 mod tests;
+
+use std::borrow::Cow;
+
+pub use elements::Elements;
 
 use crate::counted::Counted;
 use crate::entry::{Payload, Tag};
@@ -14,7 +19,6 @@ use crate::large::list::blocks::Blocks;
 use crate::large::list::chain::{self, Edit, Walk};
 use crate::large::list::listpack;
 pub use crate::large::list::listpack::ListLimit;
-use crate::large::list::ring::Ring;
 use crate::value::{Inspect, value_type};
 use crate::{Collection, Entry};
 
@@ -72,20 +76,16 @@ impl List {
     /// The elements from one end to the other, after the first `skip`.
     #[inline]
     pub fn iter_from(&self, from: End, skip: usize) -> Elements<'_> {
-        let (remaining, walk, block) = match self.content() {
+        match self.content() {
             Content::Inline(Counted { count, items }) if skip < count => {
-                (count - skip, Walk::skipping(items, count, from, skip), None)
+                Elements::of_chain(Walk::skipping(items, count, from, skip), count - skip)
             }
-            Content::Blocks(blocks) if skip < blocks.len() => {
-                let (place, walk) = blocks.walk(from, skip);
-                (blocks.len() - skip, walk, Some((blocks.ring(), place)))
-            }
-            _ => (0, Walk::new(chain::EMPTY, from), None),
-        };
-        Elements { remaining, walk, block }
+            Content::Blocks(blocks) if skip < blocks.len() => Elements::of_blocks(blocks, from, skip),
+            _ => Elements::none(from),
+        }
     }
 
-    pub fn get(&self, index: usize) -> Option<&[u8]> {
+    pub fn get(&self, index: usize) -> Option<Cow<'_, [u8]>> {
         self.iter_from(End::Left, index).next()
     }
 
@@ -94,13 +94,15 @@ impl List {
     pub fn push<'a>(&mut self, end: End, elements: impl Iterator<Item = &'a [u8]> + Clone, limit: ListLimit) {
         self.expect(elements.clone(), limit);
         for element in elements {
-            self.push_one(end, element);
+            self.push_one(end, element, limit);
         }
     }
 
     #[inline]
-    fn push_one(&mut self, end: End, element: &[u8]) {
-        let Some(inline) = self.inline_with_room(element) else { return self.blocks_mut().push(end, element) };
+    fn push_one(&mut self, end: End, element: &[u8], limit: ListLimit) {
+        let Some(inline) = self.inline_with_room(element) else {
+            return self.blocks_mut().push(end, element, limit.compress_depth);
+        };
         let gap = Walk::new(inline.items, end).gap;
         self.edit_inline(&Edit::new(gap, gap, Some(element)), 1);
     }
@@ -117,7 +119,7 @@ impl List {
             }
             Content::Blocks(blocks) => {
                 let count = count.min(blocks.len());
-                self.blocks_mut().trim(end, count);
+                self.blocks_mut().trim(end, count, limit.compress_depth);
             }
         }
         self.shrink(limit);
@@ -126,20 +128,20 @@ impl List {
     /// Adds an element so that it has this index, which is at most the length.
     pub fn insert(&mut self, index: usize, element: &[u8], limit: ListLimit) {
         self.expect([element].into_iter(), limit);
-        if index == self.len() { self.push_one(End::Right, element) } else { self.put(index, 0, element) }
+        if index == self.len() { self.push_one(End::Right, element, limit) } else { self.put(index, 0, element, limit) }
     }
 
     /// Replaces the element at `index`, which exists.
     pub fn set(&mut self, index: usize, element: &[u8], limit: ListLimit) {
         self.expect([element].into_iter(), limit);
-        self.put(index, 1, element);
+        self.put(index, 1, element, limit);
         self.shrink(limit);
     }
 
-    fn put(&mut self, index: usize, replaced: usize, element: &[u8]) {
+    fn put(&mut self, index: usize, replaced: usize, element: &[u8], limit: ListLimit) {
         assert!(index < self.len());
         let Some(inline) = self.inline_with_room(element) else {
-            return self.blocks_mut().put(index, replaced, element);
+            return self.blocks_mut().put(index, replaced, element, limit.compress_depth);
         };
         let mut walk = Walk::skipping(inline.items, inline.count, End::Left, index);
         let start = walk.gap;
@@ -157,7 +159,7 @@ impl List {
                 Counted::splice(&mut self.0, all, &[&chain], -(removed as isize));
                 removed
             }
-            Content::Blocks(_) => self.blocks_mut().remove_equal(unwanted, from, most),
+            Content::Blocks(_) => self.blocks_mut().remove_equal(unwanted, from, most, limit.compress_depth),
         };
         self.shrink(limit);
         removed
@@ -185,7 +187,8 @@ impl List {
         match self.content() {
             Content::Inline(inline) => {
                 inline.count <= count
-                    && (2 * inline.items.len() <= weight || self.iter().map(listpack::weight).sum::<usize>() <= weight)
+                    && (2 * inline.items.len() <= weight
+                        || Walk::new(inline.items, End::Left).map(listpack::weight).sum::<usize>() <= weight)
             }
             Content::Blocks(blocks) => blocks.len() <= count && blocks.weight() <= weight,
         }
@@ -218,39 +221,6 @@ impl List {
         }
     }
 }
-
-/// An iterator over a list, away from one of its ends.
-#[derive(Clone)]
-pub struct Elements<'a> {
-    remaining: usize,
-    walk: Walk<'a>,
-    /// For a list in blocks, those and the place of the one being walked.
-    block: Option<(&'a Ring<Block>, usize)>,
-}
-
-impl<'a> Iterator for Elements<'a> {
-    type Item = &'a [u8];
-
-    #[inline]
-    fn next(&mut self) -> Option<&'a [u8]> {
-        self.remaining = self.remaining.checked_sub(1)?;
-        loop {
-            if let Some(element) = self.walk.next() {
-                return Some(element);
-            }
-            let (ring, place) = self.block.as_mut()?;
-            *place = if self.walk.from == End::Left { *place + 1 } else { *place - 1 };
-            self.walk = Walk::new(ring[*place].chain(), self.walk.from);
-        }
-    }
-
-    #[inline]
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        (self.remaining, Some(self.remaining))
-    }
-}
-
-impl ExactSizeIterator for Elements<'_> {}
 
 impl Collection for List {
     fn new(key: &[u8]) -> Self {

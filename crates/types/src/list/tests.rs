@@ -6,7 +6,7 @@ use proptest::sample::Index;
 
 use super::*;
 
-const LIMIT: ListLimit = ListLimit(-2);
+const LIMIT: ListLimit = ListLimit::DEFAULT;
 
 type Model = VecDeque<Vec<u8>>;
 
@@ -19,6 +19,7 @@ enum Step {
     RemoveEqual(Index, End, usize),
     Read(End, Index),
     Copy,
+    SetDepth(usize),
 }
 
 fn step() -> impl Strategy<Value = Step> {
@@ -33,6 +34,7 @@ fn step() -> impl Strategy<Value = Step> {
         1 => (any::<Index>(), end(), 1..20usize).prop_map(|(at, from, most)| Step::RemoveEqual(at, from, most)),
         3 => (end(), any::<Index>()).prop_map(|(from, skip)| Step::Read(from, skip)),
         1 => Just(Step::Copy),
+        1 => (0..3usize).prop_map(Step::SetDepth),
     ]
 }
 
@@ -48,24 +50,24 @@ fn facing(model: &mut Model, end: End, step: impl FnOnce(&mut Model)) {
     turn(model);
 }
 
-fn apply(list: &mut List, model: &mut Model, step: Step) {
+fn apply(list: &mut List, model: &mut Model, step: Step, limit: ListLimit) {
     match step {
         Step::Push(end, element, times) => facing(model, end, |model| {
-            list.push(end, repeat_n(&*element, times), LIMIT);
+            list.push(end, repeat_n(&*element, times), limit);
             repeat_n(element, times).for_each(|element| model.push_front(element));
         }),
         Step::Trim(end, count) => facing(model, end, |model| {
-            list.trim(end, count, LIMIT);
+            list.trim(end, count, limit);
             model.drain(..count.min(model.len()));
         }),
         Step::Insert(at, element) => {
             let index = at.index(model.len() + 1);
-            list.insert(index, &element, LIMIT);
+            list.insert(index, &element, limit);
             model.insert(index, element);
         }
         Step::Set(at, element) if !model.is_empty() => {
             let index = at.index(model.len());
-            list.set(index, &element, LIMIT);
+            list.set(index, &element, limit);
             model[index] = element;
         }
         Step::RemoveEqual(at, from, most) if !model.is_empty() => facing(model, from, |model| {
@@ -75,13 +77,13 @@ fn apply(list: &mut List, model: &mut Model, step: Step) {
                 removed += usize::from(is_doomed);
                 !is_doomed
             });
-            assert_eq!(list.remove_equal(&unwanted, from, most, LIMIT), removed);
+            assert_eq!(list.remove_equal(&unwanted, from, most, limit), removed);
         }),
         Step::Read(from, skip) => facing(model, from, |model| {
             let skip = skip.index(model.len() + 2);
-            assert!(list.iter_from(from, skip).eq(model.iter().skip(skip)));
+            assert!(list.iter_from(from, skip).eq(model.iter().skip(skip).map(Cow::from)));
         }),
-        Step::Set(..) | Step::RemoveEqual(..) | Step::Copy => {}
+        Step::Set(..) | Step::RemoveEqual(..) | Step::Copy | Step::SetDepth(_) => {}
     }
 }
 
@@ -91,17 +93,19 @@ proptest! {
     #[test]
     fn behaves_like_a_deque(steps in prop::collection::vec(step(), 0..150)) {
         let (mut list, mut model, mut copies) = (List::new(b"key"), Model::new(), Vec::new());
+        let mut limit = LIMIT;
         for step in steps {
-            if let Step::Copy = step {
-                copies.push((list.clone(), model.clone()));
+            match step {
+                Step::Copy => copies.push((list.clone(), model.clone())),
+                Step::SetDepth(depth) => limit.compress_depth = depth,
+                _ => apply(&mut list, &mut model, step, limit),
             }
-            apply(&mut list, &mut model, step);
             prop_assert_eq!(list.len(), model.len());
         }
         copies.push((list, model));
         for (list, model) in copies {
-            prop_assert!(list.iter().eq(&model));
-            let weight: usize = list.iter().map(listpack::weight).sum();
+            prop_assert!(list.iter().eq(model.iter().map(Cow::from)));
+            let weight: usize = list.iter().map(|element| listpack::weight(&element)).sum();
             prop_assert!(list.is_within((model.len(), weight)));
             prop_assert!(weight == 0 || !list.is_within((model.len(), weight - 1)));
         }
@@ -110,8 +114,8 @@ proptest! {
 
 #[test]
 fn the_encoding_changes_past_the_limit_and_back_at_half_of_it() {
-    for (limit, most, back) in [(ListLimit(8), 8, 4), (ListLimit(-1), 340, 170)] {
-        let mut list = List::new(b"key");
+    for (size, most, back) in [(8, 8, 4), (-1, 340, 170)] {
+        let (mut list, limit) = (List::new(b"key"), ListLimit { size, ..LIMIT });
         while list.encoding() == "listpack" {
             list.push(End::Right, once(&b"ten bytes."[..]), limit);
         }
@@ -120,6 +124,24 @@ fn the_encoding_changes_past_the_limit_and_back_at_half_of_it() {
             list.trim(End::Left, 1, limit);
         }
         assert_eq!(list.len(), back);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(24))]
+
+    #[test]
+    fn the_ends_stay_plain_and_the_rest_compressed(steps in prop::collection::vec(step(), 0..150), depth in 1..3usize) {
+        let (mut list, mut model) = (List::new(b"key"), Model::new());
+        let limit = ListLimit { compress_depth: depth, ..LIMIT };
+        for step in once(Step::Push(End::Left, vec![b'x'; 300], 200)).chain(steps) {
+            apply(&mut list, &mut model, step, limit);
+            let Content::Blocks(blocks) = list.content() else { continue };
+            for (place, block) in blocks.ring().iter().enumerate().filter(|(_, block)| block.chain_len() > 500) {
+                let is_inner = place >= depth && place + depth < blocks.ring().len();
+                prop_assert_eq!(block.is_compressed(), is_inner, "block {} of {}", place, blocks.ring().len());
+            }
+        }
     }
 }
 

@@ -1,15 +1,19 @@
-//! A chain in a buffer of its own, with room to grow at either end.
+//! A chain in a buffer of its own, with room to grow at either end, or compressed.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use ruddle_heap::{Moves, Relocate, SharedSlice, usable_size};
 
-use super::End;
 use super::chain::{self, Edit, Walk};
 use super::listpack::weight;
+use super::{End, compression};
 
 /// Pushing fills a block up to this size. Only a block of one element is more than twice as large.
 pub(crate) const BLOCK_BYTES: usize = 4096;
+
+/// The same in a list that is compressed, since larger blocks shrink more.
+pub(crate) const COMPRESSIBLE_BYTES: usize = 2 * BLOCK_BYTES;
 
 /// The first buffer of a block that pushing starts. It is small, so that pushing and popping in turn there is cheap.
 const FIRST_BYTES: usize = 256;
@@ -18,6 +22,8 @@ const FIRST_BYTES: usize = 256;
 pub(crate) struct Block {
     buffer: SharedSlice<u8>,
     used: Range<usize>,
+    /// The length of the chain if the buffer has it compressed, and otherwise 0.
+    expanded_len: usize,
     /// The number of the first element. The elements of a list have consecutive numbers, from any start.
     pub first: isize,
     pub count: usize,
@@ -36,7 +42,7 @@ impl Block {
         let tally = |(count, sum), element| (count + 1, sum + weight(element));
         let (count, weight) = Walk::new(chain, End::Left).fold((0, 0), tally);
         let (buffer, used) = lay_out(chain, chain.len(), End::Right);
-        Self { buffer, used, first, count, weight }
+        Self { buffer, used, expanded_len: 0, first, count, weight }
     }
 
     pub fn unshare(&mut self) {
@@ -46,12 +52,48 @@ impl Block {
     /// A block without elements, with room for `element` at `end`.
     pub fn empty(element: &[u8], end: End) -> Self {
         let (buffer, used) = lay_out(chain::EMPTY, pushed_len(element).max(FIRST_BYTES), end);
-        Self { buffer, used, first: 0, count: 0, weight: 0 }
+        Self { buffer, used, expanded_len: 0, first: 0, count: 0, weight: 0 }
     }
 
     #[inline]
-    pub fn chain(&self) -> &[u8] {
+    pub fn is_compressed(&self) -> bool {
+        self.expanded_len > 0
+    }
+
+    pub fn chain_len(&self) -> usize {
+        self.used.len().max(self.expanded_len)
+    }
+
+    #[inline]
+    pub fn read(&self) -> Cow<'_, [u8]> {
+        match self.is_compressed() {
+            true => Cow::Owned(compression::decompress(&self.buffer[self.used.clone()], self.expanded_len)),
+            false => Cow::Borrowed(self.chain()),
+        }
+    }
+
+    /// The block is not compressed.
+    #[inline]
+    fn chain(&self) -> &[u8] {
+        debug_assert!(!self.is_compressed());
         &self.buffer[self.used.clone()]
+    }
+
+    pub fn compress(&mut self) {
+        if !self.is_compressed()
+            && let Some(compressed) = compression::compress(self.chain())
+        {
+            self.expanded_len = self.used.len();
+            (self.buffer, self.used) = lay_out(&compressed, compressed.len(), End::Right);
+        }
+    }
+
+    #[inline]
+    pub fn expand(&mut self) {
+        if self.is_compressed() {
+            (self.buffer, self.used) = lay_out(&self.read(), self.expanded_len, End::Right);
+            self.expanded_len = 0;
+        }
     }
 
     pub fn heap_size(&self) -> usize {
@@ -70,13 +112,14 @@ impl Block {
     ///
     /// The buffer doubles while it fills. One with room at its other end does not grow, since pops are emptying it.
     #[inline]
-    pub fn try_push(&mut self, end: End, element: &[u8], weight: usize) -> bool {
+    pub fn try_push(&mut self, end: End, element: &[u8], weight: usize, most_bytes: usize) -> bool {
+        self.expand();
         let gap = Walk::new(self.chain(), end).gap;
         let edit = Edit::new(gap, gap, Some(element));
         let growth = edit.len() - edit.range.len();
         if growth > self.room(end) {
             let needed = self.used.len() + growth;
-            if needed > BLOCK_BYTES || self.room(end.opposite()) > 0 {
+            if needed > most_bytes || self.room(end.opposite()) > 0 {
                 return false;
             }
             self.move_to(needed.next_power_of_two(), end);
@@ -90,6 +133,7 @@ impl Block {
     /// Removes fewer elements than there are from one end, and returns their weight.
     #[inline]
     pub fn trim(&mut self, end: End, count: usize) -> usize {
+        self.expand();
         let mut walk = Walk::new(self.chain(), end);
         let outer = walk.gap;
         let removed = walk.by_ref().take(count).map(weight).sum();
@@ -102,6 +146,7 @@ impl Block {
 
     /// Puts `element` in the place of `replaced` elements at `index`.
     pub fn put(&mut self, index: usize, replaced: usize, element: &[u8]) {
+        self.expand();
         let mut walk = Walk::skipping(self.chain(), self.count, End::Left, index);
         let start = walk.gap;
         let removed: usize = walk.by_ref().take(replaced).map(weight).sum();
@@ -121,7 +166,7 @@ impl Block {
 
     /// Gives back unused room, if it is more than an eighth of the buffer.
     pub fn release_room(&mut self) {
-        if self.used.len() < self.buffer.len() - self.buffer.len() / 8 {
+        if !self.is_compressed() && self.used.len() < self.buffer.len() - self.buffer.len() / 8 {
             self.move_to(self.used.len(), End::Right);
         }
     }

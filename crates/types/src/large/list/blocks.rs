@@ -2,11 +2,15 @@
 //!
 //! Each block knows the number of its first element, so an index is found by binary search. Numbering may start
 //! anywhere, so a push or pop renumbers one block, and a change in the middle only the blocks on its shorter side.
+//!
+//! Changes take a *depth*. Unless that is 0, they compress the blocks that they leave further from both ends.
+
+use std::ops::Range;
 
 use ruddle_heap::{Moves, Relocate};
 
 use super::End;
-use super::block::{BLOCK_BYTES, Block};
+use super::block::{BLOCK_BYTES, Block, COMPRESSIBLE_BYTES};
 use super::chain::{self, Walk};
 use super::listpack::weight;
 use super::ring::Ring;
@@ -78,27 +82,26 @@ impl Blocks {
         (low, (number - self.ring[low].first) as usize)
     }
 
-    /// The place of a block, and a walk in it that has passed `skip` of the list's elements. Some must remain.
+    /// The place of the block that a walk is in after `skip` elements, and how many of those are in it. Some must remain.
     #[inline]
-    pub(crate) fn walk(&self, from: End, skip: usize) -> (usize, Walk<'_>) {
+    pub(crate) fn seek(&self, from: End, skip: usize) -> (usize, usize) {
         let (mut place, mut passed) = (self.outer(from), skip);
         if skip >= self.ring[place].count {
             let index;
             (place, index) = self.locate(if from == End::Left { skip } else { self.len - 1 - skip });
             passed = if from == End::Left { index } else { self.ring[place].count - 1 - index };
         }
-        let block = &self.ring[place];
-        (place, Walk::skipping(block.chain(), block.count, from, passed))
+        (place, passed)
     }
 
     #[inline]
-    pub(crate) fn push(&mut self, end: End, element: &[u8]) {
-        let weight = weight(element);
+    pub(crate) fn push(&mut self, end: End, element: &[u8], depth: usize) {
+        let (weight, most_bytes) = (weight(element), if depth > 0 { COMPRESSIBLE_BYTES } else { BLOCK_BYTES });
         loop {
             if self.ring.len() > 0 {
                 let place = self.outer(end);
                 let block = &mut self.ring[place];
-                if block.try_push(end, element, weight) {
+                if block.try_push(end, element, weight, most_bytes) {
                     if end == End::Left {
                         block.first -= 1;
                     }
@@ -106,6 +109,7 @@ impl Blocks {
                 }
             }
             self.start_block(end, element);
+            self.compress_inner(0..0, depth);
         }
         self.len += 1;
         self.weight += weight;
@@ -128,43 +132,74 @@ impl Blocks {
 
     /// Removes `count` elements, which exist, from one end.
     #[inline]
-    pub(crate) fn trim(&mut self, end: End, mut count: usize) {
+    pub(crate) fn trim(&mut self, end: End, mut count: usize, depth: usize) {
         self.len -= count;
+        let blocks = self.ring.len();
         while count > 0 {
             let place = self.outer(end);
             let block = &mut self.ring[place];
             if count < block.count {
                 self.weight -= block.trim(end, count);
                 block.first += if end == End::Left { count as isize } else { 0 };
-                return;
+                break;
             }
             count -= block.count;
             self.weight -= self.ring.remove(place).weight;
         }
+        if self.ring.len() < blocks {
+            self.expand_outer(end, blocks - self.ring.len(), depth);
+        }
     }
 
     /// Puts `element` in the place of `replaced` elements, one or none, at the `index` of an element.
-    pub(crate) fn put(&mut self, index: usize, replaced: usize, element: &[u8]) {
-        let (place, index) = self.locate(index);
+    pub(crate) fn put(&mut self, index: usize, replaced: usize, element: &[u8], depth: usize) {
+        let ((place, index), blocks) = (self.locate(index), self.ring.len());
         self.change(place, |block| block.put(index, replaced, element));
         self.split_if_long(place);
+        self.compress_inner(place..place + 1 + self.ring.len() - blocks, depth);
     }
 
     /// Removes up to `limit` occurrences of `unwanted`, those nearest to `from`, and returns their number.
-    pub(crate) fn remove_equal(&mut self, unwanted: &[u8], from: End, limit: usize) -> usize {
-        let mut removed = 0;
+    pub(crate) fn remove_equal(&mut self, unwanted: &[u8], from: End, limit: usize, depth: usize) -> usize {
+        let (mut removed, blocks) = (0, self.ring.len());
         for unvisited in (0..self.ring.len()).rev() {
             let place = if from == End::Left { self.ring.len() - 1 - unvisited } else { unvisited };
-            if let Some((chain, count)) = chain::without(self.ring[place].chain(), unwanted, from, limit - removed) {
+            if let Some((chain, count)) = chain::without(&self.ring[place].read(), unwanted, from, limit - removed) {
                 self.change(place, |block| *block = Block::new(&chain, block.first));
                 self.merge_if_short(place, from);
+                self.compress_inner(place.saturating_sub(1)..place + 1, depth);
                 removed += count;
             }
             if removed == limit {
                 break;
             }
         }
+        for end in [End::Left, End::Right] {
+            self.expand_outer(end, blocks - self.ring.len(), depth);
+        }
         removed
+    }
+
+    /// Compresses those of the `changed` blocks that are deep enough, and as many from each end, which new blocks may have
+    /// moved inwards.
+    #[cold]
+    fn compress_inner(&mut self, changed: Range<usize>, depth: usize) {
+        let (inner, moved) = (depth..self.ring.len().saturating_sub(depth), changed.len().max(1));
+        if depth > 0 {
+            let near_ends = inner.clone().take(moved).chain(inner.clone().rev().take(moved));
+            for place in changed.filter(|place| inner.contains(place)).chain(near_ends) {
+                self.ring[place].compress();
+            }
+        }
+    }
+
+    /// Expands the blocks that the removal of so many others has brought near an end.
+    #[cold]
+    fn expand_outer(&mut self, end: End, removed: usize, depth: usize) {
+        let blocks = self.ring.len();
+        for steps in depth.saturating_sub(removed)..depth.min(blocks) {
+            self.ring[if end == End::Left { steps } else { blocks - 1 - steps }].expand();
+        }
     }
 
     /// Changes the elements of one block, and brings the totals and the numbering up to date.
@@ -186,10 +221,11 @@ impl Blocks {
 
     fn split_if_long(&mut self, place: usize) {
         let block = &self.ring[place];
-        if block.chain().len() <= 2 * BLOCK_BYTES || block.count == 1 {
+        if block.chain_len() <= 2 * BLOCK_BYTES || block.count == 1 {
             return;
         }
-        let (mut walk, half) = (Walk::new(block.chain(), End::Left), block.count / 2);
+        let chain = block.read();
+        let (mut walk, half) = (Walk::new(&chain, End::Left), block.count / 2);
         let left = Block::new(&chain::pack(walk.by_ref().take(half)), block.first);
         let right = Block::new(&chain::pack(walk), block.first + half as isize);
         self.ring[place] = left;
@@ -206,8 +242,9 @@ impl Blocks {
         }
         let place = if side == End::Left { place.wrapping_sub(1) } else { place };
         let Some((left, right)) = self.ring.get(place).zip(self.ring.get(place.wrapping_add(1))) else { return };
-        if left.chain().len() + right.chain().len() <= BLOCK_BYTES {
-            let elements = [left, right].into_iter().flat_map(|block| Walk::new(block.chain(), End::Left));
+        if left.chain_len() + right.chain_len() <= BLOCK_BYTES {
+            let chains = [left.read(), right.read()];
+            let elements = chains.iter().flat_map(|chain| Walk::new(chain, End::Left));
             self.ring[place] = Block::new(&chain::pack(elements), left.first);
             self.ring.remove(place + 1);
         }

@@ -92,6 +92,12 @@ impl<'a> Walk<'a> {
         Self { chain, from, gap }
     }
 
+    /// Goes on from where an earlier walk of the same chain has got to.
+    #[inline]
+    pub fn resume(chain: &'a [u8], from: End, gap: Gap) -> Self {
+        Self { chain, from, gap }
+    }
+
     /// A walk that has passed `skip` of the chain's `count` elements. It gets there from the nearer end.
     #[inline]
     pub fn skipping(chain: &'a [u8], count: usize, from: End, skip: usize) -> Self {
@@ -186,9 +192,10 @@ impl<'a> Edit<'a> {
 }
 
 /// A new chain of the elements.
-pub(crate) fn pack<'a>(elements: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+pub(crate) fn pack(elements: impl Iterator<Item: AsRef<[u8]>>) -> Vec<u8> {
     let (mut chain, mut left) = (Vec::new(), 0);
     for element in elements {
+        let element = element.as_ref();
         chain.extend_from_slice(&Link::new(left ^ element.len()));
         chain.extend_from_slice(element);
         left = element.len();

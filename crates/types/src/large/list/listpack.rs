@@ -8,15 +8,22 @@ const OVERHEAD: usize = 7;
 /// Redis's cap on the size of a listpack that is limited by count.
 const SAFE_BYTES: usize = 8192;
 
-/// The setting `list-max-listpack-size`: a number of elements, or -1 to -5 for 4 to 64 KB.
+/// The settings for lists.
 #[derive(Clone, Copy, Debug)]
-pub struct ListLimit(pub i64);
+pub struct ListLimit {
+    /// `list-max-listpack-size`: a number of elements, or -1 to -5 for 4 to 64 KB.
+    pub size: i64,
+    /// `list-compress-depth`: how many blocks at each end are not compressed. With 0, none is.
+    pub compress_depth: usize,
+}
 
 impl ListLimit {
+    pub const DEFAULT: Self = Self { size: -2, compress_depth: 0 };
+
     /// The most elements, and the most bytes that they may weigh.
     #[inline]
     pub(crate) fn to_stay(self) -> (usize, usize) {
-        match self.0 {
+        match self.size {
             ..0 => (usize::MAX, self.bytes() - OVERHEAD),
             count => (count.max(1) as usize, SAFE_BYTES - OVERHEAD),
         }
@@ -25,7 +32,7 @@ impl ListLimit {
     /// The same for a quicklist to become a listpack again, which takes shrinking to half the limit.
     #[inline]
     pub(crate) fn to_return(self) -> (usize, usize) {
-        match self.0 {
+        match self.size {
             ..0 => (usize::MAX, self.bytes() / 2 - OVERHEAD),
             count => (count as usize / 2, SAFE_BYTES - OVERHEAD),
         }
@@ -33,7 +40,7 @@ impl ListLimit {
 
     #[inline]
     fn bytes(self) -> usize {
-        2048 << self.0.unsigned_abs().min(5)
+        2048 << self.size.unsigned_abs().min(5)
     }
 }
 

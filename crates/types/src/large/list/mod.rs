@@ -3,6 +3,7 @@
 pub mod block;
 pub mod blocks;
 pub mod chain;
+mod compression;
 mod end;
 pub mod listpack;
 pub mod ring;
