@@ -27,6 +27,7 @@ mod recipes;
 mod redis_8_types;
 mod replication;
 mod scan;
+mod script_lanes;
 mod scripting;
 mod search;
 mod sentinel;

@@ -96,11 +96,7 @@ impl Router for Routing {
         cx.lock_shard(slot.into())?;
         if !self.surely_serves(&needs) {
             for request in requests {
-                // A script's flags can be read only under the global lock.
-                if request.spec.flags.contains(GLOBAL_LOCK) {
-                    cx.db.take_global_lock()?;
-                }
-                needs.writes |= cx.declares_writes(request.spec, &request.args());
+                needs.writes |= cx.declares_writes(request.spec, &request.args())?;
             }
             self.require_served(cx, &needs)?;
         }
@@ -137,20 +133,20 @@ impl Router for Routing {
 impl Routing {
     #[inline(never)]
     fn route_request(&self, cx: &mut ServerContext, spec: &Spec, args: Args) -> Result<Option<Slot>> {
-        if spec.needs_global_lock(args) {
+        if spec.needs_global_lock(args) && !cx.may_begin_alone(spec, args) {
             cx.db.take_global_lock()?;
         }
         let mut needs = Needs::of_request(cx.session, spec, args);
         let Some(slot) = needs.slot else { return Ok(None) };
         cx.lock_shard(slot.into())?;
         if !self.surely_serves(&needs) {
-            needs.writes |= cx.declares_writes(spec, args);
+            needs.writes |= cx.declares_writes(spec, args)?;
             self.require_served(cx, &needs)?;
         }
         Ok(Some(slot))
     }
 
-    /// The script holds the global lock, so the routes stand still.
+    /// The script holds the global lock or a shard, so the routes stand still.
     #[inline(never)]
     fn route_in_script(&self, cx: &mut ServerContext, spec: &Spec, args: Args) -> Result<Option<Slot>> {
         let needs = Needs::of_request(cx.session, spec, args);

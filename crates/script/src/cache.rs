@@ -29,6 +29,7 @@ struct Entry {
     source: Box<[u8]>,
     function: Ref,
     flags: Option<Flags>,
+    keeps_to_its_keys: bool,
     last_use: u64,
 }
 
@@ -57,6 +58,10 @@ impl Script<'_> {
         self.entry.flags
     }
 
+    pub fn keeps_to_its_keys(&self) -> bool {
+        self.entry.keeps_to_its_keys
+    }
+
     #[inline]
     pub fn run(self, call: Call<'_>) -> Verdict {
         self.interpreter.run(&self.entry.function, self.sha.as_bytes(), Passing::Globals, call)
@@ -78,6 +83,11 @@ impl ScriptCache {
 
     pub fn memory_used(&self) -> usize {
         self.interpreter.as_ref().map_or(0, |interpreter| interpreter.vm.memory_used()) + self.source_len
+    }
+
+    /// Whether a script has left something behind that changes what later ones do.
+    pub fn has_state(&self) -> bool {
+        self.interpreter.as_ref().is_some_and(|interpreter| interpreter.vm.has_state())
     }
 
     pub fn contains(&self, sha: &Sha) -> bool {
@@ -136,7 +146,16 @@ impl ScriptCache {
         })?;
         self.clock += 1;
         self.source_len += source.len();
-        self.entries.insert(sha, Entry { source: source.into(), function, flags, last_use: self.clock });
+        self.entries.insert(
+            sha,
+            Entry {
+                source: source.into(),
+                function,
+                flags,
+                keeps_to_its_keys: shebang::keeps_to_its_keys(code),
+                last_use: self.clock,
+            },
+        );
         if retention == Retention::Evictable {
             self.evictable.insert(self.clock, sha);
         }

@@ -83,6 +83,11 @@ impl Libraries {
         self.interpreter.as_ref().map_or(0, |(interpreter, _)| interpreter.vm.memory_used())
     }
 
+    /// Whether a function has left something behind that changes what those of other libraries do.
+    pub fn has_state(&self) -> bool {
+        self.interpreter.as_ref().is_some_and(|(interpreter, _)| interpreter.vm.has_state())
+    }
+
     /// A function, and the means to run it. Names are compared without regard to case.
     #[inline]
     pub fn get(&mut self, name: &[u8]) -> Option<(&Function, impl FnOnce(Call<'_>) -> Verdict + use<'_>)> {
@@ -176,13 +181,14 @@ impl Libraries {
     ) -> Result<(), LoadError> {
         for source in sources {
             let (name, code) = shebang::parse_library(source.as_ref())?;
-            compiled.push(Library { name, source: source.as_ref().into(), functions: self.register(code, limits)? });
+            let functions = self.register(&name, code, limits)?;
+            compiled.push(Library { name, source: source.as_ref().into(), functions });
         }
         Ok(())
     }
 
     /// Runs the body of a library.
-    fn register(&mut self, code: &[u8], limits: LoadLimits) -> Result<Vec<Arc<Function>>, LoadError> {
+    fn register(&mut self, library: &str, code: &[u8], limits: LoadLimits) -> Result<Vec<Arc<Function>>, LoadError> {
         let mut loader =
             Loader { memory_limit: limits.memory, deadline: limits.time.map(|time| Instant::now() + time) };
         let (Interpreter { vm, globals, .. }, load_globals) = self.interpreter.get_or_insert_with(|| {
@@ -200,7 +206,9 @@ impl Libraries {
             read_only::switch_globals(stack, globals);
             (ran, stack.state().registered.take().unwrap_or_default())
         });
-        let mut functions: Vec<_> = registered.into_values().map(Arc::new).collect();
+        let keeps_to_its_keys = shebang::keeps_to_its_keys(code);
+        let complete = |function| Arc::new(Function { library: library.into(), keeps_to_its_keys, ..function });
+        let mut functions: Vec<_> = registered.into_values().map(complete).collect();
         functions.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         match ran {
             Ok(()) if functions.is_empty() => Err(LoadError::new("No functions registered")),

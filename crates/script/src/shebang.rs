@@ -40,6 +40,13 @@ impl Flags {
     }
 }
 
+/// Whether a script or a library promises to touch only the keys that it is given. The promise is a comment, on the first
+/// line after any shebang, since Redis would refuse a flag that it does not know.
+pub(crate) fn keeps_to_its_keys(code: &[u8]) -> bool {
+    let line = code.strip_prefix(b"\n").unwrap_or(code).split(|&byte| byte == b'\n').next();
+    line.is_some_and(|line| line.trim_ascii() == b"--!declared-keys-only")
+}
+
 /// The code keeps the line break, so that its line numbers are those of the whole text.
 fn split_first_line(source: &[u8]) -> Option<(&[u8], &[u8])> {
     memchr::memchr(b'\n', source).map(|end| source.split_at(end))

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use ruddle_engine::server_prelude::*;
 use ruddle_script::{Retention, ScriptCache, Sha};
 
-use crate::host::{Access, Invocation, declares_writes};
+use crate::host::{Access, Invocation, Promises, declares_writes};
 use crate::running::Kind;
 use crate::{Scripting, discard, flush_mode, load_error};
 
@@ -41,6 +41,12 @@ pub fn digest_declares_writes(cx: &ServerContext, args: Args) -> Option<bool> {
 fn run_text(cx: &mut ServerContext, args: Args, access: Access) -> Result {
     let scripting = cx.engine.service::<Scripting>();
     let invocation = Invocation::new(Kind::Script, access, args, args[2].integer()?)?;
+    if !cx.db.holds_global_lock()
+        && let Some(result) = scripting.run_script_alone(cx, &Sha::of(args[1]), invocation)
+    {
+        return result;
+    }
+    cx.db.take_global_lock()?;
     let mut cache = scripting.cache.lock();
     let sha = add(cx, &scripting, &mut cache, args[1], Retention::Evictable)?;
     run(cx, &scripting, &mut cache, &sha, invocation)
@@ -51,6 +57,12 @@ fn run_digest(cx: &mut ServerContext, args: Args, access: Access) -> Result {
     let scripting = cx.engine.service::<Scripting>();
     let sha = Sha::parse(args[1]).ok_or(NO_SCRIPT)?;
     let invocation = Invocation::new(Kind::Script, access, args, args[2].integer()?)?;
+    if !cx.db.holds_global_lock()
+        && let Some(result) = scripting.run_script_alone(cx, &sha, invocation)
+    {
+        return result;
+    }
+    cx.db.take_global_lock()?;
     let mut cache = scripting.cache.lock();
     run(cx, &scripting, &mut cache, &sha, invocation)
 }
@@ -63,9 +75,16 @@ fn run(
     sha: &Sha,
     invocation: Invocation,
 ) -> Result {
+    let had_state = cache.has_state();
     let script = cache.get(sha).ok_or(NO_SCRIPT)?;
-    let result = invocation.run(cx, scripting, sha.as_bytes(), script.flags(), |call| script.run(call));
+    let promises = Promises::of_script(&script);
+    let result = invocation.run(cx, scripting, sha.as_bytes(), promises, |call| script.run(call));
     scripting.publish_cache(cache);
+    if !cache.has_state() && invocation.may_run_alone(cx, promises) {
+        scripting.copy_script(cx, cache, sha);
+    } else if cache.has_state() && !had_state {
+        scripting.lanes.clear_scripts(cx.engine);
+    }
     result
 }
 
@@ -76,7 +95,11 @@ fn add(
     source: &[u8],
     retention: Retention,
 ) -> Result<Sha> {
+    let known = cache.len();
     let (sha, evicted) = cache.load(source, retention, cx.settings.lua_memory_limit).map_err(load_error)?;
+    if cache.len() + evicted > known {
+        scripting.lanes.recheck_scripts();
+    }
     if evicted > 0 {
         scripting.census.evicted_scripts.fetch_add(evicted as u64, Relaxed);
     }
@@ -115,6 +138,7 @@ pub fn flush(cx: &mut ServerContext, args: Args) -> Result {
     let free = flush_mode(&args[2..]).ok_or(Error::new("ERR SCRIPT FLUSH only support SYNC|ASYNC option"))?;
     let mut cache = scripting.cache.lock();
     discard(cx, mem::replace(&mut *cache, ScriptCache::new(scripting.sandbox)), free);
+    scripting.lanes.clear_scripts(cx.engine);
     scripting.publish_cache(&cache);
     cx.reply.ok();
     Ok(())

@@ -10,7 +10,7 @@ use ruddle_resp::Reply;
 use ruddle_script::{Collision, Libraries, Library, LoadError, LoadLimits};
 use ruddle_text::Glob;
 
-use crate::host::{self, Access, Invocation};
+use crate::host::{self, Access, Invocation, Promises};
 use crate::running::Kind;
 use crate::{Scripting, discard, flush_mode, load_error};
 
@@ -33,15 +33,34 @@ pub fn declares_writes(cx: &ServerContext, args: Args) -> Option<bool> {
 
 fn call(cx: &mut ServerContext, args: Args, access: Access) -> Result {
     let scripting = cx.engine.service::<Scripting>();
+    let key_count = args[2].integer().map_err(|_| Error::new("ERR Bad number of keys provided"));
+    let invocation = key_count.and_then(|key_count| Invocation::new(Kind::Function, access, args, key_count));
+    if !cx.db.holds_global_lock()
+        && let Ok(invocation) = invocation
+        && let Some(result) = scripting.call_alone(cx, args[1], invocation)
+    {
+        return result;
+    }
+    cx.db.take_global_lock()?;
     // The log entry of a library is not yet numbered when it is loaded, so the first call after that learns its bound.
     cx.db.see(scripting.last_library_entry(cx));
     let mut libraries = scripting.libraries.lock();
+    let had_state = libraries.has_state();
     let (function, run) = libraries.get(args[1]).ok_or(Error::new("ERR Function not found"))?;
-    let key_count = args[2].integer().map_err(|_| Error::new("ERR Bad number of keys provided"))?;
-    let invocation = Invocation::new(Kind::Function, access, args, key_count)?;
-    let result = invocation.run(cx, &scripting, function.name.as_bytes(), Some(function.flags), run);
+    let (invocation, promises) = (invocation?, Promises::of_function(function));
+    let library = invocation.may_run_alone(cx, promises).then(|| function.library.clone());
+    let result = invocation.run(cx, &scripting, function.name.as_bytes(), promises, run);
     scripting.census.function_memory.store(libraries.memory_used(), Relaxed);
+    if let Some(library) = library.filter(|_| !libraries.has_state()) {
+        scripting.copy_library(cx, &libraries, &library, own_limits(cx));
+    } else if libraries.has_state() && !had_state {
+        scripting.lanes.clear_functions(cx.engine);
+    }
     result
+}
+
+fn own_limits(cx: &ServerContext) -> LoadLimits {
+    LoadLimits { memory: cx.settings.lua_memory_limit, time: Some(LOAD_TIME) }
 }
 
 /// Runs the bodies of libraries, off the worker.
@@ -50,8 +69,7 @@ fn add<T>(
     load: impl FnOnce(&mut Libraries, LoadLimits) -> std::result::Result<T, LoadError>,
 ) -> Result<T> {
     let scripting = cx.engine.service::<Scripting>();
-    let own = LoadLimits { memory: cx.settings.lua_memory_limit, time: Some(LOAD_TIME) };
-    let limits = if cx.origin.is_replay() { crate::STORED_LIBRARIES } else { own };
+    let limits = if cx.origin.is_replay() { crate::STORED_LIBRARIES } else { own_limits(cx) };
     let load = || scripting.change_libraries(|libraries| load(libraries, limits));
     let loaded = cx.engine.keyspace.run_blocking(load).map_err(load_error)?;
     cx.db.count_writes(1);
@@ -86,6 +104,7 @@ pub fn flush(cx: &mut ServerContext, args: Args) -> Result {
     }
     let free = flush_mode(&args[2..]).ok_or(Error::new("ERR FUNCTION FLUSH only supports SYNC|ASYNC option"))?;
     discard(cx, scripting.change_libraries(|old| mem::replace(old, Libraries::new(scripting.sandbox))), free);
+    scripting.lanes.clear_functions(cx.engine);
     cx.db.count_writes(1);
     cx.reply.ok();
     Ok(())

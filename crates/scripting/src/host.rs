@@ -1,12 +1,13 @@
 //! One run of a script, and the commands that it calls.
 
+use std::collections::HashSet;
 use std::mem;
 
 use ruddle_engine::server_prelude::*;
 use ruddle_engine::{Mode, Observer, ScriptRules};
-use ruddle_keyspace::Readers;
+use ruddle_keyspace::{Readers, Wait};
 use ruddle_resp::Reply;
-use ruddle_script::{Call, Flags as ScriptFlags, Host, Permission, Propagation, Tick, Verdict};
+use ruddle_script::{Call, Flags as ScriptFlags, Function, Host, Permission, Propagation, Script, Tick, Verdict};
 
 use crate::Scripting;
 use crate::running::{Kind, Watchdog};
@@ -25,6 +26,34 @@ pub enum Access {
 
 pub fn declares_writes(flags: ScriptFlags) -> bool {
     !flags.contains(ScriptFlags::NO_WRITES)
+}
+
+/// So many declared keys are searched one by one.
+const FEW_KEYS: usize = 16;
+
+/// What a script or a function says of itself.
+#[derive(Clone, Copy)]
+pub struct Promises {
+    /// If it has a shebang or is a function.
+    flags: Option<ScriptFlags>,
+    keeps_to_its_keys: bool,
+    /// Whether a copy in another interpreter does the same.
+    may_be_copied: bool,
+}
+
+impl Promises {
+    pub fn of_script(script: &Script) -> Self {
+        Self { flags: script.flags(), keeps_to_its_keys: script.keeps_to_its_keys(), may_be_copied: true }
+    }
+
+    pub fn of_function(function: &Function) -> Self {
+        let &Function { flags, keeps_to_its_keys, has_upvalues, .. } = function;
+        Self { flags: Some(flags), keeps_to_its_keys, may_be_copied: keeps_to_its_keys || !has_upvalues }
+    }
+
+    fn is_confined(self, cx: &ServerContext) -> bool {
+        (self.keeps_to_its_keys || cx.settings.lua_declared_keys_only) && !cx.origin.is_replay()
+    }
 }
 
 /// A request to run a script or a function.
@@ -46,31 +75,49 @@ impl<'a> Invocation<'a> {
         Ok(Self { kind, access, args, key_count })
     }
 
-    /// `flags` are those that the script declares, if it has a shebang or is a function.
+    fn only_reads(self, promises: Promises) -> bool {
+        self.access == Access::ReadOnly || promises.flags.is_some_and(|flags| !declares_writes(flags))
+    }
+
+    /// Whether it can do without the global lock.
+    pub fn may_run_alone(self, cx: &ServerContext, promises: Promises) -> bool {
+        let is_safe = self.only_reads(promises) || promises.is_confined(cx);
+        is_safe && promises.may_be_copied && self.key_count > 0 && cx.origin == Origin::Client
+    }
+
+    /// Without the global lock it may have to wait for that, and has then changed nothing.
     #[inline]
     pub fn run(
         self,
         cx: &mut ServerContext,
         scripting: &Scripting,
         name: &[u8],
-        flags: Option<ScriptFlags>,
+        promises: Promises,
         script: impl FnOnce(Call) -> Verdict,
     ) -> Result {
-        let rules = self.rules(cx, flags)?;
+        let (keys, arguments) = self.args[3..].split_at(self.key_count);
+        if !cx.db.holds_global_lock() && !self.only_reads(promises) {
+            cx.prepare_script_writes(keys)?;
+        }
+        let rules = self.rules(cx, promises.flags)?;
+        let declared = promises.is_confined(cx).then(|| Declared::new(keys));
         if cx.engine.observers().contains(Observer::MONITORS)
             && let Some(spec) = cx.engine.table.find(self.args)
         {
             cx.show_to_monitors(spec, self.args);
         }
-        let (keys, arguments) = self.args[3..].split_at(self.key_count);
         let mut reply = mem::take(cx.reply);
         let reply_start = reply.len();
-        let verdict = cx.run_script(rules, |cx| {
+        let (verdict, must_restart) = cx.run_script(rules, |cx| {
             let watchdog = Watchdog::new(cx.engine, scripting, self.kind, name, self.args);
-            script(Call { keys, arguments, host: &mut ScriptHost { cx, watchdog }, reply: &mut reply })
+            let mut host = ScriptHost { cx, watchdog, declared, must_restart: false };
+            (script(Call { keys, arguments, host: &mut host, reply: &mut reply }), host.must_restart)
         });
         *cx.reply = reply;
         cx.db.set_propagation(Readers::all());
+        if must_restart {
+            return Err(Wait::GlobalLock.into());
+        }
         if verdict == Verdict::Success { Ok(()) } else { Err(failure(cx, verdict, reply_start)) }
     }
 
@@ -133,18 +180,58 @@ fn failure(cx: &mut ServerContext, verdict: Verdict, reply_start: usize) -> Erro
     Error::text(text).with_kind(ErrorKind::ScriptFailed)
 }
 
+/// The keys that a confined script may touch.
+enum Declared<'a> {
+    Few(Args<'a>),
+    Many(HashSet<&'a [u8]>),
+}
+
+impl<'a> Declared<'a> {
+    #[inline]
+    fn new(keys: Args<'a>) -> Self {
+        if keys.len() <= FEW_KEYS { Self::Few(keys) } else { Self::Many(keys.iter().copied().collect()) }
+    }
+
+    /// The error for a command that goes beyond them.
+    fn refusal(&self, spec: &Spec, command: Args) -> Option<Vec<u8>> {
+        if !spec.accepts(command.len()) || spec.flags.contains(NOSCRIPT) {
+            return None;
+        } else if spec.reaches_other_keys(command) {
+            return Some(format!("ERR '{}' can reach keys that the script has not declared", spec.name).into());
+        }
+        let mut stranger = None;
+        spec.for_each_key(command, |index, _| {
+            let is_declared = match self {
+                Self::Few(keys) => keys.contains(&command[index]),
+                Self::Many(keys) => keys.contains(command[index]),
+            };
+            stranger = stranger.or((!is_declared).then_some(command[index]));
+        });
+        stranger.map(|key| format!("ERR the script has not declared the key {}", ruddle_text::quote(key)).into())
+    }
+}
+
 struct ScriptHost<'a, 'e> {
     cx: &'a mut ServerContext<'e>,
     watchdog: Watchdog<'a>,
+    declared: Option<Declared<'a>>,
+    /// It needs the global lock, which another holds. The rest of this run counts for nothing.
+    must_restart: bool,
 }
 
 impl ScriptHost<'_, '_> {
     #[inline]
     fn run(&mut self, spec: Option<&'static Spec>, command: Args) {
         let Some(spec) = spec else { return self.cx.write_error(b"ERR Unknown Redis command called from script") };
+        if let Some(refusal) = self.declared.as_ref().and_then(|declared| declared.refusal(spec, command)) {
+            return self.cx.write_error(&refusal);
+        }
         // The script finds an error in the reply.
-        let outcome = self.cx.execute(spec, command, None);
-        assert!(!matches!(outcome, Err(Error::Wait(_))), "a script holds the global lock, and waits for its shards");
+        if self.must_restart || matches!(self.cx.execute(spec, command, None), Err(Error::Wait(_))) {
+            assert!(!self.cx.script_has_written(), "a script that writes has all its locks, or the global one");
+            self.must_restart = true;
+            self.cx.reply.error("ERR the script begins again");
+        }
     }
 }
 
@@ -189,7 +276,7 @@ impl Host for ScriptHost<'_, '_> {
     }
 
     fn tick(&mut self) -> Tick {
-        self.watchdog.tick(self.cx.settings.busy_reply_threshold)
+        if self.must_restart { Tick::Kill } else { self.watchdog.tick(self.cx) }
     }
 
     fn memory_limit(&self) -> usize {

@@ -2,10 +2,12 @@
 //!
 //! They run under the global lock and lock shards as they touch them. The interpreters are used only by that lock's
 //! holder, so their mutexes are never waited for; what others need to know about them is published separately.
+//! Scripts for which it is safe run in [`lanes`] instead.
 
 mod eval;
 mod function;
 mod host;
+mod lanes;
 mod rows;
 mod running;
 
@@ -15,6 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
+use ruddle_config::Settings;
 use ruddle_engine::Service;
 use ruddle_engine::server_prelude::*;
 use ruddle_engine::stats::{Report, Section, Value};
@@ -22,6 +25,7 @@ use ruddle_keyspace::{EntryNumber, Free};
 use ruddle_script::{Collision, Libraries, LoadError, LoadLimits, Sandbox, ScriptCache};
 
 pub use function::library_peers;
+use lanes::Lanes;
 pub use rows::family;
 use running::Running;
 
@@ -30,8 +34,9 @@ pub struct Scripting {
     sandbox: Sandbox,
     cache: Mutex<ScriptCache>,
     libraries: Mutex<Libraries>,
-    /// The script that is running, once it has run long enough for others to care.
-    running: Mutex<Option<Running>>,
+    lanes: Lanes,
+    /// The scripts that have run long enough for others to care, the oldest first.
+    running: Mutex<Vec<Running>>,
     /// The text of each library, by its name.
     sources: Mutex<BTreeMap<String, Arc<[u8]>>>,
     /// No library was changed by a later log entry than this. `None` stands for a change that is not yet looked at.
@@ -51,10 +56,13 @@ struct Census {
 }
 
 impl Scripting {
-    pub fn new(has_deprecated_api: bool) -> Self {
+    pub fn new(settings: &Settings) -> Self {
+        let &Settings { lua_enable_deprecated_api: has_deprecated_api, threads, .. } = settings;
         let sandbox = if has_deprecated_api { Sandbox::WithEnvironments } else { Sandbox::Strict };
         let (cache, libraries) = (ScriptCache::new(sandbox).into(), Libraries::new(sandbox).into());
-        Self { sandbox, cache, libraries, ..Self::default() }
+        // With that API, any script can keep something in its environment.
+        let lanes = Lanes::new(if threads > 1 && !has_deprecated_api { threads } else { 0 });
+        Self { sandbox, cache, libraries, lanes, ..Self::default() }
     }
 
     fn publish_cache(&self, cache: &ScriptCache) {
@@ -71,6 +79,7 @@ impl Scripting {
 
     fn change_libraries<T>(&self, change: impl FnOnce(&mut Libraries) -> T) -> T {
         let mut libraries = self.libraries.lock();
+        self.lanes.recheck_functions();
         let result = change(&mut libraries);
         *self.last_library_entry.lock() = None;
         self.publish_sources(&mut libraries);
@@ -118,8 +127,9 @@ impl Service for Scripting {
         match section {
             Section::Stats => report.counter("evicted_scripts", census.evicted_scripts.load(Relaxed)),
             Section::Memory => {
-                let (of_scripts, of_functions) =
-                    (census.script_memory.load(Relaxed), census.function_memory.load(Relaxed));
+                let (of_scripts, of_functions) = self.lanes.memory();
+                let of_scripts = of_scripts + census.script_memory.load(Relaxed);
+                let of_functions = of_functions + census.function_memory.load(Relaxed);
                 for (name, bytes) in
                     [("used_memory_lua", of_scripts), ("used_memory_vm_total", of_scripts + of_functions)]
                 {

@@ -15,7 +15,8 @@ pub fn family() -> Family {
 fn rows() -> Vec<Row> {
     let runner = |name, flags, handler| {
         let key_flags = if flags == READONLY { RO | ACCESS } else { RW | ACCESS | UPDATE };
-        let flags = flags | NOSCRIPT | STALE | SKIP_MONITOR | NO_MANDATORY_KEYS | GLOBAL_LOCK | REPLAYABLE;
+        let flags =
+            flags | NOSCRIPT | STALE | SKIP_MONITOR | NO_MANDATORY_KEYS | GLOBAL_LOCK | RUNS_SCRIPT | REPLAYABLE;
         Row::server(name, -3, flags, handler).counted_keys(2, key_flags)
     };
     let (script, sha1, function) = (

@@ -91,10 +91,7 @@ impl Node {
         let engine = Arc::new(Engine::new(mode, &COMMANDS, settings, host, run_blocking)?);
         ruddle_admin::load_users(&engine)?;
 
-        let (admin, scripting) = (
-            Arc::new(Admin::new(config_file)),
-            Arc::new(Scripting::new(engine.settings.load().lua_enable_deprecated_api)),
-        );
+        let (admin, scripting) = (Arc::new(Admin::new(config_file)), Arc::new(Scripting::new(&engine.settings.load())));
         let (recipes, migrations) = (Recipes::new(Arc::clone(&storage)), Arc::new(Migrations::default()));
         let durability = Durability::new(Arc::clone(&engine), Arc::clone(&scripting), storage);
         let replication = Replication::new(Arc::clone(&engine), Arc::clone(&durability));

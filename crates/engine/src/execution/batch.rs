@@ -251,7 +251,11 @@ impl ServerContext<'_> {
         let activity = &self.session.client.activity;
         activity.last_command.store(spec.map_or(0, |spec| spec.id + 1), Relaxed);
         // Between two commands of a batch that both need the global lock, passing it around would cost more than they do.
-        if self.db.holds_global_lock() && self.session.conflicts == 0 && !flags.contains(GLOBAL_LOCK) {
+        if self.db.holds_global_lock()
+            && self.session.conflicts == 0
+            && !(flags.contains(GLOBAL_LOCK) && self.keeps_global_lock)
+        {
+            self.keeps_global_lock = true;
             self.db.set_global_lock(None);
         }
         self.reply_start = self.reply.len();

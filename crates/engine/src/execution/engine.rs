@@ -17,7 +17,7 @@ use super::monitors::Monitors;
 use super::pause::Pauses;
 use super::row::Behaviour;
 use super::upkeep::Leftover;
-use super::{ChangeListener, Commands, Host, Plugins, ScriptFate, Service, Stop, StoredState};
+use super::{ChangeListener, Commands, Host, Plugins, ServerContext, Service, Stop, StoredState};
 use crate::acl::Accounts;
 use crate::alarms::Alarms;
 use crate::barrier::Gate;
@@ -71,6 +71,8 @@ pub struct Engine {
     pub mode: Mode,
     pub table: &'static Table,
     pub(super) behaviours: &'static [Behaviour],
+    /// Those of all rows that [roam](super::Row::roams_if) in some states of the server.
+    pub(super) roaming_conditions: Vec<fn(&ServerContext) -> bool>,
     pub renames: Renames,
     pub keyspace: Arc<Keyspace>,
     pub gate: Gate,
@@ -86,7 +88,8 @@ pub struct Engine {
     pub tracking: Tracking,
     pub defragmenter: Defragmenter,
     pub alarms: Alarms,
-    pub script_fate: ScriptFate,
+    /// Set once there are scripts that need no global lock.
+    pub runs_scripts_alone: AtomicBool,
     pub host: Box<dyn Host>,
     pub started: Instant,
     /// Tests turn the sweep for expired keys off, or all periodic work.
@@ -126,6 +129,7 @@ impl Engine {
             mode,
             table,
             behaviours: &commands.behaviours,
+            roaming_conditions: commands.behaviours.iter().filter_map(|behaviour| behaviour.roams_if).collect(),
             renames: Renames::new(table, &settings.renamed_commands)?,
             gate: Gate::new(Arc::clone(&keyspace)),
             keyspace,
@@ -140,7 +144,7 @@ impl Engine {
             tracking: Tracking::default(),
             defragmenter: Defragmenter::default(),
             alarms: Alarms::default(),
-            script_fate: ScriptFate::default(),
+            runs_scripts_alone: AtomicBool::new(false),
             host,
             started: Instant::now(),
             is_sweep_off: AtomicBool::new(false),

@@ -44,7 +44,12 @@ impl ServerContext<'_> {
         if let Some(hash) = hash {
             self.db.lock_key(args[1], hash)?;
         }
-        if hash.is_none() || self.db.is_listened_to() { self.lock(spec, args) } else { Ok(()) }
+        if hash.is_none() || self.db.is_listened_to() { self.lock_lone(spec, args) } else { Ok(()) }
+    }
+
+    /// For a request that is no part of a transaction.
+    fn lock_lone(&mut self, spec: &Spec, args: Args) -> std::result::Result<(), Wait> {
+        if self.may_begin_alone(spec, args) { self.lock_keys(spec, args) } else { self.lock(spec, args) }
     }
 
     /// In a cluster, a request that may run has one slot, and routing locks its shard.
@@ -59,14 +64,24 @@ impl ServerContext<'_> {
             None => router.route(self, spec, args, hash)?,
         };
         if self.db.is_listened_to() {
-            self.lock(spec, args)?;
+            self.lock_lone(spec, args)?;
         }
         Ok(())
     }
 
-    /// A script holds the global lock, so it waits for each shard as it gets there, and the routes stand still.
+    /// Under the global lock, a script waits for each shard as it gets there. Without it, it takes the shards that are free,
+    /// and for anything else that lock. Either way the routes stand still.
     #[inline]
     fn lock_in_script(&mut self, spec: &Spec, args: Args) -> Result {
+        if !self.db.holds_global_lock() {
+            let mut is_within_reach = !spec.reaches_other_keys(args);
+            spec.for_each_key(args, |index, _| {
+                is_within_reach = is_within_reach && self.db.try_lock_late(self.db.shard_of(args[index]));
+            });
+            if !is_within_reach {
+                self.db.take_global_lock()?;
+            }
+        }
         spec.for_each_key(args, |index, _| self.db.catch_up_with(args[index]));
         let Some(router) = self.router.filter(|_| !self.script.is_replayed) else { return Ok(()) };
         match router.route(self, spec, args, None)? {

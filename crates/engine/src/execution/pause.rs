@@ -118,7 +118,11 @@ impl Engine {
 impl ServerContext<'_> {
     /// Blocks the client if a pause holds back its command, whose locks are taken.
     pub(super) fn wait_out_pause(&mut self, spec: &Spec, args: Args) -> Result<(), Wait> {
-        if self.engine.is_paused() { self.block_for_pause(self.may_write(spec, args)) } else { Ok(()) }
+        if !self.engine.is_paused() {
+            return Ok(());
+        }
+        self.prepare_to_read_flags(spec)?;
+        self.block_for_pause(self.may_write(spec, args))
     }
 
     /// The same for the commands of an `EXEC`.
@@ -151,9 +155,15 @@ impl ServerContext<'_> {
     }
 
     /// Whether a command says that it writes although its flags do not, as a script can.
-    pub fn declares_writes(&self, spec: &Spec, args: Args) -> bool {
+    pub fn declares_writes(&mut self, spec: &Spec, args: Args) -> Result<bool, Wait> {
+        self.prepare_to_read_flags(spec)?;
         let declares_writes = self.engine.behaviours[spec.id].declares_writes;
-        declares_writes.is_some_and(|declares_writes| declares_writes(self, args) == Some(true))
+        Ok(declares_writes.is_some_and(|declares_writes| declares_writes(self, args) == Some(true)))
+    }
+
+    /// A script's flags can be read only under the global lock.
+    fn prepare_to_read_flags(&mut self, spec: &Spec) -> Result<(), Wait> {
+        if self.engine.behaviours[spec.id].declares_writes.is_some() { self.db.take_global_lock() } else { Ok(()) }
     }
 
     /// Asks for a client's pause, which begins when the transaction ends. It holds the global lock.

@@ -1,9 +1,13 @@
-//! What the commands of a running script may do.
+//! What the commands of a running script may do, and which scripts can do without the global lock.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Origin, ServerContext};
+use ruddle_keyspace::Wait;
+
+use super::{Observer, Origin, ServerContext};
+use crate::args::Args;
 use crate::conditions::Condition;
 use crate::error::{Error, ErrorKind, Result};
 use crate::table::Spec;
@@ -24,8 +28,7 @@ const OPEN: u8 = 0;
 const HAS_WRITTEN: u8 = 1;
 const KILLED: u8 = 2;
 
-/// The running script is either killed or allowed to write, never both. There is one, since it holds the global lock.
-#[derive(Default)]
+/// A script is either killed or allowed to write, never both.
 pub struct ScriptFate(AtomicU8);
 
 impl ScriptFate {
@@ -50,16 +53,54 @@ impl ScriptFate {
 }
 
 impl ServerContext<'_> {
-    /// Runs a script, whose calls [execute](Self::execute) under `rules`. The transaction holds the global lock.
+    /// Runs a script, whose calls [execute](Self::execute) under `rules`.
     #[inline]
     pub fn run_script<T>(&mut self, rules: ScriptRules, script: impl FnOnce(&mut Self) -> T) -> T {
-        self.engine.script_fate.0.store(OPEN, Relaxed);
+        self.script_has_written = false;
         let (outer, db) = (self.origin, self.db.db());
         (self.origin, self.script) = (Origin::Script, rules);
         let result = script(self);
-        self.origin = outer;
+        (self.origin, self.script_fate) = (outer, None);
         self.db.select(db);
         result
+    }
+
+    pub fn script_has_written(&self) -> bool {
+        self.script_has_written
+    }
+
+    /// What others can kill the running script with. A short run never needs it.
+    pub fn share_script_fate(&mut self) -> Arc<ScriptFate> {
+        let so_far = if self.script_has_written { HAS_WRITTEN } else { OPEN };
+        Arc::clone(self.script_fate.get_or_insert_with(|| Arc::new(ScriptFate(AtomicU8::new(so_far)))))
+    }
+
+    /// Whether a client's script locks only its keys at first, and leaves it to its handler to take the global lock.
+    ///
+    /// It must have a key. The server's state changes only under all shards, so one of them keeps it as it was admitted.
+    #[inline]
+    pub fn may_begin_alone(&self, spec: &Spec, args: Args) -> bool {
+        spec.flags.contains(RUNS_SCRIPT)
+            && self.origin == Origin::Client
+            && self.engine.runs_scripts_alone.load(Relaxed)
+            && spec.keys[0].indexes(args).next().is_some()
+            // A script that has to begin again must not be shown twice.
+            && !self.engine.observers().contains(Observer::MONITORS)
+    }
+
+    /// A script that has written cannot begin again. So one that may write these locked keys, and no others, first takes
+    /// the global lock if `EXEC` would: for clients that wait on them and need more, or for keys that they may be linked with.
+    pub fn prepare_script_writes(&mut self, keys: Args) -> std::result::Result<(), Wait> {
+        let has_far_waiters = self.db.is_listened_to() && keys.iter().any(|key| self.db.has_waiters_out_of_reach(key));
+        if has_far_waiters || self.engine.roaming_conditions.iter().any(|roams| roams(self)) {
+            self.db.take_global_lock()?;
+        }
+        Ok(())
+    }
+
+    /// Lets the global lock go after this command, although the next one of the batch may want it again.
+    pub fn give_up_global_lock(&mut self) {
+        self.keeps_global_lock = false;
     }
 
     #[inline]
@@ -75,7 +116,7 @@ impl ServerContext<'_> {
         if rules.is_read_only && spec.flags.intersects(WRITE | SIDE_EFFECTS) {
             return Err(Error::new("ERR Write commands are not allowed from read-only scripts."));
         }
-        if !spec.flags.contains(WRITE) || self.engine.script_fate.has_written() {
+        if !spec.flags.contains(WRITE) || self.script_has_written {
             return Ok(());
         }
         if !rules.is_replayed {
@@ -84,7 +125,8 @@ impl ServerContext<'_> {
         if !rules.may_grow_data && spec.flags.contains(DENYOOM) {
             return Err(Error::OUT_OF_MEMORY);
         }
-        match self.engine.script_fate.decide(HAS_WRITTEN) {
+        self.script_has_written = self.script_fate.as_ref().is_none_or(|fate| fate.decide(HAS_WRITTEN));
+        match self.script_has_written {
             true => Ok(()),
             false => Err(Error::new("ERR Script killed by user with SCRIPT KILL...")),
         }

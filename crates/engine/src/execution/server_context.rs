@@ -12,7 +12,7 @@ use super::eviction::Gauge;
 use super::execute::SLOW_TICKS;
 use super::outbox::Outbox;
 use super::waiters::Serving;
-use super::{Context, Engine, Observer, Origin, Router, ScriptRules, Session, Stop};
+use super::{Context, Engine, Observer, Origin, Router, ScriptFate, ScriptRules, Session, Stop};
 use crate::client::Client;
 use crate::stats::{ThreadStats, slowlog, ticks};
 
@@ -32,6 +32,10 @@ pub struct ServerContext<'e> {
     pub(super) serving: Option<Serving>,
     /// What the running script may do.
     pub(super) script: ScriptRules,
+    pub(super) script_has_written: bool,
+    pub(super) script_fate: Option<Arc<ScriptFate>>,
+    /// Whether the global lock stays with the batch for a next command that needs it.
+    pub(super) keeps_global_lock: bool,
     pub(super) memory: Gauge,
     /// Where the reply to the client's request starts.
     pub(super) reply_start: usize,
@@ -69,6 +73,9 @@ impl<'e> ServerContext<'e> {
             outbox: Outbox::default(),
             serving: None,
             script: ScriptRules::default(),
+            script_has_written: false,
+            script_fate: None,
+            keeps_global_lock: true,
             memory: Gauge::default(),
             reply_start: 0,
             ticks: ticks::now(),

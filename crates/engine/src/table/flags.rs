@@ -63,6 +63,8 @@ flags! {
         STEERS_STREAM = 38,
         /// Ours: it needs every shard, besides the global lock.
         ALL_SHARDS = 39,
+        /// Ours: it runs a script, which [may do without](crate::ServerContext::may_begin_alone) the global lock.
+        RUNS_SCRIPT = 44,
         /// Ours: it is about one server, so in a group it runs on the member that the client has dialled.
         LOCAL = 48,
         /// Ours: any member of a group can run it. If it changes the session, that travels with it to the leader.

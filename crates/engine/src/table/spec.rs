@@ -112,6 +112,12 @@ impl Spec {
         self.flags.contains(GLOBAL_LOCK) || self.global_lock_if.is_some_and(|global_lock_if| global_lock_if(args))
     }
 
+    /// Whether a request may touch keys that it does not name, whatever the server's state.
+    #[inline]
+    pub fn reaches_other_keys(&self, args: Args) -> bool {
+        self.flags.contains(ROAMS) || self.needs_global_lock(args)
+    }
+
     /// Reports the index and flags of each key of a request.
     #[inline]
     pub fn for_each_key(&self, args: Args, mut visit: impl FnMut(usize, KeyFlags)) {

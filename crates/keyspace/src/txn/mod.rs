@@ -245,6 +245,14 @@ impl<'k> Txn<'k> {
         self.enter_late(shard);
     }
 
+    /// Locks a shard in the middle of a transaction, unless that takes waiting. The transaction's time stays as it is.
+    pub fn try_lock_late(&mut self, shard: ShardId) -> bool {
+        if !self.held.set().contains(shard) && self.held.try_lock(shard) {
+            self.enter_late(shard);
+        }
+        self.held.set().contains(shard)
+    }
+
     fn enter_late(&mut self, shard: ShardId) {
         self.enter(shard, self.record.now.max(self.held.get(shard).now));
     }

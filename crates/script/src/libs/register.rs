@@ -34,12 +34,18 @@ fn register(stack: &mut Stack<'_>) -> Result<(), &'static str> {
         return Err("redis.register_function must get a callback argument");
     }
     let (key, name) = (name.to_ascii_lowercase().into_boxed_slice(), shebang::checked_name(&name)?);
+    let has_upvalues = stack.has_upvalues();
     let mut state = stack.state();
     let registered = state.registered.get_or_insert_default();
     if registered.contains_key(&key) {
         return Err("Function already exists in the library");
     }
-    registered.insert(key, Function { name, description, flags, callback: stack.keep() });
+    // The library fills in what it knows.
+    let (library, keeps_to_its_keys) = (String::new(), false);
+    registered.insert(
+        key,
+        Function { name, description, flags, library, keeps_to_its_keys, has_upvalues, callback: stack.keep() },
+    );
     Ok(())
 }
 

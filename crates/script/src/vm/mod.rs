@@ -76,6 +76,10 @@ impl Vm {
         self.shared().memory.used()
     }
 
+    pub fn has_state(&self) -> bool {
+        self.shared().state.borrow().has_cjson_settings
+    }
+
     /// Runs `work` on an empty stack. Native functions reach `host` until it returns.
     pub fn enter<T>(&mut self, host: &mut dyn Host, work: impl FnOnce(&mut Stack<'_>) -> T) -> T {
         let shared = self.shared();

@@ -148,6 +148,7 @@ fn configure(stack: &mut Stack<'_>, parameters: &[(Setting, Allowed)]) -> Outcom
     for (slot, &(setting, allowed)) in (1..).zip(parameters) {
         if stack.type_of(slot) != Type::Nil {
             let value = read_setting(stack, slot, allowed)?;
+            stack.state().has_cjson_settings = true;
             settings.set(stack, setting, value);
         }
         match (allowed, settings.get(stack, setting)) {

@@ -12,6 +12,11 @@ pub struct Function {
     pub name: String,
     pub description: Option<Vec<u8>>,
     pub flags: Flags,
+    pub library: String,
+    /// Whether its library promises so.
+    pub keeps_to_its_keys: bool,
+    /// Whether it uses locals of its library, in which it could keep something from call to call.
+    pub has_upvalues: bool,
     pub(crate) callback: Ref,
 }
 
@@ -28,6 +33,7 @@ pub(crate) struct State {
     pub proxies: HashMap<usize, Ref>,
     pub random: Rand48,
     pub collector_was_touched: bool,
+    pub has_cjson_settings: bool,
     /// Where the error that ended the script was raised.
     pub error_location: Option<Location>,
     /// While a library is loaded, the functions that it has registered, by their names in lower case.

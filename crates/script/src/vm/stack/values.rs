@@ -166,6 +166,18 @@ impl<'a> Stack<'a> {
         self.top
     }
 
+    /// Whether the function on top has upvalues.
+    pub fn has_upvalues(&mut self) -> bool {
+        self.push_nil();
+        self.pop(1);
+        // SAFETY: there is room for one more value, which is pushed only if it exists, and popped again.
+        unsafe {
+            let has_first = !ffi::lua_getupvalue(self.thread, -1, 1).is_null();
+            ffi::lua_settop(self.thread, self.top as c_int);
+            has_first
+        }
+    }
+
     /// Pops a value into the registry.
     pub fn keep(&mut self) -> Ref {
         assert!(self.reserve(1), "the Lua stack is full");
