@@ -1,7 +1,7 @@
 //! Snapshots for a group, whose log takes the place of the AOF. One of them is what a rewrite is to the AOF.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 use ruddle_config::Settings;
@@ -28,6 +28,9 @@ pub trait GroupLog: Send + Sync {
 
 pub trait Checkpoint {
     fn path(&self) -> &Path;
+
+    /// The snapshot and the log whose place this one is about to take.
+    fn earlier_files(&self) -> io::Result<Vec<PathBuf>>;
 
     /// The file is written and synced. This may wait until what it holds is committed.
     fn finish(self: Box<Self>) -> io::Result<()>;
@@ -70,13 +73,19 @@ impl Durability {
         let checkpoint = group.begin_snapshot().map_err(FileError::io(&cx.settings.dir))?;
         let (image, path) =
             (Image::with_snapshot(self, begin_snapshot(cx), Job::Rewrite), checkpoint.path().to_owned());
+        let (changes, has_flush) = (image.snapshot.changes, self.has_logged_flush());
         release_all_locks(cx);
-        let written =
-            self.write_exactly(ImageWriter { durability: self, txn: &mut cx.db, runs: Runs::AsJob }, image, &path);
-        written.and_then(|()| checkpoint.finish()).map_err(FileError::io(&path))
+        let writer = ImageWriter { durability: self, txn: &mut cx.db, runs: Runs::AsJob };
+        self.write_exactly(writer, image, &path).map_err(FileError::io(&path))?;
+        if has_flush && let Err(error) = self.keep_group_log(&*checkpoint, changes) {
+            // What stays is removed at the next start.
+            _ = self.files.storage.remove(&path);
+            return Err(FileError::io(&path)(error));
+        }
+        checkpoint.finish().map_err(FileError::io(&path))
     }
 
-    /// Writes all data to a new file. The caller holds the global lock and no shard, and keeps writes out.
+    /// Writes all data to a new file that names no history. The caller holds the global lock and no shard, and keeps writes out.
     pub fn write_first_checkpoint(&self, cx: &mut ServerContext, path: &Path) -> io::Result<()> {
         self.await_turn();
         let image = Image::with_snapshot(self, begin_snapshot(cx), Job::Rewrite);
@@ -105,7 +114,7 @@ impl Durability {
         let mut source = Counted { source: self.files.storage.read(path)?, count: &self.progress.bytes_loaded };
         cx.db.lock_all();
         if self.holds_data() {
-            self.note_flush(cx);
+            self.note_rdb_outdated(cx);
         }
         let emptied = self.scripting.load_libraries(&[b""; 0], Collision::Flush);
         emptied.map_err(|error| io::Error::other(refused_library(error)))?;

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use ruddle_config::Settings;
 use ruddle_persist::FileError;
 use ruddle_persist::aof::Folder;
-use ruddle_persist::storage::{Claim, Storage};
+use ruddle_persist::storage::{Claim, Occupancy, Storage};
 
 /// The lock is held for a whole rewrite, and is taken after the global lock.
 pub type SharedFolder = Arc<Mutex<Folder>>;
@@ -33,6 +33,8 @@ pub struct Files {
     folder: Mutex<(PathBuf, Weak<Mutex<Folder>>)>,
     /// Keeps the folder open while the AOF is on.
     pub aof: Mutex<Option<SharedFolder>>,
+    /// The `dir` of a server that claims no file, so that a restore finds it there all the same.
+    occupied: Mutex<Option<(PathBuf, Option<Occupancy>)>>,
 }
 
 pub fn rdb_path(settings: &Settings) -> PathBuf {
@@ -57,6 +59,7 @@ impl Files {
             rdb: Mutex::default(),
             folder: Mutex::default(),
             aof: Mutex::default(),
+            occupied: Mutex::default(),
         }
     }
 
@@ -88,7 +91,17 @@ impl Files {
         self.claim_rdb(settings).map(|_| ())
     }
 
+    pub fn occupy_dir(&self, settings: &Settings) {
+        let mut occupied = self.occupied.lock();
+        if settings.appendonly || !settings.save.is_empty() {
+            *occupied = None;
+        } else if occupied.as_ref().is_none_or(|(dir, _)| *dir != settings.dir) {
+            *occupied = Some((settings.dir.clone(), self.storage.occupy(&settings.dir)));
+        }
+    }
+
     pub fn release(&self) {
+        *self.occupied.lock() = None;
         *self.rdb.lock() = None;
         *self.aof.lock() = None;
     }

@@ -5,6 +5,9 @@ use ruddle_keyspace::{DbIndex, Free};
 
 use crate::Durability;
 
+/// A flush is worth a save of all keys if it removes one in so many. That bounds the work for each key that is removed.
+const MOST_SAVED_FOR_EACH_FLUSHED: i64 = 10;
+
 pub fn rows() -> Vec<Row> {
     let flush = |name, handler| {
         Row::server(name, -1, WRITE | GLOBAL_LOCK | ALL_SHARDS, handler)
@@ -32,7 +35,13 @@ fn free_option(args: Args) -> Result<Free> {
 fn flush(cx: &mut ServerContext, durability: &Durability, only: Option<DbIndex>, free: Free) {
     let keyspace = &cx.engine.keyspace;
     cx.db.lock_all();
-    if keyspace.dbs().any(|db| only.is_none_or(|only| only == db) && keyspace.census(db).keys > 0) {
+    let keys_in = |only: Option<DbIndex>| -> i64 {
+        keyspace.dbs().filter(|&db| only.is_none_or(|only| only == db)).map(|db| keyspace.census(db).keys).sum()
+    };
+    if keys_in(only) > 0 && keys_in(only) * MOST_SAVED_FOR_EACH_FLUSHED >= keys_in(None) {
+        durability.save_before_flush(cx, if only.is_some() { "FLUSHDB" } else { "FLUSHALL" });
+    }
+    if keys_in(only) > 0 {
         durability.note_flush(cx);
     }
     cx.db.flush(only, free);
@@ -47,10 +56,11 @@ fn flushdb(cx: &mut ServerContext, args: Args) -> Result {
 
 fn flushall(cx: &mut ServerContext, args: Args) -> Result {
     let durability = cx.engine.service::<Durability>();
-    flush(cx, &durability, None, free_option(args)?);
+    let free = free_option(args)?;
+    flush(cx, &durability, None, free);
     // Saving commits, and the command must be in the log by then.
     cx.db.log_if_needed(args);
-    durability.save_after_flush(cx);
+    durability.save_after_flush(cx, free);
     cx.reply.ok();
     Ok(())
 }

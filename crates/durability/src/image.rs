@@ -20,6 +20,12 @@ use crate::overflow::overflowed;
 use crate::provenance::{FOREIGN_HISTORY, OWN_WRITES};
 use crate::{Bookmark, Durability, usage};
 
+/// The instant of a snapshot in milliseconds, since `ctime` has only seconds.
+pub const TIME_PROPERTY: &str = "ruddle-ctime-ms";
+
+/// Names the flush that came right after a snapshot's instant.
+pub const FLUSH_PROPERTY: &str = "ruddle-before-flush";
+
 /// How often a pause for tests looks whether it should end.
 const PAUSE_STEP: Duration = Duration::from_millis(10);
 
@@ -33,7 +39,7 @@ pub struct Image {
     /// Where the replication stream stood, if there is one.
     pub bookmark: Option<Bookmark>,
     /// Those of the engine's stored states.
-    properties: Vec<(&'static str, String)>,
+    pub properties: Vec<(&'static str, String)>,
 }
 
 /// Locks every shard. The caller holds the global lock and has seen to it that no other walk is under way.
@@ -162,6 +168,7 @@ impl ImageWriter<'_, '_> {
         file.property("ruddle-ver", env!("CARGO_PKG_VERSION"));
         file.property("redis-bits", usize::BITS);
         file.property("ctime", image.snapshot.time.0 / 1000);
+        file.property(TIME_PROPERTY, image.snapshot.time.0);
         file.property("used-mem", self.durability.engine.keyspace.totals().memory);
         if let Some(bookmark) = image.bookmark.filter(|_| job != Job::Rewrite) {
             bookmark.write(file);

@@ -35,6 +35,14 @@ pub struct Running {
     pub job: Job,
     pub since: Instant,
     is_walking: bool,
+    /// A save of keys that have been flushed since, which nothing else holds. It is not cancelled.
+    pub has_flushed_keys: bool,
+}
+
+impl Running {
+    pub fn is_ordinary_save(&self) -> bool {
+        self.job == Job::Save && !self.has_flushed_keys
+    }
 }
 
 /// What became of the earlier jobs of one kind.
@@ -86,6 +94,8 @@ pub struct Jobs {
     /// The count of changes that the RDB file, or what was loaded, stands for.
     pub saved_changes: i64,
     last_look: Instant,
+    /// No job that is due starts, since a flush is about to start its own.
+    pub is_held: bool,
     pub has_ended: bool,
 }
 
@@ -101,6 +111,7 @@ impl Default for Jobs {
             last_save: UnixMs::now(),
             saved_changes: 0,
             last_look: Instant::now(),
+            is_held: false,
             has_ended: false,
         }
     }
@@ -109,6 +120,10 @@ impl Default for Jobs {
 impl Jobs {
     pub fn is_running(&self, job: Job) -> bool {
         self.running.as_ref().is_some_and(|running| running.job == job)
+    }
+
+    pub fn is_saving_flushed_keys(&self) -> bool {
+        self.running.as_ref().is_some_and(|running| running.has_flushed_keys)
     }
 
     pub fn is_walking(&self) -> bool {
@@ -131,7 +146,8 @@ impl Jobs {
 impl Durability {
     /// Makes `job` the running one, of which there is none. A save may come with its image.
     pub(crate) fn start_job(&self, jobs: &mut Jobs, job: Job, image: Option<Image>) {
-        jobs.running = Some(Running { job, since: Instant::now(), is_walking: image.is_some() });
+        jobs.running =
+            Some(Running { job, since: Instant::now(), is_walking: image.is_some(), has_flushed_keys: false });
         (jobs.captured, jobs.last) = (image, Some(job));
         jobs.history(job).is_scheduled = false;
         jobs.history(job).count += 1;
@@ -140,7 +156,7 @@ impl Durability {
     }
 
     fn due_job(&self, jobs: &Jobs) -> Option<Job> {
-        if self.forbids_snapshots() {
+        if self.forbids_snapshots() || jobs.is_held {
             return None;
         }
         let (settings, aof) = (self.engine.settings.load(), self.journal.status());
@@ -206,7 +222,7 @@ impl Durability {
     /// Returns whether the RDB file has gone and must be saved again.
     fn look_after_files(&self) -> bool {
         let settings = self.engine.settings.load_full();
-        self.side.apply_bounds(&*self.files.storage, &settings, self.has_own_rdb());
+        self.side.apply_bounds(&*self.files.storage, &settings, self.has_own_rdb() || self.group().is_some());
         let is_gone = !settings.save.is_empty() && self.take_rdb_loss(&settings);
         if is_gone {
             tracing::warn!("{:?} was removed. Saving it anew", rdb_path(&settings));
@@ -259,7 +275,7 @@ impl Durability {
     /// Tells the running job to give up, if it is one of these.
     pub(crate) fn cancel(&self, which: &[Job]) {
         let jobs = self.jobs.lock();
-        if which.iter().any(|&job| jobs.is_running(job)) {
+        if which.iter().any(|&job| jobs.is_running(job)) && !jobs.is_saving_flushed_keys() {
             self.is_cancelled.store(true, Relaxed);
         }
     }

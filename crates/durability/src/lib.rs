@@ -20,6 +20,7 @@ mod info;
 mod jobs;
 mod load;
 mod loader;
+mod offline;
 mod overflow;
 mod overwrite;
 mod provenance;
@@ -49,13 +50,17 @@ use ruddle_scripting::Scripting;
 pub use barrier::STALL_LIMIT;
 pub use bookmark::{Bookmark, BookmarkReader};
 pub use checkpoint::{Checkpoint, GroupLog};
-pub use files::ClaimedFiles;
+pub use files::{ClaimedFiles, note_path, rdb_path};
 pub use full_sync::{ReplicaSnapshot, SendError};
 pub use hooks::ReplicationHooks;
+pub use image::{FLUSH_PROPERTY, TIME_PROPERTY};
 pub use loader::shown_name;
+pub use offline::restore_mark_path;
+pub use overwrite::rdb_note;
 pub use provenance::Provenance;
 pub use respell::retry_respelt;
 pub use rows::family;
+pub use side::side_files;
 pub use sync_files::SyncFile;
 pub use threads::Threads;
 
@@ -150,6 +155,7 @@ impl Durability {
         if !self.engine.conditions.holds(Condition::Loading) {
             self.switch_aof()?;
         }
+        self.files.occupy_dir(&self.engine.settings.load());
         self.update_policy();
         self.jobs_changed.notify_all();
         self.wake_sync_thread();

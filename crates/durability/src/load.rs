@@ -9,7 +9,7 @@ use ruddle_engine::{Condition, Error, Origin, ServerContext};
 use ruddle_persist::aof::{self, BadTail, Folder, Replay};
 use ruddle_persist::rdb::{self, Record};
 use ruddle_persist::storage::Counted;
-use ruddle_persist::{FileError, Input};
+use ruddle_persist::{FileError, Input, Problem};
 use ruddle_topology::replication::Position;
 
 use crate::files::{has_rdb, rdb_path};
@@ -46,7 +46,10 @@ impl Durability {
             Ok(())
         });
         loaded.map_err(|error| match error {
-            FileError::Damaged { .. } => format!("cannot load {error}. The file was left as it is"),
+            FileError::Damaged { .. } => {
+                let dir = &self.engine.settings.load().dir;
+                format!("cannot load {error}. The file was left as it is. `ruddle history --dir {dir:?}` shows what can be restored")
+            }
             FileError::Io { .. } => format!("cannot use {error}"),
         })?;
         self.jobs.lock().saved_changes = self.engine.keyspace.totals().changes;
@@ -190,8 +193,12 @@ impl Durability {
             false => surplus <= settings.aof_load_corrupt_tail_max_size,
         };
         if !may_cut {
-            tracing::warn!("`ruddle check-aof --fix` would cut the last {surplus} bytes off {:?}", tail.path);
-            return Err(tail.into_error());
+            let BadTail { path, mut damage, .. } = tail;
+            damage.problem = Problem::Refused(format!(
+                "{}. To mend it, run `ruddle check-aof --fix {path:?}`, which moves its last {surplus} bytes aside",
+                damage.problem
+            ));
+            return Err(FileError::Damaged { path, damage });
         }
         let (path, damage) = (&tail.path, &tail.damage);
         let lacks_room =

@@ -18,8 +18,8 @@ use ruddle_persist::rdb::{self, Record};
 use ruddle_persist::side::Reason;
 use ruddle_persist::storage::{Stat, Storage};
 
-use crate::Durability;
 use crate::files::{note_path, rdb_path};
+use crate::{Checkpoint, Durability};
 
 /// The files that the data in memory descends from. Time is counted in the keyspace's changes.
 #[derive(Default)]
@@ -37,6 +37,8 @@ struct Ancestor {
     identity: Option<Stat>,
     /// The latest flush, unless the file was written after it.
     flushed_at: Option<i64>,
+    /// No flush that came after the file is earlier than this.
+    first_flushed_at: i64,
 }
 
 impl Ancestor {
@@ -46,11 +48,18 @@ impl Ancestor {
 
     /// The file now holds the data as it was after so many `changes`.
     fn replace(&mut self, identity: Option<Stat>, changes: i64) {
-        *self = Self { identity, flushed_at: self.flushed_at.filter(|&flush| flush >= changes) };
+        let flushed_at = self.flushed_at.filter(|&flush| flush >= changes);
+        *self = Self { identity, flushed_at, first_flushed_at: self.first_flushed_at.max(changes) };
+    }
+
+    fn note_flush(&mut self, changes: i64) {
+        if self.flushed_at.replace(changes).is_none() {
+            self.first_flushed_at = changes;
+        }
     }
 }
 
-fn rdb_note(stat: Stat) -> String {
+pub fn rdb_note(stat: Stat) -> String {
     format!("{} {} {}\n", stat.inode, stat.len, stat.modified_ns)
 }
 
@@ -71,12 +80,18 @@ fn holds_data(storage: &dyn Storage, path: &Path, settings: &Settings) -> bool {
 impl Durability {
     /// Comes before a flush that removes something, so that the next save and rewrite keep the files that hold it.
     pub(crate) fn note_flush(&self, cx: &mut ServerContext) {
+        self.note_rdb_outdated(cx);
+        let changes = self.engine.keyspace.totals().changes;
+        self.lineage.0.lock().aof.note_flush(changes);
+    }
+
+    /// As [`Self::note_flush`], for the RDB file alone.
+    pub(crate) fn note_rdb_outdated(&self, cx: &mut ServerContext) {
         cx.db.lock_all();
         let changes = self.engine.keyspace.totals().changes;
         let mut state = self.lineage.0.lock();
-        state.aof.flushed_at = Some(changes);
         let has_note = state.rdb.flushed_at.is_none() && state.rdb.identity.is_some();
-        state.rdb.flushed_at = Some(changes);
+        state.rdb.note_flush(changes);
         drop(state);
         if has_note {
             // After a crash, only the missing note says that the RDB file has keys which the AOF has flushed.
@@ -124,12 +139,12 @@ impl Durability {
         _ = storage.read(&note_path(settings)).and_then(|file| file.take(100).read_to_string(&mut note));
         if note == rdb_note(stat) {
             let mut state = self.lineage.0.lock();
-            (state.rdb_path, state.rdb) = (path, Ancestor { identity: Some(stat), flushed_at: None });
+            (state.rdb_path, state.rdb) = (path, Ancestor { identity: Some(stat), ..Ancestor::default() });
         } else if stat.len > 0 && holds_data(storage, &path, settings) {
             tracing::warn!(
                 "{path:?} was not loaded, because the AOF comes first. A save keeps it as a side file. To start from it, \
-                 stop with SHUTDOWN NOSAVE and move {:?} away",
-                settings.dir.join(&settings.appenddirname)
+                 stop with SHUTDOWN NOSAVE and run `ruddle restore {path:?} --dir {:?}`",
+                settings.dir
             );
         }
     }
@@ -151,7 +166,9 @@ impl Durability {
     pub(crate) fn keep_earlier_rdb(&self, settings: &Settings, changes: i64) -> io::Result<()> {
         let (storage, path) = (&*self.files.storage, rdb_path(settings));
         let Some(found) = storage.stat(&path)?.filter(|found| !found.is_folder && found.len > 0) else { return Ok(()) };
-        let reason = self.lineage.0.lock().rdb.reason_to_keep(found);
+        let rdb = self.lineage.0.lock().rdb;
+        // A save from before the flush has the keys itself.
+        let reason = rdb.reason_to_keep(found).filter(|&it| it != Reason::Flush || rdb.first_flushed_at < changes);
         let Some(reason) = reason.filter(|_| settings.side_files_max_count > 0 && holds_data(storage, &path, settings))
         else {
             return Ok(());
@@ -162,9 +179,7 @@ impl Durability {
         };
         self.side.keep(storage, settings, (what, reason), |side, reason| side.keep_rdb(reason))?;
         // If the save fails after this, the next need not keep the file again.
-        let mut state = self.lineage.0.lock();
-        state.rdb.identity = Some(found);
-        state.rdb.flushed_at = state.rdb.flushed_at.filter(|&flush| flush >= changes);
+        self.lineage.0.lock().rdb.replace(Some(found), changes);
         Ok(())
     }
 
@@ -189,6 +204,23 @@ impl Durability {
         let files = [folder.parts(), vec![folder.manifest_path()]].concat();
         self.side.keep(&*self.files.storage, settings, (what, reason), |side, reason| side.keep_aof(reason, &files))?;
         self.lineage.0.lock().aof.replace(folder.identity(), changes);
+        Ok(())
+    }
+
+    /// Whether a group's log has a flush that is in no side file.
+    pub(crate) fn has_logged_flush(&self) -> bool {
+        self.lineage.0.lock().aof.flushed_at.is_some()
+    }
+
+    /// As [`Self::keep_earlier_aof`], for a member.
+    pub(crate) fn keep_group_log(&self, checkpoint: &dyn Checkpoint, changes: i64) -> io::Result<()> {
+        let settings = self.engine.settings.load_full();
+        // Files that are damaged must not hold up the snapshot that mends them.
+        if let Some(files) = checkpoint.earlier_files().ok().filter(|_| settings.side_files_max_count > 0) {
+            let about = ("the log that has the flush", Reason::Flush);
+            self.side.keep(&*self.files.storage, &settings, about, |side, why| side.keep_group_log(why, &files))?;
+        }
+        self.lineage.0.lock().aof.replace(None, changes);
         Ok(())
     }
 }

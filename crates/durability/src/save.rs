@@ -2,13 +2,14 @@
 
 use ruddle_config::ShutdownFlags;
 use ruddle_engine::server_prelude::*;
-use ruddle_keyspace::Txn;
+use ruddle_keyspace::{Free, Txn};
 use ruddle_persist::FileError;
 use ruddle_persist::aof::Phase;
 
 use crate::Durability;
-use crate::image::{Image, ImageWriter, Runs};
-use crate::jobs::{Job, release_all_locks};
+use crate::image::{FLUSH_PROPERTY, Image, ImageWriter, Runs};
+use crate::jobs::{Job, Running, release_all_locks};
+use crate::side::keeps_data;
 
 type Saved = std::result::Result<(), FileError>;
 
@@ -26,7 +27,7 @@ const TRIES_FOR_BOOKMARK: usize = 1000;
 
 pub fn save(cx: &mut ServerContext, _: Args) -> Result {
     let durability = cx.engine.service::<Durability>();
-    if durability.jobs.lock().is_running(Job::Save) {
+    if durability.jobs.lock().running.as_ref().is_some_and(Running::is_ordinary_save) {
         return Err(SAVING);
     }
     durability.await_turn();
@@ -50,7 +51,7 @@ pub fn bgsave(cx: &mut ServerContext, args: Args) -> Result {
     cx.db.lock_all();
     let mut jobs = durability.jobs.lock();
     match jobs.running.as_ref().map(|running| running.job) {
-        Some(Job::Save) => return Err(SAVING),
+        Some(Job::Save) if !jobs.is_saving_flushed_keys() => return Err(SAVING),
         Some(Job::Rewrite) if !may_wait => return Err(OTHER_JOB),
         None if cx.origin == Origin::Client => {
             durability.start_job(&mut jobs, Job::Save, Some(Image::capture(&durability, cx)));
@@ -119,8 +120,43 @@ impl Durability {
         self.engine.keyspace.run_blocking(save).inspect_err(|error| tracing::warn!("Cannot save {error}"))
     }
 
+    /// Starts a save of what a client is about to flush, where no log and no file has all of it. The next save makes that a
+    /// side file. The transaction holds the global lock, and ends up with every shard.
+    ///
+    /// A flushed table goes to the snapshot whole, so this copies nothing.
+    pub(crate) fn save_before_flush(&self, cx: &mut ServerContext, command: &str) {
+        let has_log = self.is_aof_on() || self.group().is_some();
+        let is_saved = self.engine.keyspace.totals().changes == self.jobs.lock().saved_changes;
+        // Inside a transaction or a script, the file would hold half of it.
+        if cx.origin != Origin::Client || !keeps_data(&cx.settings) || has_log || is_saved {
+            return;
+        }
+        if self.jobs.lock().running.as_ref().is_some_and(Running::is_ordinary_save) {
+            self.jobs.lock().is_held = true;
+            self.cancel(&[Job::Save]);
+            cx.commit();
+            self.await_turn();
+            cx.db.lock_all();
+        }
+        let mut jobs = self.jobs.lock();
+        jobs.is_held = false;
+        if jobs.is_walking() {
+            return;
+        }
+        let mut image = Image::capture(self, cx);
+        image.properties.push((FLUSH_PROPERTY, command.into()));
+        if jobs.running.is_none() {
+            self.start_job(&mut jobs, Job::Save, Some(image));
+            jobs.running.iter_mut().for_each(|running| running.has_flushed_keys = true);
+        } else {
+            // The thread's own job waits for the global lock. A failure is logged, and does not stop the flush.
+            drop(jobs);
+            _ = self.save_in_foreground(image, &mut cx.db);
+        }
+    }
+
     /// Keeps flushed data from coming back at the next start. The transaction holds the global lock.
-    pub(crate) fn save_after_flush(&self, cx: &mut ServerContext) {
+    pub(crate) fn save_after_flush(&self, cx: &mut ServerContext, free: Free) {
         if cx.origin.is_replay() {
             return;
         }
@@ -128,7 +164,9 @@ impl Durability {
         if cx.settings.save.is_empty() {
             return;
         }
-        if cx.origin == Origin::Client && self.jobs.lock().running.as_ref().is_none_or(|it| it.job == Job::Save) {
+        let may_wait_for =
+            |it: &Running| it.job == Job::Save && (free == Free::BeforeReturning || !it.has_flushed_keys);
+        if cx.origin == Origin::Client && self.jobs.lock().running.as_ref().is_none_or(may_wait_for) {
             cx.commit();
             self.await_turn();
             if self.save_beside_writers(cx).is_ok() {

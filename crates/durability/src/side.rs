@@ -65,16 +65,9 @@ impl SideFileStore {
         let path = made.map_err(|error| {
             io::Error::other(format!("cannot keep {what} in a side file in {:?}: {error}", settings.dir))
         })?;
-        let (dir, name) = (&settings.dir, path.file_name().unwrap_or_default());
-        let options = match storage.stat(&path) {
-            Ok(Some(stat)) if stat.is_folder => {
-                format!("--appendonly yes --appenddirname {name:?} --appendfilename {:?}", settings.appendfilename)
-            }
-            _ => format!("--dbfilename {name:?}"),
-        };
         tracing::warn!(
-            "Kept {what} in the side file {path:?}, for at most {} seconds. To get at the data, copy it from {dir:?} to \
-             an empty folder, run `ruddle --port 7777 {options}` there, and MIGRATE the keys that you need",
+            "Kept {what} in the side file {path:?}, for at most {} seconds. `ruddle history {path:?}` says what \
+             `ruddle restore` can get from it",
             settings.side_files_max_age
         );
         self.list(storage, settings, Some(bounds(settings)));
@@ -86,9 +79,9 @@ impl SideFileStore {
     }
 
     /// Applies the bounds, if they have changed or it is time to.
-    pub fn apply_bounds(&self, storage: &dyn Storage, settings: &Settings, has_own_rdb: bool) {
+    pub fn apply_bounds(&self, storage: &dyn Storage, settings: &Settings, has_files: bool) {
         // A server that has no files may be sharing the folder of one that does.
-        let is_owner = keeps_data(settings) || has_own_rdb && settings.side_files_max_count > 0;
+        let is_owner = keeps_data(settings) || has_files && settings.side_files_max_count > 0;
         let bounds = is_owner.then(|| bounds(settings));
         let last = *self.listed.lock();
         if last.is_none_or(|(time, applied)| applied != bounds || time.elapsed() > LISTING_PERIOD) {

@@ -62,6 +62,10 @@ impl Checkpoint for PendingSnapshot {
         &self.path
     }
 
+    fn earlier_files(&self) -> io::Result<Vec<PathBuf>> {
+        self.store.files()
+    }
+
     fn finish(self: Box<Self>) -> io::Result<()> {
         match self.position.recv() {
             Ok(position) => self.store.store_snapshot(self.path, position),

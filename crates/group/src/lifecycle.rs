@@ -278,7 +278,9 @@ impl Lifecycle {
                 None => {}
                 Some(Order::HandOver(target, reply)) => _ = reply.send(member.hand_over(target).await),
                 Some(Order::Invite(invitation, reply)) if invitation.group == id => _ = reply.send(Ok(node.id())),
-                Some(Order::Invite(invitation, reply)) if is_from_successor(&invitation, id) => {
+                Some(Order::Invite(invitation, reply))
+                    if is_from_successor(&invitation, id) || self.group.is_lone_rival_of(&invitation, &node) =>
+                {
                     return Ok(Ok(Order::Invite(invitation, reply)));
                 }
                 Some(order @ Order::Invite(..)) => order.refuse("its folder is from another group"),
@@ -312,6 +314,12 @@ fn start_applier(
 }
 
 impl Group {
+    /// Whether an operator has recovered or restored a group on two of its members, and now adds this one to the other.
+    fn is_lone_rival_of(&self, invitation: &Invitation, node: &Node) -> bool {
+        let replaced = self.identity().and_then(|identity| identity.recovered_from);
+        replaced.is_some_and(|old| is_from_successor(invitation, old)) && node.view().members.addresses.len() == 1
+    }
+
     fn obstacle_to_recovery(&self, node: &Node) -> Option<String> {
         let (view, sightings) = (node.view(), self.sightings());
         let is_there = |member| member == node.id() || is_well(&sightings, &view.members, member);

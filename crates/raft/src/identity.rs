@@ -52,6 +52,10 @@ struct MemberFile {
     identity: Identity,
 }
 
+fn node_folder(folder: &Path, node: NodeId) -> PathBuf {
+    folder.join(format!("{node:016x}"))
+}
+
 pub struct Folder {
     pub(crate) storage: Arc<dyn Storage>,
     path: PathBuf,
@@ -76,7 +80,7 @@ impl Folder {
     }
 
     pub fn of_node(&self, node: NodeId) -> PathBuf {
-        self.path.join(format!("{node:016x}"))
+        node_folder(&self.path, node)
     }
 
     /// Makes the folder of a node that has not joined. An attempt that failed may have left files in it.
@@ -93,8 +97,18 @@ impl Folder {
     }
 
     pub fn read_identity(&self) -> Result<Option<Identity>, OpenError> {
-        let path = self.path.join("member");
-        match files::read::<MemberFile>(&*self.storage, &path)? {
+        Self::identity_in(&*self.storage, &self.path)
+    }
+
+    /// The folder of the node that the member at `path` is, if it has joined a group. It needs no claim.
+    pub fn current_node(storage: &dyn Storage, path: &Path) -> Result<Option<PathBuf>, OpenError> {
+        let identity = Self::identity_in(storage, path)?.filter(|identity| identity.group.is_some());
+        Ok(identity.map(|identity| node_folder(path, identity.node)))
+    }
+
+    fn identity_in(storage: &dyn Storage, folder: &Path) -> Result<Option<Identity>, OpenError> {
+        let path = folder.join("member");
+        match files::read::<MemberFile>(storage, &path)? {
             Some(MemberFile { format: FORMAT, identity }) => Ok(Some(identity)),
             Some(_) => Err(io::Error::other(format!("{path:?} was written by a later release")).into()),
             None => Ok(None),

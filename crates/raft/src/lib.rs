@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod archive;
 mod files;
 mod identity;
 mod log;
@@ -20,6 +21,7 @@ mod stored;
 #[cfg(test)]
 mod tests;
 
+pub use archive::Archive;
 pub use files::OpenError;
 pub use identity::{Folder, GroupId, Identity};
 pub use machine::{Committed, Listener};

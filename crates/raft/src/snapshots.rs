@@ -35,9 +35,15 @@ impl Description {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Note {
-    file: String,
-    description: Description,
+pub struct Note {
+    pub file: String,
+    pub description: Description,
+}
+
+impl Note {
+    pub fn path(folder: &Path) -> PathBuf {
+        folder.join("snapshot")
+    }
 }
 
 /// The file is removed when this is dropped, unless it is the current snapshot.
@@ -119,7 +125,7 @@ pub struct Snapshots {
 impl Snapshots {
     pub fn open(storage: &Arc<dyn Storage>, folder: &Path) -> Result<Self, OpenError> {
         let mut current = None;
-        if let Some(Note { file, description }) = files::read(&**storage, &folder.join("snapshot"))? {
+        if let Some(Note { file, description }) = files::read(&**storage, &Note::path(folder))? {
             let path = folder.join(file);
             if storage.len(&path).map_err(about(&path))? != Some(description.len) {
                 return Err(damaged(&path, "is missing, or is not of its length"));
@@ -133,7 +139,7 @@ impl Snapshots {
     }
 
     pub fn members_in(storage: &dyn Storage, folder: &Path) -> Option<Members> {
-        Some(files::read::<Note>(storage, &folder.join("snapshot")).ok()??.description.members)
+        Some(files::read::<Note>(storage, &Note::path(folder)).ok()??.description.members)
     }
 
     /// The note changes no more, so the folder can be opened again.
@@ -189,7 +195,7 @@ impl Snapshots {
         file.is_current.store(true, Relaxed);
         let note = Note { file: name, description: file.description.clone() };
         self.storage.sync_folder(&self.folder).map_err(about(&self.folder))?;
-        files::write(&*self.storage, &self.folder.join("snapshot"), &note)?;
+        files::write(&*self.storage, &Note::path(&self.folder), &note)?;
         if let Some(old) = self.current.lock().replace(file) {
             old.is_current.store(false, Relaxed);
         }

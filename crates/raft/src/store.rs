@@ -12,7 +12,7 @@ use crate::files::{OpenError, about, damaged};
 use crate::log::{self, LogFiles, LogStore};
 use crate::machine::Machine;
 use crate::snapshots::Snapshots;
-use crate::{Committed, Folder, Listener, LogId, Members, NodeId, Position, SnapshotFile, SnapshotMeta};
+use crate::{Archive, Committed, Folder, Listener, LogId, Members, NodeId, Position, SnapshotFile, SnapshotMeta};
 use crate::{StoredMembership, Vote};
 
 /// Its methods may block.
@@ -124,6 +124,11 @@ impl Store {
     /// How many bytes the entries behind the snapshot take.
     pub fn log_bytes(&self) -> u64 {
         self.log.bytes_from(self.snapshot().map_or(0, |file| file.position().index + 1))
+    }
+
+    /// The files that lead up to the present, as an [`Archive`] lists them.
+    pub fn files(&self) -> io::Result<Vec<PathBuf>> {
+        Archive::open(&*self.log.storage, &self.log.folder).and_then(|it| it.files()).map_err(io::Error::other)
     }
 
     /// Where the next snapshot is to be written.

@@ -39,12 +39,16 @@ impl Replication {
     /// The files have been loaded. `offset` is the last that an AOF named.
     pub(crate) fn note_start(&self, offset: Option<u64>) {
         let loaded_changes = self.engine.keyspace.totals().changes;
+        let is_restored = self.durability.take_restore_mark();
         let (history, note) = (self.durability.history_of_loaded_offset(), self.load_note());
         self.with_state(|state, now_ms| {
             if let Some(offset) = offset.filter(|_| state.machine.position().is_none()) {
                 state.machine.restore_offset(history, offset);
             }
             state.machine.start(note, now_ms);
+            if is_restored {
+                state.machine.settle();
+            }
             state.restart.loaded_changes = loaded_changes;
             if state.machine.follower.is_some() && state.machine.has_synced() {
                 state.restart.sentinels_expected_until_ms = now_ms + SENTINEL_ARRIVAL_MS;

@@ -18,7 +18,7 @@ fn flushall_keeps_the_earlier_file_and_says_so() {
 
     let path = &side_files(server.dir())[0];
     let (name, len) = (path.file_name().unwrap().to_str().unwrap(), path.metadata().unwrap().len());
-    assert!(server.log().contains(&format!("--dbfilename {name:?}")), "{}", server.log());
+    assert!(server.log().contains(&format!("`ruddle history {path:?}`")), "{}", server.log());
     let shown =
         format!("side_files:1\\r\\nside_files_bytes:{len}\\r\\n*side_file0:name={name},reason=flush,*bytes={len}");
     server.client().check("INFO persistence", &format!(r#"like "*{shown}*""#));
@@ -74,7 +74,7 @@ fn a_rewrite_keeps_the_aof_that_logged_a_flush() {
 #[test]
 fn ordinary_work_makes_no_side_file() {
     let (home, both) = (Home::new(), format!("{AOF} {RULES}"));
-    run(&home.start(RULES), "FLUSHALL ; SET unsaved v ; FLUSHALL ; SET k v ; SAVE ; SELECT 1 ; FLUSHDB ; SAVE");
+    run(&home.start(RULES), "FLUSHALL ; SET k v ; SAVE ; SELECT 1 ; FLUSHDB ; SAVE");
     for _ in 0..2 {
         let server = home.start(&both);
         assert!(!server.log().contains("not loaded"), "{}", server.log());

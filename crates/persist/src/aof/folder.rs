@@ -318,9 +318,7 @@ impl Folder {
     }
 
     fn part(&self, sequence: u64, ending: &str) -> Part {
-        let mut name = self.name.clone();
-        name.push(format!(".{sequence}.{ending}"));
-        Part { name, sequence }
+        Part::numbered(&self.name, sequence, ending)
     }
 }
 
@@ -331,12 +329,12 @@ fn make_folder(storage: &dyn Storage, path: &Path) -> io::Result<()> {
     storage.sync_folder(path)
 }
 
-fn manifest_path(folder: &Path, name: &OsStr) -> PathBuf {
+pub fn manifest_path(folder: &Path, name: &OsStr) -> PathBuf {
     folder.join(OsString::from_iter([name, ".manifest".as_ref()]))
 }
 
 /// The number in a file name like `appendonly.aof.3.incr.aof`.
-fn sequence_of(file: &OsStr, name: &OsStr) -> Option<u64> {
+pub fn sequence_of(file: &OsStr, name: &OsStr) -> Option<u64> {
     let rest = file.as_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b".")?;
     parse_i64(rest.split(|&byte| byte == b'.').next()?)?.try_into().ok()
 }

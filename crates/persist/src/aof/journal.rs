@@ -23,6 +23,7 @@ use ruddle_types::UnixMs;
 use super::Increment;
 use super::rewrite::{Successor, sync_both};
 use super::stall::Stopwatch;
+use super::stamp::Stamper;
 
 /// The write buffer keeps at most this much room between writes.
 const LARGEST_KEPT_BUFFER: usize = 4 << 20;
@@ -66,7 +67,7 @@ pub(super) struct Writing {
     pub(super) successor: Option<Successor>,
     /// Taken from the log and not written.
     pub(super) pending: Vec<u8>,
-    pub(super) stamped_second: i64,
+    pub(super) stamper: Stamper,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -145,7 +146,7 @@ impl Journal {
         }
     }
 
-    /// Whether to note the time in the file, once in each second that has writes.
+    /// Whether to note the time in the form that Redis's tools read, too.
     pub fn set_timestamps(&self, wanted: bool) {
         self.timestamps.store(wanted, Ordering::Relaxed);
     }
@@ -255,12 +256,8 @@ impl Journal {
         if writing.pending.is_empty() && self.log.last() == self.status.lock().written {
             return Ok(());
         }
-        if self.timestamps.load(Ordering::Relaxed) && writing.pending.is_empty() {
-            let second = UnixMs::now().0 / 1000;
-            if writing.stamped_second != second {
-                writing.stamped_second = second;
-                write!(writing.pending, "#TS:{second}\r\n")?;
-            }
+        if writing.pending.is_empty() {
+            writing.stamper.stamp(UnixMs::now(), self.timestamps.load(Ordering::Relaxed), &mut writing.pending)?;
         }
         let end = self.log.take(&mut writing.pending);
         self.write_pending(writing, end)

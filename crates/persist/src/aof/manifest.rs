@@ -6,7 +6,7 @@
 //! file appendonly.aof.3.incr.aof seq 3 type i
 //! ```
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::io::Read;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -26,6 +26,13 @@ const LONGEST_LINE: usize = 1024;
 pub struct Part {
     pub name: OsString,
     pub sequence: u64,
+}
+
+impl Part {
+    /// One with a name like `appendonly.aof.3.incr.aof`.
+    pub fn numbered(aof_name: &OsStr, sequence: u64, ending: &str) -> Self {
+        Self { name: OsString::from_iter([aof_name, format!(".{sequence}.{ending}").as_ref()]), sequence }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -24,6 +24,9 @@ pub trait Replay {
 
     /// A line between two transactions that begins with `#`.
     fn comment(&mut self, _line: &[u8]) {}
+
+    /// A lone command, a transaction or a comment starts at this byte of the part.
+    fn begin_item(&mut self, _offset: u64) {}
 }
 
 /// For checking only the form.
@@ -59,23 +62,8 @@ impl BadTail {
         matches!(self.damage.problem, Problem::Truncated)
     }
 
-    /// Moves the tail into a new file beside the AOF, and returns its path.
     pub fn cut_off(&self, storage: &dyn Storage) -> io::Result<PathBuf> {
-        let mut number = 1;
-        let side_path = loop {
-            let candidate = sibling(&self.path, "", &format!(".cut-{number}"));
-            if storage.len(&candidate)?.is_none() {
-                break candidate;
-            }
-            number += 1;
-        };
-        let file = storage.open(&self.path)?;
-        copy(storage, &self.path, self.good_len, &side_path)?;
-        // The next attempt would make another copy.
-        storage.sync_folder(folder_of(&side_path)).inspect_err(|_| _ = storage.remove(&side_path))?;
-        file.truncate(self.good_len)?;
-        file.sync()?;
-        Ok(side_path)
+        cut_off(storage, &self.path, self.good_len)
     }
 
     /// Whether the tail ends in NUL bytes, and merely stops short without them. A power cut leaves that where the
@@ -100,6 +88,25 @@ impl BadTail {
     pub fn into_error(self) -> FileError {
         FileError::Damaged { path: self.path, damage: self.damage }
     }
+}
+
+/// Moves what follows the first `len` bytes of a part into a new file beside it, and returns that file's path.
+pub fn cut_off(storage: &dyn Storage, path: &Path, len: u64) -> io::Result<PathBuf> {
+    let mut number = 1;
+    let side_path = loop {
+        let candidate = sibling(path, "", &format!(".cut-{number}"));
+        if storage.len(&candidate)?.is_none() {
+            break candidate;
+        }
+        number += 1;
+    };
+    let file = storage.open(path)?;
+    copy(storage, path, len, &side_path)?;
+    // The next attempt would make another copy.
+    storage.sync_folder(folder_of(&side_path)).inspect_err(|_| _ = storage.remove(&side_path))?;
+    file.truncate(len)?;
+    file.sync()?;
+    Ok(side_path)
 }
 
 /// Replays the parts in order, adding the bytes read to `progress`. Changes no file.
@@ -188,6 +195,7 @@ enum Item {
 /// After an error, `input` stands behind the last whole command or transaction.
 fn replay_commands(input: &mut Input<'_>, target: &mut impl Replay) -> Result<(), Damage> {
     while !input.available().is_empty() || input.fill(1).map_err(|error| Damage::at(input.offset(), error))? {
+        target.begin_item(input.offset());
         let mut apply = |args: &[&[u8]]| target.command(args).map_err(Problem::Refused);
         let len = match peek(input, 0, &mut apply)? {
             (Item::Command, len) => len,

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::thread;
 
 use super::journal::{Journal, Locked, Phase, Writing};
+use super::stamp::Stamper;
 use super::{Folder, Increment, Part};
 use crate::storage::File;
 
@@ -180,7 +181,7 @@ impl Pause<'_> {
         } else {
             writing.increment = Some(increment);
         }
-        writing.stamped_second = 0;
+        writing.stamper = Stamper::default();
         Ok(())
     }
 }

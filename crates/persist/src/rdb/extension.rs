@@ -18,6 +18,7 @@ use crate::Problem;
 use crate::error::ensure;
 
 pub(super) const END: u64 = 0;
+const SIGNED: u64 = 1;
 /// Redis gives signed numbers this tag too.
 pub(super) const INTEGER: u64 = 2;
 const FLOAT: u64 = 3;
@@ -27,7 +28,10 @@ pub(super) const STRING: u64 = 5;
 /// Reads what follows the type byte [`MODULE`] and the key.
 pub fn read_module(reader: &mut Reader<'_, '_>, key: &[u8], extensions: Registry) -> Result<Entry, Problem> {
     let id = ModuleId(reader.length()?);
-    let entry = load(reader, Framing::Module(id), key, extensions).ok_or_else(|| unknown_module(id))??;
+    let Some(entry) = load(reader, Framing::Module(id), key, extensions).transpose()? else {
+        reader.is_at_tag = true;
+        return Err(unknown_module(id));
+    };
     ensure(reader.length()? == END, "a module's value has too many fields")?;
     Ok(entry)
 }
@@ -46,6 +50,7 @@ fn load(
 ) -> Option<Result<Entry, Problem>> {
     let mut fields = FieldsIn { reader, is_tagged: framing != Framing::Array, problem: None };
     let loaded = extensions.load(framing, key, &mut fields)?;
+    fields.reader.is_at_tag = loaded.is_err() && fields.is_tagged && fields.problem.is_none();
     Some(fields.problem.map_or(loaded.map_err(|Damaged(complaint)| Problem::Malformed(complaint)), Err))
 }
 
@@ -65,11 +70,36 @@ pub fn read_record(reader: &mut Reader<'_, '_>) -> Result<Option<Record>, Proble
         return Ok(property(dictionaries::PROPERTY, dictionaries::read_record(reader)?));
     }
     loop {
-        match reader.length()? {
+        let (holds_nothing, is_at_tag) = match reader.length()? {
             END => return Ok(None),
-            INTEGER if reader.length()? == 0 => {}
-            STRING if reader.string()?.is_empty() => {}
-            _ => return Err(Problem::Unsupported(format!("the data of the module {id}"))),
+            INTEGER => (reader.length()? == 0, true),
+            STRING => (reader.string()?.is_empty(), true),
+            tag => (false, skip_field(reader, tag).is_ok()),
+        };
+        if !holds_nothing {
+            reader.is_at_tag = is_at_tag;
+            return Err(Problem::Unsupported(format!("the data of the module {id}")));
+        }
+    }
+}
+
+/// Steps over the field whose tag has been read.
+pub(super) fn skip_field(reader: &mut Reader<'_, '_>, tag: u64) -> Result<(), Problem> {
+    match tag {
+        SIGNED | INTEGER => reader.length().map(drop),
+        FLOAT => reader.array::<4>().map(drop),
+        DOUBLE => reader.array::<8>().map(drop),
+        STRING => reader.string().map(drop),
+        _ => Err(Problem::Malformed("a module's field has an unknown tag")),
+    }
+}
+
+/// Steps over the fields that are left, and their end.
+pub(super) fn skip_fields(reader: &mut Reader<'_, '_>) -> Result<(), Problem> {
+    loop {
+        match reader.length()? {
+            END => return Ok(()),
+            tag => skip_field(reader, tag)?,
         }
     }
 }

@@ -48,7 +48,26 @@ pub enum Usage {
 pub fn read_file(
     input: &mut Input<'_>,
     options: &ReadOptions,
+    visit: impl FnMut(Record) -> Result<(), String>,
+) -> Result<Version, Damage> {
+    read(input, options, visit, None)
+}
+
+/// As [`read_file`], but gives `note` each piece of a module's data that cannot be loaded, and goes on behind it.
+pub fn survey_file(
+    input: &mut Input<'_>,
+    options: &ReadOptions,
+    visit: impl FnMut(Record) -> Result<(), String>,
+    note: &mut dyn FnMut(Damage),
+) -> Result<Version, Damage> {
+    read(input, options, visit, Some(note))
+}
+
+fn read(
+    input: &mut Input<'_>,
+    options: &ReadOptions,
     mut visit: impl FnMut(Record) -> Result<(), String>,
+    mut note: Option<&mut dyn FnMut(Damage)>,
 ) -> Result<Version, Damage> {
     let version = input.take(Version::HEADER_LEN).and_then(Version::from_header);
     let version = version.map_err(|problem| Damage::at(0, problem))?;
@@ -63,7 +82,13 @@ pub fn read_file(
             },
             Err(problem) => problem,
         };
-        return Err(Damage { problem, offset, key: file.in_key.then_some(file.key) });
+        let damage = Damage { problem, offset, key: file.in_key.then(|| file.key.clone()) };
+        let is_at_tag = std::mem::take(&mut file.reader.is_at_tag);
+        let Some(note) = note.as_mut().filter(|_| is_at_tag) else { return Err(damage) };
+        match extension::skip_fields(&mut file.reader) {
+            Ok(()) => note(damage),
+            Err(problem) => return Err(Damage { problem, ..damage }),
+        }
     }
 }
 

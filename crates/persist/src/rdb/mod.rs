@@ -34,7 +34,7 @@ pub mod zipmap;
 
 use crate::Problem;
 pub(crate) use checksum::Checksum;
-pub use load::{Key, ReadOptions, Record, Usage, read_file};
+pub use load::{Key, ReadOptions, Record, Usage, read_file, survey_file};
 pub use payload::{Payload, dump, dump_libraries};
 pub use reader::Reader;
 pub use save::{FileOptions, FileWriter, write_file, write_stream};

@@ -36,11 +36,13 @@ pub struct Reader<'r, 'a> {
     version: Version,
     expanded: Vec<u8>,
     digits: itoa::Buffer,
+    /// Set when a module's data is refused at the tag of one of its fields, from where the rest can be stepped over.
+    pub(super) is_at_tag: bool,
 }
 
 impl<'r, 'a> Reader<'r, 'a> {
     pub fn new(input: &'r mut Input<'a>, version: Version) -> Self {
-        Self { input, version, expanded: Vec::new(), digits: itoa::Buffer::new() }
+        Self { input, version, expanded: Vec::new(), digits: itoa::Buffer::new(), is_at_tag: false }
     }
 
     pub fn version(&self) -> Version {

@@ -33,7 +33,7 @@ use ruddle_text::{quote, quote_user_data};
 use ruddle_types::extension::ModuleId;
 
 use super::Reader;
-use super::extension::{DOUBLE, END, INTEGER, STRING};
+use super::extension::{DOUBLE, END, INTEGER, STRING, skip_field};
 use crate::Problem;
 
 pub const PROPERTY: &str = "ruddle-search-index";
@@ -85,9 +85,14 @@ pub(super) fn is_their_module(id: ModuleId) -> bool {
 pub(super) fn read_record(reader: &mut Reader<'_, '_>, id: ModuleId) -> Result<String, Problem> {
     let (name, words, text) = Default::default();
     let mut record = RecordReader { reader, version: id.0 % VERSIONS, name, words, text };
-    for _ in 0..record.number()? {
+    for unread in (0..record.number()?).rev() {
         record.name = record.string()?;
-        record.index()?;
+        match record.index() {
+            Err(Problem::Unsupported(what)) if unread > 0 => {
+                return Err(Problem::Unsupported(format!("{what}. Behind it, {unread} more cannot be looked at")));
+            }
+            outcome => outcome?,
+        }
     }
     record.expect(END)?;
     Ok(record.text)
@@ -104,21 +109,27 @@ struct RecordReader<'t, 'r, 'a> {
 }
 
 impl RecordReader<'_, '_, '_> {
-    fn refusal(&self, what: &str) -> Problem {
+    fn refusal(&mut self, what: &str) -> Problem {
+        self.reader.is_at_tag = true;
         Problem::Unsupported(format!("the search index {}, which has {what}. {WAY_ON}", quote_user_data(&self.name)))
     }
 
-    fn unknown(&self, part: &str) -> Problem {
+    fn unknown(&mut self, part: &str) -> Problem {
         self.refusal(&format!("{part} that it cannot read in Redis's files"))
     }
 
-    fn require(&self, is_known: bool, part: &str) -> Result<(), Problem> {
+    fn require(&mut self, is_known: bool, part: &str) -> Result<(), Problem> {
         if is_known { Ok(()) } else { Err(self.unknown(part)) }
     }
 
     fn expect(&mut self, tag: u64) -> Result<(), Problem> {
         let found = self.reader.length()?;
-        self.require(found == tag, LAYOUT)
+        if found == tag {
+            return Ok(());
+        }
+        let refusal = self.unknown(LAYOUT);
+        self.reader.is_at_tag = found != END && skip_field(self.reader, found).is_ok();
+        Err(refusal)
     }
 
     fn number(&mut self) -> Result<u64, Problem> {

@@ -1,6 +1,7 @@
 //! Side files: data that a server was about to drop or overwrite, kept beside its RDB file for a while.
 //!
-//! One is an RDB file, or a folder with a whole AOF. It is safe on disk when the call that makes it returns.
+//! One is an RDB file, or a folder with a whole AOF or with a group's snapshot and log. It is safe on disk when the call
+//! that makes it returns.
 
 mod bounds;
 mod name;
@@ -11,9 +12,12 @@ use std::path::{Path, PathBuf};
 
 use ruddle_types::UnixMs;
 
-use crate::storage::{Storage, copy, sibling};
+use crate::storage::{Storage, copy, folder_of, link_or_copy, sibling};
 pub use bounds::Bounds;
 pub use name::Reason;
+
+/// Ends the name of a side file that holds a group's log.
+const GROUP: &str = "group";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SideFile {
@@ -38,7 +42,8 @@ impl SideFiles<'_> {
     pub fn list(&self) -> io::Result<Vec<SideFile>> {
         let mut files = Vec::new();
         for name in self.storage.list(self.dir)? {
-            let parsed = name::parse(&name, self.rdb_name).or_else(|| name::parse(&name, self.aof_name));
+            let origins = [self.rdb_name, self.aof_name, GROUP.as_ref()];
+            let parsed = origins.into_iter().find_map(|origin| name::parse(&name, origin));
             let Some((time, reason)) = parsed else { continue };
             let path = self.dir.join(name);
             let Some(stat) = self.storage.stat(&path)? else { continue };
@@ -74,7 +79,7 @@ impl SideFiles<'_> {
     /// Keeps the server's RDB file, which is about to be replaced.
     pub fn keep_rdb(&self, reason: Reason) -> io::Result<PathBuf> {
         let (source, path) = (self.dir.join(self.rdb_name), self.next_path(reason, self.rdb_name)?);
-        // A link takes no room and no time. Linux refuses one to another user's file, and some file systems have none.
+        // A copy needs a draft, since half of one must not pass for a side file.
         match self.storage.link(&source, &path) {
             Ok(()) => self.secure(path),
             Err(_) => self.write(reason, |draft| copy(self.storage, &source, 0, draft)),
@@ -83,13 +88,22 @@ impl SideFiles<'_> {
 
     /// Keeps those of an AOF's `files` that exist. The manifest comes last, so that a folder which has one is whole.
     pub fn keep_aof(&self, reason: Reason, files: &[PathBuf]) -> io::Result<PathBuf> {
-        let folder = self.next_path(reason, self.aof_name)?;
-        self.storage.create_folder_like(&folder, &self.dir.join(self.aof_folder_name))?;
+        self.keep_files(self.next_path(reason, self.aof_name)?, &self.dir.join(self.aof_folder_name), files)
+    }
+
+    /// As [`Self::keep_aof`], for the files of a group's node.
+    pub fn keep_group_log(&self, reason: Reason, files: &[PathBuf]) -> io::Result<PathBuf> {
+        let model = files.first().map_or(self.dir, |file| folder_of(file));
+        self.keep_files(self.next_path(reason, GROUP.as_ref())?, model, files)
+    }
+
+    fn keep_files(&self, folder: PathBuf, model: &Path, files: &[PathBuf]) -> io::Result<PathBuf> {
+        self.storage.create_folder_like(&folder, model)?;
         let fill = || {
             for source in files {
                 let target = folder.join(source.file_name().unwrap_or_default());
                 if self.storage.len(source)?.is_some() {
-                    self.storage.link(source, &target).or_else(|_| copy(self.storage, source, 0, &target))?;
+                    link_or_copy(self.storage, source, &target)?;
                     self.storage.sync_folder(&folder)?;
                 }
             }

@@ -1,14 +1,14 @@
 //! The real file system.
 
 use std::ffi::OsString;
-use std::fs::{self, DirBuilder, OpenOptions, Permissions};
+use std::fs::{self, DirBuilder, OpenOptions, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
 use std::sync::Arc;
 
 use super::lock_file::LockFile;
-use super::{Claim, File, Stat, Storage, UnnamedFile};
+use super::{Claim, File, Occupancy, Stat, Storage, UnnamedFile};
 
 /// The most open that a new file or folder is. The umask narrows it.
 pub(super) const FILE_MODE: u32 = 0o644;
@@ -106,6 +106,16 @@ impl Storage for Disk {
 
     fn claim(&self, path: &Path) -> io::Result<Claim> {
         Ok(Box::new(LockFile::claim(path)?))
+    }
+
+    fn occupy(&self, folder: &Path) -> Option<Occupancy> {
+        let folder = fs::File::open(folder).ok()?;
+        folder.try_lock_shared().ok()?;
+        Some(Box::new(folder))
+    }
+
+    fn is_occupied(&self, folder: &Path) -> bool {
+        fs::File::open(folder).is_ok_and(|folder| matches!(folder.try_lock(), Err(TryLockError::WouldBlock)))
     }
 }
 

@@ -86,6 +86,15 @@ pub trait Storage: Send + Sync {
 
     /// Claims the right to write `path` until the result is dropped. Fails with `WouldBlock` if someone has it.
     fn claim(&self, path: &Path) -> io::Result<Claim>;
+
+    /// Shows that a server runs in `folder` until the result is dropped. It leaves no file, and keeps no server out.
+    fn occupy(&self, _folder: &Path) -> Option<Occupancy> {
+        None
+    }
+
+    fn is_occupied(&self, _folder: &Path) -> bool {
+        false
+    }
 }
 
 /// Enough to tell one file from another, and from an earlier state of itself.
@@ -98,6 +107,8 @@ pub struct Stat {
 }
 
 pub type Claim = Box<dyn Lock>;
+
+pub type Occupancy = Box<dyn Send + Sync>;
 
 pub trait Lock: Send + Sync {
     /// Takes the claim again if it went with its folder. Fails with `WouldBlock` if someone else has it by now.
@@ -122,12 +133,12 @@ fn claimed_by_another() -> io::Error {
     io::Error::new(io::ErrorKind::WouldBlock, "another server is using this file")
 }
 
-pub(crate) fn folder_of(path: &Path) -> &Path {
+pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// The path beside `path` whose name has `prefix` in front and `suffix` behind.
-pub(crate) fn sibling(path: &Path, prefix: &str, suffix: &str) -> PathBuf {
+pub fn sibling(path: &Path, prefix: &str, suffix: &str) -> PathBuf {
     let name = OsString::from_iter([prefix.as_ref(), path.file_name().unwrap_or_default(), suffix.as_ref()]);
     path.with_file_name(name)
 }
@@ -148,6 +159,11 @@ pub(crate) fn copy(storage: &dyn Storage, from: &Path, offset: u64, to: &Path) -
         }
     };
     fill().inspect_err(|_| _ = storage.remove(to))
+}
+
+/// A link takes no room and no time. Linux refuses one to another user's file, and some file systems have none.
+pub fn link_or_copy(storage: &dyn Storage, from: &Path, to: &Path) -> io::Result<()> {
+    storage.link(from, to).or_else(|_| copy(storage, from, 0, to))
 }
 
 /// A file that takes the place of another in one step, or is removed if it is dropped before. It is open to no more

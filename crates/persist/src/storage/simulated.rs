@@ -106,6 +106,24 @@ impl State {
         }
     }
 
+    /// The move itself is safe at once. What is in the folder is as safe as it was.
+    fn move_folder(&mut self, from: &Path, to: &Path) {
+        let moved = |path: &mut PathBuf| {
+            if let Ok(rest) = path.strip_prefix(from) {
+                *path = to.components().chain(rest.components()).collect();
+            }
+        };
+        for names in [&mut self.names, &mut self.safe_names] {
+            for (mut path, node) in std::mem::take(names) {
+                moved(&mut path);
+                names.insert(path, node);
+            }
+        }
+        for NameChange { folder, removed, added } in &mut self.unsynced_names {
+            removed.iter_mut().chain(added.iter_mut().map(|(path, _)| path)).chain([folder]).for_each(moved);
+        }
+    }
+
     fn change_name(&mut self, removed: Option<&Path>, added: Option<(&Path, Node)>) {
         // A move between folders is safe once the folder that it leads to is synced.
         let folder = added.map(|(path, _)| path).or(removed).map(folder_of).unwrap_or(Path::new("")).to_owned();
@@ -249,6 +267,10 @@ impl Storage for Simulated {
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let mut state = self.operate()?;
+        if matches!(state.names.get(from), Some(Node::Folder)) {
+            state.move_folder(from, to);
+            return Ok(());
+        }
         let node = Node::File(state.file(from)?);
         state.change_name(Some(from), Some((to, node)));
         Ok(())

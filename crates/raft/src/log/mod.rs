@@ -25,7 +25,9 @@ use crate::files::OpenError;
 use crate::{Entry, LogId, Types, Vote};
 use contents::Found;
 pub use contents::LogFiles;
-pub use open::create;
+pub use open::{create, read_segment};
+pub use segment::{Record, Segment};
+pub use writer::Manifest;
 use writer::{Change, Job};
 
 pub struct LogStore {

@@ -19,6 +19,14 @@ pub fn create(storage: &dyn Storage, folder: &Path, vote: Option<Vote>) -> io::R
     files::write(storage, &Manifest::path(folder), &Manifest { vote: vote.map(Into::into), ..Manifest::default() })
 }
 
+pub fn read_segment(storage: &dyn Storage, path: &Path) -> Result<Vec<u8>, OpenError> {
+    let mut bytes = Vec::new();
+    match storage.read(path).and_then(|mut file| file.read_to_end(&mut bytes)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Err(damaged(path, "is missing")),
+        read => Ok(read.map(|_| bytes).map_err(about(path))?),
+    }
+}
+
 /// Drops a torn tail. Any other loss is [damage](OpenError::Damaged), and then nothing is changed.
 pub fn open(storage: &Arc<dyn Storage>, folder: &Path) -> Result<(Arc<LogFiles>, Writer), OpenError> {
     let path = Manifest::path(folder);
@@ -27,11 +35,7 @@ pub fn open(storage: &Arc<dyn Storage>, folder: &Path) -> Result<(Arc<LogFiles>,
     let purged = manifest.purged.map(LogId::from);
     for number in manifest.first_segment..=manifest.last_segment {
         let path = folder.join(Segment::name(number));
-        let mut bytes = Vec::new();
-        match storage.read(&path).and_then(|mut file| file.read_to_end(&mut bytes)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Err(damaged(&path, "is missing")),
-            read => read.map_err(about(&path))?,
-        };
+        let bytes = read_segment(&**storage, &path)?;
         let (segment, ending) = Segment::scan(number, &path, &bytes, |record| match record {
             Record::Entry(entry) => contents.note(&entry.into()),
             Record::Committed(id) => contents.committed = contents.committed.max(id.map(Into::into)),

@@ -204,10 +204,11 @@ impl<L: PartialEq> Replicas<L> {
         self.list.iter().filter_map(|replica| replica.cursor).min()
     }
 
-    /// The format of the snapshot that should be made now. A diskless one waits a while for more replicas.
+    /// The format of the snapshot that should be made now. A diskless one waits a while for more replicas, unless it is a backup.
     pub fn due_snapshot(&self, limits: &Limits, now_ms: u64) -> Option<Format> {
         let waiting = self.list.iter().filter(|replica| replica.stage == Stage::AwaitingSnapshot);
-        let is_full = (1..=waiting.clone().count()).contains(&limits.diskless_max_replicas);
+        let is_full = (1..=waiting.clone().count()).contains(&limits.diskless_max_replicas)
+            || waiting.clone().all(|replica| replica.profile.snapshot_only);
         let mut formats = waiting.map(|replica| (replica.profile.format(limits), replica.since_ms.unwrap_or(0)));
         let due = formats
             .find(|(format, since_ms)| !format.is_diskless || is_full || now_ms >= since_ms + limits.diskless_delay_ms);

@@ -155,7 +155,8 @@ impl<L: PartialEq> Machine<L> {
         self.memory = Memory { watched_until_ms: self.memory.watched_until_ms, ..Memory::default() };
     }
 
-    fn settle(&mut self) {
+    /// The data counts as it is, whatever a replica has.
+    pub fn settle(&mut self) {
         if let Some(start) = &mut self.start {
             start.is_settled = true;
             start.awaited.clear();
