@@ -18,6 +18,7 @@ const USAGE: &str = "\
 Usage: ruddle [redis.conf] [--directive value ...] [-]
        ruddle sentinel sentinel.conf [--directive value ...]
        ruddle cli | benchmark | check-aof | check-rdb | completions [--help]
+       ruddle backup | history | restore | preflight [--help]
        ruddle help [tool] | --version
 
 The server takes the arguments of redis-server. Options override the file, and - reads more
@@ -41,7 +42,7 @@ fn main() -> ExitCode {
     }
     let rest = arguments.iter().skip(1).cloned();
     let words: Vec<_> = arguments.iter().map(|word| word.to_str().unwrap_or_default()).collect();
-    let is_client = matches!(words[..], ["cli" | "benchmark", ..]);
+    let is_client = matches!(words[..], ["cli" | "benchmark" | "backup" | "preflight", ..]);
     secrets::hide(&given, if is_client { secrets::of_tool } else { secrets::of_server });
     if let Some(version) = link.and_then(|link| link.version())
         && given.first().is_some_and(|first| first == "--version" || first == "-v")
@@ -53,7 +54,11 @@ fn main() -> ExitCode {
         ["benchmark", ..] => ruddle_tools::benchmark(rest),
         ["check-aof", ..] => ruddle_tools::check_aof(rest, node::extensions()),
         ["check-rdb", ..] => ruddle_tools::check_rdb(rest, node::extensions()),
-        ["completions", ..] => ruddle_tools::completions(rest),
+        ["backup", ..] => ruddle_backup::backup(rest),
+        ["history", ..] => ruddle_backup::history(rest),
+        ["restore", ..] => ruddle_backup::restore(rest),
+        ["preflight", ..] => ruddle_backup::preflight(rest),
+        ["completions", ..] => ruddle_tools::completions(rest, ruddle_backup::syntax()),
         ["help" | "--help" | "-h", ..] | ["sentinel", "--help" | "-h", ..] => print(USAGE),
         ["version"] | ["--version" | "-v", ..] | ["sentinel", "--version" | "-v", ..] => print(&names::own_version()),
         ["sentinel", ..] => serve(rest.collect(), true),

@@ -16,6 +16,9 @@ _ruddle() {
             ",$1")
                 cmd="ruddle"
                 ;;
+            ruddle,backup)
+                cmd="ruddle__subcmd__backup"
+                ;;
             ruddle,benchmark)
                 cmd="ruddle__subcmd__benchmark"
                 ;;
@@ -31,6 +34,15 @@ _ruddle() {
             ruddle,completions)
                 cmd="ruddle__subcmd__completions"
                 ;;
+            ruddle,history)
+                cmd="ruddle__subcmd__history"
+                ;;
+            ruddle,preflight)
+                cmd="ruddle__subcmd__preflight"
+                ;;
+            ruddle,restore)
+                cmd="ruddle__subcmd__restore"
+                ;;
             ruddle,sentinel)
                 cmd="ruddle__subcmd__sentinel"
                 ;;
@@ -41,7 +53,7 @@ _ruddle() {
 
     case "${cmd}" in
         ruddle)
-            opts="-h -V --acl-pubsub-default --aclfile --acllog-max-len --active-defrag-cycle-max --active-defrag-cycle-min --active-defrag-cycle-us --active-defrag-ignore-bytes --active-defrag-max-scan-fields --active-defrag-threshold-lower --active-defrag-threshold-upper --active-expire-effort --activedefrag --activerehashing --always-show-logo --aof-load-corrupt-tail-max-size --aof-load-truncated --aof-rewrite-cpulist --aof-rewrite-incremental-fsync --aof-timestamp-enabled --aof-use-rdb-preamble --aof_rewrite_cpulist --appenddirname --appendfilename --appendfsync --appendonly --array-slice-size --array-sparse-kmax --array-sparse-kmin --auto-aof-rewrite-min-size --auto-aof-rewrite-percentage --availability-zone --bf-error-rate --bf-expansion-factor --bf-initial-size --bgsave-cpulist --bgsave_cpulist --bind --bind-source-addr --bio-cpulist --bio_cpulist --busy-reply-threshold --cache-max-leases --cache-token-grace --cf-bucket-size --cf-expansion-factor --cf-initial-size --cf-max-expansions --cf-max-iterations --client-default-resp --client-output-buffer-limit --client-query-buffer-limit --cluster-allow-pubsubshard-when-down --cluster-allow-reads-when-down --cluster-allow-replica-migration --cluster-announce-bus-port --cluster-announce-client-ipv4 --cluster-announce-client-ipv6 --cluster-announce-client-port --cluster-announce-client-tls-port --cluster-announce-hostname --cluster-announce-human-nodename --cluster-announce-ip --cluster-announce-port --cluster-announce-tls-port --cluster-blacklist-ttl --cluster-compatibility-sample-ratio --cluster-config-file --cluster-config-save-behavior --cluster-databases --cluster-enabled --cluster-link-sendbuf-limit --cluster-manual-failover-timeout --cluster-migration-barrier --cluster-node-timeout --cluster-port --cluster-preferred-endpoint-type --cluster-replica-no-failover --cluster-replica-validity-factor --cluster-require-full-coverage --cluster-slave-no-failover --cluster-slave-validity-factor --cluster-slot-migration-handoff-max-lag-bytes --cluster-slot-migration-log-max-len --cluster-slot-migration-write-pause-timeout --cluster-slot-stats-enabled --commandlog-execution-slower-than --commandlog-large-reply-max-len --commandlog-large-request-max-len --commandlog-reply-larger-than --commandlog-request-larger-than --commandlog-slow-execution-max-len --crash-log-enabled --crash-memcheck-enabled --daemonize --databases --dbfilename --dir --disable-thp --dual-channel-replication-enabled --dynamic-hz --enable-debug-assert --enable-debug-command --enable-module-command --enable-protected-configs --events-per-io-thread --extended-redis-compatibility --gopher-enabled --group-address --group-election-timeout --group-leader-wait --group-members --group-name --group-reads --group-sentinel-auth --group-sentinel-port --hash-max-listpack-entries --hash-max-listpack-value --hash-max-ziplist-entries --hash-max-ziplist-value --hash-seed --hide-user-data-from-log --hll-sparse-max-bytes --http-hosts --http-port --hz --ignore-warnings --import-mode --io-threads --io-threads-do-reads --jemalloc-bg-thread --key-memory-histograms --latency-monitor-threshold --latency-tracking --latency-tracking-info-percentiles --lazyfree-lazy-eviction --lazyfree-lazy-expire --lazyfree-lazy-server-del --lazyfree-lazy-user-del --lazyfree-lazy-user-flush --lfu-decay-time --lfu-log-factor --list-compress-depth --list-max-listpack-size --list-max-ziplist-size --locale-collate --log-format --log-timestamp-format --logfile --loglevel --lookahead --lua-memory-limit --lua-time-limit --masterauth --masteruser --max-new-connections-per-cycle --max-new-tls-connections-per-cycle --maxclients --maxmemory --maxmemory-clients --maxmemory-eviction-tenacity --maxmemory-policy --maxmemory-samples --min-replicas-max-lag --min-replicas-to-write --min-slaves-max-lag --min-slaves-to-write --mptcp --no-appendfsync-on-rewrite --notify-keyspace-events --oom-score-adj --oom-score-adj-values --pidfile --port --prefetch-batch-max-size --primaryauth --primaryuser --proc-title-template --propagation-error-behavior --protected-mode --proto-max-bulk-len --rdb-del-sync-files --rdb-dialect --rdb-save-incremental-fsync --rdb-version-check --rdbchecksum --rdbcompression --rdma-bind --rdma-completion-vector --rdma-port --rdma-rx-size --repl-assumed-databases --repl-assumed-modules --repl-assumed-release --repl-backlog-size --repl-backlog-ttl --repl-disable-tcp-nodelay --repl-diskless-load --repl-diskless-sync --repl-diskless-sync-delay --repl-diskless-sync-max-replicas --repl-mptcp --repl-ping-replica-period --repl-ping-slave-period --repl-timeout --replica-announce-ip --replica-announce-port --replica-announced --replica-full-sync-buffer-limit --replica-ignore-disk-write-errors --replica-ignore-maxmemory --replica-lazy-flush --replica-priority --replica-read-only --replica-serve-stale-data --replicaof --requirepass --sanitize-dump-payload --save --search-bg-index-sleep-gap --search-bm25std-tanh-factor --search-cursor-max-idle --search-default-dialect --search-default-scorer --search-fork-gc-clean-threshold --search-fork-gc-retry-interval --search-fork-gc-run-interval --search-gc-scan-size --search-index-cursor-limit --search-io-threads --search-max-aggregate-results --search-max-doctablesize --search-max-prefix-expansions --search-max-search-results --search-min-operation-workers --search-min-prefix --search-no-gc --search-no-mem-pools --search-on-timeout --search-partial-indexed-docs --search-threads --search-tiered-hnsw-buffer-limit --search-timeout --search-union-iterator-heap --search-vss-max-resize --search-workers --search-workers-priority-bias-threshold --server-cpulist --server_cpulist --set-max-intset-entries --set-max-listpack-entries --set-max-listpack-value --set-proc-title --shutdown-on-sigint --shutdown-on-sigterm --shutdown-timeout --side-files-max-age --side-files-max-count --side-files-max-size --slave-announce-ip --slave-announce-port --slave-ignore-maxmemory --slave-lazy-flush --slave-priority --slave-read-only --slave-serve-stale-data --slaveof --slot-migration-max-failover-repl-bytes --slowlog-entry-max-argc --slowlog-entry-max-string-len --slowlog-log-slower-than --slowlog-max-len --snapshot-buffer-limit --socket-mark-id --stop-writes-on-bgsave-error --stream-idmp-duration --stream-idmp-maxsize --stream-node-max-bytes --stream-node-max-entries --supervised --syslog-enabled --syslog-facility --syslog-ident --tcp-backlog --tcp-keepalive --threads --timeout --tls-auth-clients --tls-auth-clients-user --tls-auto-reload-interval --tls-ca-cert-dir --tls-ca-cert-file --tls-cert-file --tls-ciphers --tls-ciphersuites --tls-client-cert-file --tls-client-key-file --tls-client-key-file-pass --tls-cluster --tls-dh-params-file --tls-handshake-timeout --tls-http --tls-key-file --tls-key-file-pass --tls-port --tls-prefer-server-ciphers --tls-protocols --tls-replication --tls-session-cache-size --tls-session-cache-timeout --tls-session-caching --tracking-table-max-keys --ts-chunk-size-bytes --ts-compaction-policy --ts-duplicate-policy --ts-encoding --ts-ignore-max-time-diff --ts-ignore-max-val-diff --ts-libmr-protocol --ts-num-threads --ts-retention-policy --unixsocket --unixsocketgroup --unixsocketperm --vset-force-single-threaded-execution --zset-max-listpack-entries --zset-max-listpack-value --zset-max-ziplist-entries --zset-max-ziplist-value --help --version cli benchmark check-aof check-rdb sentinel completions"
+            opts="-h -V --acl-pubsub-default --aclfile --acllog-max-len --active-defrag-cycle-max --active-defrag-cycle-min --active-defrag-cycle-us --active-defrag-ignore-bytes --active-defrag-max-scan-fields --active-defrag-threshold-lower --active-defrag-threshold-upper --active-expire-effort --activedefrag --activerehashing --always-show-logo --aof-load-corrupt-tail-max-size --aof-load-truncated --aof-rewrite-cpulist --aof-rewrite-incremental-fsync --aof-timestamp-enabled --aof-use-rdb-preamble --aof_rewrite_cpulist --appenddirname --appendfilename --appendfsync --appendonly --array-slice-size --array-sparse-kmax --array-sparse-kmin --auto-aof-rewrite-min-size --auto-aof-rewrite-percentage --availability-zone --bf-error-rate --bf-expansion-factor --bf-initial-size --bgsave-cpulist --bgsave_cpulist --bind --bind-source-addr --bio-cpulist --bio_cpulist --busy-reply-threshold --cache-max-leases --cache-token-grace --cf-bucket-size --cf-expansion-factor --cf-initial-size --cf-max-expansions --cf-max-iterations --client-default-resp --client-output-buffer-limit --client-query-buffer-limit --cluster-allow-pubsubshard-when-down --cluster-allow-reads-when-down --cluster-allow-replica-migration --cluster-announce-bus-port --cluster-announce-client-ipv4 --cluster-announce-client-ipv6 --cluster-announce-client-port --cluster-announce-client-tls-port --cluster-announce-hostname --cluster-announce-human-nodename --cluster-announce-ip --cluster-announce-port --cluster-announce-tls-port --cluster-blacklist-ttl --cluster-compatibility-sample-ratio --cluster-config-file --cluster-config-save-behavior --cluster-databases --cluster-enabled --cluster-link-sendbuf-limit --cluster-manual-failover-timeout --cluster-migration-barrier --cluster-node-timeout --cluster-port --cluster-preferred-endpoint-type --cluster-replica-no-failover --cluster-replica-validity-factor --cluster-require-full-coverage --cluster-slave-no-failover --cluster-slave-validity-factor --cluster-slot-migration-handoff-max-lag-bytes --cluster-slot-migration-log-max-len --cluster-slot-migration-write-pause-timeout --cluster-slot-stats-enabled --commandlog-execution-slower-than --commandlog-large-reply-max-len --commandlog-large-request-max-len --commandlog-reply-larger-than --commandlog-request-larger-than --commandlog-slow-execution-max-len --crash-log-enabled --crash-memcheck-enabled --daemonize --databases --dbfilename --dir --disable-thp --dual-channel-replication-enabled --dynamic-hz --enable-debug-assert --enable-debug-command --enable-module-command --enable-protected-configs --events-per-io-thread --extended-redis-compatibility --gopher-enabled --group-address --group-election-timeout --group-leader-wait --group-members --group-name --group-reads --group-sentinel-auth --group-sentinel-port --hash-max-listpack-entries --hash-max-listpack-value --hash-max-ziplist-entries --hash-max-ziplist-value --hash-seed --hide-user-data-from-log --hll-sparse-max-bytes --http-hosts --http-port --hz --ignore-warnings --import-mode --io-threads --io-threads-do-reads --jemalloc-bg-thread --key-memory-histograms --latency-monitor-threshold --latency-tracking --latency-tracking-info-percentiles --lazyfree-lazy-eviction --lazyfree-lazy-expire --lazyfree-lazy-server-del --lazyfree-lazy-user-del --lazyfree-lazy-user-flush --lfu-decay-time --lfu-log-factor --list-compress-depth --list-max-listpack-size --list-max-ziplist-size --locale-collate --log-format --log-timestamp-format --logfile --loglevel --lookahead --lua-enable-deprecated-api --lua-enable-insecure-api --lua-memory-limit --lua-time-limit --masterauth --masteruser --max-new-connections-per-cycle --max-new-tls-connections-per-cycle --maxclients --maxmemory --maxmemory-clients --maxmemory-eviction-tenacity --maxmemory-policy --maxmemory-samples --min-replicas-max-lag --min-replicas-to-write --min-slaves-max-lag --min-slaves-to-write --mptcp --no-appendfsync-on-rewrite --notify-keyspace-events --oom-score-adj --oom-score-adj-values --pidfile --port --prefetch-batch-max-size --primaryauth --primaryuser --proc-title-template --propagation-error-behavior --protected-mode --proto-max-bulk-len --rdb-del-sync-files --rdb-dialect --rdb-save-incremental-fsync --rdb-version-check --rdbchecksum --rdbcompression --rdma-bind --rdma-completion-vector --rdma-port --rdma-rx-size --repl-assumed-databases --repl-assumed-modules --repl-assumed-release --repl-backlog-size --repl-backlog-ttl --repl-disable-tcp-nodelay --repl-diskless-load --repl-diskless-sync --repl-diskless-sync-delay --repl-diskless-sync-max-replicas --repl-mptcp --repl-ping-replica-period --repl-ping-slave-period --repl-timeout --replica-announce-ip --replica-announce-port --replica-announced --replica-full-sync-buffer-limit --replica-ignore-disk-write-errors --replica-ignore-maxmemory --replica-lazy-flush --replica-priority --replica-read-only --replica-serve-stale-data --replicaof --requirepass --sanitize-dump-payload --save --search-bg-index-sleep-gap --search-bm25std-tanh-factor --search-conn-per-shard --search-cursor-max-idle --search-cursor-reply-threshold --search-default-dialect --search-default-scorer --search-enable-unstable-features --search-ext-load --search-fork-gc-clean-threshold --search-fork-gc-retry-interval --search-fork-gc-run-interval --search-fork-gc-sleep-before-exit --search-friso-ini --search-gc-scan-size --search-index-cursor-limit --search-indexer-yield-every-ops --search-io-threads --search-max-aggregate-results --search-max-doctablesize --search-max-prefix-expansions --search-max-search-results --search-min-operation-workers --search-min-phonetic-term-len --search-min-prefix --search-min-stem-len --search-multi-text-slop --search-no-gc --search-no-mem-pools --search-on-oom --search-on-timeout --search-partial-indexed-docs --search-raw-docid-encoding --search-threads --search-tiered-hnsw-buffer-limit --search-timeout --search-topology-validation-timeout --search-union-iterator-heap --search-vss-max-resize --search-workers --search-workers-priority-bias-threshold --server-cpulist --server_cpulist --set-max-intset-entries --set-max-listpack-entries --set-max-listpack-value --set-proc-title --shutdown-on-sigint --shutdown-on-sigterm --shutdown-timeout --side-files-max-age --side-files-max-count --side-files-max-size --slave-announce-ip --slave-announce-port --slave-ignore-maxmemory --slave-lazy-flush --slave-priority --slave-read-only --slave-serve-stale-data --slaveof --slot-migration-max-failover-repl-bytes --slowlog-entry-max-argc --slowlog-entry-max-string-len --slowlog-log-slower-than --slowlog-max-len --snapshot-buffer-limit --socket-mark-id --stop-writes-on-bgsave-error --stream-idmp-duration --stream-idmp-maxsize --stream-node-max-bytes --stream-node-max-entries --supervised --syslog-enabled --syslog-facility --syslog-ident --tcp-backlog --tcp-keepalive --threads --timeout --tls-auth-clients --tls-auth-clients-user --tls-auto-reload-interval --tls-ca-cert-dir --tls-ca-cert-file --tls-cert-file --tls-ciphers --tls-ciphersuites --tls-client-cert-file --tls-client-key-file --tls-client-key-file-pass --tls-cluster --tls-dh-params-file --tls-handshake-timeout --tls-http --tls-key-file --tls-key-file-pass --tls-port --tls-prefer-server-ciphers --tls-protocols --tls-replication --tls-session-cache-size --tls-session-cache-timeout --tls-session-caching --tracking-table-max-keys --ts-chunk-size-bytes --ts-compaction-policy --ts-duplicate-policy --ts-encoding --ts-ignore-max-time-diff --ts-ignore-max-val-diff --ts-libmr-protocol --ts-num-threads --ts-retention-policy --unixsocket --unixsocketgroup --unixsocketperm --vset-force-single-threaded-execution --zset-max-listpack-entries --zset-max-listpack-value --zset-max-ziplist-entries --zset-max-ziplist-value --help --version cli benchmark check-aof check-rdb sentinel completions backup history restore preflight"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -647,6 +659,14 @@ _ruddle() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --lua-enable-deprecated-api)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --lua-enable-insecure-api)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --lua-memory-limit)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -927,7 +947,15 @@ _ruddle() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --search-conn-per-shard)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --search-cursor-max-idle)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --search-cursor-reply-threshold)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -936,6 +964,14 @@ _ruddle() {
                     return 0
                     ;;
                 --search-default-scorer)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --search-enable-unstable-features)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --search-ext-load)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -951,11 +987,23 @@ _ruddle() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --search-fork-gc-sleep-before-exit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --search-friso-ini)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --search-gc-scan-size)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 --search-index-cursor-limit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --search-indexer-yield-every-ops)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -983,7 +1031,19 @@ _ruddle() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --search-min-phonetic-term-len)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --search-min-prefix)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --search-min-stem-len)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --search-multi-text-slop)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -995,11 +1055,19 @@ _ruddle() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --search-on-oom)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --search-on-timeout)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 --search-partial-indexed-docs)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --search-raw-docid-encoding)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -1012,6 +1080,10 @@ _ruddle() {
                     return 0
                     ;;
                 --search-timeout)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --search-topology-validation-timeout)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -1366,6 +1438,80 @@ _ruddle() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        ruddle__subcmd__backup)
+            opts="-h -p -s -u -a --force --timeout --help --pass --askpass --user --tls --sni --cacert --cacertdir --insecure --cert --key --tls-ciphers --tls-ciphersuites"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --timeout)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -h)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -p)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -s)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -u)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --pass)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -a)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --user)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --sni)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cacert)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cacertdir)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cert)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --key)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --tls-ciphers)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --tls-ciphersuites)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         ruddle__subcmd__benchmark)
             opts="-3 -c -n -P -d -r -k -t -l -q -x -e -v -h -p -s -u -a --dbnum --cluster --duration --rps --random-data --sequential --seed --subscribers --threads --precision --enable-tracking --csv --percentiles --help --version --pass --askpass --user --tls --sni --cacert --cacertdir --insecure --cert --key --tls-ciphers --tls-ciphersuites"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
@@ -1497,12 +1643,16 @@ _ruddle() {
             return 0
             ;;
         ruddle__subcmd__check__subcmd__aof)
-            opts="-h --fix --help"
+            opts="-h --fix --truncate-to-timestamp --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
+                --truncate-to-timestamp)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 *)
                     COMPREPLY=()
                     ;;
@@ -1525,7 +1675,7 @@ _ruddle() {
             return 0
             ;;
         ruddle__subcmd__cli)
-            opts="-r -i -x -X -c -e -v -h -p -s -u -a -n -t -2 -3 -4 -6 -d -D --quoted-input --help --version --pass --askpass --user --tls --sni --cacert --cacertdir --insecure --cert --key --tls-ciphers --tls-ciphersuites --name --no-auth-warning --raw --no-raw --csv --json --quoted-json --show-pushes --eval --pipe --pipe-timeout --scan --bigkeys --memkeys --memkeys-samples --hotkeys --pattern --quoted-pattern --cursor --count --stat --latency --latency-history --rdb --functions-rdb --cluster --cluster-yes --verbose --cluster-replicas --cluster-slave --cluster-replica --cluster-master-id --cluster-from --cluster-to --cluster-slots --cluster-weight --cluster-use-empty-masters --cluster-threshold --cluster-simulate --cluster-timeout --cluster-pipeline --cluster-replace --cluster-search-multiple-owners --cluster-fix-with-unreachable-masters --cluster-only-masters --cluster-only-replicas --group --group-yes --group-timeout"
+            opts="-r -i -x -X -c -e -v -h -p -s -u -a -n -t -2 -3 -4 -6 -d -D --quoted-input --help --version --pass --askpass --user --tls --sni --cacert --cacertdir --insecure --cert --key --tls-ciphers --tls-ciphersuites --name --no-auth-warning --raw --no-raw --csv --json --quoted-json --show-pushes --eval --pipe --pipe-timeout --scan --bigkeys --memkeys --memkeys-samples --hotkeys --hotkeys-seconds --prefixes --sample --pattern --quoted-pattern --cursor --count --stat --latency --latency-history --rdb --functions-rdb --cluster --cluster-yes --verbose --cluster-replicas --cluster-slave --cluster-replica --cluster-master-id --cluster-from --cluster-to --cluster-slots --cluster-weight --cluster-use-empty-masters --cluster-threshold --cluster-simulate --cluster-timeout --cluster-pipeline --cluster-replace --cluster-search-multiple-owners --cluster-fix-with-unreachable-masters --cluster-only-masters --cluster-only-replicas --group --group-yes --group-timeout"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1635,6 +1785,14 @@ _ruddle() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --hotkeys-seconds)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --sample)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --pattern)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -1721,6 +1879,180 @@ _ruddle() {
                 return 0
             fi
             case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        ruddle__subcmd__history)
+            opts="-h --find --since --until --limit --dir --config --dbfilename --appenddirname --appendfilename --databases --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --find)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --since)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --until)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --limit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --dir)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --dbfilename)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --appenddirname)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --appendfilename)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --databases)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        ruddle__subcmd__preflight)
+            opts="-h -p -s -u -a --snapshot --help --pass --askpass --user --tls --sni --cacert --cacertdir --insecure --cert --key --tls-ciphers --tls-ciphersuites"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                -h)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -p)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -s)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -u)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --pass)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -a)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --user)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --sni)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cacert)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cacertdir)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cert)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --key)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --tls-ciphers)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --tls-ciphersuites)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        ruddle__subcmd__restore)
+            opts="-h --to --before --output --force --dir --config --dbfilename --appenddirname --appendfilename --databases --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --to)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --before)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --dir)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --dbfilename)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --appenddirname)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --appendfilename)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --databases)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 *)
                     COMPREPLY=()
                     ;;

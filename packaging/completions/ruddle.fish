@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_ruddle_global_optspecs
-    string join \n acl-pubsub-default= aclfile= acllog-max-len= active-defrag-cycle-max= active-defrag-cycle-min= active-defrag-cycle-us= active-defrag-ignore-bytes= active-defrag-max-scan-fields= active-defrag-threshold-lower= active-defrag-threshold-upper= active-expire-effort= activedefrag= activerehashing= always-show-logo= aof-load-corrupt-tail-max-size= aof-load-truncated= aof-rewrite-cpulist= aof-rewrite-incremental-fsync= aof-timestamp-enabled= aof-use-rdb-preamble= aof_rewrite_cpulist= appenddirname= appendfilename= appendfsync= appendonly= array-slice-size= array-sparse-kmax= array-sparse-kmin= auto-aof-rewrite-min-size= auto-aof-rewrite-percentage= availability-zone= bf-error-rate= bf-expansion-factor= bf-initial-size= bgsave-cpulist= bgsave_cpulist= bind= bind-source-addr= bio-cpulist= bio_cpulist= busy-reply-threshold= cache-max-leases= cache-token-grace= cf-bucket-size= cf-expansion-factor= cf-initial-size= cf-max-expansions= cf-max-iterations= client-default-resp= client-output-buffer-limit= client-query-buffer-limit= cluster-allow-pubsubshard-when-down= cluster-allow-reads-when-down= cluster-allow-replica-migration= cluster-announce-bus-port= cluster-announce-client-ipv4= cluster-announce-client-ipv6= cluster-announce-client-port= cluster-announce-client-tls-port= cluster-announce-hostname= cluster-announce-human-nodename= cluster-announce-ip= cluster-announce-port= cluster-announce-tls-port= cluster-blacklist-ttl= cluster-compatibility-sample-ratio= cluster-config-file= cluster-config-save-behavior= cluster-databases= cluster-enabled= cluster-link-sendbuf-limit= cluster-manual-failover-timeout= cluster-migration-barrier= cluster-node-timeout= cluster-port= cluster-preferred-endpoint-type= cluster-replica-no-failover= cluster-replica-validity-factor= cluster-require-full-coverage= cluster-slave-no-failover= cluster-slave-validity-factor= cluster-slot-migration-handoff-max-lag-bytes= cluster-slot-migration-log-max-len= cluster-slot-migration-write-pause-timeout= cluster-slot-stats-enabled= commandlog-execution-slower-than= commandlog-large-reply-max-len= commandlog-large-request-max-len= commandlog-reply-larger-than= commandlog-request-larger-than= commandlog-slow-execution-max-len= crash-log-enabled= crash-memcheck-enabled= daemonize= databases= dbfilename= dir= disable-thp= dual-channel-replication-enabled= dynamic-hz= enable-debug-assert= enable-debug-command= enable-module-command= enable-protected-configs= events-per-io-thread= extended-redis-compatibility= gopher-enabled= group-address= group-election-timeout= group-leader-wait= group-members= group-name= group-reads= group-sentinel-auth= group-sentinel-port= hash-max-listpack-entries= hash-max-listpack-value= hash-max-ziplist-entries= hash-max-ziplist-value= hash-seed= hide-user-data-from-log= hll-sparse-max-bytes= http-hosts= http-port= hz= ignore-warnings= import-mode= io-threads= io-threads-do-reads= jemalloc-bg-thread= key-memory-histograms= latency-monitor-threshold= latency-tracking= latency-tracking-info-percentiles= lazyfree-lazy-eviction= lazyfree-lazy-expire= lazyfree-lazy-server-del= lazyfree-lazy-user-del= lazyfree-lazy-user-flush= lfu-decay-time= lfu-log-factor= list-compress-depth= list-max-listpack-size= list-max-ziplist-size= locale-collate= log-format= log-timestamp-format= logfile= loglevel= lookahead= lua-memory-limit= lua-time-limit= masterauth= masteruser= max-new-connections-per-cycle= max-new-tls-connections-per-cycle= maxclients= maxmemory= maxmemory-clients= maxmemory-eviction-tenacity= maxmemory-policy= maxmemory-samples= min-replicas-max-lag= min-replicas-to-write= min-slaves-max-lag= min-slaves-to-write= mptcp= no-appendfsync-on-rewrite= notify-keyspace-events= oom-score-adj= oom-score-adj-values= pidfile= port= prefetch-batch-max-size= primaryauth= primaryuser= proc-title-template= propagation-error-behavior= protected-mode= proto-max-bulk-len= rdb-del-sync-files= rdb-dialect= rdb-save-incremental-fsync= rdb-version-check= rdbchecksum= rdbcompression= rdma-bind= rdma-completion-vector= rdma-port= rdma-rx-size= repl-assumed-databases= repl-assumed-modules= repl-assumed-release= repl-backlog-size= repl-backlog-ttl= repl-disable-tcp-nodelay= repl-diskless-load= repl-diskless-sync= repl-diskless-sync-delay= repl-diskless-sync-max-replicas= repl-mptcp= repl-ping-replica-period= repl-ping-slave-period= repl-timeout= replica-announce-ip= replica-announce-port= replica-announced= replica-full-sync-buffer-limit= replica-ignore-disk-write-errors= replica-ignore-maxmemory= replica-lazy-flush= replica-priority= replica-read-only= replica-serve-stale-data= replicaof= requirepass= sanitize-dump-payload= save= search-bg-index-sleep-gap= search-bm25std-tanh-factor= search-cursor-max-idle= search-default-dialect= search-default-scorer= search-fork-gc-clean-threshold= search-fork-gc-retry-interval= search-fork-gc-run-interval= search-gc-scan-size= search-index-cursor-limit= search-io-threads= search-max-aggregate-results= search-max-doctablesize= search-max-prefix-expansions= search-max-search-results= search-min-operation-workers= search-min-prefix= search-no-gc= search-no-mem-pools= search-on-timeout= search-partial-indexed-docs= search-threads= search-tiered-hnsw-buffer-limit= search-timeout= search-union-iterator-heap= search-vss-max-resize= search-workers= search-workers-priority-bias-threshold= server-cpulist= server_cpulist= set-max-intset-entries= set-max-listpack-entries= set-max-listpack-value= set-proc-title= shutdown-on-sigint= shutdown-on-sigterm= shutdown-timeout= side-files-max-age= side-files-max-count= side-files-max-size= slave-announce-ip= slave-announce-port= slave-ignore-maxmemory= slave-lazy-flush= slave-priority= slave-read-only= slave-serve-stale-data= slaveof= slot-migration-max-failover-repl-bytes= slowlog-entry-max-argc= slowlog-entry-max-string-len= slowlog-log-slower-than= slowlog-max-len= snapshot-buffer-limit= socket-mark-id= stop-writes-on-bgsave-error= stream-idmp-duration= stream-idmp-maxsize= stream-node-max-bytes= stream-node-max-entries= supervised= syslog-enabled= syslog-facility= syslog-ident= tcp-backlog= tcp-keepalive= threads= timeout= tls-auth-clients= tls-auth-clients-user= tls-auto-reload-interval= tls-ca-cert-dir= tls-ca-cert-file= tls-cert-file= tls-ciphers= tls-ciphersuites= tls-client-cert-file= tls-client-key-file= tls-client-key-file-pass= tls-cluster= tls-dh-params-file= tls-handshake-timeout= tls-http= tls-key-file= tls-key-file-pass= tls-port= tls-prefer-server-ciphers= tls-protocols= tls-replication= tls-session-cache-size= tls-session-cache-timeout= tls-session-caching= tracking-table-max-keys= ts-chunk-size-bytes= ts-compaction-policy= ts-duplicate-policy= ts-encoding= ts-ignore-max-time-diff= ts-ignore-max-val-diff= ts-libmr-protocol= ts-num-threads= ts-retention-policy= unixsocket= unixsocketgroup= unixsocketperm= vset-force-single-threaded-execution= zset-max-listpack-entries= zset-max-listpack-value= zset-max-ziplist-entries= zset-max-ziplist-value= h/help V/version
+    string join \n acl-pubsub-default= aclfile= acllog-max-len= active-defrag-cycle-max= active-defrag-cycle-min= active-defrag-cycle-us= active-defrag-ignore-bytes= active-defrag-max-scan-fields= active-defrag-threshold-lower= active-defrag-threshold-upper= active-expire-effort= activedefrag= activerehashing= always-show-logo= aof-load-corrupt-tail-max-size= aof-load-truncated= aof-rewrite-cpulist= aof-rewrite-incremental-fsync= aof-timestamp-enabled= aof-use-rdb-preamble= aof_rewrite_cpulist= appenddirname= appendfilename= appendfsync= appendonly= array-slice-size= array-sparse-kmax= array-sparse-kmin= auto-aof-rewrite-min-size= auto-aof-rewrite-percentage= availability-zone= bf-error-rate= bf-expansion-factor= bf-initial-size= bgsave-cpulist= bgsave_cpulist= bind= bind-source-addr= bio-cpulist= bio_cpulist= busy-reply-threshold= cache-max-leases= cache-token-grace= cf-bucket-size= cf-expansion-factor= cf-initial-size= cf-max-expansions= cf-max-iterations= client-default-resp= client-output-buffer-limit= client-query-buffer-limit= cluster-allow-pubsubshard-when-down= cluster-allow-reads-when-down= cluster-allow-replica-migration= cluster-announce-bus-port= cluster-announce-client-ipv4= cluster-announce-client-ipv6= cluster-announce-client-port= cluster-announce-client-tls-port= cluster-announce-hostname= cluster-announce-human-nodename= cluster-announce-ip= cluster-announce-port= cluster-announce-tls-port= cluster-blacklist-ttl= cluster-compatibility-sample-ratio= cluster-config-file= cluster-config-save-behavior= cluster-databases= cluster-enabled= cluster-link-sendbuf-limit= cluster-manual-failover-timeout= cluster-migration-barrier= cluster-node-timeout= cluster-port= cluster-preferred-endpoint-type= cluster-replica-no-failover= cluster-replica-validity-factor= cluster-require-full-coverage= cluster-slave-no-failover= cluster-slave-validity-factor= cluster-slot-migration-handoff-max-lag-bytes= cluster-slot-migration-log-max-len= cluster-slot-migration-write-pause-timeout= cluster-slot-stats-enabled= commandlog-execution-slower-than= commandlog-large-reply-max-len= commandlog-large-request-max-len= commandlog-reply-larger-than= commandlog-request-larger-than= commandlog-slow-execution-max-len= crash-log-enabled= crash-memcheck-enabled= daemonize= databases= dbfilename= dir= disable-thp= dual-channel-replication-enabled= dynamic-hz= enable-debug-assert= enable-debug-command= enable-module-command= enable-protected-configs= events-per-io-thread= extended-redis-compatibility= gopher-enabled= group-address= group-election-timeout= group-leader-wait= group-members= group-name= group-reads= group-sentinel-auth= group-sentinel-port= hash-max-listpack-entries= hash-max-listpack-value= hash-max-ziplist-entries= hash-max-ziplist-value= hash-seed= hide-user-data-from-log= hll-sparse-max-bytes= http-hosts= http-port= hz= ignore-warnings= import-mode= io-threads= io-threads-do-reads= jemalloc-bg-thread= key-memory-histograms= latency-monitor-threshold= latency-tracking= latency-tracking-info-percentiles= lazyfree-lazy-eviction= lazyfree-lazy-expire= lazyfree-lazy-server-del= lazyfree-lazy-user-del= lazyfree-lazy-user-flush= lfu-decay-time= lfu-log-factor= list-compress-depth= list-max-listpack-size= list-max-ziplist-size= locale-collate= log-format= log-timestamp-format= logfile= loglevel= lookahead= lua-enable-deprecated-api= lua-enable-insecure-api= lua-memory-limit= lua-time-limit= masterauth= masteruser= max-new-connections-per-cycle= max-new-tls-connections-per-cycle= maxclients= maxmemory= maxmemory-clients= maxmemory-eviction-tenacity= maxmemory-policy= maxmemory-samples= min-replicas-max-lag= min-replicas-to-write= min-slaves-max-lag= min-slaves-to-write= mptcp= no-appendfsync-on-rewrite= notify-keyspace-events= oom-score-adj= oom-score-adj-values= pidfile= port= prefetch-batch-max-size= primaryauth= primaryuser= proc-title-template= propagation-error-behavior= protected-mode= proto-max-bulk-len= rdb-del-sync-files= rdb-dialect= rdb-save-incremental-fsync= rdb-version-check= rdbchecksum= rdbcompression= rdma-bind= rdma-completion-vector= rdma-port= rdma-rx-size= repl-assumed-databases= repl-assumed-modules= repl-assumed-release= repl-backlog-size= repl-backlog-ttl= repl-disable-tcp-nodelay= repl-diskless-load= repl-diskless-sync= repl-diskless-sync-delay= repl-diskless-sync-max-replicas= repl-mptcp= repl-ping-replica-period= repl-ping-slave-period= repl-timeout= replica-announce-ip= replica-announce-port= replica-announced= replica-full-sync-buffer-limit= replica-ignore-disk-write-errors= replica-ignore-maxmemory= replica-lazy-flush= replica-priority= replica-read-only= replica-serve-stale-data= replicaof= requirepass= sanitize-dump-payload= save= search-bg-index-sleep-gap= search-bm25std-tanh-factor= search-conn-per-shard= search-cursor-max-idle= search-cursor-reply-threshold= search-default-dialect= search-default-scorer= search-enable-unstable-features= search-ext-load= search-fork-gc-clean-threshold= search-fork-gc-retry-interval= search-fork-gc-run-interval= search-fork-gc-sleep-before-exit= search-friso-ini= search-gc-scan-size= search-index-cursor-limit= search-indexer-yield-every-ops= search-io-threads= search-max-aggregate-results= search-max-doctablesize= search-max-prefix-expansions= search-max-search-results= search-min-operation-workers= search-min-phonetic-term-len= search-min-prefix= search-min-stem-len= search-multi-text-slop= search-no-gc= search-no-mem-pools= search-on-oom= search-on-timeout= search-partial-indexed-docs= search-raw-docid-encoding= search-threads= search-tiered-hnsw-buffer-limit= search-timeout= search-topology-validation-timeout= search-union-iterator-heap= search-vss-max-resize= search-workers= search-workers-priority-bias-threshold= server-cpulist= server_cpulist= set-max-intset-entries= set-max-listpack-entries= set-max-listpack-value= set-proc-title= shutdown-on-sigint= shutdown-on-sigterm= shutdown-timeout= side-files-max-age= side-files-max-count= side-files-max-size= slave-announce-ip= slave-announce-port= slave-ignore-maxmemory= slave-lazy-flush= slave-priority= slave-read-only= slave-serve-stale-data= slaveof= slot-migration-max-failover-repl-bytes= slowlog-entry-max-argc= slowlog-entry-max-string-len= slowlog-log-slower-than= slowlog-max-len= snapshot-buffer-limit= socket-mark-id= stop-writes-on-bgsave-error= stream-idmp-duration= stream-idmp-maxsize= stream-node-max-bytes= stream-node-max-entries= supervised= syslog-enabled= syslog-facility= syslog-ident= tcp-backlog= tcp-keepalive= threads= timeout= tls-auth-clients= tls-auth-clients-user= tls-auto-reload-interval= tls-ca-cert-dir= tls-ca-cert-file= tls-cert-file= tls-ciphers= tls-ciphersuites= tls-client-cert-file= tls-client-key-file= tls-client-key-file-pass= tls-cluster= tls-dh-params-file= tls-handshake-timeout= tls-http= tls-key-file= tls-key-file-pass= tls-port= tls-prefer-server-ciphers= tls-protocols= tls-replication= tls-session-cache-size= tls-session-cache-timeout= tls-session-caching= tracking-table-max-keys= ts-chunk-size-bytes= ts-compaction-policy= ts-duplicate-policy= ts-encoding= ts-ignore-max-time-diff= ts-ignore-max-val-diff= ts-libmr-protocol= ts-num-threads= ts-retention-policy= unixsocket= unixsocketgroup= unixsocketperm= vset-force-single-threaded-execution= zset-max-listpack-entries= zset-max-listpack-value= zset-max-ziplist-entries= zset-max-ziplist-value= h/help V/version
 end
 
 function __fish_ruddle_needs_command
@@ -174,6 +174,8 @@ complete -c ruddle -n "__fish_ruddle_needs_command" -l log-timestamp-format -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l logfile -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l loglevel -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l lookahead -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l lua-enable-deprecated-api -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l lua-enable-insecure-api -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l lua-memory-limit -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l lua-time-limit -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l masterauth -r
@@ -244,28 +246,41 @@ complete -c ruddle -n "__fish_ruddle_needs_command" -l sanitize-dump-payload -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l save -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-bg-index-sleep-gap -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-bm25std-tanh-factor -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-conn-per-shard -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-cursor-max-idle -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-cursor-reply-threshold -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-default-dialect -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-default-scorer -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-enable-unstable-features -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-ext-load -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-fork-gc-clean-threshold -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-fork-gc-retry-interval -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-fork-gc-run-interval -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-fork-gc-sleep-before-exit -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-friso-ini -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-gc-scan-size -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-index-cursor-limit -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-indexer-yield-every-ops -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-io-threads -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-max-aggregate-results -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-max-doctablesize -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-max-prefix-expansions -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-max-search-results -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-min-operation-workers -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-min-phonetic-term-len -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-min-prefix -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-min-stem-len -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-multi-text-slop -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-no-gc -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-no-mem-pools -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-on-oom -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-on-timeout -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-partial-indexed-docs -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-raw-docid-encoding -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-threads -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-tiered-hnsw-buffer-limit -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-timeout -r
+complete -c ruddle -n "__fish_ruddle_needs_command" -l search-topology-validation-timeout -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-union-iterator-heap -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-vss-max-resize -r
 complete -c ruddle -n "__fish_ruddle_needs_command" -l search-workers -r
@@ -360,6 +375,10 @@ complete -c ruddle -n "__fish_ruddle_needs_command" -f -a "check-aof" -d 'Check 
 complete -c ruddle -n "__fish_ruddle_needs_command" -f -a "check-rdb" -d 'Check an RDB file, and say what it holds or where it is damaged'
 complete -c ruddle -n "__fish_ruddle_needs_command" -f -a "sentinel" -d 'Watches primaries, and replaces one that fails'
 complete -c ruddle -n "__fish_ruddle_needs_command" -f -a "completions" -d 'Prints a script that completes ruddle\'s arguments'
+complete -c ruddle -n "__fish_ruddle_needs_command" -f -a "backup" -d 'Take a snapshot from a running server or group, check it, and save it as an RDB file'
+complete -c ruddle -n "__fish_ruddle_needs_command" -f -a "history" -d 'Show how far back the files of a server go, and find commands in its logs. The server may be running'
+complete -c ruddle -n "__fish_ruddle_needs_command" -f -a "restore" -d 'Put a backup in the place of a stopped server\'s data, or take that data back to an earlier time. What is replaced is kept'
+complete -c ruddle -n "__fish_ruddle_needs_command" -f -a "preflight" -d 'List what would not come along from a running Redis or Valkey, or from its files. It changes nothing there'
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -s r -d 'Run the command this often; -1 for ever' -r
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -s i -d 'Pause between repeats, samples or steps of a scan' -r
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -s X -d 'Read the argument that is spelt like this from standard input' -r
@@ -386,6 +405,8 @@ false\t''"
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l eval -d 'Run a Lua script; a comma parts its keys from its arguments' -r -F
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l pipe-timeout -d 'How long --pipe waits for a silent server; 0 for ever' -r
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l memkeys-samples -d 'As --memkeys, judging a value by this many elements; 0 for all' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l hotkeys-seconds -d 'As --hotkeys, counting calls for this long [default: 5, but an LFU policy\'s own counters are read]' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l sample -d 'How many keys --prefixes looks at; 0 for all' -r
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l pattern -d 'Only keys that match this glob' -r
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l quoted-pattern -d 'The same, as a quoted string with escapes' -r
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l cursor -d 'Begin the scan at this cursor' -r
@@ -427,7 +448,8 @@ complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l pipe -d 'Send stan
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l scan -d 'List keys'
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l bigkeys -d 'Find the keys with the most elements'
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l memkeys -d 'Find the keys that take the most memory'
-complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l hotkeys -d 'Find the keys that are used most, under an LFU policy'
+complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l hotkeys -d 'Find the keys that are used most'
+complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l prefixes -d 'Add up keys, memory and missing TTLs by prefix, and find the biggest keys'
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l stat -d 'Print keys, memory, clients and requests every second'
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l latency -d 'Measure the time that PING takes'
 complete -c ruddle -n "__fish_ruddle_using_subcommand cli" -l latency-history -d 'The same, afresh every 15 seconds'
@@ -486,8 +508,68 @@ complete -c ruddle -n "__fish_ruddle_using_subcommand benchmark" -s v -l version
 complete -c ruddle -n "__fish_ruddle_using_subcommand benchmark" -l askpass -d 'Ask for the password'
 complete -c ruddle -n "__fish_ruddle_using_subcommand benchmark" -l tls -d 'Connect through TLS'
 complete -c ruddle -n "__fish_ruddle_using_subcommand benchmark" -l insecure -d 'Take any certificate'
+complete -c ruddle -n "__fish_ruddle_using_subcommand check-aof" -l truncate-to-timestamp -d 'Cut off what was written after this Unix time in seconds, and keep it in a file beside the AOF' -r
 complete -c ruddle -n "__fish_ruddle_using_subcommand check-aof" -l fix -d 'Cut off a damaged end, and keep it in a file beside the AOF'
 complete -c ruddle -n "__fish_ruddle_using_subcommand check-aof" -s h -l help -d 'Print help'
 complete -c ruddle -n "__fish_ruddle_using_subcommand check-rdb" -s h -l help -d 'Print help'
 complete -c ruddle -n "__fish_ruddle_using_subcommand sentinel" -s h -l help -d 'Print help'
 complete -c ruddle -n "__fish_ruddle_using_subcommand completions" -s h -l help -d 'Print help'
+complete -c ruddle -n "__fish_ruddle_using_subcommand backup" -l timeout -d 'Give up if the server is silent for this long' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand backup" -s h -d 'Server host [default: 127.0.0.1]' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand backup" -s p -d 'Server port [default: 6379]' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand backup" -s s -d 'Unix socket, instead of host and port' -r -F
+complete -c ruddle -n "__fish_ruddle_using_subcommand backup" -s u -d 'redis://user:password@host:port/db, or rediss:// for TLS' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand backup" -s a -l pass -d 'Password; the variable REDISCLI_AUTH keeps it out of the process list' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand backup" -l user -d 'User to log in as' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand backup" -l sni -d 'Server name to send and to check, instead of the host' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand backup" -l cacert -d 'Authorities to trust, instead of the system\'s' -r -F
+complete -c ruddle -n "__fish_ruddle_using_subcommand backup" -l cacertdir -d 'A folder of authorities to trust, named by `openssl rehash`' -r -F
+complete -c ruddle -n "__fish_ruddle_using_subcommand backup" -l cert -d 'Client certificate' -r -F
+complete -c ruddle -n "__fish_ruddle_using_subcommand backup" -l key -d 'Private key of the client certificate' -r -F
+complete -c ruddle -n "__fish_ruddle_using_subcommand backup" -l tls-ciphers -d 'Cipher suites for TLS 1.2, by OpenSSL\'s names' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand backup" -l tls-ciphersuites -d 'Cipher suites for TLS 1.3' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand backup" -l force -d 'Replace the file if it exists, once the new one is checked'
+complete -c ruddle -n "__fish_ruddle_using_subcommand backup" -l help -d 'Print help'
+complete -c ruddle -n "__fish_ruddle_using_subcommand backup" -l askpass -d 'Ask for the password'
+complete -c ruddle -n "__fish_ruddle_using_subcommand backup" -l tls -d 'Connect through TLS'
+complete -c ruddle -n "__fish_ruddle_using_subcommand backup" -l insecure -d 'Take any certificate'
+complete -c ruddle -n "__fish_ruddle_using_subcommand history" -l find -d 'A command\'s name, and any of its arguments, with wildcards: \'DEL user:*\' [default: FLUSH*, or * within times]' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand history" -l since -d 'List no command from before this time' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand history" -l until -d 'List no command from after this time' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand history" -l limit -d 'List at most this many commands' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand history" -l dir -d 'The server\'s folder' -r -F
+complete -c ruddle -n "__fish_ruddle_using_subcommand history" -l config -d 'The server\'s config file, which gives all of these settings' -r -F
+complete -c ruddle -n "__fish_ruddle_using_subcommand history" -l dbfilename -d '[default: dump.rdb]' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand history" -l appenddirname -d '[default: appendonlydir]' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand history" -l appendfilename -d '[default: appendonly.aof]' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand history" -l databases -d '[default: 16]' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand history" -s h -l help -d 'Print help'
+complete -c ruddle -n "__fish_ruddle_using_subcommand restore" -l to -d 'Go back to this time: 2027-01-31T23:59:59Z, with an offset such as +01:00, or in Unix seconds' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand restore" -l before -d 'Go back to just before a command: its id from `ruddle history`, or a pattern that fits only it, such as FLUSHALL' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand restore" -l output -d 'Write the result to this new RDB file, and leave the server alone. It may be running' -r -F
+complete -c ruddle -n "__fish_ruddle_using_subcommand restore" -l dir -d 'The server\'s folder' -r -F
+complete -c ruddle -n "__fish_ruddle_using_subcommand restore" -l config -d 'The server\'s config file, which gives all of these settings' -r -F
+complete -c ruddle -n "__fish_ruddle_using_subcommand restore" -l dbfilename -d '[default: dump.rdb]' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand restore" -l appenddirname -d '[default: appendonlydir]' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand restore" -l appendfilename -d '[default: appendonly.aof]' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand restore" -l databases -d '[default: 16]' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand restore" -l force -d 'Let --output replace a file'
+complete -c ruddle -n "__fish_ruddle_using_subcommand restore" -s h -l help -d 'Print help'
+complete -c ruddle -n "__fish_ruddle_using_subcommand preflight" -s h -d 'Server host [default: 127.0.0.1]' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand preflight" -s p -d 'Server port [default: 6379]' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand preflight" -s s -d 'Unix socket, instead of host and port' -r -F
+complete -c ruddle -n "__fish_ruddle_using_subcommand preflight" -s u -d 'redis://user:password@host:port/db, or rediss:// for TLS' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand preflight" -s a -l pass -d 'Password; the variable REDISCLI_AUTH keeps it out of the process list' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand preflight" -l user -d 'User to log in as' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand preflight" -l sni -d 'Server name to send and to check, instead of the host' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand preflight" -l cacert -d 'Authorities to trust, instead of the system\'s' -r -F
+complete -c ruddle -n "__fish_ruddle_using_subcommand preflight" -l cacertdir -d 'A folder of authorities to trust, named by `openssl rehash`' -r -F
+complete -c ruddle -n "__fish_ruddle_using_subcommand preflight" -l cert -d 'Client certificate' -r -F
+complete -c ruddle -n "__fish_ruddle_using_subcommand preflight" -l key -d 'Private key of the client certificate' -r -F
+complete -c ruddle -n "__fish_ruddle_using_subcommand preflight" -l tls-ciphers -d 'Cipher suites for TLS 1.2, by OpenSSL\'s names' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand preflight" -l tls-ciphersuites -d 'Cipher suites for TLS 1.3' -r
+complete -c ruddle -n "__fish_ruddle_using_subcommand preflight" -l snapshot -d 'Read a snapshot of the server, which makes it fork. Only that has the definitions of search indexes'
+complete -c ruddle -n "__fish_ruddle_using_subcommand preflight" -l help -d 'Print help'
+complete -c ruddle -n "__fish_ruddle_using_subcommand preflight" -l askpass -d 'Ask for the password'
+complete -c ruddle -n "__fish_ruddle_using_subcommand preflight" -l tls -d 'Connect through TLS'
+complete -c ruddle -n "__fish_ruddle_using_subcommand preflight" -l insecure -d 'Take any certificate'

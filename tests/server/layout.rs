@@ -13,7 +13,7 @@ const FLOORS: [&str; 6] = [
     "commands scripting search queries recipes arrays json sketches timeseries vectors \
      durability replication sentinel cluster group",
     "admin http tools",
-    "server",
+    "server backup",
 ];
 
 /// They only test the others.

@@ -15,7 +15,7 @@ struct Options {
     shell: Shell,
 }
 
-fn syntax() -> Command {
+fn syntax(others: Vec<Command>) -> Command {
     let mut names: Vec<_> = Settings::default().matching([&b"*"[..]]).into_iter().map(|(name, _)| name).collect();
     names.sort_unstable();
     let directives =
@@ -34,11 +34,13 @@ fn syntax() -> Command {
             Command::new("sentinel").about("Watches primaries, and replaces one that fails").arg(file),
             Options::command().name("completions"),
         ])
+        .subcommands(others)
 }
 
-pub fn completions(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+/// `others` are the subcommands that this crate does not hold.
+pub fn completions(arguments: impl IntoIterator<Item = OsString>, others: Vec<Command>) -> ExitCode {
     let Options { shell } = Options::parse_from(std::iter::once("ruddle completions".into()).chain(arguments));
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut syntax(), "ruddle", &mut script);
+    clap_complete::generate(shell, &mut syntax(others), "ruddle", &mut script);
     io::stdout().write_all(&script).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

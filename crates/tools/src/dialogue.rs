@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use anyhow::{Context, Result, ensure};
 
 /// Prints a line. A reader that has left must not stop a change halfway.
+#[macro_export]
 macro_rules! say {
     ($($words:tt)*) => {{
         use std::io::Write;

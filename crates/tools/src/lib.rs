@@ -6,14 +6,15 @@ mod dialogue;
 mod benchmark;
 mod check;
 mod cli;
-mod client;
+pub mod client;
 mod cluster;
 mod completions;
 mod group;
-mod progress;
+pub mod progress;
+pub mod snapshot;
 
 pub use benchmark::benchmark;
-pub use check::{check_aof, check_rdb};
+pub use check::{check_aof, check_rdb, read_options, run_tool};
 pub use cli::cli;
 pub use cli::format::{Format, Printer};
 pub use cluster::nodes::parse as parse_cluster_nodes;

@@ -105,6 +105,8 @@ fn a_folder_of_the_first_format_opens() {
     let dir = TempDir::new().unwrap();
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/group");
     crate::persistence::fixtures::copy_folder(&fixture, dir.path());
+    let restored = crate::persistence::succeeds_in(dir.path(), "restore --dir . --output restored.rdb");
+    assert!(restored.contains("Restored 5 keys"), "{restored}");
     let member = Member::start_in(dir, ports(1)[0], "--group-address member.invalid:7001");
     let mut client = member.client();
     client.check("MGET before n", r#"["create", "2"]"#);

@@ -9,6 +9,7 @@ mod members;
 mod monitoring;
 mod relay;
 mod replicas;
+mod restore;
 mod search;
 mod sentinel_port;
 mod transcripts;

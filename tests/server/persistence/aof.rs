@@ -1,15 +1,10 @@
 use std::fs;
 use std::io::Write;
 
-use super::{AOF, Home, await_info, fill, names_in, shut_down};
+use super::{AOF, Home, await_info, fill, logged, names_in, shut_down};
 
 const INCREMENT: &str = "appendonlydir/appendonly.aof.1.incr.aof";
 const SET: &str = "*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$1\r\nv\r\n";
-
-fn logged(command: &str) -> String {
-    let words: Vec<_> = command.split(' ').map(|word| format!("${}\r\n{word}\r\n", word.len())).collect();
-    format!("*{}\r\n{}", words.len(), words.concat())
-}
 
 /// An AOF that sets `k`, and then goes on with `tail`.
 fn home_with_tail(tail: &str) -> Home {

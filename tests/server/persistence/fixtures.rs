@@ -77,6 +77,7 @@ fn write_fixtures() {
         ("arrays", "", ARRAYS, "ARINSERT mixed first\nARRING ring 5 later"),
         ("version-9", "", OLDEST_LAYOUTS, "LPOP list"),
         ("vectors", "", VECTOR_SETS, "VADD q8 VALUES 3 1 1 1 c\nVREM reduced a"),
+        ("stamps", "--aof-timestamp-enabled yes", "SET first v", "SET later v"),
         ("bloom", "", BLOOM_FILTERS, "BF.ADD growing later\nBF.ADD implied item"),
     ] {
         let folder = Path::new(FIXTURES).join(format!("{}-{name}", env!("CARGO_PKG_VERSION")));
@@ -111,5 +112,7 @@ fn the_files_of_every_version_load() {
         let expected = Contents::of(if name == "0.1.0-bloom" { home.start("") } else { fresh }.client());
         expected.check(home.start("").client());
         expected.check(home.start(AOF).client());
+        home.succeeds("restore appendonlydir --output restored.rdb");
+        expected.check(home.start("--dbfilename restored.rdb").client());
     }
 }

@@ -1,20 +1,26 @@
 //! What survives a restart. The replies of the commands themselves are in the transcript `persistence`.
 
 mod aof;
+mod backup;
+mod backup_manual;
 mod crash;
 mod faults;
 pub mod fixtures;
 mod long_strings;
 mod meddling;
 mod permissions;
+mod preflight;
 mod rdb;
 mod rescue;
+mod restore;
 mod side;
 mod slow_disk;
 mod snapshot;
+mod undo;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::UNIX_EPOCH;
 
 use ruddle_testkit::dataset::{self, COMMON, Contents, EXPIRING_FIELDS, NEW_STREAMS};
 use ruddle_testkit::{Client, Server, poll};
@@ -55,9 +61,48 @@ impl Home {
 
     /// Runs a tool here, and returns whether it succeeded and all that it printed.
     fn tool(&self, arguments: &str) -> (bool, String) {
-        let output = Command::new(RUDDLE).args(arguments.split(' ')).current_dir(self.0.path()).output().unwrap();
-        (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+        tool_in(self.0.path(), arguments)
     }
+
+    #[track_caller]
+    fn succeeds(&self, arguments: &str) -> String {
+        succeeds_in(self.0.path(), arguments)
+    }
+
+    #[track_caller]
+    fn fails(&self, arguments: &str, message: &str) -> String {
+        let (has_succeeded, printed) = self.tool(arguments);
+        assert!(!has_succeeded && printed.contains(message), "{printed}");
+        printed
+    }
+}
+
+/// A `+` among the arguments stands for a space.
+fn tool_in(folder: &Path, arguments: &str) -> (bool, String) {
+    let arguments = arguments.split(' ').map(|word| word.replace('+', " "));
+    let output = Command::new(RUDDLE).args(arguments).current_dir(folder).output().unwrap();
+    (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+#[track_caller]
+pub fn succeeds_in(folder: &Path, arguments: &str) -> String {
+    let (has_succeeded, printed) = tool_in(folder, arguments);
+    assert!(has_succeeded, "{printed}");
+    printed
+}
+
+/// Waits for the next tenth of a second, and returns its start. So it lies between the stamps of two writes.
+pub fn mark_time() -> String {
+    let tenth = || UNIX_EPOCH.elapsed().unwrap().as_millis() as i64 / 100;
+    let next = tenth() + 1;
+    poll(|| (tenth() >= next).then_some(())).unwrap();
+    chrono::DateTime::from_timestamp_millis(next * 100).unwrap().to_rfc3339_opts(chrono::SecondsFormat::Millis, true)
+}
+
+/// A command as a log has it.
+fn logged(command: &str) -> String {
+    let words: Vec<_> = command.split(' ').collect();
+    words.iter().fold(format!("*{}\r\n", words.len()), |text, word| format!("{text}${}\r\n{word}\r\n", word.len()))
 }
 
 fn fill(server: &Server) -> Contents {
@@ -95,7 +140,7 @@ fn side_files(folder: &Path) -> Vec<PathBuf> {
     names_in(folder).iter().filter(|name| name.starts_with("side-")).map(|name| folder.join(name)).collect()
 }
 
-/// Starts a server from a copy of the folder's only side file, as the log advises.
+/// Starts a server from a copy of the folder's only side file.
 #[track_caller]
 fn open_side_file(folder: &Path, reason: &str) -> (Server, Home) {
     let [path] = &side_files(folder)[..] else { panic!("there is not one side file: {:?}", names_in(folder)) };

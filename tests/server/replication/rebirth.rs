@@ -7,6 +7,7 @@ use ruddle_testkit::Client;
 
 use super::mock::{ID, Primary, snapshot_of};
 use super::*;
+use crate::persistence::succeeds_in;
 
 const DATA_LOST: &str = "like -DATALOST *";
 
@@ -260,4 +261,27 @@ fn a_cluster_replica_holds_against_a_primary_that_returns_empty_at_another_addre
     let replica = cluster[1].server();
     poll(|| replica.log().contains("restarted without").then_some(())).unwrap_or_else(|| panic!("{}", replica.log()));
     replica.client().check("DBSIZE", "1");
+}
+
+#[test]
+fn a_primary_that_was_restored_on_purpose_is_followed_and_the_next_loss_is_guarded_again() {
+    let mut primary = start("--repl-diskless-sync-delay 0");
+    let replica = replica_of(&primary, "--save 3600 1");
+    let _sentinels = [&primary, &replica].map(watch);
+    write(&primary, &replica, "SET a 1");
+    succeeds_in(primary.dir(), &format!("backup backup-1.rdb -p {}", primary.port()));
+    write(&primary, &replica, "SET a 2 ; SET b 1");
+    await_note(&primary, "replica");
+    await_note(&replica, "watched");
+    let history = info(&primary, "master_replid");
+    primary.kill();
+    assert!(succeeds_in(primary.dir(), "restore backup-1.rdb --dir .").contains("Sentinels watch this server"));
+    primary.restart();
+    assert!([info(&primary, "master_replid"), info(&primary, "master_replid2")].iter().all(|id| *id != history));
+    replica.client().check_eventually("MGET a b", r#"["1", nil]"#);
+    assert_eq!([info(&primary, "lost_data"), info(&replica, "side_files")], ["0", "1"]);
+
+    write(&primary, &replica, "SET c 1");
+    primary.restart();
+    assert_held(&primary, &replica, "2");
 }

@@ -5,11 +5,12 @@ use std::sync::atomic::AtomicU64;
 
 use anyhow::{Context, Result, bail};
 use ruddle_persist::FileError;
-use ruddle_persist::aof::{self, Manifest};
+use ruddle_persist::aof;
 use ruddle_persist::storage::{Disk, Storage};
 use ruddle_types::Registry;
 
 use super::census::{Census, read_options};
+use super::truncation::Truncation;
 
 /// Check an append-only file, and say what it holds or where it is damaged
 #[derive(clap::Parser)]
@@ -19,22 +20,38 @@ pub struct Options {
     /// Cut off a damaged end, and keep it in a file beside the AOF
     #[arg(long)]
     fix: bool,
+    /// Cut off what was written after this Unix time in seconds, and keep it in a file beside the AOF
+    #[arg(long, value_name = "TIMESTAMP", conflicts_with = "fix")]
+    truncate_to_timestamp: Option<i64>,
 }
 
-pub fn run(Options { path, fix }: &Options, extensions: Registry) -> Result<()> {
+pub fn run(Options { path, fix, truncate_to_timestamp }: &Options, extensions: Registry) -> Result<()> {
     let path = if path.is_dir() { only_manifest(path)? } else { path.clone() };
-    let (manifest, parts) = if is_manifest(&path) {
-        (Some(path.clone()), parts_of(&path)?)
+    let (manifest, parts) = if aof::is_manifest(&path) {
+        (Some(path.clone()), aof::parts_of(&Disk, &path)?)
     } else {
-        (manifest_listing(&path)?, vec![path.clone()])
+        (aof::manifest_listing(&Disk, &path)?, vec![path.clone()])
     };
     // A running server would go on writing behind the cut.
-    let claim =
-        manifest.as_ref().filter(|_| *fix).map(|manifest| Disk.claim(manifest).map_err(FileError::io(manifest)));
-    let _claim = claim.transpose()?;
+    let claimed = manifest.as_ref().filter(|_| *fix || truncate_to_timestamp.is_some());
+    let _claim = claimed.map(|manifest| Disk.claim(manifest).map_err(FileError::io(manifest))).transpose()?;
 
-    let mut census = Census::default();
-    let outcome = aof::replay(&Disk, &parts, &read_options(extensions), &AtomicU64::new(0), &mut census);
+    let (mut census, options) = (Census::default(), read_options(extensions));
+    let mut truncation = truncate_to_timestamp.map(|second| Truncation::new(second, &parts));
+    let outcome = match &mut truncation {
+        Some(truncation) => aof::replay(&Disk, &parts, &options, &AtomicU64::new(0), truncation),
+        None => aof::replay(&Disk, &parts, &options, &AtomicU64::new(0), &mut census),
+    };
+    if let Some((truncation, second)) = truncation.as_ref().zip(*truncate_to_timestamp) {
+        // Damage behind the cut does not matter.
+        if let Some((part, len)) = truncation.place()? {
+            let side_file = cut(part, len, manifest.as_deref())?;
+            println!("Successfully truncated AOF {part:?} to timestamp {second}. The rest is in {side_file:?}");
+            return Ok(());
+        } else if matches!(outcome, Ok(None)) {
+            println!("Truncate nothing in AOF {path:?} to timestamp {second}: {}", truncation.why_nothing());
+        }
+    }
     print!("{census}");
     let Some(tail) = outcome? else {
         println!("{path:?} is a valid AOF");
@@ -48,44 +65,31 @@ pub fn run(Options { path, fix }: &Options, extensions: Registry) -> Result<()> 
             tail.good_len
         );
     }
-    if let Some(manifest) = &manifest
-        && is_continued(damaged, &parts_of(manifest)?)?
-    {
-        bail!("{damaged:?} {}\nIt cannot be cut, because later files of {manifest:?} build on it", tail.damage);
-    }
     println!("{damaged:?} {}", tail.damage);
-    let side_file = tail.cut_off(&Disk).with_context(|| format!("cannot cut {damaged:?}"))?;
+    let side_file = cut(damaged, tail.good_len, manifest.as_deref())?;
     println!("Moved the {surplus} bytes from byte {} on to {side_file:?}; the rest is a valid AOF", tail.good_len);
     Ok(())
 }
 
-fn is_manifest(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "manifest")
-}
-
-fn manifests_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let names = Disk.list(folder).map_err(FileError::io(folder))?;
-    let finished = names.iter().filter(|name| !name.as_encoded_bytes().starts_with(b"temp-"));
-    Ok(finished.map(|name| folder.join(name)).filter(|path| is_manifest(path)).collect())
-}
-
 fn only_manifest(folder: &Path) -> Result<PathBuf> {
-    match &manifests_in(folder)?[..] {
+    match &aof::manifests_in(&Disk, folder)?[..] {
         [manifest] => Ok(manifest.clone()),
         [] => bail!("{folder:?} holds no manifest"),
         several => bail!("name one of the manifests {several:?}"),
     }
 }
 
-fn parts_of(manifest: &Path) -> Result<Vec<PathBuf>> {
-    Ok(Manifest::read(&Disk, manifest)?.parts().map(|part| manifest.with_file_name(&part.name)).collect())
-}
-
-/// The manifest beside `file` of which it is a part, if there is one.
-fn manifest_listing(file: &Path) -> Result<Option<PathBuf>> {
-    let file = std::path::absolute(file)?;
-    let manifests = manifests_in(file.parent().unwrap_or(&file))?;
-    Ok(manifests.into_iter().find(|manifest| parts_of(manifest).is_ok_and(|parts| parts.contains(&file))))
+/// Keeps what is cut off, and returns where.
+fn cut(part: &Path, len: u64, manifest: Option<&Path>) -> Result<PathBuf> {
+    if let Some(manifest) = manifest
+        && is_continued(part, &aof::parts_of(&Disk, manifest)?)?
+    {
+        bail!(
+            "It cannot be cut, because later files of {manifest:?} build on it. `ruddle history {manifest:?}` shows what \
+             can be restored"
+        );
+    }
+    aof::cut_off(&Disk, part, len).with_context(|| format!("cannot cut {part:?}"))
 }
 
 /// Whether a part after `file` holds anything.

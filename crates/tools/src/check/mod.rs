@@ -3,18 +3,21 @@
 mod aof;
 mod census;
 mod rdb;
+mod truncation;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 use ruddle_types::Registry;
 
+pub use census::read_options;
+
 pub fn check_rdb(arguments: impl IntoIterator<Item = OsString>, extensions: Registry) -> ExitCode {
-    run("ruddle check-rdb", arguments, |options| rdb::run(options, extensions))
+    run_tool("ruddle check-rdb", arguments, |options| rdb::run(options, extensions))
 }
 
 pub fn check_aof(arguments: impl IntoIterator<Item = OsString>, extensions: Registry) -> ExitCode {
-    run("ruddle check-aof", arguments, |options| aof::run(options, extensions))
+    run_tool("ruddle check-aof", arguments, |options| aof::run(options, extensions))
 }
 
 pub fn syntax() -> [clap::Command; 2] {
@@ -22,7 +25,7 @@ pub fn syntax() -> [clap::Command; 2] {
     [aof::Options::command(), rdb::Options::command()]
 }
 
-fn run<Options: clap::Parser>(
+pub fn run_tool<Options: clap::Parser>(
     name: &str,
     arguments: impl IntoIterator<Item = OsString>,
     check: impl FnOnce(&Options) -> anyhow::Result<()>,

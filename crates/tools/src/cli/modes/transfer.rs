@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use ruddle_resp::value::Value;
 use tempfile::NamedTempFile;
 
@@ -12,8 +12,7 @@ use crate::cli::Options;
 use crate::cli::format::emit;
 use crate::client::{Client, Profile, error_text};
 use crate::progress;
-
-const LONGEST_HEADER: usize = 4096;
+use crate::snapshot::Download;
 
 #[derive(Default)]
 struct Counts {
@@ -74,8 +73,6 @@ pub fn rdb(options: &Options, profile: &Profile) -> Result<bool> {
     let path = only_functions.or(options.modes.rdb.as_deref()).context("no file is named")?;
     let unwritable = || format!("cannot write {}", path.display());
     let mut client = Client::connect(&Profile { db: 0, ..profile.clone() })?;
-    // Old servers know neither option, and send the same snapshot without.
-    client.pipeline(&[vec!["REPLCONF", "capa", "eof"], vec!["REPLCONF", "rdb-only", "1"]])?;
     if only_functions.is_some() {
         client.call(&["REPLCONF", "rdb-filter-only", "functions"]).context("the server cannot send only functions")?;
     }
@@ -95,38 +92,10 @@ pub fn rdb(options: &Options, profile: &Profile) -> Result<bool> {
     Ok(true)
 }
 
-/// The snapshot follows either `$length`, or `$EOF:mark` and then ends with that mark.
 fn download(client: &mut Client, out: &mut impl Write) -> Result<u64> {
-    client.send(&["SYNC"])?;
-    let mut pending = Vec::new();
-    let header = loop {
-        // The server sends empty lines while it prepares.
-        pending.drain(..pending.iter().take_while(|&&byte| byte == b'\n').count());
-        if let Some(end) = memchr::memchr(b'\n', &pending) {
-            break pending.drain(..=end).collect::<Vec<_>>().trim_ascii_end().to_vec();
-        }
-        ensure!(pending.len() < LONGEST_HEADER, "the answer to SYNC is not a snapshot");
-        pending.extend(client.receive_bytes()?);
-    };
-    let length = header.strip_prefix(b"$").and_then(ruddle_text::parse_i64).and_then(|len| u64::try_from(len).ok());
-    let mark = header.strip_prefix(b"$EOF:").unwrap_or_default();
-    if length.is_none() && mark.is_empty() {
-        bail!("SYNC failed: {}", header.strip_prefix(b"-").unwrap_or(&header).escape_ascii());
-    }
-    let (bar, mut written) = (progress::bytes(length), 0);
-    loop {
-        let end = match length {
-            Some(length) => usize::try_from(length - written).ok().filter(|&left| left <= pending.len()),
-            None => memchr::memmem::find(&pending, mark),
-        };
-        let ready = end.unwrap_or(pending.len().saturating_sub(mark.len()));
-        out.write_all(pending.drain(..ready).as_slice())?;
-        written += ready as u64;
-        bar.set_position(written);
-        if end.is_some() {
-            out.flush()?;
-            return Ok(written);
-        }
-        pending.extend(client.receive_bytes().context("the snapshot is incomplete")?);
-    }
+    let download = Download::begin(client)?;
+    let bar = progress::bytes(download.bytes_left());
+    let written = io::copy(&mut bar.wrap_read(download), out)?;
+    out.flush()?;
+    Ok(written)
 }
