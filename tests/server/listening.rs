@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use crate::process::shell;
 use crate::start;
 
-/// Starts a server in a network of its own, after `setup`, and gives the addresses at which it answers.
+/// Starts a server in a network of its own, after `setup`, and gives the hosts at which it answers.
 /// `None` if this machine lets no user make namespaces.
 #[cfg(target_os = "linux")]
 fn answering(hosts: &str, setup: &str, bind: &str) -> Option<String> {
@@ -24,7 +24,7 @@ fn answering(hosts: &str, setup: &str, bind: &str) -> Option<String> {
     let script = format!(
         "mount --bind hosts /etc/hosts && ip link set lo up && {setup} || exit
          \"$0\" --bind {bind} --daemonize yes --threads 1 --logfile log 2>/dev/null || echo refused
-         for host in 127.0.0.1 ::1; do \"$0\" cli -h $host PING >/dev/null 2>&1 && echo $host; done"
+         for host in 127.0.0.1 ::1 localhost; do \"$0\" cli -h $host PING >/dev/null 2>&1 && echo $host; done"
     );
     Some(shell(dir.path(), &format!("{unshare} sh -c '{script}' \"$0\"")).1.trim().replace('\n', " "))
 }
@@ -34,9 +34,9 @@ fn answering(hosts: &str, setup: &str, bind: &str) -> Option<String> {
 fn names_mean_ipv4_first_and_a_machine_may_lack_ipv6() {
     let (hosts, no_ipv6) = ("::1 localhost both\n127.0.0.1 localhost both\n", "ip -6 address flush dev lo");
     for (setup, bind, expected) in [
-        ("true", "localhost", "127.0.0.1"),
-        ("export RESOLV_MULTI=off", "both", "127.0.0.1"),
-        (no_ipv6, "127.0.0.1 ::1", "127.0.0.1"),
+        ("true", "localhost", "127.0.0.1 localhost"),
+        ("export RESOLV_MULTI=off", "both", "127.0.0.1 localhost"),
+        (no_ipv6, "127.0.0.1 ::1", "127.0.0.1 localhost"),
         (no_ipv6, "::1", "refused"),
         ("true", "127.0.0.1 2001:db8::1", "refused"),
     ] {

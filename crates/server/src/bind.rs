@@ -2,18 +2,21 @@
 
 use std::fs::{self, Permissions};
 use std::io;
-use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::net::{Ipv6Addr, SocketAddr};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt, chown};
 use std::path::Path;
 
-use dns_lookup::{AddrInfoHints, getaddrinfo};
 use nix::unistd::Group;
 use ruddle_config::{BindAddress, Settings};
 use socket2::{Domain, SockAddr, Socket, Type};
 use tokio::net::{TcpListener, UnixListener};
 
+use crate::lookup;
+
 pub fn tcp(address: &BindAddress, port: u16, settings: &Settings) -> io::Result<TcpListener> {
-    let address = resolve(address.resolvable_host(), port)?;
+    // A name means its IPv4 address, as in Redis, and its IPv6 address only if it has no other.
+    let found = lookup::addresses(address.resolvable_host(), port)?;
+    let address = found.into_iter().min_by_key(SocketAddr::is_ipv6).ok_or(io::ErrorKind::AddrNotAvailable)?;
     let socket = tcp_socket(Domain::for_address(address), settings)?;
     socket.set_reuse_address(true)?;
     if address.is_ipv6() {
@@ -47,16 +50,6 @@ fn tcp_socket(domain: Domain, settings: &Settings) -> io::Result<Socket> {
         return Err(io::Error::other("mptcp and socket-mark-id need Linux"));
     }
     Socket::new(domain, Type::STREAM, None)
-}
-
-/// A name means its IPv4 address, as in Redis, and its IPv6 address only if it has no other. That takes a lookup of its
-/// own, since one for any family may stop at the first line of the hosts file.
-fn resolve(host: &str, port: u16) -> io::Result<SocketAddr> {
-    let hints = AddrInfoHints { address: libc::AF_INET, socktype: libc::SOCK_STREAM, ..AddrInfoHints::default() };
-    match getaddrinfo(Some(host), None, Some(hints)).ok().and_then(|mut found| found.next()?.ok()) {
-        Some(found) => Ok(SocketAddr::new(found.sockaddr.ip(), port)),
-        None => (host, port).to_socket_addrs()?.next().ok_or(io::ErrorKind::AddrNotAvailable.into()),
-    }
 }
 
 /// Whether binding failed because the kernel has no IPv6, or has it turned off even on the loopback interface.

@@ -13,6 +13,7 @@ mod gate;
 mod group;
 pub mod link;
 mod listen;
+mod lookup;
 pub mod node;
 mod runtime;
 mod sentinel;

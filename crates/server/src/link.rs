@@ -1,7 +1,7 @@
 //! Connections between servers, plain or through TLS.
 
 use std::io::{self, IoSlice, Read, Write};
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -11,9 +11,10 @@ use ruddle_engine::BlockingLink;
 use ruddle_tls::{SslStream, forget_errors, plain_error};
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::{TcpSocket, TcpStream, lookup_host};
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::timeout;
 
+use crate::lookup;
 use crate::tls::{TlsStream, link_acceptor, link_connector};
 
 /// TLS may keep bytes that the socket had no room for, so a write has to be followed by a flush.
@@ -95,7 +96,7 @@ impl AsyncWrite for Link {
 
 async fn connect(settings: &Settings, host: &str, port: u16) -> io::Result<TcpStream> {
     let mut outcome = Err(io::ErrorKind::AddrNotAvailable.into());
-    for address in lookup_host((host, port)).await? {
+    for address in lookup::addresses_async(host, port).await? {
         let attempt = async {
             let socket = socket_for(address, settings)?;
             socket.set_nonblocking(true)?;
@@ -124,7 +125,7 @@ pub fn dial_blocking(
         Ok(std::net::TcpStream::from(socket))
     };
     let none: io::Result<_> = Err(io::ErrorKind::AddrNotAvailable.into());
-    let addresses = (host, port).to_socket_addrs()?;
+    let addresses = lookup::addresses(host, port)?.into_iter();
     let socket = addresses.fold(none, |outcome, address| outcome.or_else(|_| attempt(address)))?;
     set_timeout(&socket, limit)?;
     Ok(Box::new(match connector {

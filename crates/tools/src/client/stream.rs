@@ -1,7 +1,7 @@
 //! A non-blocking socket, plain or through TLS.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
@@ -63,6 +63,10 @@ impl Stream {
 
 fn connect_tcp(host: &str, port: u16, profile: &Profile) -> io::Result<Socket> {
     let mut addresses: Vec<_> = (host, port).to_socket_addrs()?.collect();
+    // The lookup may have stopped at a first line of the hosts file that gives `::1`.
+    if host == "localhost" && !addresses.iter().any(SocketAddr::is_ipv4) {
+        addresses.push((Ipv4Addr::LOCALHOST, port).into());
+    }
     addresses.sort_by_key(|address| profile.preferred_family.map(|family| (family == Family::V4) != address.is_ipv4()));
     let attempt = |address| match profile.connect_timeout {
         Some(limit) => TcpStream::connect_timeout(address, limit),
