@@ -63,6 +63,8 @@ fn set_sessions(context: &mut SslContextBuilder, settings: &Settings) -> Result<
     context.set_session_cache_mode(SslSessionCacheMode::SERVER);
     context.set_session_cache_size(settings.tls_session_cache_size.try_into().unwrap_or(i32::MAX));
     set_session_lifetime(context, settings.tls_session_cache_timeout.try_into().unwrap_or(c_long::MAX));
+    // Each ticket costs a parse of the client's certificate, and a client that uses one gets the next.
+    context.set_num_tickets(1)?;
     // OpenSSL resumes a session with a client's certificate only in a context that has a name.
     context.set_session_id_context(b"ruddle")
 }
