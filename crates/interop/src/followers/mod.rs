@@ -2,6 +2,7 @@
 //!
 //! Old releases lack the commands to show all that they hold. So each saves a file, and Ruddle shows what is in that.
 
+mod guide;
 mod handover;
 mod refusals;
 
@@ -109,6 +110,7 @@ pub fn run(options: &Options, ruddle: &Path) -> Result<()> {
 fn alone(options: &Options, ruddle: &Path, peer: Peer) -> Result<()> {
     handover::files_and_keys(options, ruddle, peer)?;
     handover::there_and_back(ruddle, peer)?;
+    guide::run(ruddle, peer).context("by the commands in migrating.md")?;
     refusals::run(ruddle, peer)?;
     println!("{} takes files and keys, trades roles, and keeps its data when it cannot follow", peer.title());
     Ok(())
