@@ -1,6 +1,7 @@
 //! What a server needs when the process is its own: a log, signals, descriptors and a place in the background.
 
 mod allocator;
+mod container;
 mod daemon;
 mod descriptors;
 mod log;
@@ -29,7 +30,8 @@ type Outcome = Result<Stop, Box<dyn Error>>;
 
 /// Runs a server until it is told to stop.
 pub fn serve(arguments: &[OsString]) -> Outcome {
-    let Loaded { settings, file, notices } = ruddle_config::load(arguments, io::stdin())?;
+    let Loaded { settings, file, notices } =
+        ruddle_config::load(&container::with_default_bind(arguments), io::stdin())?;
     let role = if file.as_ref().is_some_and(ConfigFile::is_sentinel) {
         Role::Sentinel
     } else if settings.replicaof.is_some() {
@@ -90,6 +92,7 @@ fn run(
     // Written only now, so that a second start, which fails to listen, leaves the first one's file alone.
     let _pidfile = pidfile.and_then(PidFile::create);
     signals.deliver_to(Arc::clone(server.engine()))?;
+    container::answer_health_checks(&server)?;
     systemd.report_loading();
     server.load()?;
     tracing::info!("Server initialized");

@@ -12,6 +12,7 @@ mod group;
 mod hardening;
 mod hostile;
 mod http;
+mod image;
 mod json;
 mod layout;
 mod limits;
