@@ -68,6 +68,8 @@ impl Offline {
                     cut,
                     place: Place::default(),
                     is_sound: false,
+                    is_base_due: source.has_base_of_commands(),
+                    is_in_base: false,
                     counts: Counts::default(),
                     now: UnixMs::now(),
                 };
@@ -99,6 +101,9 @@ struct UpTo<'a> {
     place: Place,
     /// Whether the snapshot has been loaded whole, and no command was refused.
     is_sound: bool,
+    /// These two are about a base of commands.
+    is_base_due: bool,
+    is_in_base: bool,
     counts: Counts,
     now: UnixMs,
 }
@@ -112,7 +117,8 @@ impl UpTo<'_> {
 impl Replay for UpTo<'_> {
     fn begin_commands(&mut self) -> Result<(), String> {
         let outcome = self.loader.begin_commands();
-        self.is_sound = outcome.is_ok();
+        self.is_in_base = std::mem::take(&mut self.is_base_due);
+        self.is_sound = outcome.is_ok() && !self.is_in_base;
         outcome
     }
 
@@ -124,6 +130,9 @@ impl Replay for UpTo<'_> {
     }
 
     fn command(&mut self, args: &[&[u8]]) -> Result<(), String> {
+        if self.is_in_base {
+            return self.loader.command(args);
+        }
         let is_write = self.place.advance(args);
         if !self.is_past_cut() {
             self.counts.replayed += u64::from(is_write);

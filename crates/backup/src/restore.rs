@@ -116,7 +116,7 @@ fn load(Options { source, to, before, .. }: &Options, settings: &Settings) -> Re
     let offline = Offline::like(&Settings { dir: dir.into(), ..settings.clone() })?;
     let (loaded, ending) = offline.load(point.source, point.cut)?;
     ensure!(
-        point.source.start.is_some() || loaded.replayed + loaded.left_out > 0,
+        point.source.start.is_some() || loaded.keys + loaded.replayed + loaded.left_out > 0,
         "{path:?} holds neither a snapshot nor a write"
     );
     Ok((offline, report(&point, &loaded, &ending)))

@@ -128,6 +128,11 @@ impl Source {
         }
     }
 
+    /// Whether the first part is a base that Redis wrote as commands. Those are no history, so no cut falls among them.
+    pub fn has_base_of_commands(&self) -> bool {
+        self.parts.len() > 1 && self.parts[0].as_os_str().as_encoded_bytes().ends_with(b".base.aof")
+    }
+
     /// Replays all of it, or only its commands as far as that is faster. `read` counts the bytes.
     pub fn replay(
         &self,
@@ -136,7 +141,9 @@ impl Source {
         read: &AtomicU64,
         target: &mut impl Replay,
     ) -> Result<Ending> {
-        let has_own_snapshot = self.kind != Kind::Aof || self.parts[0].extension().is_some_and(|it| it == "rdb");
+        let has_own_snapshot = self.kind != Kind::Aof
+            || self.has_base_of_commands()
+            || self.parts[0].extension().is_some_and(|it| it == "rdb");
         let (skipped, parts) = self.parts.split_at(usize::from(has_own_snapshot && !wants_keys));
         read.fetch_add(skipped.iter().filter_map(|part| Disk.len(part).ok()?).sum(), Relaxed);
         match aof::replay(&Disk, parts, options, read, target)? {

@@ -128,6 +128,18 @@ fn a_log_of_redis_goes_back_as_far_as_its_stamps_and_its_damage_allow() {
     assert!(assert_values(&home, "log.aof", r#"["1", "1"]"#).contains("An unfinished write at the end"));
 }
 
+#[test]
+fn a_base_of_commands_is_loaded_whole_or_not_at_all() {
+    let home = Home::new();
+    fs::write(home.path("a.manifest"), "file a.1.base.aof seq 1 type b\nfile a.1.incr.aof seq 1 type i\n").unwrap();
+    fs::write(home.path("a.1.base.aof"), log_of("SET a 1 ; SET b 1")).unwrap();
+    fs::write(home.path("a.1.incr.aof"), log_of("SET b 2 ; DEL a")).unwrap();
+    assert_values(&home, "a.manifest --before SET+b", r#"["1", "1"]"#);
+    assert_values(&home, "a.manifest --before DEL", r#"["1", "2"]"#);
+    fs::write(home.path("a.1.base.aof"), log_of("SET a 1 ; MULTI ; SET b 1")).unwrap();
+    home.fails("restore a.manifest --before SET+b --output x", "ends too early");
+}
+
 /// The lengths and outcomes are those of redis-check-aof 8.8, but that it would cut the transaction.
 #[test]
 fn an_aof_is_truncated_to_a_timestamp() {
