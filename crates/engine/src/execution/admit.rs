@@ -21,7 +21,7 @@ impl ServerContext<'_> {
             return Err(wrong_arity(origin, spec));
         }
         if origin != Origin::Client {
-            self.admit_origin(origin, spec, args)?;
+            self.admit_origin(origin, spec)?;
         }
         // A waiter runs in its writer's session, so that says nothing of its rights.
         if !self.session.is_trusted() || origin == Origin::Waiter {
@@ -35,13 +35,13 @@ impl ServerContext<'_> {
                 self.engine.conditions.error(Condition::ReadOnly).map_or(Ok(()), Err)
             }
             Origin::Waiter if self.engine.keyspace.is_follower() => Err(NO_LONGER_LEADS),
-            Origin::Exec | Origin::Waiter | Origin::Aof | Origin::Replication | Origin::Viewer => Ok(()),
+            Origin::Exec | Origin::Waiter | Origin::Aof | Origin::Replication => Ok(()),
         }
     }
 
     /// Whether such a command can come from there at all.
     #[inline(always)]
-    fn admit_origin(&self, origin: Origin, spec: &Spec, args: Args) -> Result {
+    fn admit_origin(&self, origin: Origin, spec: &Spec) -> Result {
         match origin {
             _ if self.is_abandoned => Err(Error::of(ErrorKind::Internal, "ERR the transaction was given up")),
             Origin::Script if spec.flags.contains(NOSCRIPT) => {
@@ -50,7 +50,6 @@ impl ServerContext<'_> {
             Origin::Aof | Origin::Replication if !spec.belongs_in_log() => {
                 Err(Error::of(ErrorKind::NotUnderstood, "ERR a log cannot hold this command"))
             }
-            Origin::Viewer => self.engine.permit_viewer(self.session, spec, args),
             _ => Ok(()),
         }
     }

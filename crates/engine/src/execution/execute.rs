@@ -262,7 +262,7 @@ impl ServerContext<'_> {
     #[cold]
     fn contain_panic(&mut self, spec: &Spec) -> Error {
         let is_lone_read = self.origin == Origin::Client && spec.flags.contains(READONLY);
-        if is_lone_read || self.origin == Origin::Viewer {
+        if is_lone_read {
             tracing::error!("The command {} failed on an internal error", spec.name);
         } else {
             tracing::error!("The command {} failed on an internal error and may be half done. Stopping.", spec.name);

@@ -25,7 +25,7 @@ impl ServerContext<'_> {
                     self.slot = router.route(self, spec, args, None)?;
                 }
             }
-            Origin::Replication | Origin::Viewer => self.lock_request(spec, args, hash)?,
+            Origin::Replication => self.lock_request(spec, args, hash)?,
             Origin::Client => {
                 match self.router {
                     None => self.lock_request(spec, args, hash)?,

@@ -12,8 +12,6 @@ pub enum Origin {
     Aof,
     /// The stream from a primary.
     Replication,
-    /// The dashboard, which leaves no trace in the figures that it shows.
-    Viewer,
 }
 
 impl Origin {
@@ -26,6 +24,6 @@ impl Origin {
     /// Whether statistics and `MONITOR` show the command.
     #[inline]
     pub(super) fn is_observed(self) -> bool {
-        !matches!(self, Self::Aof | Self::Viewer)
+        self != Self::Aof
     }
 }
