@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::time::{Duration, Instant};
 
-use ruddle_admin::viewer::{HeldLock, HotKey, Viewer, Waiters};
+use ruddle_admin::viewer::{HeldLock, HotKey, Viewer};
 use ruddle_engine::Engine;
 use ruddle_survey::{BigKey, Row, Tally};
 use ruddle_types::excerpt::Clipped;
@@ -59,31 +59,28 @@ pub async fn survey(engine: &Engine, viewer: &mut Viewer<'_>, query: &Query<'_>)
     }))
 }
 
-fn lock((lock, waiters): &(HeldLock, Waiters)) -> Value {
+fn lock((lock, waiters): &(HeldLock, Vec<String>)) -> Value {
     let holder = |(owner, holder): &(Clipped, Holder)| json!({ "owner": json::clipped(owner), "mode": holder.mode.name(), "token": holder.token, "left": holder.ends.0 });
     json!({
         "name": json::key_name(&lock.name),
         "id": id(&lock.name),
         "holders": lock.holders.iter().map(holder).collect::<Value>(),
         "holderCount": lock.holder_count,
-        "waiters": waiters.addresses,
-        "waiterCount": waiters.count,
+        "waiters": waiters,
+        "waiterCount": lock.waiter_count,
     })
 }
 
 /// Those with the most waiters first.
 pub async fn locks(engine: &Engine, viewer: &mut Viewer<'_>, query: &Query<'_>) -> Result<Value, Refusal> {
     let (db, mut held) = (query.number("db")?, Vec::new());
-    let mut candidates = Vec::from_iter(viewer.lock_candidates(db)?);
-    candidates.sort_by_key(|(_, waiters)| Reverse(waiters.count));
-    for (number, (key, waiters)) in (1..).zip(candidates) {
+    for (number, (key, waiters)) in (1..).zip(viewer.lock_candidates(db)?) {
         held.extend(patiently(engine, || viewer.held_lock(db, &key)).await?.map(|lock| (lock, waiters)));
-        if held.len() > MOST_LOCKS {
-            break;
-        } else if number % LOCKS_PER_TURN == 0 {
+        if number % LOCKS_PER_TURN == 0 {
             yield_now().await;
         }
     }
+    held.sort_by_key(|(lock, _)| Reverse(lock.waiter_count));
     pass_barrier(viewer).await?;
     Ok(
         json!({ "locks": held.iter().take(MOST_LOCKS).map(lock).collect::<Value>(), "hasMore": held.len() > MOST_LOCKS }),

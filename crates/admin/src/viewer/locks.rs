@@ -20,32 +20,25 @@ pub struct HeldLock {
     /// The first ten owners. A lease's end is given as the milliseconds that it has left.
     pub holders: Vec<(Clipped, Holder)>,
     pub holder_count: usize,
-}
-
-/// The clients that wait for a key.
-#[derive(Default)]
-pub struct Waiters {
-    pub count: usize,
-    /// Of the first ten, if the user may list clients.
-    pub addresses: Vec<String>,
+    /// Those that are blocked, and those that have asked to be notified.
+    pub waiter_count: usize,
 }
 
 impl Viewer<'_> {
-    /// Keys that may be locks, as far as the user may read them.
-    pub fn lock_candidates(&mut self, db: i64) -> Result<BTreeMap<Vec<u8>, Waiters>> {
+    /// Keys that may be locks, as far as the user may read them. Each has the addresses of the first ten clients that
+    /// are blocked on it, if the user may list clients.
+    pub fn lock_candidates(&mut self, db: i64) -> Result<BTreeMap<Vec<u8>, Vec<String>>> {
         self.in_db(db, &[b"scan", b"0"], |viewer, txn| {
             let alarmed = viewer.engine.alarms.keys(txn.db(), MOST_CANDIDATES).into_iter().map(|key| key.to_vec());
             let keys =
                 alarmed.chain(viewer.surveyed_locks(db)?).filter(|key| viewer.permit(&[b"hgetall", key]).is_ok());
-            let mut candidates = BTreeMap::from_iter(keys.map(|key| (key, Waiters::default())));
+            let mut candidates = BTreeMap::from_iter(keys.map(|key| (key, Vec::new())));
             let most_addresses = if viewer.permit(&[b"client", b"list"]).is_ok() { MOST_HOLDERS } else { 0 };
             for client in viewer.engine.clients.all() {
                 let Some(blocked) = client.blocked() else { continue };
                 for (_, key) in blocked.keys().filter(|(waited_in, _)| *waited_in == txn.db()) {
-                    let Some(waiters) = candidates.get_mut(key) else { continue };
-                    waiters.count += 1;
-                    if waiters.addresses.len() < most_addresses {
-                        waiters.addresses.push(client.peer.address.clone());
+                    if let Some(addresses) = candidates.get_mut(key).filter(|it| it.len() < most_addresses) {
+                        addresses.push(client.peer.address.clone());
                     }
                 }
             }
@@ -58,10 +51,15 @@ impl Viewer<'_> {
         self.in_db(db, &[b"hgetall", key], |_, txn| {
             txn.lock_shard_of(key)?;
             txn.see_key(key);
-            let now = txn.lease_now();
+            let (now, waiter_count) = (txn.lease_now(), txn.waiters(txn.db(), key).map_or(0, |it| it.line_len()));
             Ok(txn.peek::<Hash>(key).ok().flatten().and_then(|hash| holders(hash, now)).map(|holders| {
                 let shown = holders.iter().take(MOST_HOLDERS).map(|&(owner, holder)| (Clipped::name(owner), holder));
-                HeldLock { name: Clipped::name(key), holders: shown.collect(), holder_count: holders.len() }
+                HeldLock {
+                    name: Clipped::name(key),
+                    holders: shown.collect(),
+                    holder_count: holders.len(),
+                    waiter_count,
+                }
             }))
         })
     }

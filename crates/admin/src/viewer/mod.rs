@@ -22,7 +22,7 @@ use crate::health::{self, Health, Impact, Kind};
 use crate::statistics;
 pub use heat::{Heat, HotKey};
 pub use keys::{KeyFacts, Search};
-pub use locks::{HeldLock, Waiters};
+pub use locks::HeldLock;
 pub use survey::{Findings, Surveys};
 pub use value::Preview;
 
