@@ -69,6 +69,21 @@ fn a_replica_is_ready_from_its_first_sync_and_never_takes_writes() {
 }
 
 #[test]
+fn a_replica_tells_of_writes_that_it_cannot_apply() {
+    let primary = crate::start(&["--repl-diskless-sync-delay", "0"]);
+    let mut replica = Site::start(&["--replicaof", "127.0.0.1", &primary.port().to_string()]);
+    replica.await_verdict("OK OK READONLY");
+    replica.client.check("CONFIG SET replica-read-only no propagation-error-behavior ignore", "+OK");
+    replica.client.check("SET own string", "+OK");
+    primary.client().check("LPUSH own a", "1");
+    replica.await_verdict("OK OK READONLY writes_skipped");
+    replica.client.check("CONFIG RESETSTAT", "+OK");
+    replica.client.check("CONFIG SET propagation-error-behavior panic", "+OK");
+    primary.client().check("LPUSH own b", "2");
+    replica.await_verdict("OK MASTERDOWN MASTERDOWN replication_stopped");
+}
+
+#[test]
 fn a_primary_misses_its_replica_but_no_backup_tool() {
     let mut primary = Site::start(&["--repl-diskless-sync-delay", "0", "--min-replicas-to-write", "1"]);
     assert_eq!(primary.verdict(), "OK OK NOREPLICAS too_few_replicas");
@@ -109,6 +124,25 @@ fn memory_is_full_when_nothing_can_be_evicted() {
     // Eviction spares locks.
     site.fill_memory(&format!("LOCK.ACQUIRE {}# owner 600000", "l".repeat(2000)));
     site.await_verdict("OK OK OOM memory_full");
+}
+
+#[test]
+fn a_server_that_loads_or_cannot_save_is_alive_but_not_ready() {
+    let mut site = Site::start(&["--save", "3600", "1"]);
+    site.client.check("SET k v", "+OK");
+    let obstacle = site.server.dir().join("dump.rdb");
+    std::fs::create_dir(&obstacle).unwrap();
+    site.client.check("BGSAVE", "like +Background*");
+    site.await_verdict("MISCONF MISCONF MISCONF disk_fails save_failed");
+    site.client.check("CONFIG SET stop-writes-on-bgsave-error no key-load-delay 600000000", "+OK");
+    site.await_verdict("OK OK OK save_failed");
+
+    std::fs::remove_dir(&obstacle).unwrap();
+    site.client.check("SAVE", "+OK");
+    let primary = crate::start(&["--repl-diskless-sync-delay", "0"]);
+    primary.client().check("SET k v", "+OK");
+    site.client.check(&format!("REPLICAOF 127.0.0.1 {}", primary.port()), "+OK");
+    site.await_verdict("LOADING LOADING LOADING loading never_synced");
 }
 
 #[test]

@@ -93,6 +93,7 @@ kinds! {
 
     PrimaryLost: "primary_lost", Risk, "", "This replica is not following its primary, and its data may be old.";
     PrimarySilent: "primary_silent", Risk, "", "The primary is silent, and the data here may be old.";
+    WritesSkipped: "writes_skipped", Risk, "", "Some of the primary's writes failed here, so the data may differ.";
     ReplicaLost: "replica_lost", Risk, "", "A replica has gone.";
     ReplicaSilent: "replica_silent", Risk, "", "A replica does not confirm what it is sent.";
     ReplicaRefused: "replica_refused", Risk, "", "A replica cannot follow this server.";

@@ -49,6 +49,10 @@ pub struct Link {
 
 pub fn check_primary(engine: &Engine, problems: &mut Problems) -> Option<Link> {
     let link = engine.service::<Replication>().primary_link()?;
+    let skipped = statistics::section(engine, Section::Stats).number("unexpected_error_replies").unwrap_or(0.0);
+    if skipped > 0.0 {
+        problems.explain(Kind::WritesSkipped, format!("The server's log tells of {skipped} that were passed over."));
+    }
     let (address, silence) = (link.primary.to_string(), link.silence_ms.map(Duration::from_millis));
     // The primary's period cannot be known here, and is usually the same.
     let ping_period = Duration::from_secs(engine.settings.load().repl_ping_replica_period);

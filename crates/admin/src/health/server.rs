@@ -17,7 +17,7 @@ const CLOSE: f64 = 0.95;
 const LAST_ROOM: usize = 16 << 10;
 
 /// Memory that is over the limit for this long, with no key evicted, holds only keys that must stay.
-const LONGEST_OVERRUN: Duration = Duration::from_secs(2);
+const LONGEST_OVERRUN: Duration = Duration::from_secs(3);
 
 pub fn check_conditions(engine: &Engine, problems: &mut Problems) {
     let conditions = &engine.conditions;
@@ -80,6 +80,7 @@ pub fn check_files(engine: &Engine, problems: &mut Problems) {
 /// A time over the memory limit in which no key was evicted.
 pub struct Overrun {
     since: Instant,
+    last_seen: Instant,
     evicted_keys: i64,
 }
 
@@ -101,8 +102,10 @@ pub fn check_memory(engine: &Engine, overrun: &mut Option<Overrun>, problems: &m
     let is_held_up = engine.is_paused() || engine.conditions.holds(Condition::Loading);
     if obstacle.is_none() && used > limit && !is_held_up {
         let evicted_keys = keyspace.totals().evicted_keys;
-        let since = earlier.filter(|it| it.evicted_keys == evicted_keys).map_or_else(Instant::now, |it| it.since);
-        *overrun = Some(Overrun { since, evicted_keys });
+        // After a long gap, eviction may have had no turn either.
+        let goes_on = |it: &Overrun| it.evicted_keys == evicted_keys && it.last_seen.elapsed() < LONGEST_OVERRUN / 2;
+        let since = earlier.filter(goes_on).map_or_else(Instant::now, |it| it.since);
+        *overrun = Some(Overrun { since, last_seen: Instant::now(), evicted_keys });
         obstacle = (since.elapsed() > LONGEST_OVERRUN).then(|| "none of the keys can be evicted".into());
     }
     if let Some(obstacle) = obstacle {
