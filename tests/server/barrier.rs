@@ -372,3 +372,18 @@ fn a_search_waits_for_the_writes_that_it_shows() {
     primary.disk.hold_syncs(false);
     assert_eq!(render(&readers[0].receive().unwrap()), "[1]");
 }
+
+#[test]
+fn a_waiter_is_not_told_of_a_lock_that_may_be_lost() {
+    let primary = Primary::start("");
+    let (mut client, mut subscriber) = (primary.client(), subscriber(primary.client(), "c"));
+    client.check("LOCK.ACQUIRE l ann 600000", "1..");
+    client.check("LOCK.ACQUIRE l bob 600000 NOTIFY c 600000", "nil");
+
+    primary.disk.fail_after(0, Fault::Lasting);
+    assert!(primary.client().try_call(&["LOCK.RELEASE", "l", "ann"]).is_err());
+    client.check("PUBLISH c marker", "1");
+    assert_eq!(next_message(&mut subscriber), "marker");
+    primary.disk.mend();
+    assert_eq!(next_message(&mut subscriber), "bob");
+}

@@ -7,6 +7,7 @@ mod clock_steps;
 mod clocks;
 mod id;
 mod lock;
+mod notify;
 mod rows;
 mod rules;
 mod stored_state;
@@ -22,6 +23,8 @@ use cache::Tokens;
 use clocks::Clocks;
 use id::Ids;
 use lock::Locks;
+pub use lock::{LockStatus, lock_status};
+use notify::Reservations;
 pub use rows::family;
 use upgrade::Upgrade;
 
@@ -31,6 +34,7 @@ pub struct Recipes {
     locks: Arc<Locks>,
     ids: Arc<Ids>,
     cache_tokens: Arc<Tokens>,
+    reservations: Arc<Reservations>,
     upgrade: Upgrade,
 }
 
@@ -42,6 +46,7 @@ impl Recipes {
             locks: Arc::new(Locks::new(Arc::clone(&clocks))),
             ids: Arc::new(Ids::new(Arc::clone(&clocks))),
             cache_tokens: Arc::new(Tokens::new()),
+            reservations: Arc::default(),
             upgrade: Upgrade::default(),
             clocks,
         })
@@ -51,6 +56,7 @@ impl Recipes {
         plugins.add_service(&self.locks);
         plugins.add_service(&self.ids);
         plugins.add_service(&self.cache_tokens);
+        plugins.add_service(&self.reservations);
         plugins.listeners.push(Arc::clone(&self.cache_tokens) as _);
         plugins.stored_states.push(Arc::clone(self) as _);
     }

@@ -22,13 +22,13 @@ pub fn family() -> Family {
     let rows = vec![
         lock(lock::ACQUIRE, -4, DENYOOM | BLOCKING, lock::acquire).doc(
             SINCE,
-            "key owner lease-ms [SHARED] [REENTRANT] [WAIT ms] [KEEPALIVE]",
+            "key owner lease-ms [SHARED] [REENTRANT] [WAIT ms] [KEEPALIVE] [NOTIFY channel ms]",
             "Takes a lock, and returns its fencing token.",
         ),
         lock("lock.release", 3, FAST, lock::release).doc(
             SINCE,
             "key owner",
-            "Gives up one hold of a lock, and returns how many are left.",
+            "Gives up one hold of a lock, or a place in its line, and returns how many holds are left.",
         ),
         lock("lock.renew", 4, FAST, lock::renew).doc(SINCE, "key owner lease-ms", "Restarts the lease of a lock."),
         with_key(Row::server("lock.info", 2, READONLY, lock::info), RO | ACCESS).acl(Acl::HASH).doc(
@@ -36,9 +36,9 @@ pub fn family() -> Family {
             "key",
             "Describes the holders of a lock, and counts its waiters.",
         ),
-        cache("cache.get", -4, BLOCKING, cache::get).doc(
+        cache(cache::GET, -4, BLOCKING, cache::get).doc(
             SINCE,
-            "key LEASE ms [WAIT ms] [REFRESH ms]",
+            "key LEASE ms [WAIT ms] [REFRESH ms] [OWNER name] [NOTIFY channel ms]",
             "Returns a cached value, or to one caller a token for filling it.",
         ),
         cache("cache.fill", -6, DENYOOM | FAST, cache::fill).doc(
@@ -46,7 +46,17 @@ pub fn family() -> Family {
             "key token value PX ms [JITTER percent]",
             "Caches a value, unless the key was written since the token was given.",
         ),
+        cache("cache.renew", 4, FAST, cache::renew).doc(
+            "0.2.0",
+            "key token lease-ms",
+            "Lengthens the lease of a token.",
+        ),
         cache("cache.abort", 3, FAST, cache::abort).doc(SINCE, "key token", "Passes a lease on to the next waiter."),
+        cache("cache.leave", 3, FAST, cache::leave).doc(
+            "0.2.0",
+            "key owner",
+            "Gives up an owner's place in line, and any lease that it has got.",
+        ),
         write("id.next", -2, DENYOOM | FAST, id::next).doc(
             SINCE,
             "key [COUNT n]",

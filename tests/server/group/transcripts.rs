@@ -41,7 +41,7 @@ const OF_ONE_MEMBER: &[&str] = &[
 const OF_LONE_SERVER: &[&str] = &["readonly", "waitaof *", "min-replicas-to-write", "--user"];
 
 /// Those in which a session holds or awaits something. `TRANSCRIPT` names others, or all if it is empty.
-const FILES: &str = "transactions,pubsub,tracking,stream-blocking,lock";
+const FILES: &str = "transactions,pubsub,tracking,stream-blocking,lock,notify";
 
 #[test]
 fn a_follower_answers_as_a_lone_server_does() {

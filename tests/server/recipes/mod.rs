@@ -6,6 +6,7 @@ mod clocks;
 mod eviction;
 mod ids;
 mod locks;
+mod notify;
 mod roles;
 mod slots;
 

@@ -6,7 +6,7 @@ use ruddle_testkit::{Server, poll};
 use super::lease;
 use crate::start;
 
-fn pair(replica_arguments: &[&str]) -> [Server; 2] {
+pub fn pair(replica_arguments: &[&str]) -> [Server; 2] {
     let primary = start(&["--repl-diskless-sync-delay", "0"]);
     let replica = start(&[&["--replicaof", "127.0.0.1", &primary.port().to_string()], replica_arguments].concat());
     replica.client().check_eventually("INFO replication", r#"like "*master_link_status:up*""#);

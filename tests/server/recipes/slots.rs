@@ -12,7 +12,7 @@ fn they_are_routed_by_their_key_and_a_token_ends_with_its_slot_or_role() {
     replica.check("READONLY", "+OK");
     let moved_to = |node: usize| format!("-MOVED 3300 {}", cluster[node].address());
     let writes = "LOCK.ACQUIRE b o 9; LOCK.RELEASE b o; LOCK.RENEW b o 9; CACHE.GET b LEASE 9; CACHE.FILL b t v PX 9; \
-        CACHE.ABORT b t; ID.NEXT b; CL.THROTTLE b 1 1 1; BF.ADD b x; BF.RESERVE b 0.1 9; BF.LOADCHUNK b 1 x";
+        CACHE.ABORT b t; CACHE.RENEW b t 9; CACHE.LEAVE b o; ID.NEXT b; CL.THROTTLE b 1 1 1; BF.ADD b x; BF.RESERVE b 0.1 9; BF.LOADCHUNK b 1 x";
     for command in writes.split("; ") {
         other.check(command, &moved_to(0));
         replica.check(command, &moved_to(0));

@@ -4,7 +4,7 @@
 //! them answers. The answer goes through the client's inbox, behind whatever was pushed before it.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -49,6 +49,8 @@ pub struct Blocked {
     /// A command that a pause holds back has none: its answer is empty, and it runs afterwards.
     pub(crate) on_timeout: Option<OnTimeout>,
     pub(crate) retry: Option<Retry>,
+    /// Whether it waits for something that a later request of its own connection may be needed for.
+    gives_way: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -81,9 +83,17 @@ impl Blocked {
         on_timeout: Option<OnTimeout>,
         retry: Option<Retry>,
     ) -> Arc<Self> {
-        let state = Mutex::new(State::Waiting);
-        let blocked =
-            Arc::new(Self { client: Arc::clone(client), protocol, is_muted, deadline, on_timeout, retry, state });
+        let (gives_way, state) = (AtomicBool::new(false), Mutex::new(State::Waiting));
+        let blocked = Arc::new(Self {
+            client: Arc::clone(client),
+            protocol,
+            is_muted,
+            deadline,
+            on_timeout,
+            retry,
+            gives_way,
+            state,
+        });
         *client.blocked.lock() = Some(Arc::clone(&blocked));
         blocked
     }
@@ -111,6 +121,19 @@ impl Blocked {
     /// Whether it waits on keys, in a command that writes.
     pub fn writes(&self) -> bool {
         self.retry.as_ref().is_some_and(|retry| retry.request.spec.flags.contains(WRITE))
+    }
+
+    /// Has it time out as soon as another request arrives behind it.
+    pub fn give_way(&self) {
+        self.gives_way.store(true, Relaxed);
+    }
+
+    /// Its connection has input that it holds up.
+    #[cold]
+    pub(crate) fn note_request_behind(&self, stats: &Stats) {
+        if self.gives_way.load(Relaxed) {
+            self.time_out(stats);
+        }
     }
 
     pub fn is_paused(&self) -> bool {

@@ -6,6 +6,7 @@ mod inbox;
 mod registry;
 mod tracker;
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
@@ -150,6 +151,8 @@ pub struct Client {
     pub labels: Mutex<Labels>,
     pub activity: Activity,
     pub link_to: OnceLock<LinkTo>,
+    /// The fencing tokens of the locks that were taken through this connection, and not released through it.
+    pub lock_tokens: Mutex<BTreeSet<i64>>,
     pub(crate) account: Mutex<Arc<Account>>,
     pub(crate) tracker: ArcSwapOption<Tracker>,
     pub(crate) blocked: Mutex<Option<Arc<Blocked>>>,
@@ -170,6 +173,7 @@ impl Client {
             labels: Mutex::default(),
             activity: Activity { last_active_ms: UnixMs::now().0.into(), ..Activity::default() },
             link_to: OnceLock::new(),
+            lock_tokens: Mutex::default(),
             account: Mutex::new(account),
             tracker: ArcSwapOption::empty(),
             blocked: Mutex::default(),

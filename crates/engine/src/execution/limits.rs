@@ -21,6 +21,9 @@ impl Engine {
         if session.client.is_killed() {
             return false;
         }
+        if let Some(blocked) = session.blocked.as_ref().filter(|_| len > 0) {
+            blocked.note_request_behind(&self.stats);
+        }
         let held = len + queued;
         if held <= SMALLEST_INPUT_LIMIT {
             return true;

@@ -7,7 +7,7 @@
 //! | may it run? | `admit`, `authorize`, `eviction`, `pause` |
 //! | in a group, is it this member's to run? | `member`, `relay` |
 //! | take its shards | `lock` |
-//! | log it, serve its waiters and send its effects | `commit`, `waiters`, `outbox` |
+//! | log it, serve its waiters and send its effects | `commit`, `waiters`, `stand_ins`, `outbox` |
 
 mod admit;
 mod allowance;
@@ -39,6 +39,7 @@ mod row;
 mod script;
 mod server_context;
 mod session;
+mod stand_ins;
 mod transaction;
 mod upkeep;
 mod waiters;
@@ -60,5 +61,6 @@ pub use script::{ScriptFate, ScriptRules};
 pub use server_context::ServerContext;
 pub(crate) use session::Replies;
 pub use session::Session;
+pub use stand_ins::Errand;
 pub(crate) use transaction::{Queue, exec_abort};
 pub use upkeep::Sweeper;

@@ -9,12 +9,13 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
-use ruddle_keyspace::{Awaited, DbIndex, Place, ReadyKey, Waiter};
+use ruddle_keyspace::{Awaited, DbIndex, Place, ReadyKey};
 use ruddle_resp::Reply;
 use ruddle_types::stream::StreamId;
 use ruddle_types::{Entry, Kind, Stream};
 
 use super::outbox::Effect;
+use super::stand_ins::StandIn;
 use super::upkeep::Leftover;
 use super::{Origin, ServerContext};
 use crate::client::Blocked;
@@ -30,7 +31,7 @@ pub(super) struct Serving {
 }
 
 #[derive(PartialEq, Eq)]
-enum Served {
+pub(super) enum Served {
     /// It has its answer, and is off its keys.
     Answered,
     StillWaiting,
@@ -38,23 +39,21 @@ enum Served {
     NotTried,
 }
 
-fn is_live(blocked: &Blocked) -> bool {
-    blocked.is_waiting() && !blocked.client.is_killed()
-}
-
-fn as_blocked(waiter: &Arc<dyn Waiter>) -> &Blocked {
-    (&**waiter as &dyn Any).downcast_ref().expect("all waiters are blocked commands")
+/// A stand-in waits for as long as it is there.
+fn is_live(waiter: &dyn Any) -> bool {
+    waiter.downcast_ref::<Blocked>().is_none_or(|blocked| blocked.is_waiting() && !blocked.client.is_killed())
 }
 
 impl ServerContext<'_> {
     /// Those who await their turn at a locked key: all of them, or those before the one that is being served.
-    fn line(&self, key: &[u8]) -> impl Iterator<Item = &Blocked> {
+    fn line(&self, key: &[u8]) -> impl Iterator<Item = &dyn Any> {
         // The one being served is claimed, and must not be asked whether it waits.
-        let is_served = |blocked: &Blocked| self.serving.as_ref().is_some_and(|it| std::ptr::eq(&*it.blocked, blocked));
+        let is_served =
+            |waiter: &dyn Any| self.serving.as_ref().is_some_and(|it| std::ptr::addr_eq(&*it.blocked, waiter));
         (self.db.waiters(self.db.db(), key).into_iter())
             .flat_map(|waiters| waiters.queue(Awaited::Turn, 0))
-            .map(|(_, waiter)| as_blocked(waiter))
-            .take_while(move |blocked| !is_served(blocked))
+            .map(|(_, waiter)| &**waiter as &dyn Any)
+            .take_while(move |&waiter| !is_served(waiter))
     }
 
     /// Whether anybody's turn at a locked key comes before that of the running command.
@@ -64,7 +63,7 @@ impl ServerContext<'_> {
 
     /// How many await their turn at a locked key. One far back who has just given up counts until it is taken off.
     pub fn line_len(&self, key: &[u8]) -> usize {
-        let given_up = self.line(key).take(CHECKED_IN_LINE).filter(|blocked| !is_live(blocked)).count();
+        let given_up = self.line(key).take(CHECKED_IN_LINE).filter(|&waiter| !is_live(waiter)).count();
         self.db.waiters(self.db.db(), key).map_or(0, |waiters| waiters.line_len() - given_up)
     }
 
@@ -168,8 +167,13 @@ impl ServerContext<'_> {
         let Some(waiter) = self.db.waiters(self.db.db(), key).and_then(|waiters| waiters.get(place)) else {
             return Served::NotTried;
         };
-        let blocked = (Arc::clone(waiter) as Arc<dyn Any + Send + Sync>).downcast();
-        self.serve(blocked.expect("all waiters are blocked commands"), called)
+        match (Arc::clone(waiter) as Arc<dyn Any + Send + Sync>).downcast() {
+            Ok(blocked) => self.serve(blocked, called),
+            Err(other) => {
+                let stand_in: &StandIn = other.downcast_ref().expect("a waiter is a blocked command or a stand-in");
+                self.serve_stand_in(key, stand_in, called)
+            }
+        }
     }
 
     fn kind_of(&mut self, key: &[u8]) -> Option<Kind> {

@@ -15,77 +15,143 @@ use ruddle_keyspace::{Awaited, NewDeadline};
 use ruddle_resp::Reply;
 use ruddle_types::{Str, UnixMs};
 
-use crate::rules::{later, milliseconds, require_primary};
+use crate::notify::{Claim, Notify, Reservations, Wanted};
+use crate::rules::{give_way_to_own_connection, later, milliseconds, require_primary};
 pub use tokens::Tokens;
+use tokens::{Lease, Taker};
+
+pub const GET: &str = "cache.get";
 
 const LONGEST_LEASE_MS: i64 = 24 * 60 * 60 * 1000;
+const LONGEST_OWNER: usize = 256;
 
-struct GetOptions {
+struct GetOptions<'a> {
     lease_ms: i64,
     /// The timeout, if the caller waits.
     wait: Option<Option<Duration>>,
     /// A value with less time to live than this comes with a token.
     refresh_ms: Option<i64>,
+    owner: Option<&'a [u8]>,
+    notify: Option<Notify<'a>>,
 }
 
-impl GetOptions {
-    fn parse(mut options: Options, now: UnixMs) -> Result<Self> {
-        let (mut lease_ms, mut wait, mut refresh_ms) = (None, None, None);
+impl<'a> GetOptions<'a> {
+    fn parse(mut options: Options<'a>, now: UnixMs) -> Result<Self> {
+        let (mut lease_ms, mut wait, mut refresh_ms, mut owner, mut notify) = (None, None, None, None, None);
         while let Some(keyword) = options.keyword() {
             match &*keyword {
                 b"LEASE" => lease_ms = Some(options.value()?.integer()?),
                 b"WAIT" => wait = Some(options.value()?.timeout_ms(now)?),
                 b"REFRESH" => refresh_ms = Some(milliseconds(options.value()?, "REFRESH")?),
+                b"OWNER" => owner = Some(options.value()?),
+                b"NOTIFY" => notify = Some(Notify::parse(&mut options)?),
                 _ => return Err(Error::SYNTAX),
             }
         }
-        let lease_ms = lease_ms.ok_or(Error::SYNTAX)?;
-        if !(1..=LONGEST_LEASE_MS).contains(&lease_ms) {
-            return Err(Error::text(format!("ERR LEASE must be between 1 and {LONGEST_LEASE_MS} milliseconds")));
+        let lease_ms = checked_lease(lease_ms.ok_or(Error::SYNTAX)?)?;
+        if owner.is_some_and(|owner| owner.len() > LONGEST_OWNER) {
+            return Err(Error::text(format!("ERR OWNER can have at most {LONGEST_OWNER} bytes")));
         }
-        Ok(Self { lease_ms, wait, refresh_ms })
+        if notify.is_some() && (owner.is_none() || wait.is_some()) {
+            return Err(Error::new("ERR NOTIFY needs OWNER, and cannot be combined with WAIT"));
+        }
+        Ok(Self { lease_ms, wait, refresh_ms, owner, notify })
     }
 }
 
-fn answer(reply: &mut Reply, value: Option<&[u8]>, token: Option<String>) {
-    reply.array(2);
+fn checked_lease(ms: i64) -> Result<i64> {
+    if !(1..=LONGEST_LEASE_MS).contains(&ms) {
+        return Err(Error::text(format!("ERR LEASE must be between 1 and {LONGEST_LEASE_MS} milliseconds")));
+    }
+    Ok(ms)
+}
+
+/// With `NOTIFY`, the reply also says whether the caller has a place in line.
+fn answer(reply: &mut Reply, value: Option<&[u8]>, token: Option<String>, is_in_line: Option<bool>) {
+    reply.array(2 + usize::from(is_in_line.is_some()));
     reply.bulk_or_null(value);
     reply.bulk_or_null(token);
+    if let Some(is_in_line) = is_in_line {
+        reply.flag(is_in_line);
+    }
 }
 
 fn nothing(reply: &mut Reply) {
-    answer(reply, None, None);
+    answer(reply, None, None, None);
 }
 
 pub fn get(cx: &mut ServerContext, args: Args) -> Result {
     let (key, now) = (args[1], cx.db.now());
-    let GetOptions { lease_ms, wait, refresh_ms } = GetOptions::parse(Options(&args[2..]), now)?;
+    let GetOptions { lease_ms, wait, refresh_ms, owner, notify } = GetOptions::parse(Options(&args[2..]), now)?;
     require_primary(cx)?;
+    if let Some((notify, owner)) = notify.zip(owner) {
+        notify.admit(cx, owner)?;
+    }
+    let not_in_line = notify.map(|_| false);
     // A waiter's miss was counted when it arrived.
     let value = if cx.origin == Origin::Waiter { cx.db.find::<Str>(key)? } else { cx.db.read::<Str>(key)? };
+    let is_miss = value.is_none();
     if let Some(value) = value {
         let is_ageing = refresh_ms.zip(value.as_ref().deadline()).is_some_and(|(ms, end)| end < later(now, ms));
         if !is_ageing {
-            answer(cx.reply, Some(value.bytes()), None);
+            answer(cx.reply, Some(value.bytes()), None, not_in_line);
             return Ok(());
         }
-        let tokens = cx.engine.service::<Tokens>();
-        let token = if tokens.lease_end(&cx.db, key).is_none() { tokens.grant(cx, key, lease_ms) } else { None };
-        answer(cx.reply, cx.db.peek(key)?.map(Str::bytes), token);
-        return Ok(());
     }
-    let tokens = cx.engine.service::<Tokens>();
-    match (tokens.lease_end(&cx.db, key), wait) {
-        (None, _) => {
-            let token = tokens.grant(cx, key, lease_ms);
-            answer(cx.reply, None, token);
+    let taker = Taker { owner, client_id: Some(cx.requester().id) };
+    let token = match cx.engine.service::<Tokens>().lease(cx, key, taker, lease_ms) {
+        Lease::Granted(token) => {
+            if let Some(owner) = owner {
+                cx.remove_stand_in(key, owner);
+            }
+            Some(token)
         }
-        (Some(lease_end), Some(timeout)) => {
-            cx.engine.alarms.set(cx.db.db(), key, later(lease_end, 1));
-            cx.data().block_with(Block::on(&[key], Awaited::Change, timeout, args), nothing, nothing);
+        Lease::Taken { ends, client_id } if is_miss => {
+            if let Some((notify, owner)) = notify.zip(owner) {
+                let claim = Claim { key: key.into(), owner: owner.into(), wanted: Wanted::ValueOrToken, lease_ms };
+                let is_in_line = cx.engine.service::<Reservations>().reserve(cx, claim, notify);
+                answer(cx.reply, None, None, Some(is_in_line));
+                return Ok(());
+            }
+            if let Some(timeout) = wait {
+                cx.engine.alarms.set(cx.db.db(), key, later(ends, 1));
+                cx.data().block_with(Block::on(&[key], Awaited::Change, timeout, args), nothing, nothing);
+                if client_id == taker.client_id {
+                    give_way_to_own_connection(cx);
+                }
+                return Ok(());
+            }
+            None
         }
-        (Some(_), None) => nothing(cx.reply),
+        Lease::Taken { .. } | Lease::TooMany => None,
+    };
+    answer(cx.reply, cx.db.peek(key)?.map(Str::bytes), token, not_in_line);
+    Ok(())
+}
+
+/// Takes the lease for a reservation whose turn it is, unless there is a value. Returns false if that must go on waiting.
+pub fn hand_over(cx: &mut ServerContext, key: &[u8], owner: &[u8], lease_ms: i64) -> bool {
+    if cx.db.exists(key) {
+        return true;
     }
+    let taker = Taker { owner: Some(owner), client_id: None };
+    let Lease::Taken { ends, .. } = cx.engine.service::<Tokens>().lease(cx, key, taker, lease_ms) else { return true };
+    cx.engine.alarms.set(cx.db.db(), key, later(ends, 1));
+    false
+}
+
+pub fn renew(cx: &mut ServerContext, args: Args) -> Result {
+    let lease_ms = checked_lease(args[3].integer()?)?;
+    let is_good = cx.engine.service::<Tokens>().renew(cx, args[1], args[2], lease_ms);
+    cx.reply.flag(is_good);
+    Ok(())
+}
+
+pub fn leave(cx: &mut ServerContext, args: Args) -> Result {
+    let (key, owner) = (args[1], args[2]);
+    let had_place = cx.remove_stand_in(key, owner).is_some();
+    let had_token = cx.engine.service::<Tokens>().give_up(&mut cx.db, key, owner);
+    cx.reply.flag(had_place || had_token);
     Ok(())
 }
 

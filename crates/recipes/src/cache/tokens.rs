@@ -25,9 +25,36 @@ struct Token {
     /// Until then no other token is given out for the key.
     lease_end: UnixMs,
     good_until: UnixMs,
+    owner: Option<Box<[u8]>>,
+    /// The connection that got it, or last renewed it.
+    client_id: Option<u64>,
 }
 
-/// The tokens of one key, oldest first. Only the lease of the last can still run.
+impl Token {
+    fn lengthen(&mut self, lease_ms: i64, grace_ms: i64) {
+        self.lease_end = self.lease_end.max(later(steady_now(), lease_ms));
+        self.good_until = self.good_until.max(later(self.lease_end, grace_ms));
+    }
+}
+
+/// Who asks for a lease.
+#[derive(Clone, Copy)]
+pub struct Taker<'a> {
+    pub owner: Option<&'a [u8]>,
+    pub client_id: Option<u64>,
+}
+
+pub enum Lease {
+    Granted(String),
+    /// Another's runs until then, by the steady clock.
+    Taken {
+        ends: UnixMs,
+        client_id: Option<u64>,
+    },
+    TooMany,
+}
+
+/// The tokens of one key, oldest first. Only the lease of the last counts.
 type KeyTokens = VecDeque<Token>;
 
 /// Keys and databases without a token are removed.
@@ -78,20 +105,59 @@ impl Tokens {
         self.total_weight.load(Relaxed) == 0
     }
 
-    /// When the running lease of a locked key ends, by the steady clock.
-    pub fn lease_end(&self, txn: &Txn, key: &[u8]) -> Option<UnixMs> {
-        let shard = self.shards[txn.shard_of(key).index()].lock();
-        let newest = shard.get(&txn.db())?.get(key)?.back()?;
-        (!newest.lease_end.is_past(steady_now())).then_some(newest.lease_end)
+    /// Gives the lease of a locked key, unless another's runs. An owner who asks again gets the token that it has.
+    pub fn lease(&self, cx: &mut ServerContext, key: &[u8], taker: Taker, lease_ms: i64) -> Lease {
+        let running = self.with_tokens(&cx.db, key, |tokens| {
+            let newest = tokens.back_mut().filter(|token| !token.lease_end.is_past(steady_now()))?;
+            if taker.owner.is_none() || newest.owner.as_deref() != taker.owner {
+                return Some(Lease::Taken { ends: newest.lease_end, client_id: newest.client_id });
+            }
+            newest.lengthen(lease_ms, cx.settings.cache_token_grace);
+            newest.client_id = taker.client_id;
+            Some(Lease::Granted(self.text(newest.number)))
+        });
+        running.unwrap_or_else(|| self.grant(cx, key, taker, lease_ms).map_or(Lease::TooMany, Lease::Granted))
+    }
+
+    /// Lengthens the lease of a token of a locked key. Returns whether the token is good.
+    pub fn renew(&self, cx: &ServerContext, key: &[u8], text: &[u8], lease_ms: i64) -> bool {
+        let Some(number) = self.parse(text) else { return false };
+        let renewed = self.with_tokens(&cx.db, key, |tokens| {
+            let is_it = |token: &&mut Token| token.number == number && !token.good_until.is_past(steady_now());
+            let token = tokens.iter_mut().rfind(is_it)?;
+            token.lengthen(lease_ms, cx.settings.cache_token_grace);
+            token.client_id = Some(cx.requester().id);
+            Some(())
+        });
+        renewed.is_some()
+    }
+
+    /// Voids an owner's tokens of a locked key, and has the key's waiters tried. Returns whether it had any.
+    pub fn give_up(&self, txn: &mut Txn, key: &[u8], owner: &[u8]) -> bool {
+        let db = txn.db();
+        let had_any = self.remove_from_key(txn, db, key, |tokens| {
+            let before = tokens.len();
+            tokens.retain(|token| token.owner.as_deref() != Some(owner));
+            tokens.len() < before
+        });
+        txn.wake_waiters(db, key);
+        had_any == Some(true)
+    }
+
+    /// Lets `change` look at the tokens of a locked key, if that has any. It must remove none.
+    fn with_tokens<T>(&self, txn: &Txn, key: &[u8], change: impl FnOnce(&mut KeyTokens) -> Option<T>) -> Option<T> {
+        change(self.shards[txn.shard_of(key).index()].lock().get_mut(&txn.db())?.get_mut(key)?)
     }
 
     /// A new token for a locked key that has no running lease, unless the server has too many.
-    pub fn grant(&self, cx: &mut ServerContext, key: &[u8], lease_ms: i64) -> Option<String> {
+    fn grant(&self, cx: &mut ServerContext, key: &[u8], taker: Taker, lease_ms: i64) -> Option<String> {
         let add_within_limit = |total| Some(total + weight(key)).filter(|&sum| sum <= cx.settings.cache_max_leases);
         self.total_weight.try_update(Relaxed, Relaxed, add_within_limit).ok()?;
         let number = self.next_number.fetch_add(1, Relaxed);
         let lease_end = later(steady_now(), lease_ms);
-        let token = Token { number, lease_end, good_until: later(lease_end, cx.settings.cache_token_grace) };
+        let good_until = later(lease_end, cx.settings.cache_token_grace);
+        let token =
+            Token { number, lease_end, good_until, owner: taker.owner.map(Box::from), client_id: taker.client_id };
         let (db, shard) = (cx.db.db(), cx.db.shard_of(key));
         self.all_good_until[shard.index()].fetch_min(token.good_until.0, Relaxed);
         self.change_shard(&mut cx.db, shard, |shard| {

@@ -95,6 +95,11 @@ impl Lock {
         self.all().map(|holder| holder.ends).chain(self.unread_until).max()
     }
 
+    /// Whether a new holder could join those that there are, apart from their number.
+    pub fn is_compatible_with(&self, mode: Mode) -> bool {
+        self.all().all(|holder| holder.mode == Mode::Shared && mode == Mode::Shared)
+    }
+
     /// Says what `owner` holds from now on. It must be the only change before the lock is stored.
     pub fn set(&mut self, owner: &[u8], holder: Option<Holder>) {
         debug_assert!(self.changed.is_empty());

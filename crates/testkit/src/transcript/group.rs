@@ -12,7 +12,7 @@ const ON_EVERY_MEMBER: &[&str] =
 
 /// What leaves something behind that [`Leader::empty`] does not remove.
 const LASTING: &[&str] =
-    &["--*", "config *", "acl *", "debug *", "client pause *", "ft.config *", "ft.dict*", "shutdown*"];
+    &["--*", "config *", "acl *", "debug *", "client pause *", "ft.config *", "ft.dict*", "shutdown*", "* notify *"];
 
 pub struct Leader {
     pub server: Server,
