@@ -10,6 +10,7 @@ mod followers;
 mod frameworks;
 mod groups;
 mod java;
+mod libraries;
 mod peer_support;
 mod persistence;
 mod programs;
@@ -74,6 +75,8 @@ enum Check {
     Frameworks,
     /// Have Redis and Valkey follow and load what our own commands write, and run the plain recipes on Redis
     Recipes,
+    /// Build the libraries for Spring, Python and Node, and use them on one server, a cluster and a group
+    Libraries(libraries::Options),
     /// Use the dashboard in headless Chromium, and check the metrics with promtool
     Dashboard,
     /// Run redis-cli and redis-benchmark against Ruddle over TLS
@@ -121,6 +124,7 @@ fn run_all(programs: &Programs) -> Result<()> {
         ("clients", Check::Clients),
         ("frameworks", Check::Frameworks),
         ("recipes", Check::Recipes),
+        ("libraries", Check::Libraries(libraries::Options::default())),
         ("dashboard", Check::Dashboard),
         ("tls", Check::Tls),
         ("cli", Check::Cli),
@@ -173,6 +177,7 @@ fn run(check: &Check, programs: &Programs) -> Result<()> {
         Check::Cluster => cluster::run(programs.ruddle()?),
         Check::Frameworks => frameworks::run(programs.ruddle()?),
         Check::Recipes => recipes::run(programs.ruddle()?),
+        Check::Libraries(options) => libraries::run(options, programs.ruddle()?),
         Check::Dashboard => dashboard::run(programs.ruddle()?),
         Check::Cli => cli::run(programs.ruddle()?),
         Check::Routing => routing::run(programs.ruddle()?, &REDIS.server()?),

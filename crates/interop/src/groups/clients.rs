@@ -16,7 +16,7 @@ use super::machine::Machine;
 use super::network::Port;
 use crate::{java, programs};
 
-const SETUP: Setup =
+pub const SETUP: Setup =
     Setup { members: 3, election_timeout: Duration::from_millis(1400), is_sentinel: false, sabotage: None };
 
 struct Program {

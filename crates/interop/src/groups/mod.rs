@@ -2,12 +2,12 @@
 
 mod checker;
 pub mod clients;
-mod deployment;
+pub mod deployment;
 mod faults;
 mod history;
 mod load;
 mod machine;
-mod network;
+pub mod network;
 mod proof;
 mod requests;
 

@@ -1,0 +1,202 @@
+"""The library for asyncio. Its names mean what they do in `ruddle`."""
+
+import asyncio
+import functools
+import inspect
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from types import TracebackType
+from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, cast, overload
+
+from redis.asyncio import Redis, RedisCluster
+
+from ._caching import JSON, Codec, Policy, key_maker
+from ._protocol import CLIENT_ERRORS, BaseLock, Verdict, milliseconds, new_name, throttle_request, verdict
+from ._tasks import Lease, Line, Server
+
+__all__ = ["CachedFunction", "Lock", "Ruddle"]
+
+P = ParamSpec("P")
+Rest = ParamSpec("Rest")
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class CachedFunction(Protocol[P, T_co]):
+    async def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T_co: ...
+
+    async def invalidate(self, *args: P.args, **kwargs: P.kwargs) -> None:
+        """As `Ruddle.invalidate`, for the key of this call. For a method, take it from the class and pass `self`."""
+
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+
+    @overload
+    def __get__(
+        self: "CachedFunction[Concatenate[Any, Rest], T]", instance: object, owner: type
+    ) -> Callable[Rest, Coroutine[Any, Any, T]]: ...
+
+
+class Lock(BaseLock):
+    """One hold of a lock, for one `async with`, which gives the fencing token. `Ruddle.lock` makes it."""
+
+    def __init__(
+        self,
+        server: Server,
+        line: Line,
+        key: str,
+        shared: bool,
+        lease: float,
+        timeout: float | None,
+        on_lost: Callable[[], object] | None,
+    ) -> None:
+        super().__init__(key, shared, lease, timeout)
+        self._server = server
+        self._line = line
+        self._on_lost = on_lost
+        self._held: Lease | None = None
+
+    @property
+    def lost(self) -> bool:
+        return self._held is not None and self._held.is_lost()
+
+    async def __aenter__(self) -> int:
+        self._use()
+        try:
+            answer = await self._line.wait(self._owner, self._ask, self._timeout)
+        except CLIENT_ERRORS:
+            # Another request would fail as well, and whatever this one has got ends by itself.
+            raise
+        except BaseException:
+            _ = self._server.tidy(self._release_request())
+            raise
+        if answer is None:
+            await self._server.tidy(self._release_request())
+            raise self._timed_out()
+        token, asked_at = answer
+        self._held = Lease(self._server, self._renew_request(), self._lease, asked_at, self._on_lost)
+        return token
+
+    async def _ask(self, may_repeat: bool = True) -> tuple[int, float] | None:
+        asked_at = time.monotonic()
+        token = await self._server.call(self._acquire_request(self._line))
+        if token is None:
+            return None
+        return await self._ask(may_repeat=False) if may_repeat and self._is_late(asked_at) else (token, asked_at)
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        assert self._held is not None
+        try:
+            if error is None and not await self._held.confirm():
+                raise self._was_lost()
+        finally:
+            self._held.stop()
+            await self._server.tidy(self._release_request())
+
+
+class Ruddle:
+    """Cache fills, locks, ids and rate limits on an application's own client. Make one for each client, and keep it.
+
+    Times are in seconds. A command is tried again for `retry_for` while the server is away. A waiter asks again every
+    `poll` although no message has come, and its place lasts three times as long.
+    """
+
+    def __init__(self, client: Redis | RedisCluster, *, retry_for: float = 10, poll: float = 1) -> None:
+        if not inspect.iscoroutinefunction(client.execute_command):
+            raise TypeError("A client that is not asyncio's needs ruddle.Ruddle")
+        milliseconds("retry_for", retry_for)
+        self._server = Server(client, retry_for)
+        self._line = Line(client, poll)
+
+    def cached(
+        self,
+        key: str,
+        *,
+        ttl: float = 300,
+        absent_ttl: float | None = None,
+        jitter: int = 10,
+        lease: float = 10,
+        timeout: float = 30,
+        codec: Codec = JSON,
+    ) -> Callable[[Callable[P, Awaitable[T]]], CachedFunction[P, T]]:
+        """As `ruddle.Ruddle.cached`, for an async function."""
+        policy = Policy(key, ttl, absent_ttl, jitter, lease, timeout, codec)
+
+        def decorate(function: Callable[P, Awaitable[T]]) -> CachedFunction[P, T]:
+            key_of = key_maker(key, function)
+
+            @functools.wraps(function)
+            async def call(*args: P.args, **kwargs: P.kwargs) -> object:
+                return await self._get(key_of(*args, **kwargs), lambda: function(*args, **kwargs), policy)
+
+            call.__dict__["invalidate"] = lambda *args, **kwargs: self.invalidate(key_of(*args, **kwargs))
+            return cast(CachedFunction[P, T], call)
+
+        return decorate
+
+    async def _get(self, key: str, load: Callable[[], Awaitable[object]], policy: Policy) -> object:
+        owner = new_name()
+
+        async def ask() -> tuple[bytes | None, bytes | None, float] | None:
+            asked_at = time.monotonic()
+            value, token, is_in_line = await self._server.call(policy.get_request(key, owner, self._line))
+            return None if is_in_line else (value, token, asked_at)
+
+        try:
+            value, token, asked_at = await self._line.wait(owner, ask, policy.timeout) or (None, None, 0)
+        except asyncio.CancelledError:
+            _ = self._server.tidy(("CACHE.LEAVE", key, owner))
+            raise
+        if value is not None:
+            return policy.decode(value)
+        if token is None:
+            await self._server.tidy(("CACHE.LEAVE", key, owner))
+            return policy.decode(policy.encode(await load()))
+        # The server decides whether a fill is still good, so a lost lease needs no action.
+        lease = Lease(self._server, policy.renew_request(key, token), policy.lease, asked_at, None)
+        is_settled = False
+        try:
+            stored = policy.encode(await load())
+            result = policy.decode(stored)
+            is_settled = await self._server.tidy(policy.fill_request(key, token, stored)) is not None
+            return result
+        finally:
+            lease.stop()
+            if not is_settled:
+                await self._server.tidy(("CACHE.LEAVE", key, owner))
+
+    async def invalidate(self, key: str) -> None:
+        """Removes a cached value, and voids any load of it that is under way. Call it after the database's commit."""
+        await self._server.call(("DEL", key))
+
+    def lock(
+        self,
+        key: str,
+        *,
+        shared: bool = False,
+        lease: float = 30,
+        timeout: float | None = None,
+        on_lost: Callable[[], object] | None = None,
+    ) -> Lock:
+        """The lock at `key`, for `async with`. It is given in the order of asking, and is not reentrant.
+
+        `shared` takes the read side. `lease` is how long the lock outlasts a holder that has died. If the lock is lost,
+        `on_lost` is called, and the end of the `with` raises `LockLostError`.
+        """
+        return Lock(self._server, self._line, key, shared, lease, timeout, on_lost)
+
+    async def next_id(self, key: str) -> int:
+        """Returns a 64-bit id that is larger than all that `key` has given."""
+        return int(await self._server.call(("ID.NEXT", key)))
+
+    async def rate_limit(
+        self, key: str, count: int, seconds: int, *, burst: int | None = None, cost: int = 1
+    ) -> Verdict:
+        """Counts an action against a limit of `count` in `seconds`, and of `burst` at once, by default `count`."""
+        return verdict(await self._server.call(throttle_request(key, count, seconds, burst, cost)))
+
+    async def aclose(self) -> None:
+        """Ends the subscription on which waiters are told, which otherwise ends once it is idle."""
+        await self._line.close()
