@@ -28,6 +28,7 @@ pub fn reload(cx: &mut ServerContext, args: Args) -> Result {
         durability.save_and_hold(cx).map_err(save_failed)?;
     } else if let Some(replication) = durability.replication() {
         replication.forget_history();
+        cx.engine.keyspace.log().note_gap();
     }
     replace_data(cx, &durability, flushes, |cx| durability.load_rdb(cx, duplicates).map(|_| ()))
 }

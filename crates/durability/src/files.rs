@@ -47,7 +47,11 @@ pub fn has_rdb(settings: &Settings) -> bool {
 
 /// The hidden file beside the AOF's parts that says which RDB file the server has saved.
 pub fn note_path(settings: &Settings) -> PathBuf {
-    let name = [".".as_ref(), settings.appendfilename.as_os_str(), ".rdb-note".as_ref()];
+    hidden_path(settings, ".rdb-note")
+}
+
+pub fn hidden_path(settings: &Settings, ending: &str) -> PathBuf {
+    let name = [".".as_ref(), settings.appendfilename.as_os_str(), ending.as_ref()];
     settings.dir.join(&settings.appenddirname).join(OsString::from_iter(name))
 }
 

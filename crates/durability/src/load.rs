@@ -94,6 +94,7 @@ impl Durability {
 
     /// Loads the AOF, and goes on appending to it.
     fn resume_aof(&self, cx: &mut ServerContext, folder: &mut Folder) -> Result<(), FileError> {
+        let is_sealed = self.is_aof_sealed(&cx.settings, folder);
         let uncut = match self.replay_aof(cx, &folder.parts())? {
             Some(tail) => self.cut_tail(&cx.settings, tail, folder)?,
             None => None,
@@ -113,7 +114,7 @@ impl Durability {
         let position = history.finish(commands).zip(offset).map(|(id, offset)| Position { id, offset });
         self.provenance.note_loaded(position, self.engine.keyspace.totals().changes);
         self.engine.keyspace.log().set_enabled(true);
-        let bookmark = history.bookmark(commands, offset, &self.engine.keyspace).filter(|_| failures == 0);
+        let bookmark = history.bookmark(commands, offset, &self.engine.keyspace).filter(|_| is_sealed && failures == 0);
         if let (Some(bookmark), Some(replication)) = (bookmark, self.replication()) {
             replication.resume_from(bookmark);
         }

@@ -59,7 +59,7 @@ impl Ancestor {
     }
 }
 
-pub fn rdb_note(stat: Stat) -> String {
+pub fn describe_file(stat: Stat) -> String {
     format!("{} {} {}\n", stat.inode, stat.len, stat.modified_ns)
 }
 
@@ -125,7 +125,7 @@ impl Durability {
         let own = || Some(self.lineage.0.lock().rdb).filter(|rdb| rdb.flushed_at.is_none())?.identity;
         let Some(stat) = own().filter(|_| settings.appendonly) else { return };
         let (storage, path) = (&self.files.storage, note_path(settings));
-        let written = storage.create(&path).and_then(|note| note.write_at(0, rdb_note(stat).as_bytes()));
+        let written = storage.create(&path).and_then(|note| note.write_at(0, describe_file(stat).as_bytes()));
         // A flush may have come meanwhile, and found no note to remove.
         if written.is_err() || own().is_none() {
             _ = storage.remove(&path);
@@ -137,7 +137,7 @@ impl Durability {
         let (storage, path, mut note) = (&*self.files.storage, rdb_path(settings), String::new());
         let Ok(Some(stat)) = storage.stat(&path) else { return };
         _ = storage.read(&note_path(settings)).and_then(|file| file.take(100).read_to_string(&mut note));
-        if note == rdb_note(stat) {
+        if note == describe_file(stat) {
             let mut state = self.lineage.0.lock();
             (state.rdb_path, state.rdb) = (path, Ancestor { identity: Some(stat), ..Ancestor::default() });
         } else if stat.len > 0 && holds_data(storage, &path, settings) {

@@ -43,6 +43,7 @@ struct State {
     loaded: Option<(Position, i64)>,
     /// The id that the AOF's current increment has named last.
     named: Option<Id>,
+    has_left_bookmark: bool,
 }
 
 impl Provenance {
@@ -54,6 +55,10 @@ impl Provenance {
     /// Whether a client has done so since the last full sync.
     pub fn has_own_writes(&self) -> bool {
         self.0.lock().has_own_writes
+    }
+
+    pub(crate) fn has_left_bookmark(&self) -> bool {
+        self.0.lock().has_left_bookmark
     }
 
     pub fn note_full_sync(&self) {
@@ -101,8 +106,11 @@ impl Durability {
     /// Has the AOF say where in the stream it ends. The caller holds the global lock and all shards.
     pub(crate) fn bookmark_aof(&self) {
         let bookmark = self.replication().and_then(|replication| replication.bookmark());
-        if let Some(Bookmark { position, db }) = bookmark.filter(|_| !self.provenance.has_own_writes()) {
-            self.engine.keyspace.log().comment(&format!("{BOOKMARK}{}:{}:{db}", position.id, position.offset));
+        let log = self.engine.keyspace.log();
+        let is_exact = !self.provenance.has_own_writes() && !log.may_have_gaps();
+        if let Some(Bookmark { position, db }) = bookmark.filter(|_| is_exact) {
+            log.comment(&format!("{BOOKMARK}{}:{}:{db}", position.id, position.offset));
+            self.provenance.0.lock().has_left_bookmark = true;
         }
     }
 

@@ -36,6 +36,7 @@ impl Drop for Threads {
             _ = handle.join();
         }
         self.durability.sync_aof();
+        self.durability.seal_aof();
         self.durability.files.release();
     }
 }

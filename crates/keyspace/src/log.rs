@@ -50,6 +50,7 @@ pub struct Log {
     stream_end: AtomicU64,
     /// It is set under the lock of the tail.
     is_for_group: AtomicBool,
+    may_have_gaps: AtomicBool,
     tail: Mutex<Tail>,
     /// The oldest release of each other server that has followed the stream.
     followers: Mutex<Vec<Identity>>,
@@ -131,6 +132,17 @@ impl Log {
         if !self.is_for_group() {
             self.set_reader(Readers::AOF, enabled);
         }
+    }
+
+    /// The data may change in ways that the AOF is not told of.
+    #[cold]
+    pub fn note_gap(&self) {
+        self.may_have_gaps.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether that has been so since the start.
+    pub fn may_have_gaps(&self) -> bool {
+        self.may_have_gaps.load(Ordering::Relaxed)
     }
 
     /// As [`Self::set_enabled`], for a member that begins or ceases to lead.

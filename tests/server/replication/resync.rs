@@ -156,6 +156,71 @@ fn an_aof_that_has_grown_since_the_last_shutdown_names_no_place_to_go_on_from() 
     assert_eq!(syncs(&primary), [2, 1]);
 }
 
+/// Writes a new file in the place of the old, as an editor does.
+fn edit_aof(server: &Server, old: &str, new: &str) {
+    let folder = std::fs::read_dir(server.dir().join("appendonlydir")).unwrap();
+    let path = folder.map(|entry| entry.unwrap().path()).find(|path| path.extension() == Some("aof".as_ref())).unwrap();
+    let (text, draft) = (std::fs::read_to_string(&path).unwrap(), server.dir().join("draft"));
+    assert!(text.contains(old), "{text}");
+    std::fs::write(&draft, text.replace(old, new)).unwrap();
+    std::fs::rename(draft, path).unwrap();
+}
+
+#[test]
+fn an_aof_that_was_mended_by_hand_reaches_the_replicas() {
+    let mut primary = start("--appendonly yes");
+    let replica = replica_of(&primary, "");
+    for (write, old, new, value) in
+        [("FLUSHALL", "*1\r\n$8\r\nFLUSHALL\r\n", "", r#""kept""#), ("SET a tpyo", "tpyo", "typo", r#""typo""#)]
+    {
+        run(&primary, &format!("SET a kept ; {write}"));
+        await_step(&primary, &replica);
+        stop_without_saving(&mut primary);
+        edit_aof(&primary, old, new);
+        primary.restart();
+        assert_same(&primary, &replica);
+        replica.client().check("GET a", value);
+        assert_eq!(syncs(&primary), [1, 0]);
+    }
+}
+
+#[test]
+fn a_bookmark_that_was_refused_is_refused_at_the_next_start_too() {
+    let primary = start("");
+    let mut replica = replica_of(&primary, "--appendonly yes");
+    for field in ["aof_rewrite_scheduled", "aof_rewrite_in_progress"] {
+        await_info(&replica, field, "0");
+    }
+    run(&primary, "SET a right");
+    await_step(&primary, &replica);
+    stop_without_saving(&mut replica);
+    edit_aof(&replica, "right", "wrong");
+    run(&primary, "CONFIG SET repl-diskless-sync-delay 1000");
+    replica.restart();
+    stop_without_saving(&mut replica);
+    run(&primary, "CONFIG SET repl-diskless-sync-delay 0");
+    replica.restart();
+    assert_same(&primary, &replica);
+    replica.client().check("GET a", r#""right""#);
+}
+
+#[test]
+fn an_aof_that_lacks_writes_which_replicas_have_names_no_place_to_go_on_from() {
+    for writes in [
+        r#"EVAL "redis.set_repl(redis.REPL_REPLICA) redis.call('SET', 'a', 1)" 0"#,
+        "SAVE ; SET a 1 ; DEBUG RELOAD NOSAVE",
+    ] {
+        let mut primary = start("--appendonly yes");
+        let replica = replica_of(&primary, "");
+        run(&primary, writes);
+        assert_same(&primary, &replica);
+        shut_down(&mut primary);
+        primary.restart();
+        assert_same(&primary, &replica);
+        assert_eq!(syncs(&primary), [1, 0], "{writes}");
+    }
+}
+
 #[test]
 fn a_replica_that_is_stopped_under_load_misses_and_repeats_nothing() {
     let primary = start("--repl-backlog-size 256mb");

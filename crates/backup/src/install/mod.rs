@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use ruddle_config::Settings;
-use ruddle_durability::{note_path, rdb_note, rdb_path, restore_mark_path};
+use ruddle_durability::{describe_file, note_path, rdb_path, restore_mark_path};
 use ruddle_persist::aof::{self, Manifest, Part};
 use ruddle_persist::storage::{Claim, Replacement, Storage, folder_of, link_or_copy, sibling};
 use ruddle_raft::{Archive, Folder, Identity, Members, Store};
@@ -165,7 +165,7 @@ impl<'a> Target<'a> {
         // A failure from here on costs only room, or a needless side file.
         outdated.iter().for_each(|file| _ = storage.remove(file));
         if let Some(stat) = storage.stat(&rdb).ok().flatten().filter(|_| has_aof) {
-            _ = storage.create(&note_path(settings)).and_then(|note| note.write_at(0, rdb_note(stat).as_bytes()));
+            _ = storage.create(&note_path(settings)).and_then(|note| note.write_at(0, describe_file(stat).as_bytes()));
         }
         made.extend(kept.clone());
         Ok(Installed { kept, made, role: if member.is_some() { Role::FormerMember } else { Role::Lone } })

@@ -69,6 +69,9 @@ impl Txn<'_> {
     /// Chooses who is told of the commands from here on. All are told of what happens by itself.
     #[inline]
     pub fn set_propagation(&mut self, readers: Readers) {
+        if !readers.contains(Readers::AOF) {
+            self.record.keyspace.log().note_gap();
+        }
         self.record.propagation = readers;
     }
 
