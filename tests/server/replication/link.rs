@@ -43,12 +43,13 @@ fn a_command_that_cannot_be_applied_stops_the_link() {
 }
 
 /// Each as some release has logged it, with a read and the reply that it gave there.
-const OF_OTHER_RELEASES: [(&str, &str, &str); 10] = [
+const OF_OTHER_RELEASES: [(&str, &str, &str); 11] = [
     ("SET a 1 ; EXPIREAT a 1700000000000000000", "PEXPIRETIME a", "2899545218721251328"),
     ("SET b 1 ; EXPIRE b 1700000000000000000", "PEXPIRETIME b", "2899546000000000000..2899550000000000000"),
     ("SET c 10 ; DECRBY c -9223372036854775808", "GET c", r#""-9223372036854775798""#),
     ("RPUSH d x y x ; LREM d -9223372036854775808 x", "LRANGE d 0 -1", r#"["y"]"#),
     ("RPUSH e x y ; LSET e 4294967297 z", "LRANGE e 0 -1", r#"["x", "z"]"#),
+    ("XADD k 5-0 a b ; XDEL k 5-0 ; XSETID k 1-0 ; XADD k 2-0 a b", "XRANGE k - +", r#"[["2-0", ["a", "b"]]]"#),
     ("SET j 1 ; SET j 2 ifeq 1 xx PXAT 9999999999999", "PEXPIRETIME j", "9999999999999"),
     ("MSETEX 1 f v ex 100 PXAT 9999999999999", "PEXPIRETIME f", "9999999999999"),
     ("HSETEX g px 100 PXAT 9999999999999 fields 1 f v", "HPEXPIRETIME g FIELDS 1 f", "[9999999999999]"),

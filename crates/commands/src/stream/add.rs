@@ -143,7 +143,8 @@ pub fn xsetid(cx: &mut Context, args: Args) -> Result {
     }
     let mut stream = cx.db.edit::<Stream>(args[1])?.ok_or(Error::NO_SUCH_KEY)?;
     let (entries, old) = (stream.entries(), stream.entries().history());
-    if last_id < old.max_deleted_id {
+    // Redis 6.2 does not know which ids were deleted, and lets a stream go back before them.
+    if last_id < old.max_deleted_id && !cx.origin.is_replay() {
         return Err(smaller("ID", "current max_deleted_entry_id"));
     }
     if entries.last().is_some_and(|last| last_id < last.id) {
@@ -152,7 +153,7 @@ pub fn xsetid(cx: &mut Context, args: Args) -> Result {
     if added.is_some_and(|added| added < entries.len() as u64) {
         return Err(smaller("entries_added", "the target stream length"));
     }
-    let max_deleted_id = if max_deleted_id == StreamId::MIN { old.max_deleted_id } else { max_deleted_id };
+    let max_deleted_id = if max_deleted_id == StreamId::MIN { old.max_deleted_id.min(last_id) } else { max_deleted_id };
     stream.set_history(History { last_id, max_deleted_id, added: added.unwrap_or(old.added) });
     stream.record(Event::XSETID, 1);
     cx.reply.ok();
