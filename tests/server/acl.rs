@@ -59,6 +59,20 @@ fn an_acl_file_from_another_editor_is_read_or_refused_but_never_taken_for_empty(
 }
 
 #[test]
+fn a_file_may_allow_a_subcommand_that_does_not_exist() {
+    let users = "user a on nopass +config|* +CLIENT|nope +client|id (+ping +client|list)\n";
+    let dir = folder(&[("redis.conf", "aclfile users.acl\n"), ("users.acl", users)]);
+    let server = start_with_file(&dir);
+    assert!(server.log().contains("The rule '+config|*' of the user 'a' names no subcommand"));
+    let mut client = server.client();
+    client.check("ACL SETUSER a +client|nope", "like -ERR*Unknown command*");
+    client.check("AUTH a x", "+OK");
+    client.check("CLIENT ID", "1..");
+    client.check("CLIENT LIST", r#"like "*user=a*""#);
+    client.check("CONFIG GET port", "like -NOPERM*");
+}
+
+#[test]
 fn requirepass_guards_a_default_user_that_the_file_leaves_out() {
     let dir = folder(&[("redis.conf", "aclfile users.acl\nrequirepass x\n"), ("users.acl", "")]);
     let server = start_with_file(&dir);
@@ -95,6 +109,7 @@ fn bad_access_settings_stop_the_start() {
     for (text, problem) in [
         ("user a\nuser a\n", "Duplicate user"),
         ("user a >secret +nope\n", "Unknown command"),
+        ("user a +@all -client|nope\n", "Unknown command"),
         ("user a \">secret\n", "Unbalanced quotes"),
         ("user a\naclfile users.acl\n", "Use one of the two"),
         ("aclfile absent.acl\n", "absent.acl"),

@@ -16,7 +16,12 @@ fn declare(
     let name = words.first().map(AsRef::as_ref).filter(|name| !name.is_empty() && is_one_word(name));
     let name = name.ok_or("A user needs a name, without spaces or null characters")?;
     let (shown, vocabulary) = (name.escape_ascii(), Vocabulary { table, channels: settings.acl_pubsub_default });
-    let user = User::new(vocabulary).with_rules(&words[1..], vocabulary).map_err(|RuleError { rule, problem }| {
+    let (idle, rules): (Vec<_>, Vec<_>) =
+        words[1..].iter().map(AsRef::as_ref).partition(|rule| grants_unknown_subcommand(rule, table));
+    for rule in idle {
+        tracing::warn!("The rule '{}' of the user '{shown}' names no subcommand, and is left out", rule.escape_ascii());
+    }
+    let user = User::new(vocabulary).with_rules(&rules, vocabulary).map_err(|RuleError { rule, problem }| {
         // A word without a sign may be a password that lacks its `>`.
         let is_signed = rule.first().is_some_and(|first| b"+-~%&(<>#!".contains(first));
         let rule = if is_signed { &rule[..] } else { b"(redacted)" };
@@ -26,6 +31,15 @@ fn declare(
         Some(_) => Err(format!("Duplicate user '{shown}' found. A user can only be defined once")),
         None => Ok(()),
     }
+}
+
+/// Redis 6.2 takes and saves a rule such as `+config|*`, which allows nothing there either.
+fn grants_unknown_subcommand(rule: &[u8], table: &Table) -> bool {
+    let Some(name) = rule.strip_prefix(b"+").filter(|name| !name.ends_with(b")")) else { return false };
+    let parts: Vec<_> = name.split(|&byte| byte == b'|').collect();
+    matches!(parts[..], [command, [_, ..]] if table.command(command).is_some())
+        && table.find(&parts).is_none()
+        && !table.is_absent_command(name)
 }
 
 fn with_default(mut users: Users, table: &'static Table, settings: &Settings) -> Users {
