@@ -42,6 +42,7 @@ const SEARCH_ARGUMENTS: &[(&str, &str)] = &[
     ("MAXDOCTABLESIZE", "search-max-doctablesize"),
     ("MINSTEMLEN", "search-min-stem-len"),
     ("MIN_OPERATION_WORKERS", "search-min-operation-workers"),
+    ("MULTI_TEXT_SLOP", "search-multi-text-slop"),
     ("SEARCH_THREADS", "search-threads"),
     ("UNION_ITERATOR_HEAP", "search-union-iterator-heap"),
     ("WORKERS", "search-workers"),

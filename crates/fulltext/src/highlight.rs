@@ -70,7 +70,8 @@ impl<'a> Highlighter<'a> {
             if is_marked || self.schema.stop_words.contains(token.word) {
                 return;
             }
-            let by_stem = || find(Space::STEMS, &language.indexed_stem(token.word).filter(|_| is_stemmed)?);
+            let stem = || language.indexed_stem(token.word, self.schema.text_rules.shortest_stemmed);
+            let by_stem = || find(Space::STEMS, &stem().filter(|_| is_stemmed)?);
             let by_synonym = || self.schema.synonym_groups(token.word).iter().find_map(|id| find(Space::SYNONYMS, id));
             let by_pattern = || {
                 let mut patterns = self.patterns.iter().take_while(|_| self.budget.spend(token.word.len()));

@@ -20,5 +20,5 @@ pub use highlight::{Highlighter, Summary};
 pub use index::{Analysis, DocId, InvertedIndex, Sizes, Space, TermId};
 pub use matching::{Basis, Budget, Explanation, Matches, Plan, Scorer, TooLarge};
 pub use paged::Paged;
-pub use schema::{Field, FieldKind, FieldMask, MOST_FIELDS, MOST_TEXT_FIELDS, Schema};
+pub use schema::{Field, FieldKind, FieldMask, MOST_FIELDS, MOST_TEXT_FIELDS, Schema, TextRules};
 pub use sorted::Sorted;

@@ -60,11 +60,27 @@ impl Field {
     }
 }
 
+/// What the server's settings say about the texts of documents.
+#[derive(Clone, Copy, Debug)]
+pub struct TextRules {
+    /// In bytes.
+    pub shortest_stemmed: usize,
+    /// The positions between two values of one field, which keep phrases from spanning them.
+    pub gap_between_values: u32,
+}
+
+impl Default for TextRules {
+    fn default() -> Self {
+        Self { shortest_stemmed: 4, gap_between_values: 100 }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Schema {
     pub fields: Vec<Field>,
     pub stop_words: StopWords,
     pub language: Language,
+    pub text_rules: TextRules,
     /// For a word in lower case, the ids of its groups. Each new group makes a copy of the schema, which shares this.
     pub synonyms: RedBlackTreeMapSync<Vec<u8>, Vec<Vec<u8>>>,
 }

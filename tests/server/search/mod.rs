@@ -82,3 +82,17 @@ fn a_replica_takes_a_transaction_that_begins_a_list_of_suggestions() {
     }
     replica.client().check_eventually("FT.SUGLEN words", "1");
 }
+
+#[test]
+fn settings_say_which_words_are_stemmed_and_how_far_apart_the_texts_of_an_array_lie() {
+    let server = start(&["--search-min-stem-len", "5", "--loadmodule", "redisearch.so MULTI_TEXT_SLOP 7"]);
+    let mut client = server.client();
+    client.check("FT.CREATE i ON JSON SCHEMA $.t[*] AS t TEXT", "+OK");
+    client.call(&["JSON.SET", "d", "$", r#"{"t":["cats red","blue birds"]}"#]);
+    for _ in ["as created", "as loaded"] {
+        for (query, slop, total) in [("cat", "0", 0), ("bird", "0", 1), ("red blue", "6", 0), ("red blue", "7", 1)] {
+            client.check_eventually(&format!(r#"FT.SEARCH i "{query}" SLOP {slop} LIMIT 0 0"#), &format!("[{total}]"));
+        }
+        client.check("DEBUG RELOAD", "+OK");
+    }
+}

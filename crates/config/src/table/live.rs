@@ -527,6 +527,10 @@ settings! {
     search_cursor_max_idle: u64 = "search-cursor-max-idle": Integer(1, LONG), "300000", Mutable;
     /// Bytes that a prefix, suffix or infix in a query must have to match anything.
     search_min_prefix: usize = "search-min-prefix": Integer(1, LONG), "2", Mutable;
+    /// Fewest bytes in a document's word for it to be found by its stem.
+    search_min_stem_len: usize = "search-min-stem-len": Integer(2, u32::MAX as i128), "4", Immutable;
+    /// The `SLOP` from which on a phrase spans two texts of one JSON array.
+    search_multi_text_slop: u32 = "search-multi-text-slop": Integer(1, u32::MAX as i128), "100", Immutable;
     /// How many of the words that fit a pattern add to the score. The others match too.
     search_max_prefix_expansions: usize = "search-max-prefix-expansions": Integer(1, LONG), "200", Mutable;
 

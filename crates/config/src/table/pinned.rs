@@ -28,11 +28,9 @@ pinned! {
     "Ruddle loads no modules, and accepts only [the lines for those that are built in](migrating.md#modules)" {
         "loadmodule": Words, "", FileOnly;
     }
-    "Ruddle's search has no extensions, and one way to split and stem words" {
+    "Ruddle's search has no extensions, and one way to split words" {
         "search-ext-load": Text, "", Immutable;
         "search-friso-ini": Text, "", Immutable;
-        "search-min-stem-len": Integer(2, u32::MAX as i128), "4", Immutable;
-        "search-multi-text-slop": Integer(1, u32::MAX as i128), "100", Immutable;
     }
     "Ruddle listens on plain TCP and Unix sockets only" {
         "rdma-port": PORT, "0", Mutable;

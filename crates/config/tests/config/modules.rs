@@ -89,7 +89,7 @@ fn a_packages_file_with_modules_and_their_settings_is_read() {
     let settings = start(&["-"], text).unwrap().settings;
     assert_eq!((settings.search_max_search_results, settings.search_max_aggregate_results), (i64::MAX as usize, 500));
     assert_eq!([get(&settings, "search-on-timeout"), get(&settings, "ts-duplicate-policy")], ["fail", "last"]);
-    for other_results in ["search-min-stem-len 5", "loadmodule redisearch.so MINSTEMLEN 5"] {
+    for other_results in ["search-friso-ini f.ini", "loadmodule redisearch.so search-friso-ini f.ini"] {
         assert!(start(&["-"], other_results).unwrap_err().contains("not supported"), "{other_results}");
     }
 }

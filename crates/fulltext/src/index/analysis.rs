@@ -7,9 +7,6 @@ use super::{Place, Space};
 use crate::text::{Language, push_lowercase, tokenize};
 use crate::{FieldKind, Point, Schema};
 
-/// The positions between two values of one field, which keep phrases from spanning them.
-const GAP_BETWEEN_VALUES: u32 = 100;
-
 pub(super) struct Occurrence {
     pub space: Space,
     text: Range<usize>,
@@ -52,7 +49,7 @@ impl<'a> Analysis<'a> {
             }
             FieldKind::Text { slot, weight, is_stemmed } => {
                 if self.last_text_field.replace(field) == Some(field) {
-                    self.position = self.position.saturating_add(GAP_BETWEEN_VALUES);
+                    self.position = self.position.saturating_add(self.schema.text_rules.gap_between_values);
                 }
                 self.add_words(text, slot, weight, is_stemmed);
             }
@@ -79,7 +76,7 @@ impl<'a> Analysis<'a> {
             }
             let place = Place::new(slot, self.position);
             self.add(Space::WORDS, token.word, place);
-            if is_stemmed && let Some(stem) = language.indexed_stem(token.word) {
+            if is_stemmed && let Some(stem) = language.indexed_stem(token.word, schema.text_rules.shortest_stemmed) {
                 self.add(Space::STEMS, &stem, place);
             }
             for group in schema.synonym_groups(token.word) {

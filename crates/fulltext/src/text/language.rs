@@ -4,9 +4,6 @@ use std::borrow::Cow;
 
 use rust_stemmers::{Algorithm, Stemmer};
 
-/// Shorter words in documents are not stemmed.
-const SHORTEST_STEMMED: usize = 4;
-
 /// Some stemmers take quadratic time, and nothing this long is a word.
 const LONGEST_STEMMED: usize = 128;
 
@@ -63,7 +60,7 @@ impl Language {
     }
 
     /// The stem under which a document's word is indexed too, if there is one.
-    pub(crate) fn indexed_stem(self, word: &[u8]) -> Option<Cow<'_, [u8]>> {
-        (word.len() >= SHORTEST_STEMMED).then(|| self.stem(word)).filter(|stem| **stem != *word)
+    pub(crate) fn indexed_stem(self, word: &[u8], shortest: usize) -> Option<Cow<'_, [u8]>> {
+        (word.len() >= shortest).then(|| self.stem(word)).filter(|stem| **stem != *word)
     }
 }

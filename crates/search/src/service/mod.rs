@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use ruddle_engine::server_prelude::*;
 use ruddle_engine::stats::{Report, Section};
 use ruddle_engine::{Plugins, Service};
+use ruddle_fulltext::TextRules;
 use ruddle_keyspace::ShardId;
 pub(crate) use worker::is_memory_full;
 
@@ -70,7 +71,11 @@ impl Search {
         self.catalog.store(Arc::new(catalog));
     }
 
-    pub(crate) fn create(&self, cx: &mut ServerContext, name: &[u8], definition: Definition) -> Arc<Index> {
+    pub(crate) fn create(&self, cx: &mut ServerContext, name: &[u8], mut definition: Definition) -> Arc<Index> {
+        definition.schema.text_rules = TextRules {
+            shortest_stemmed: cx.settings.search_min_stem_len,
+            gap_between_values: cx.settings.search_multi_text_slop,
+        };
         let index = Arc::new(Index::new(name, definition));
         self.change_catalog(cx, |catalog| _ = catalog.indexes.insert(name.into(), Arc::clone(&index)));
         index
