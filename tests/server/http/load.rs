@@ -69,6 +69,7 @@ fn locks_come_with_their_holders_and_waiters() {
     let mut waiter = site.server.client();
     waiter.send(&["LOCK.ACQUIRE", "shop:stock", "di", "600000", "WAIT", "600000"]).unwrap();
     site.client.check_eventually("INFO clients", r#"like "*blocked_clients:1*""#);
+    site.client.check("LOCK.ACQUIRE shop:stock ed 600000 NOTIFY turns 600000", "nil");
     site.survey_of(3);
     let locks = &site.json("/api/locks")["locks"];
     assert_eq!(names(locks, "name"), ["shop:stock", "secret"]);
@@ -78,5 +79,5 @@ fn locks_come_with_their_holders_and_waiters() {
     site.sign_in("shop:p");
     let locks = &site.json("/api/locks")["locks"];
     assert_eq!(names(locks, "name"), ["shop:stock"]);
-    assert_eq!([&locks[0]["waiterCount"], &locks[0]["waiters"]], [&json!(1), &json!([])]);
+    assert_eq!([&locks[0]["waiterCount"], &locks[0]["waiters"]], [&json!(2), &json!([])]);
 }
