@@ -40,6 +40,14 @@ fn every_type_comes_back_from_a_backup_that_needed_a_password_and_tls() {
 }
 
 #[test]
+fn a_url_in_the_place_of_a_file_is_not_repeated() {
+    for tool in ["backup file.rdb", "preflight", "history", "restore --dir .", "check-rdb"] {
+        let printed = Home::new().fails(&format!("{tool} redis://:secret@127.0.0.1:1"), "belongs behind -u");
+        assert!(!printed.contains("secret"), "{printed}");
+    }
+}
+
+#[test]
 fn a_file_is_replaced_only_on_request() {
     let (home, server) = (Home::new(), start(&[]));
     let backup = |target: &str| format!("backup {target} -p {}", server.port());

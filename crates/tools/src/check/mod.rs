@@ -5,7 +5,7 @@ mod census;
 mod rdb;
 mod truncation;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::process::ExitCode;
 
 use ruddle_types::Registry;
@@ -30,11 +30,23 @@ pub fn run_tool<Options: clap::Parser>(
     arguments: impl IntoIterator<Item = OsString>,
     check: impl FnOnce(&Options) -> anyhow::Result<()>,
 ) -> ExitCode {
-    match check(&Options::parse_from(std::iter::once(name.into()).chain(arguments))) {
+    let arguments = Vec::from_iter(std::iter::once(name.into()).chain(arguments));
+    // Any other message would quote it, as a file that is missing or as an argument too many.
+    if arguments.windows(2).any(|pair| pair[0] != "-u" && is_url_with_login(&pair[1])) {
+        eprintln!("{name}: a server's URL belongs behind -u, in the commands that connect to one");
+        return ExitCode::FAILURE;
+    }
+    match check(&Options::parse_from(arguments)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("{name}: {error:#}");
             ExitCode::FAILURE
         }
     }
+}
+
+fn is_url_with_login(argument: &OsStr) -> bool {
+    let text = argument.to_string_lossy();
+    let is_scheme = |word: &str| word.bytes().all(|byte| byte.is_ascii_alphabetic());
+    text.split_once("://").is_some_and(|(scheme, rest)| is_scheme(scheme) && rest.contains('@'))
 }
