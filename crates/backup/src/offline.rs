@@ -40,7 +40,7 @@ pub struct Offline(pub ManuallyDrop<Node>);
 #[derive(Default)]
 pub struct Counts {
     pub keys: u64,
-    /// Of the snapshot's keys.
+    /// Those of the keys whose time to live has run out.
     pub expired: u64,
     pub replayed: u64,
     pub left_out: u64,
@@ -71,7 +71,6 @@ impl Offline {
                     is_base_due: source.has_base_of_commands(),
                     is_in_base: false,
                     counts: Counts::default(),
-                    now: UnixMs::now(),
                 };
                 let ending = source.replay(true, options, &read, &mut target);
                 // What lies behind the cut need not be sound.
@@ -81,12 +80,24 @@ impl Offline {
         };
         let ((ending, counts), failed) =
             watch("Loading", (Unit::Bytes, Some(source.len)), || read.load(Relaxed), load)?;
-        Ok((Counts { keys: self.keys(), failed, ..counts }, ending))
+        Ok((Counts { keys: self.keys(), expired: self.keys() - self.living_keys(), failed, ..counts }, ending))
     }
 
     fn keys(&self) -> u64 {
         let keyspace = &self.0.engine.keyspace;
         keyspace.dbs().map(|db| keyspace.census(db).keys as u64).sum()
+    }
+
+    fn living_keys(&self) -> u64 {
+        let (engine, now) = (&self.0.engine, UnixMs::now());
+        engine.with_global_lock(|cx| {
+            let mut count = 0;
+            for db in engine.keyspace.dbs().filter(|&db| engine.keyspace.census(db).keys > 0) {
+                cx.db.select(db);
+                count += cx.db.entries().filter(|entry| entry.deadline().is_none_or(|it| it >= now)).count() as u64;
+            }
+            count
+        })
     }
 
     pub fn save(&self, path: &Path) -> io::Result<()> {
@@ -105,7 +116,6 @@ struct UpTo<'a> {
     is_base_due: bool,
     is_in_base: bool,
     counts: Counts,
-    now: UnixMs,
 }
 
 impl UpTo<'_> {
@@ -123,9 +133,6 @@ impl Replay for UpTo<'_> {
     }
 
     fn record(&mut self, record: Record) -> Result<(), String> {
-        if let Record::Key(key) = &record {
-            self.counts.expired += u64::from(key.entry.deadline().is_some_and(|deadline| deadline < self.now));
-        }
         if self.is_past_cut() { Ok(()) } else { self.loader.record(record) }
     }
 

@@ -159,7 +159,7 @@ impl<'a> Match<'a> {
         let Self { source, time, place, command, .. } = self;
         let (time, mut caveats) = (time.map(show), Vec::new());
         let description = if place.is_none() && source.flush.is_none() {
-            caveats.push("That is the last save before the flush. Writes from between the two are in no file".into());
+            caveats.push("That is the last save before the flush. Any writes between the two are in no file".into());
             format!("as of {}", time.unwrap_or_default())
         } else {
             format!("as it was just before {command}{}", time.map(|time| format!(" at {time}")).unwrap_or_default())
@@ -201,6 +201,16 @@ pub fn before_command<'a>(sources: &'a [Source], text: &str) -> Result<Point<'a>
     match matches.len() {
         0 => {
             damages.insert(0, format!("no command fits {text:?}. `ruddle history` helps to find it"));
+            if sources.iter().all(|it| it.kind == Kind::Snapshot)
+                && let Some(last) = sources.iter().filter(|it| tells_past(it)).max_by_key(|it| it.start)
+            {
+                damages.push(format!(
+                    "There is no log, so most commands leave no trace. The last save is {:?}, from {}. If that is \
+                     before the command, restore that file, and copy it first if the server runs",
+                    last.path,
+                    show(last.start.unwrap_or(last.modified))
+                ));
+            }
             bail!(damages.join("\n"))
         }
         1 => {

@@ -134,7 +134,7 @@ fn report(Point { source, description, caveats, .. }: &Point, loaded: &Counts, e
     if loaded.failed > 0 {
         lines.push(format!("Note: {} failed on the data, as at a server's start.", count(loaded.failed, "write")));
     }
-    if loaded.expired > 0 && loaded.replayed == 0 {
+    if loaded.expired > 0 {
         lines.push(format!("Note: The time to live of {} has run out since.", count(loaded.expired, "key")));
     }
     lines.join("\n")

@@ -8,6 +8,9 @@ use crate::Durability;
 /// A flush is worth a save of all keys if it removes one in so many. That bounds the work for each key that is removed.
 const MOST_SAVED_FOR_EACH_FLUSHED: i64 = 10;
 
+/// A save of so few keys is worth it for any flush.
+const FEW_KEYS: i64 = 10_000;
+
 pub fn rows() -> Vec<Row> {
     let flush = |name, handler| {
         Row::server(name, -1, WRITE | GLOBAL_LOCK | ALL_SHARDS, handler)
@@ -38,7 +41,7 @@ fn flush(cx: &mut ServerContext, durability: &Durability, only: Option<DbIndex>,
     let keys_in = |only: Option<DbIndex>| -> i64 {
         keyspace.dbs().filter(|&db| only.is_none_or(|only| only == db)).map(|db| keyspace.census(db).keys).sum()
     };
-    if keys_in(only) > 0 && keys_in(only) * MOST_SAVED_FOR_EACH_FLUSHED >= keys_in(None) {
+    if keys_in(only) > 0 && keys_in(None) <= FEW_KEYS.max(keys_in(only) * MOST_SAVED_FOR_EACH_FLUSHED) {
         durability.save_before_flush(cx, if only.is_some() { "FLUSHDB" } else { "FLUSHALL" });
     }
     if keys_in(only) > 0 {

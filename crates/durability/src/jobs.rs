@@ -35,7 +35,8 @@ pub struct Running {
     pub job: Job,
     pub since: Instant,
     is_walking: bool,
-    /// A save of keys that have been flushed since, which nothing else holds. It is not cancelled.
+    /// A save of keys that have been flushed since, which nothing else holds. It is not cancelled. Nobody has asked for
+    /// it, so if it fails no write is refused.
     pub has_flushed_keys: bool,
 }
 
@@ -239,6 +240,7 @@ impl Durability {
         };
         let mut jobs = self.jobs.lock();
         let duration = jobs.running.as_ref().map(|running| running.since.elapsed());
+        let had_flushed_keys = jobs.is_saving_flushed_keys();
         let history = jobs.history(job);
         history.last_duration = duration;
         match outcome {
@@ -247,6 +249,9 @@ impl Durability {
                 tracing::info!("{name} finished successfully");
             }
             Err(_) if self.is_job_cancelled() => tracing::info!("{name} was cancelled"),
+            Err(error) if had_flushed_keys => {
+                tracing::warn!("The flush can be undone only as far as the last save, since its own failed: {error}")
+            }
             Err(error) => {
                 (history.failures, history.last_failure) = (history.failures.saturating_add(1), Some(Instant::now()));
                 history.was_last_failure_overflow = matches!(&error, FileError::Io { error, .. } if is_overflow(error));
@@ -305,6 +310,13 @@ impl Durability {
     pub(crate) fn await_turn(&self) {
         self.engine.keyspace.run_blocking(|| {
             self.jobs_changed.wait_while(&mut self.jobs.lock(), |jobs| jobs.is_walking());
+        });
+    }
+
+    /// Returns once no save of flushed keys is running. The caller holds no shard.
+    pub(crate) fn await_flushed_keys(&self) {
+        self.engine.keyspace.run_blocking(|| {
+            self.jobs_changed.wait_while(&mut self.jobs.lock(), |jobs| jobs.is_saving_flushed_keys());
         });
     }
 

@@ -127,11 +127,13 @@ impl Durability {
     pub(crate) fn save_before_flush(&self, cx: &mut ServerContext, command: &str) {
         let has_log = self.is_aof_on() || self.group().is_some();
         let is_saved = self.engine.keyspace.totals().changes == self.jobs.lock().saved_changes;
-        // Inside a transaction or a script, the file would hold half of it.
-        if cx.origin != Origin::Client || !keeps_data(&cx.settings) || has_log || is_saved {
+        // Behind another write of a transaction or a script, the file would hold half of it.
+        let is_alone = cx.origin == Origin::Client;
+        let is_first = matches!(cx.origin, Origin::Exec | Origin::Script) && !cx.db.has_written();
+        if !(is_alone || is_first) || !keeps_data(&cx.settings) || has_log || is_saved {
             return;
         }
-        if self.jobs.lock().running.as_ref().is_some_and(Running::is_ordinary_save) {
+        if is_alone && self.jobs.lock().running.as_ref().is_some_and(Running::is_ordinary_save) {
             self.jobs.lock().is_held = true;
             self.cancel(&[Job::Save]);
             cx.commit();
@@ -160,6 +162,12 @@ impl Durability {
         if cx.origin.is_replay() {
             return;
         }
+        if cx.origin == Origin::Client && free == Free::BeforeReturning && self.jobs.lock().is_saving_flushed_keys() {
+            // That save takes as long as the data was large, and scripts must not wait for it.
+            release_all_locks(cx);
+            self.await_flushed_keys();
+            cx.db.wait_for_global_lock();
+        }
         self.cancel(&[Job::Save]);
         if cx.settings.save.is_empty() {
             return;
@@ -169,7 +177,8 @@ impl Durability {
         if cx.origin == Origin::Client && self.jobs.lock().running.as_ref().is_none_or(may_wait_for) {
             cx.commit();
             self.await_turn();
-            if self.save_beside_writers(cx).is_ok() {
+            // Without a file nothing can come back, and a retry that failed would refuse writes.
+            if self.save_beside_writers(cx).is_ok() || !self.has_own_rdb() {
                 return;
             }
         }
@@ -216,6 +225,10 @@ impl Durability {
             self.sync_aof();
             self.journal.verify();
         });
+        // `NOSAVE` is what an operator sends after a flush by accident. A busy script may have shards that the save needs.
+        if !flags.now && !conditions.holds(Condition::Busy) {
+            self.await_flushed_keys();
+        }
         let is_nosave = flags.save == Some(false);
         let lacks_aof = || {
             let aof = self.journal.status();

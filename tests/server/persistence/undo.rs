@@ -26,7 +26,8 @@ fn log_of(script: &str) -> String {
 
 #[test]
 fn a_flush_is_undone_with_writes_that_no_save_had() {
-    for flush in ["FLUSHALL", "FLUSHALL ASYNC", "FLUSHDB"] {
+    let script = r#"EVAL "redis.call('FLUSHDB') redis.call('SET', 'k', 'v')" 0"#;
+    for flush in ["FLUSHALL", "FLUSHALL ASYNC", "FLUSHDB", "MULTI ; GET k ; FLUSHALL ; SET k v ; EXEC", script] {
         let home = Home::new();
         let server = home.start(RULES);
         run(&server, "SET gone v ; SAVE ; DEL gone");
@@ -54,7 +55,63 @@ fn the_save_of_flushed_keys_ends_an_earlier_save_and_outlasts_a_second_flush() {
 }
 
 #[test]
-fn a_flush_in_a_transaction_is_undone_as_far_as_the_last_save() {
+fn a_small_database_beside_a_larger_one_comes_back() {
+    let home = Home::new();
+    let server = home.start(RULES);
+    run(&server, "SET a 1 ; SELECT 1 ; DEBUG POPULATE 100 ; SELECT 0 ; FLUSHDB");
+    shut_down(server, "SHUTDOWN");
+    assert_values(&home, "--dir . --before FLUSHDB", r#"["1", nil]"#);
+}
+
+#[test]
+fn scripts_go_on_while_flushed_keys_are_saved_and_a_shutdown_waits() {
+    let home = Home::new();
+    let mut server = home.start("--save 3600 1 --rdb-key-save-delay 100000000");
+    let (mut flusher, mut stopper, mut other) = (server.client(), server.client(), server.client());
+    run(&server, "SET a 1");
+    flusher.send(&["FLUSHALL"]).unwrap();
+    await_info(&mut other, "current_save_keys_total", "1");
+    other.check(r#"EVAL "return redis.call('DBSIZE')" 0"#, "0");
+    stopper.send(&["SHUTDOWN", "NOSAVE"]).unwrap();
+    other.check_eventually("CLIENT LIST", r#"like "*cmd=shutdown*""#);
+    // The server may have gone before it answers.
+    _ = other.try_call(&["CONFIG", "SET", "rdb-key-save-delay", "0"]);
+    assert!(server.wait_for_exit().success(), "{}", server.log());
+    assert_values(&home, "--dir . --before FLUSHALL", r#"["1", nil]"#);
+}
+
+#[test]
+fn a_flush_whose_save_fails_refuses_no_write() {
+    let home = Home::new();
+    let server = home.start(RULES);
+    fs::create_dir_all(home.path("dump.rdb/in-the-way")).unwrap();
+    let mut client = server.client();
+    for flush in ["FLUSHDB", "FLUSHALL", "FLUSHDB", "FLUSHALL"] {
+        run(&server, &format!("SET a 1 ; {flush}"));
+        await_info(&mut client, "rdb_bgsave_in_progress", "0");
+        client.check("SET a 2", "+OK");
+    }
+    assert_eq!(server.log().matches("The flush can be undone only as far as the last save").count(), 4);
+}
+
+#[test]
+fn without_a_trace_of_the_command_the_last_save_is_named() {
+    let home = Home::new();
+    let server = home.start(RULES);
+    run(&server, "SET a 1 ; SAVE ; FLUSHDB");
+    home.fails("restore --dir . --before FLUSHDB --output x", r#"dump.rdb", from 2"#);
+}
+
+#[test]
+fn keys_of_a_log_that_have_expired_since_are_counted() {
+    let home = Home::new();
+    fs::write(home.path("log.aof"), log_of("SET a 1 PXAT 5 ; SET b 1 PXAT 5 ; PERSIST b ; FLUSHALL")).unwrap();
+    let report = assert_values(&home, "log.aof --before FLUSHALL", r#"[nil, "1"]"#);
+    assert!(report.contains("The time to live of 1 key has run out"), "{report}");
+}
+
+#[test]
+fn a_flush_behind_a_write_of_its_transaction_is_undone_as_far_as_the_last_save() {
     let home = Home::new();
     let server = home.start(RULES);
     run(&server, "SET a 1 ; SAVE ; MULTI ; SET b 1 ; FLUSHALL ; EXEC");

@@ -391,6 +391,11 @@ impl<'k> Txn<'k> {
         shards.drain(|shard| self.held.get_mut(shard).last_writes.stamp(number));
     }
 
+    /// Whether the transaction has changed or logged anything, so that a snapshot of this instant would split it.
+    pub fn has_written(&self) -> bool {
+        self.record.writes != self.record.committed_writes || !self.record.log_entry.is_empty()
+    }
+
     /// Ends the transaction: logs it, tells watchers, and releases its shards. It keeps the global lock.
     #[inline(always)]
     pub fn commit(&mut self) {
@@ -400,6 +405,7 @@ impl<'k> Txn<'k> {
         }
         self.append_to_log();
         self.record.listened = false;
+        self.record.committed_writes = self.record.writes;
         self.held.release();
     }
 }

@@ -39,6 +39,8 @@ pub(super) struct Record<'k> {
     pub writes: u64,
     /// The value of `writes` when a command was last logged.
     pub logged_writes: u64,
+    /// The value of `writes` at the last commit.
+    pub committed_writes: u64,
 }
 
 impl<'k> Record<'k> {
@@ -64,6 +66,7 @@ impl<'k> Record<'k> {
             propagation: Readers::all(),
             writes: 0,
             logged_writes: 0,
+            committed_writes: 0,
         }
     }
 
