@@ -2,7 +2,7 @@
 
 use ruddle_testkit::{Client, Server, Value, poll};
 
-use crate::{in_parallel, start};
+use crate::{RUDDLE, in_parallel, start};
 
 const CONFINED: &str = "--!declared-keys-only\n";
 
@@ -170,4 +170,68 @@ fn the_server_is_busy_until_every_runaway_is_killed() {
     for (runaway, _) in &mut runaways {
         assert!(runaway.receive().unwrap().as_error().is_some());
     }
+}
+
+#[test]
+fn a_setting_of_cjson_never_holds_for_only_some_scripts() {
+    let server = start(&["--threads", "2"]);
+    let mut client = server.client();
+    let third = "return cjson.encode(1/3)";
+    // A name that is put together cannot be seen in the text. That change ends with its run.
+    for (setter, later) in
+        [(".encode_number_precision", "0.33"), ("['encode_number' .. '_precision']", "0.33333333333333")]
+    {
+        let body = format!("if ARGV[1] then cjson{setter}(2) end {third}");
+        let script = load(&mut client, &body);
+        let library = format!("#!lua name=a\n{CONFINED}redis.register_function('f', function(_, ARGV) {body} end)");
+        client.call(&["FUNCTION", "LOAD", "REPLACE", &library]);
+        for request in [format!("EVALSHA_RO {script}"), "FCALL f".into()] {
+            client.check(&format!("{request} 1 a"), r#""0.33333333333333""#);
+            client.check(&format!("{request} 1 a change"), r#""0.33""#);
+            // Without a key it runs in the server's own interpreter.
+            for keys in ["1 a", "0"] {
+                assert_eq!(client.run(&format!("{request} {keys}")), Value::bulk(later), "{request} {keys}");
+            }
+        }
+        client.check("SCRIPT FLUSH", "+OK");
+        client.check("FUNCTION FLUSH", "+OK");
+    }
+}
+
+#[test]
+fn a_function_publishes_once_although_libraries_change_meanwhile() {
+    let server = start(&["--threads", "2", "--busy-reply-threshold", "0"]);
+    let (mut client, mut runner, mut listener) = (server.client(), server.client(), server.client());
+    let body = "function(_, args) if args[1] then redis.call('publish', 'news', args[1]) while true do end end end";
+    client.call(&["FUNCTION", "LOAD", &format!("#!lua name=a\n{CONFINED}redis.register_function('tell', {body})")]);
+    listener.run("SUBSCRIBE news");
+    runner.check("FCALL tell 1 a", "nil");
+    runner.send(&["FCALL", "tell", "1", "a", "once"]).unwrap();
+    await_running_function(&mut client);
+    client.call(&["FUNCTION", "LOAD", "#!lua name=b\nredis.register_function('other', function() end)"]);
+    client.check("FUNCTION KILL", "+OK");
+    assert!(runner.receive().unwrap().as_error().is_some());
+    client.check("PUBLISH news last", "1");
+    for message in ["once", "last"] {
+        assert_eq!(listener.receive().unwrap().as_items().unwrap()[2], Value::bulk(message));
+    }
+}
+
+#[test]
+fn nobody_builds_on_a_script_that_a_shutdown_has_cut_short() {
+    let arguments = ["--threads", "4", "--appendonly", "yes", "--busy-reply-threshold", "0"];
+    let mut server = start(&arguments);
+    let (mut client, mut runaway, mut copier) = (server.client(), server.client(), server.client());
+    let body = "function(keys, args) redis.call('incr', keys[1]) while args[1] do end end";
+    client.call(&["FUNCTION", "LOAD", &format!("#!lua name=a\n{CONFINED}redis.register_function('bump', {body})")]);
+    runaway.check("FCALL bump 1 a", "nil");
+    runaway.send(&["FCALL", "bump", "1", "a", "forever"]).unwrap();
+    await_running_function(&mut client);
+    copier.send(&["EVAL", "redis.log(redis.LOG_WARNING, 'copying') redis.call('copy', 'a', 'b')", "0"]).unwrap();
+    poll(|| server.log().contains("copying").then_some(())).expect("the second script runs");
+    client.send(&["SHUTDOWN", "NOSAVE"]).unwrap();
+    assert!(server.wait_for_exit().success());
+
+    let restarted = Server::start_in(RUDDLE, server.dir(), &arguments).unwrap();
+    restarted.client().check_eventually("MGET a b", r#"["1", nil]"#);
 }

@@ -22,6 +22,7 @@ pub use cache::{Retention, Script, ScriptCache};
 pub use convert::Verdict;
 pub use host::{Host, KILLED, Permission, Propagation, Tick};
 pub use library::{Collision, Libraries, Library, LoadLimits};
+pub use libs::json::names_cjson_setting;
 pub use run::Call;
 pub use sandbox::Sandbox;
 pub use sha::Sha;

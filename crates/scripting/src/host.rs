@@ -51,7 +51,7 @@ impl Promises {
         Self { flags: Some(flags), keeps_to_its_keys, may_be_copied: keeps_to_its_keys || !has_upvalues }
     }
 
-    fn is_confined(self, cx: &ServerContext) -> bool {
+    pub fn is_confined(self, cx: &ServerContext) -> bool {
         (self.keeps_to_its_keys || cx.settings.lua_declared_keys_only) && !cx.origin.is_replay()
     }
 }
@@ -175,7 +175,7 @@ fn failure(cx: &mut ServerContext, verdict: Verdict, reply_start: usize) -> Erro
     }
     // A script that a shutdown has cut short must leave nothing behind.
     if cx.engine.conditions.holds(Condition::Stopping) {
-        cx.abandon();
+        cx.abandon_script();
     }
     Error::text(text).with_kind(ErrorKind::ScriptFailed)
 }

@@ -5,6 +5,9 @@
 //!
 //! Each worker has a *lane*: interpreters of its own with copies of such scripts. A script's first run on a worker is an
 //! ordinary one, and leaves a copy behind. A version number says when the copies must be checked against the originals again.
+//!
+//! A change of `cjson`'s settings in a lane would hold for only some later scripts. So a text that names one is not copied, and
+//! a lane in which one has changed all the same is emptied.
 
 use std::cell::Cell;
 use std::collections::HashSet;
@@ -15,7 +18,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use parking_lot::{Mutex, MutexGuard};
 use ruddle_engine::server_prelude::*;
 use ruddle_keyspace::EntryNumber;
-use ruddle_script::{Collision, Libraries, LoadLimits, Retention, ScriptCache, Sha};
+use ruddle_script::{Collision, Libraries, LoadLimits, Retention, ScriptCache, Sha, names_cjson_setting};
 
 use crate::Scripting;
 use crate::host::{Invocation, Promises};
@@ -128,6 +131,9 @@ impl Scripting {
         let script = copies.cache.get(sha)?;
         let promises = Some(Promises::of_script(&script)).filter(|&promises| invocation.may_run_alone(cx, promises))?;
         let result = invocation.run(cx, self, sha.as_bytes(), promises, |call| script.run(call));
+        if copies.cache.has_state() {
+            *copies = Scripts::default();
+        }
         memory.store(copies.cache.memory_used(), Relaxed);
         Some(result)
     }
@@ -141,8 +147,9 @@ impl Scripting {
         if std::mem::replace(&mut copies.version, version) != version {
             copies.checked.clear();
         }
+        let memory_limit = cx.settings.lua_memory_limit;
         if copies.cache.contains(sha)
-            || copies.cache.load(source, Retention::Evictable, cx.settings.lua_memory_limit).is_ok()
+            || (!names_cjson_setting(source) && copies.cache.load(source, Retention::Evictable, memory_limit).is_ok())
         {
             copies.checked.insert(*sha);
             memory.store(copies.cache.memory_used(), Relaxed);
@@ -159,9 +166,12 @@ impl Scripting {
             Some(Promises::of_function(function)).filter(|&promises| invocation.may_run_alone(cx, promises))?;
         cx.db.see(*last_entry);
         let result = invocation.run(cx, self, function.name.as_bytes(), promises, run);
-        memory.store(libraries.memory_used(), Relaxed);
-        // It may have read what a transaction wrote after replacing it. One that has written has kept to its keys.
-        let is_doubtful = !is_current() && !cx.script_has_written();
+        // It may have read what a transaction wrote after replacing it, unless it had all its keys from the start.
+        let is_doubtful = !is_current() && !promises.is_confined(cx);
+        if libraries.has_state() {
+            *copies = Functions::default();
+        }
+        memory.store(copies.libraries.memory_used(), Relaxed);
         Some(if is_doubtful { Err(ruddle_keyspace::Wait::GlobalLock.into()) } else { result })
     }
 
@@ -183,7 +193,7 @@ impl Scripting {
         copies.last_entry = self.last_library_entry(cx);
         if copies.libraries.library(name).is_none() {
             let load = || copies.libraries.load(&library.source, Collision::Refuse, limits).is_ok();
-            if !cx.engine.keyspace.run_blocking(load) {
+            if names_cjson_setting(&library.source) || !cx.engine.keyspace.run_blocking(load) {
                 return;
             }
             copies.libraries.take_changed();

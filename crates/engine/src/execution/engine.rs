@@ -90,6 +90,8 @@ pub struct Engine {
     pub alarms: Alarms,
     /// Set once there are scripts that need no global lock.
     pub runs_scripts_alone: AtomicBool,
+    /// Set once a shutdown has cut short a script that had written, so that some keys disagree with the log.
+    pub(super) has_half_done_script: AtomicBool,
     pub host: Box<dyn Host>,
     pub started: Instant,
     /// Tests turn the sweep for expired keys off, or all periodic work.
@@ -145,6 +147,7 @@ impl Engine {
             defragmenter: Defragmenter::default(),
             alarms: Alarms::default(),
             runs_scripts_alone: AtomicBool::new(false),
+            has_half_done_script: AtomicBool::new(false),
             host,
             started: Instant::now(),
             is_sweep_off: AtomicBool::new(false),

@@ -151,6 +151,9 @@ impl ServerContext<'_> {
 
     #[cold]
     fn tell_observers(&mut self, spec: &Spec, args: Args) {
+        if self.db.holds_global_lock() {
+            self.abandon_if_misled();
+        }
         if spec.flags.contains(NO_MANDATORY_KEYS) && self.origin == Origin::Client && self.session.client.has_pushes() {
             self.put_pushes_before_reply();
         }

@@ -62,7 +62,23 @@ impl ServerContext<'_> {
         let result = script(self);
         (self.origin, self.script_fate) = (outer, None);
         self.db.select(db);
+        self.abandon_if_misled();
         result
+    }
+
+    /// Gives up a script that a shutdown has cut short.
+    pub fn abandon_script(&mut self) {
+        // Its shards are still locked, and so pass this on.
+        self.engine.has_half_done_script.fetch_or(self.script_has_written, Relaxed);
+        self.abandon();
+    }
+
+    /// A transaction that locks shards as it goes was admitted long ago, and may have waited for just those of such a script.
+    #[inline]
+    pub(super) fn abandon_if_misled(&mut self) {
+        if self.engine.has_half_done_script.load(Relaxed) && !self.origin.is_replay() {
+            self.abandon();
+        }
     }
 
     pub fn script_has_written(&self) -> bool {

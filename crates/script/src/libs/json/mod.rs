@@ -69,6 +69,12 @@ const FUNCTIONS: [(&str, Native); 11] = [
     ("new", new),
 ];
 
+/// Whether a script's text has the name of a function that changes a setting.
+pub fn names_cjson_setting(source: &[u8]) -> bool {
+    let mut setters = FUNCTIONS.iter().filter(|(name, _)| name.contains('_'));
+    setters.any(|(name, _)| memchr::memmem::find(source, name.as_bytes()).is_some())
+}
+
 pub fn install(stack: &mut Stack<'_>, library: usize) {
     let array_metatable = stack.push_table(0, 1);
     stack.push_boolean(true);
