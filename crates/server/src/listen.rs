@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use ruddle_config::{BindAddress, ClientAuth, SetError, Settings};
 use ruddle_engine::Engine;
@@ -16,6 +17,7 @@ use socket2::SockRef;
 use tokio::net::{TcpListener, TcpStream, UnixListener};
 use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
+use tokio::time::timeout;
 
 use crate::admit::{self, TOO_MANY_CLIENTS};
 use crate::bus::Bus;
@@ -244,7 +246,9 @@ async fn accept_http(engine: Arc<Engine>, listener: Weak<TcpListener>, tls: Opti
         match (prepare_tcp(&socket, address, &engine.settings.load()), tls.as_ref().map(|tls| tls.load_full())) {
             (Ok(peer), None) => site.serve(peer, std::future::ready(Ok(socket))),
             (Ok(peer), Some(Some(loaded))) => {
-                site.serve(Peer { is_tls: true, ..peer }, TlsStream::open(loaded.acceptor.session(), socket))
+                let limit = Duration::from_millis(engine.settings.load().tls_handshake_timeout);
+                let handshake = timeout(limit, TlsStream::open(loaded.acceptor.session(), socket));
+                site.serve(Peer { is_tls: true, ..peer }, async { handshake.await? })
             }
             (Ok(_), Some(None)) => tracing::debug!("The connection from {address} came as TLS was turned off"),
             (Err(error), _) => tracing::debug!("The connection from {address} failed: {error}"),

@@ -14,13 +14,20 @@ use ruddle_config::{ClientAuth, Settings, UserField};
 use crate::files::{self, Identity, Source};
 use crate::{TlsError, context, forget_errors, reason};
 
+/// Any client may choose among these. CBC has a history of leaks through timing, and DHE lets a stranger order costly work.
+const CIPHERS: &str = "ECDHE+AESGCM:ECDHE+CHACHA20";
+
+/// For an operator who has given parameters for DHE.
+const CIPHERS_WITH_DHE: &str = "ECDHE+AESGCM:ECDHE+CHACHA20:DHE+AESGCM:DHE+CHACHA20";
+
 #[derive(Clone)]
 pub struct Acceptor(SslContext);
 
 impl Acceptor {
     /// The files are read anew, and no session of an earlier acceptor can be resumed.
     pub fn new(settings: &Settings, clients: ClientAuth) -> Result<Self, TlsError> {
-        let mut context = context::builder(SslMethod::tls_server(), settings)?;
+        let ciphers = if settings.tls_dh_params_file.is_some() { CIPHERS_WITH_DHE } else { CIPHERS };
+        let mut context = context::builder(SslMethod::tls_server(), settings, ciphers)?;
         Identity::of_server(settings)?.load(&mut context)?;
         files::load_authorities(&mut context, settings, clients != ClientAuth::No)?;
         context.set_verify(match clients {

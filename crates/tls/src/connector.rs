@@ -10,6 +10,10 @@ use ruddle_config::Settings;
 use crate::files::{self, Identity};
 use crate::{TlsError, context, forget_errors, handshake_error, reason};
 
+/// The server chooses, and may have been given a narrow list. With RSA's key exchange, though, whoever gets its key can read
+/// all traffic that was ever recorded.
+const CIPHERS: &str = "DEFAULT:!kRSA";
+
 /// Whose certificate a server may show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trust {
@@ -30,7 +34,7 @@ pub struct Connector {
 impl Connector {
     /// This end shows `tls-client-cert-file`, or else the server's own certificate, if there is one.
     pub fn new(settings: &Settings, trust: Trust) -> Result<Self, TlsError> {
-        let mut context = context::builder(SslMethod::tls_client(), settings)?;
+        let mut context = context::builder(SslMethod::tls_client(), settings, CIPHERS)?;
         files::load_authorities(&mut context, settings, trust == Trust::Configured)?;
         if trust == Trust::System {
             context.set_default_verify_paths().map_err(|errors| TlsError::new("tls-ca-cert-file", reason(&errors)))?;

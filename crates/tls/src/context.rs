@@ -12,13 +12,11 @@ const VERSIONS: [(&str, SslOptions); 4] = [
     ("TLSv1.3", SslOptions::NO_TLSV1_3),
 ];
 
-/// With RSA's key exchange, whoever gets the server's key can read all traffic that was ever recorded.
-const DEFAULT_CIPHERS: &str = "DEFAULT:!kRSA";
-
 /// `ALL` has ciphers under which no certificate is shown, and so none is checked.
 const NEVER: &str = "!aNULL";
 
-pub fn builder(method: SslMethod, settings: &Settings) -> Result<SslContextBuilder, TlsError> {
+/// `usual_ciphers` are those for TLS 1.2 while `tls-ciphers` is empty.
+pub fn builder(method: SslMethod, settings: &Settings, usual_ciphers: &str) -> Result<SslContextBuilder, TlsError> {
     let mut context = SslContextBuilder::new(method).map_err(|errors| TlsError::new("OpenSSL", reason(&errors)))?;
     context.set_options(excluded_versions(settings)? | SslOptions::NO_SSLV3);
     // Many programs close without TLS's farewell. RESP shows by itself when something was cut short.
@@ -27,7 +25,7 @@ pub fn builder(method: SslMethod, settings: &Settings) -> Result<SslContextBuild
     // Else a record takes one system call for its header and one for the rest.
     context.set_read_ahead(true);
 
-    let ciphers = cipher_list("tls-ciphers", &settings.tls_ciphers)?.unwrap_or(DEFAULT_CIPHERS);
+    let ciphers = cipher_list("tls-ciphers", &settings.tls_ciphers)?.unwrap_or(usual_ciphers);
     let chosen = context.set_cipher_list(&format!("{ciphers}:{NEVER}"));
     chosen.map_err(|errors| TlsError::new("tls-ciphers", reason(&errors)))?;
     if let Some(suites) = cipher_list("tls-ciphersuites", &settings.tls_ciphersuites)? {

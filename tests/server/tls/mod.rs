@@ -222,13 +222,20 @@ async fn a_link_comes_from_its_source_address_and_must_show_a_certificate() {
 #[test]
 fn the_http_port_can_ask_for_certificates_too() {
     let port = free_port().unwrap();
-    let secured = Secured { port, ..Secured::start(&format!("--http-port {port} --tls-http yes")) };
+    let mut secured = Secured { port, ..Secured::start(&format!("--http-port {port} --tls-http yes")) };
+    let earlier = secured.socket();
     let check = |identity| {
         let mut stream = secured.open(&secured.settings("good", identity))?;
         exchange(&mut stream, "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n", "HTTP/1.1 200 OK\r\n")
     };
     check(Some("good")).unwrap();
     assert!(check(None).is_err() && check(Some("other")).is_err());
+
+    // A shorter limit closes a later handshake first.
+    secured.set("tls-handshake-timeout 20");
+    assert_eq!(secured.socket().read(&mut [0]).unwrap(), 0);
+    let connector = Connector::new(&secured.settings("good", Some("good")), Trust::Configured).unwrap();
+    connector.connect("127.0.0.1", earlier).unwrap();
 }
 
 #[test]

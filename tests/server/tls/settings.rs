@@ -68,18 +68,22 @@ fn versions_and_ciphers_follow_the_settings() {
 }
 
 #[test]
-fn ciphers_have_forward_secrecy_unless_others_are_asked_for() {
+fn only_modern_ciphers_are_taken_unless_others_are_asked_for() {
     let mut tls = Secured::start("--tls-auth-clients no");
     let lines = "req -x509 -nodes -newkey rsa:2048 -keyout rsa.key -out good-ca.crt -subj /CN=rsa
                  genpkey -genparam -algorithm DH -pkeyopt group:ffdhe3072 -out dh.pem";
     openssl(tls.dir.path(), lines);
     tls.set("tls-cert-file good-ca.crt tls-key-file rsa.key");
     let dh_bits = |tls: &Secured| offer(tls, "TLSv1.2", "DHE").unwrap().ssl().peer_tmp_key().unwrap().bits();
-    assert_eq!(dh_bits(&tls), 2048);
-    assert!(offer(&tls, "TLSv1.2", "kRSA").is_none());
-    tls.set("tls-dh-params-file dh.pem tls-ciphers DEFAULT");
-    assert_eq!(dh_bits(&tls), 3072);
-    assert!(offer(&tls, "TLSv1.2", "kRSA").is_some());
+    let offers = ["ECDHE+AESGCM", "ECDHE+CHACHA20", "DHE+AESGCM", "ECDHE:DHE:!AESGCM:!CHACHA20", "kRSA"];
+    let taken = |tls: &Secured| offers.map(|ciphers| offer(tls, "TLSv1.2", ciphers).is_some());
+    assert_eq!(taken(&tls), [true, true, false, false, false]);
+    tls.set("tls-ciphers DEFAULT");
+    assert_eq!((taken(&tls), dh_bits(&tls)), ([true; 5], 2048));
+    tls.set(r#"tls-dh-params-file dh.pem tls-ciphers """#);
+    assert_eq!((taken(&tls), dh_bits(&tls)), ([true, true, true, false, false], 3072));
+    tls.set("tls-ciphers ECDHE-RSA-AES128-SHA256");
+    assert!(offer(&tls, "TLSv1.2", "").is_some(), "the end that dials fits in with the server");
 }
 
 #[test]
