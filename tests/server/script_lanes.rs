@@ -129,6 +129,26 @@ fn a_confined_script_serves_waiters_and_rules_that_need_other_keys() {
 }
 
 #[test]
+fn a_reader_follows_the_rules_of_a_series_to_other_keys() {
+    let server = start(&["--threads", "2"]);
+    let mut client = server.client();
+    // Of several pairs, some are sure to lie in two shards.
+    for pair in 0..4 {
+        client.check(&format!("TS.CREATE raw{pair}"), "+OK");
+        client.check(&format!("TS.CREATE sums{pair}"), "+OK");
+        client.check(&format!("TS.CREATERULE raw{pair} sums{pair} AGGREGATION sum 10"), "+OK");
+        client.check(&format!("TS.ADD raw{pair} 1 4"), "1");
+        for promise in ["", CONFINED] {
+            let script = load(&mut client, &format!("{promise}return redis.call(unpack(ARGV))"));
+            for command in ["TS.GET # LATEST", "TS.RANGE # - + LATEST", "TS.INFO #", "TS.GET # LATEST"] {
+                let command = command.replace('#', &format!("sums{pair}"));
+                assert_eq!(client.run(&format!("EVALSHA_RO {script} 1 sums{pair} {command}")), client.run(&command));
+            }
+        }
+    }
+}
+
+#[test]
 fn what_scripts_leave_behind_is_still_seen() {
     let server = start(&["--threads", "2"]);
     let mut client = server.client();

@@ -51,7 +51,7 @@ impl Promises {
         Self { flags: Some(flags), keeps_to_its_keys, may_be_copied: keeps_to_its_keys || !has_upvalues }
     }
 
-    pub fn is_confined(self, cx: &ServerContext) -> bool {
+    fn is_confined(self, cx: &ServerContext) -> bool {
         (self.keeps_to_its_keys || cx.settings.lua_declared_keys_only) && !cx.origin.is_replay()
     }
 }
@@ -75,7 +75,7 @@ impl<'a> Invocation<'a> {
         Ok(Self { kind, access, args, key_count })
     }
 
-    fn only_reads(self, promises: Promises) -> bool {
+    pub fn only_reads(self, promises: Promises) -> bool {
         self.access == Access::ReadOnly || promises.flags.is_some_and(|flags| !declares_writes(flags))
     }
 

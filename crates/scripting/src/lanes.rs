@@ -166,8 +166,8 @@ impl Scripting {
             Some(Promises::of_function(function)).filter(|&promises| invocation.may_run_alone(cx, promises))?;
         cx.db.see(*last_entry);
         let result = invocation.run(cx, self, function.name.as_bytes(), promises, run);
-        // It may have read what a transaction wrote after replacing it, unless it had all its keys from the start.
-        let is_doubtful = !is_current() && !promises.is_confined(cx);
+        // It may have read what a transaction wrote after replacing it. One that may write or publish had all its keys at first.
+        let is_doubtful = !is_current() && invocation.only_reads(promises);
         if libraries.has_state() {
             *copies = Functions::default();
         }

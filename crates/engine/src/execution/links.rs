@@ -1,7 +1,8 @@
 //! Reaching keys that a request does not name, such as those that its keys are linked with.
 //!
 //! A client's command locks them before it changes anything, and is run again if one is in use. A queued command cannot
-//! wait, so its row [asks for the global lock](super::Row::roams_if) ahead. All other origins hold that lock.
+//! wait, so its row [asks for the global lock](super::Row::roams_if) ahead, as does a script that may write. One that only
+//! reads can begin again. All other origins hold that lock.
 
 use super::{Context, Origin};
 use crate::args::Args;
@@ -17,7 +18,12 @@ impl Context<'_, '_> {
                     self.db.take_global_lock()?;
                 }
             }
-            Origin::Script => self.db.catch_up_with(key),
+            Origin::Script => {
+                if !self.db.holds_global_lock() && !self.db.try_lock_late(self.db.shard_of(key)) {
+                    self.db.take_global_lock()?;
+                }
+                self.db.catch_up_with(key);
+            }
             _ => {}
         }
         Ok(())
