@@ -1,5 +1,7 @@
 //! `SHUTDOWN`.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use ruddle_cluster::Cluster;
 use ruddle_config::ShutdownFlags;
 use ruddle_durability::Durability;
@@ -7,6 +9,8 @@ use ruddle_engine::Stop;
 use ruddle_engine::server_prelude::*;
 use ruddle_group::Group;
 use ruddle_replication::Replication;
+
+use crate::Admin;
 
 pub fn row() -> Row {
     Row::server("shutdown", -1, ADMIN | NOSCRIPT | LOADING | STALE | NO_MULTI | ALLOW_BUSY, shutdown).doc(
@@ -45,7 +49,16 @@ fn shutdown(cx: &mut ServerContext, args: Args) -> Result {
     )
 }
 
+/// The probes fail from the start, since the wait for replicas and the last save can take long.
 fn save_and_stop(cx: &mut ServerContext, flags: ShutdownFlags) -> Result {
+    let admin = cx.engine.service::<Admin>();
+    admin.shutdowns.fetch_add(1, Relaxed);
+    let outcome = wind_down(cx, flags);
+    admin.shutdowns.fetch_sub(1, Relaxed);
+    outcome
+}
+
+fn wind_down(cx: &mut ServerContext, flags: ShutdownFlags) -> Result {
     let group = cx.engine.find_service::<Group>().filter(|_| !flags.now && !cx.db.holds_global_lock());
     let _farewell = group.map(|group| group.hand_over_to_stop());
     let replication = cx.engine.find_service::<Replication>();

@@ -17,6 +17,7 @@ mod pattern;
 mod probes;
 mod routes;
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
@@ -25,6 +26,7 @@ use std::time::Duration;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use ruddle_engine::Engine;
 use ruddle_engine::client::Peer;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -36,6 +38,10 @@ use history::History;
 
 /// They do not count against `maxclients`, so that a server which is full can still be watched.
 pub const MOST_CONNECTIONS: usize = 128;
+
+/// With so many open, a new one closes the oldest. Otherwise idle ones would keep out the probe that decides on a restart.
+/// The places above this are for those that are still closing.
+const CROWDED: usize = MOST_CONNECTIONS - 16;
 
 /// For a request's head to arrive, and for a last response to be taken.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -51,6 +57,8 @@ pub struct Site {
     history: Arc<History>,
     sampler: AbortHandle,
     places: Arc<Semaphore>,
+    /// The tasks of the connections, oldest first.
+    open: Mutex<VecDeque<AbortHandle>>,
 }
 
 impl Site {
@@ -58,10 +66,11 @@ impl Site {
     pub fn new(engine: Arc<Engine>) -> Arc<Self> {
         let history = Arc::new(History::default());
         let sampler = tokio::spawn(history::record(Arc::clone(&engine), Arc::clone(&history))).abort_handle();
-        Arc::new(Self { engine, history, sampler, places: Arc::new(Semaphore::new(MOST_CONNECTIONS)) })
+        let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+        Arc::new(Self { engine, history, sampler, places, open: Mutex::default() })
     }
 
-    /// Serves the connection that `opening` gives, in a task of its own. With too many open, it is closed at once.
+    /// Serves the connection that `opening` gives, in a task of its own. With no place left, it is closed at once.
     pub fn serve<S: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
         self: &Arc<Self>,
         peer: Peer,
@@ -70,13 +79,22 @@ impl Site {
         let Ok(place) = Arc::clone(&self.places).try_acquire_owned() else {
             return self.engine.stats.local().rejected_connections.add(1);
         };
+        let mut open = self.open.lock();
+        open.retain(|task| !task.is_finished());
+        if open.len() >= CROWDED
+            && let Some(oldest) = open.pop_front()
+        {
+            oldest.abort();
+            self.engine.stats.local().rejected_connections.add(1);
+        }
         let site = Arc::clone(self);
-        tokio::spawn(async move {
+        let task = tokio::spawn(async move {
             if let Err(error) = site.converse(&peer, opening).await {
                 tracing::debug!("The HTTP connection from {} failed: {error}", peer.address);
             }
             drop(place);
         });
+        open.push_back(task.abort_handle());
     }
 
     async fn converse<S: AsyncRead + AsyncWrite + Unpin>(

@@ -32,6 +32,7 @@ export function outageTests() {
     const other = await visit(t, follower, "#keys");
     await other.see("#key-list", "greeting");
     await other.see("#key-source", `a little behind the leader, 127.0.0.1:${leader.port}`);
+    await follower.run("CONFIG SET group-leader-wait 1");
     await leader.stop();
     await other.see("#key-source", "may be far behind");
     await other.see("#alerts", "This member has no leader");

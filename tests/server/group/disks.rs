@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ruddle_persist::storage::{Fault, Simulated};
 
+use super::monitoring::await_answer;
 use super::*;
 
 struct Machine {
@@ -85,12 +86,17 @@ fn a_loss_of_power_everywhere_loses_nothing_that_was_acknowledged() {
 #[test]
 fn a_leader_whose_disk_fails_gives_way_and_returns_when_it_is_mended() {
     let all = start(&ports(3), Default::default());
+    let http = ports(1)[0];
+    all[0].client().check(&format!("CONFIG SET http-port {http}"), "+OK");
     all[0].client().check("SET k 1", "+OK");
     all[0].disk.fail_after(0, Fault::Lasting);
     _ = all[0].client().try_call(&["SET", "other", "unknown"]);
     poll(|| all[0].has_state("failed").then_some(())).unwrap();
     poll(|| all[1..].iter().find(|machine| machine.has_state("leader"))).unwrap().client().check("INCR k", "2");
+    await_answer(http, "/metrics", r#"redis_problem{problem="member_failed",impact="not_ready"} 1"#);
+    await_answer(http, "/readyz", "503 MISCONF");
     all[0].disk.mend();
+    await_answer(http, "/readyz", "200 OK");
     poll(|| all[0].has_state("follower").then_some(())).unwrap();
     let mut reader = all[0].client();
     reader.check("READONLY", "+OK");

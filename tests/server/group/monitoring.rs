@@ -16,7 +16,7 @@ fn get(port: u16, path: &str) -> String {
 }
 
 #[track_caller]
-fn await_answer(port: u16, path: &str, part: &str) {
+pub(super) fn await_answer(port: u16, path: &str, part: &str) {
     let found = poll(|| get(port, path).contains(part).then_some(()));
     assert!(found.is_some(), "{part:?} is not in:\n{}", get(port, path));
 }
@@ -54,13 +54,38 @@ fn metrics_health_and_keys_follow_the_group() {
     await_answer(http[0], "/metrics", &format!("redis_group_member_lag_entries{labels} 1\n"));
     await_answer(http[0], "/healthz", "200 OK");
 
+    // Requests wait for the next leader, and so do the probes.
+    group[1].client().check("CONFIG SET group-leader-wait 600000", "+OK");
+    await_answer(http[1], "/readyz", "200 OK");
     group[0].server.kill();
+    group[1].await_field("group_state", "electing");
+    assert_eq!(get(http[1], "/writez"), "200 OK\n");
+    group[1].client().check("CONFIG SET group-leader-wait 1", "+OK");
     ["/healthz", "/readyz", "/writez"].into_iter().for_each(|path| await_answer(http[1], path, "503 MASTERDOWN"));
     await_answer(http[1], "/metrics", r#"redis_problem{problem="no_leader",impact="not_ready"} 1"#);
     await_answer(http[1], "/metrics", "redis_group_up 0\n");
     await_answer(http[1], "/api/keys", "200 ");
     group[1].client().check("CONFIG SET replica-serve-stale-data no", "+OK");
     await_answer(http[1], "/api/keys", "503 MASTERDOWN");
+}
+
+#[test]
+fn a_follower_tells_of_full_memory_and_of_its_removal() {
+    let (group, http) = (Group::start(""), ports(1)[0]);
+    let [leader, follower, _] = group.roles();
+    let mut client = group[follower].client();
+    client.check(&format!("CONFIG SET http-port {http}"), "+OK");
+    client.check("SETRANGE big 2000000 x", "2000001");
+    group.0.iter().for_each(|member| member.client().check("CONFIG SET maxmemory 1mb", "+OK"));
+    client.check("SET k v", "like -OOM*");
+    await_answer(http, "/writez", "503 OOM");
+    await_answer(http, "/readyz", "200 OK");
+    client.check("CONFIG SET maxmemory-policy allkeys-lru", "+OK");
+    await_answer(http, "/writez", "200 OK");
+
+    group[leader].client().check(&format!("GROUP REMOVE {}", group[follower].address()), "+OK");
+    await_answer(http, "/metrics", r#"redis_problem{problem="removed",impact="not_ready"} 1"#);
+    assert_eq!(get(http, "/readyz"), "503 MASTERDOWN\n");
 }
 
 #[test]

@@ -36,6 +36,9 @@ fn the_survey_adds_up_what_its_user_may_see_and_follows_changes() {
     assert_eq!(site.get("/api/survey?db=1").status, 403);
     site.client.check("DEL shop:0", "1");
     assert!(!site.survey_of(3000).to_string().contains("shop:0"));
+
+    site.client.check("ACL SETUSER shop resetkeys ~other:*", "+OK");
+    assert!(!site.get("/api/survey").body.contains("shop:"));
 }
 
 #[test]

@@ -315,6 +315,19 @@ fn silent_connections_are_bounded_and_give_their_places_back() {
 }
 
 #[test]
+fn idle_connections_keep_no_probe_out() {
+    let site = Site::start(&["--threads", "1"]);
+    let probe_and_stay = |_| {
+        let (mut socket, mut start) = (TcpStream::connect(("127.0.0.1", site.port)).unwrap(), [0; 12]);
+        socket.write_all(b"GET /livez HTTP/1.1\r\n\r\n").unwrap();
+        socket.read_exact(&mut start).unwrap();
+        assert_eq!(&start, b"HTTP/1.1 200");
+        socket
+    };
+    let _idle = Vec::from_iter((0..200).map(probe_and_stay));
+}
+
+#[test]
 fn a_server_behind_a_unix_socket_shows_no_data_on_a_port() {
     let mut site = Site::start(&["--unixsocket", "socket"]);
     site.client.check("CONFIG SET port 0", "+OK");

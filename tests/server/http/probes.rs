@@ -1,5 +1,7 @@
 //! What the probes and the metrics say of a server in each state, beside what its clients get.
 
+use std::fs;
+
 use ruddle_testkit::transcript::render;
 use ruddle_testkit::{free_port, poll};
 
@@ -105,6 +107,82 @@ fn a_primary_misses_its_replica_but_no_backup_tool() {
 }
 
 #[test]
+fn a_replica_with_half_a_transaction_is_not_ready() {
+    let primary = crate::start(&["--repl-diskless-sync-delay", "0"]);
+    let mut replica = Site::start(&["--replicaof", "127.0.0.1", &primary.port().to_string()]);
+    replica.await_verdict("OK OK READONLY");
+    replica.client.check("CONFIG SET replica-read-only no propagation-error-behavior panic", "+OK");
+    replica.client.check("SET own string", "+OK");
+    let mut writer = primary.client();
+    for command in ["SELECT 1", "SET k v", "MULTI", "FLUSHDB", "SELECT 0", "SET k v", "LPUSH own a", "EXEC"] {
+        writer.run(command);
+    }
+    replica.await_verdict("MASTERDOWN MASTERDOWN MASTERDOWN inconsistent replication_stopped");
+    replica.client.check("GET k", "like -MASTERDOWN*");
+}
+
+#[test]
+fn a_primary_that_has_lost_data_is_not_ready_until_it_is_opened() {
+    let mut site = Site::start(&[]);
+    site.server.kill();
+    let note = site.server.dir().join(format!("ruddle-{}.watched", site.server.port()));
+    fs::write(note, include_str!("../../fixtures/sentinel/fenced.watched")).unwrap();
+    site.server.restart();
+    assert!(site.verdict().ends_with(" data_lost"));
+    assert_eq!(site.get("/readyz").status, 503);
+    site.server.client().check("REPLICAOF NO ONE", "+OK");
+    site.await_verdict("OK OK OK");
+}
+
+#[test]
+fn a_primary_that_has_handed_over_does_not_miss_its_successor() {
+    let mut old = Site::start(&["--repl-diskless-sync-delay", "0"]);
+    let new =
+        Site::start(&["--repl-diskless-sync-delay", "0", "--replicaof", "127.0.0.1", &old.server.port().to_string()]);
+    old.client.check_eventually("INFO replication", r#"like "*state=online*""#);
+    old.await_verdict("OK OK OK");
+    old.client.check("FAILOVER", "+OK");
+    old.await_verdict("OK OK READONLY");
+    new.await_verdict("OK OK OK");
+}
+
+#[test]
+fn a_server_is_not_ready_from_the_start_of_a_shutdown_until_its_abort() {
+    let mut site = Site::start(&["--repl-diskless-sync-delay", "0", "--shutdown-timeout", "600"]);
+    // It confirms nothing, and so is waited for.
+    let mut replica = site.server.client();
+    replica.send(&["PSYNC", "?", "-1"]).unwrap();
+    site.client.check_eventually("INFO replication", r#"like "*connected_slaves:1*""#);
+    site.client.check("SET k v", "+OK");
+    let mut stopper = site.server.client();
+    stopper.send(&["SHUTDOWN"]).unwrap();
+    poll(|| site.verdict().starts_with("ERR ERR ERR stopping writes_paused").then_some(())).unwrap();
+    assert!(!site.get("/api/overview").body.contains("The pause ends"));
+    site.client.check("SHUTDOWN ABORT", "+OK");
+    poll(|| site.verdict().starts_with("OK OK OK").then_some(())).unwrap();
+}
+
+#[test]
+fn a_file_that_failed_is_a_risk_until_its_kind_is_turned_off() {
+    let mut site = Site::start(&["--appendonly", "yes"]);
+    for name in ["appendonly.aof.2.incr.aof", "appendonly.aof.2.base.rdb"] {
+        fs::create_dir(site.server.dir().join("appendonlydir").join(name)).unwrap();
+    }
+    site.client.run("BGREWRITEAOF");
+    site.await_verdict("OK OK OK rewrite_failed");
+    site.client.check("CONFIG SET appendonly no", "+OK");
+    site.await_verdict("OK OK OK");
+
+    // The side file's name is too long for any file system.
+    let mut site = Site::start(&["--save", "", "--dbfilename", &"n".repeat(230)]);
+    ["SET k v", "SAVE", "FLUSHALL"].into_iter().for_each(|command| site.client.check(command, "+OK"));
+    site.client.check("SAVE", "like -ERR cannot save*");
+    site.await_verdict("OK OK OK side_file_failed");
+    site.client.check("CONFIG SET side-files-max-count 0", "+OK");
+    site.await_verdict("OK OK OK");
+}
+
+#[test]
 fn memory_is_full_when_nothing_can_be_evicted() {
     let mut site = Site::start(&["--maxmemory", "1mb"]);
     site.fill_memory("SETRANGE k# 9999 x");
@@ -131,13 +209,13 @@ fn a_server_that_loads_or_cannot_save_is_alive_but_not_ready() {
     let mut site = Site::start(&["--save", "3600", "1"]);
     site.client.check("SET k v", "+OK");
     let obstacle = site.server.dir().join("dump.rdb");
-    std::fs::create_dir(&obstacle).unwrap();
+    fs::create_dir(&obstacle).unwrap();
     site.client.check("BGSAVE", "like +Background*");
     site.await_verdict("MISCONF MISCONF MISCONF disk_fails save_failed");
     site.client.check("CONFIG SET stop-writes-on-bgsave-error no key-load-delay 600000000", "+OK");
     site.await_verdict("OK OK OK save_failed");
 
-    std::fs::remove_dir(&obstacle).unwrap();
+    fs::remove_dir(&obstacle).unwrap();
     site.client.check("SAVE", "+OK");
     let primary = crate::start(&["--repl-diskless-sync-delay", "0"]);
     primary.client().check("SET k v", "+OK");
@@ -151,6 +229,11 @@ fn pauses_and_a_full_house_are_told() {
     site.client.check("CLIENT PAUSE 600000 WRITE", "+OK");
     assert_eq!(site.verdict(), "OK OK PAUSED writes_paused");
     site.client.check("CLIENT UNPAUSE", "+OK");
+    let others = Vec::from_iter((0..18).map(|_| site.server.client()));
+    site.client.check_eventually("INFO clients", r#"like "*connected_clients:19*""#);
+    site.client.check("CONFIG SET maxclients 20", "+OK");
+    site.await_verdict("OK OK OK clients_nearly_full");
+    drop(others);
     site.client.check("CONFIG SET maxclients 1", "+OK");
     site.await_verdict("OK OK OK clients_full");
     site.client.check("CLIENT PAUSE 600000 ALL", "+OK");

@@ -1,12 +1,14 @@
 //! A member's standing in its group, and that of the others.
 
+use std::time::{Duration, Instant};
+
 use ruddle_engine::Engine;
 use ruddle_engine::stats::{Section, Value};
 
 use super::{Kind, Problems};
 use crate::statistics;
 
-pub fn check(engine: &Engine, problems: &mut Problems) {
+pub fn check(engine: &Engine, in_service: &mut Option<Instant>, problems: &mut Problems) {
     if !engine.is_member() {
         return;
     }
@@ -23,8 +25,16 @@ pub fn check(engine: &Engine, problems: &mut Problems) {
         Some(Value::State(true, _)) => Some(Kind::CatchingUp),
         _ => Some(Kind::NoLeader),
     };
-    if let Some(kind) = own {
-        problems.add(kind).details.extend(group.get("group_problem").map(|cause| format!("The cause: {cause}.")));
+    let leader_wait = Duration::from_millis(engine.settings.load().group_leader_wait);
+    match own {
+        None => *in_service = Some(Instant::now()),
+        // Requests wait for the next leader. Every member lacks one in a handover, and all would go out of service.
+        Some(Kind::NoLeader) if in_service.is_some_and(|last| last.elapsed() < leader_wait) => {}
+        Some(kind) => {
+            *in_service = None;
+            let cause = group.get("group_problem").filter(|_| kind != Kind::Removed);
+            problems.add(kind).details.extend(cause.map(|cause| format!("The cause: {cause}.")));
+        }
     }
     for member in members().filter(|member| !is_own(member)) {
         if let (Some(address), Some(Value::State(false, fault))) = (member.part("address"), member.part("health")) {

@@ -10,6 +10,7 @@ mod sentinel;
 mod server;
 
 use std::cmp::Reverse;
+use std::time::Instant;
 
 pub use ruddle_cluster::{ClusterView, NodeView};
 use ruddle_engine::{Engine, Mode};
@@ -25,6 +26,8 @@ pub use replication::{Link, LinkState};
 pub(crate) struct Past {
     replicas: replication::Roster,
     overrun: Option<server::Overrun>,
+    /// When this member last did its part, unless more than a leader has been missing since.
+    in_service: Option<Instant>,
 }
 
 /// The problems, and the pictures of the other servers that they were drawn from.
@@ -81,9 +84,10 @@ pub fn diagnose(engine: &Engine) -> Health {
         server::check_files(engine, &mut problems);
         server::check_memory(engine, &mut admin.past.lock().overrun, &mut problems);
         health.primary = replication::check_primary(engine, &mut problems);
-        health.replicas = replication::check_replicas(engine, &mut admin.past.lock().replicas, &mut problems);
+        let primary = health.primary.as_ref();
+        health.replicas = replication::check_replicas(engine, primary, &mut admin.past.lock().replicas, &mut problems);
         health.cluster = cluster::check(engine, &mut problems);
-        group::check(engine, &mut problems);
+        group::check(engine, &mut admin.past.lock().in_service, &mut problems);
     }
     // What a writable replica takes reaches no other server.
     health.role_refusal = match &health.cluster {

@@ -128,13 +128,20 @@ fn connected(replica: ReplicaLink) -> Link {
     }
 }
 
-pub fn check_replicas(engine: &Engine, roster: &mut Roster, problems: &mut Problems) -> Vec<Link> {
+pub fn check_replicas(
+    engine: &Engine,
+    primary: Option<&Link>,
+    roster: &mut Roster,
+    problems: &mut Problems,
+) -> Vec<Link> {
     let servers = engine.service::<Replication>().replica_links().into_iter().filter(|it| it.address.port != 0);
     let mut links: Vec<_> = servers.map(connected).collect();
     // A change of role sends the replicas elsewhere.
     if roster.is_replica != engine.keyspace.is_replica() {
         *roster = Roster { is_replica: !roster.is_replica, known: Vec::new() };
     }
+    // The link of the one that has taken over may outlast that change.
+    roster.known.retain(|(address, _)| primary.is_none_or(|primary| primary.address != *address));
     // A cluster knows its nodes, and moves replicas between primaries.
     if engine.mode != Mode::Cluster {
         links.extend(roster.call(&links, Instant::now()));

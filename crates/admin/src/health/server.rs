@@ -1,5 +1,6 @@
 //! What can be wrong with any server: its state, its files, its memory and its connections.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use ruddle_cluster::Cluster;
@@ -8,7 +9,7 @@ use ruddle_engine::stats::{Report, Section, Value};
 use ruddle_engine::{Condition, Engine};
 
 use super::{Kind, Problems};
-use crate::statistics;
+use crate::{Admin, statistics};
 
 /// From this share of a limit on, it is close.
 const CLOSE: f64 = 0.95;
@@ -19,7 +20,13 @@ const LAST_ROOM: usize = 16 << 10;
 /// Memory that is over the limit for this long, with no key evicted, holds only keys that must stay.
 const LONGEST_OVERRUN: Duration = Duration::from_secs(3);
 
+/// The pause of a failover or a shutdown has no end of its own, and is given one far beyond this.
+const LONGEST_PAUSE_SECONDS: f64 = 86_400.0;
+
 pub fn check_conditions(engine: &Engine, problems: &mut Problems) {
+    if engine.service::<Admin>().shutdowns.load(Relaxed) > 0 {
+        problems.add(Kind::Stopping);
+    }
     let conditions = &engine.conditions;
     for (condition, kind) in [
         (Condition::Stopping, Kind::Stopping),
@@ -47,7 +54,8 @@ pub fn check_conditions(engine: &Engine, problems: &mut Problems) {
     let seconds = (pause.number("paused_timeout_milliseconds").unwrap_or(0.0) / 1000.0).ceil();
     if seconds > 0.0 {
         let kind = if pause.get("paused_actions") == Some(&"all".into()) { Kind::Paused } else { Kind::WritesPaused };
-        problems.explain(kind, format!("The pause ends within {seconds} s."));
+        let end = (seconds <= LONGEST_PAUSE_SECONDS).then(|| format!("The pause ends within {seconds} s."));
+        problems.add(kind).details.extend(end);
     }
 }
 
@@ -61,14 +69,15 @@ pub fn check_clients(engine: &Engine, problems: &mut Problems) {
 }
 
 pub fn check_files(engine: &Engine, problems: &mut Problems) {
-    let report = statistics::section(engine, Section::Persistence);
-    for (status, kind) in [
-        ("aof_last_write_status", Kind::DiskFails),
-        ("rdb_last_bgsave_status", Kind::SaveFailed),
-        ("aof_last_bgrewrite_status", Kind::RewriteFailed),
-        ("side_files_last_status", Kind::SideFileFailed),
+    let (report, settings) = (statistics::section(engine, Section::Persistence), engine.settings.load());
+    // With a kind of file turned off, no later success would take the failure's place.
+    for (status, kind, is_on) in [
+        ("aof_last_write_status", Kind::DiskFails, true),
+        ("rdb_last_bgsave_status", Kind::SaveFailed, true),
+        ("aof_last_bgrewrite_status", Kind::RewriteFailed, settings.appendonly || engine.is_member()),
+        ("side_files_last_status", Kind::SideFileFailed, settings.side_files_max_count > 0),
     ] {
-        if report.number(status) == Some(0.0) {
+        if is_on && report.number(status) == Some(0.0) {
             problems.add(kind);
         }
     }
@@ -86,7 +95,9 @@ pub struct Overrun {
 
 pub fn check_memory(engine: &Engine, overrun: &mut Option<Overrun>, problems: &mut Problems) {
     let (settings, keyspace, earlier) = (engine.settings.load(), &engine.keyspace, overrun.take());
-    let leaves_eviction = keyspace.is_replica() && settings.replica_ignore_maxmemory;
+    // A follower has the data and the limit of its leader, which takes its clients' writes and evicts for it.
+    let is_follower = keyspace.is_replica() && engine.is_member();
+    let leaves_eviction = keyspace.is_replica() && settings.replica_ignore_maxmemory && !is_follower;
     let (limit, margin, name) = match (engine.memory_bounds.maxmemory(&settings), engine.memory_bounds.container_room())
     {
         (0, 0) => return,
@@ -100,7 +111,7 @@ pub fn check_memory(engine: &Engine, overrun: &mut Option<Overrun>, problems: &m
     }
     let mut obstacle = obstacle_to_eviction(engine, settings.maxmemory_policy, leaves_eviction);
     let is_held_up = engine.is_paused() || engine.conditions.holds(Condition::Loading);
-    if obstacle.is_none() && used > limit && !is_held_up {
+    if obstacle.is_none() && used > limit && !is_held_up && !is_follower {
         let evicted_keys = keyspace.totals().evicted_keys;
         // After a long gap, eviction may have had no turn either.
         let goes_on = |it: &Overrun| it.evicted_keys == evicted_keys && it.last_seen.elapsed() < LONGEST_OVERRUN / 2;

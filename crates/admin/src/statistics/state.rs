@@ -1,6 +1,7 @@
 //! What the administrative commands keep between calls.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use parking_lot::Mutex;
 use ruddle_config::ConfigFile;
@@ -16,6 +17,8 @@ pub struct Admin {
     pub(crate) run_id: String,
     pub(crate) history: Mutex<History>,
     pub(crate) past: Mutex<Past>,
+    /// How many are under way. Each may yet be refused or aborted.
+    pub(crate) shutdowns: AtomicUsize,
     /// Held while the ACL file is read or written, so that an older state never replaces a newer.
     pub(crate) acl_file: Mutex<()>,
 }
@@ -23,7 +26,14 @@ pub struct Admin {
 impl Admin {
     pub fn new(config_file: Option<Arc<ConfigFile>>) -> Self {
         let run_id = (0..40).map(|_| fastrand::digit(16)).collect();
-        Self { config_file, run_id, history: Mutex::default(), past: Mutex::default(), acl_file: Mutex::default() }
+        Self {
+            config_file,
+            run_id,
+            history: Mutex::default(),
+            past: Mutex::default(),
+            shutdowns: AtomicUsize::new(0),
+            acl_file: Mutex::default(),
+        }
     }
 }
 

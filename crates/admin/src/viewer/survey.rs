@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use ruddle_engine::Service;
+use ruddle_engine::acl::rules::User;
 use ruddle_engine::server_prelude::*;
 use ruddle_survey::{BigKey, Row, Survey, Tally};
 use ruddle_types::lock;
@@ -44,15 +45,19 @@ struct Progress {
 /// A user's name and a database, since each user sees other keys.
 type Subject = (Vec<u8>, i64);
 
-/// With the time at which it was last asked for.
-type Kept = (Instant, Arc<Mutex<Progress>>);
+struct Kept {
+    asked: Instant,
+    /// The rules that it was made under. Under others it could show too much.
+    rules: Arc<User>,
+    progress: Arc<Mutex<Progress>>,
+}
 
 #[derive(Default)]
 pub struct Surveys(Mutex<HashMap<Subject, Kept>>);
 
 impl Service for Surveys {
     fn tick(&self, _: &mut ServerContext) {
-        self.0.lock().retain(|_, (asked, _)| asked.elapsed() < LINGER);
+        self.0.lock().retain(|_, kept| kept.asked.elapsed() < LINGER);
     }
 }
 
@@ -73,12 +78,14 @@ impl Viewer<'_> {
         let service = self.engine.find_service::<Surveys>().ok_or(Error::NO_SUCH_DB)?;
         let (mut surveys, subject) = (service.0.lock(), (self.user().to_vec(), db));
         if surveys.len() >= MOST_SURVEYS && !surveys.contains_key(&subject) {
-            let oldest = surveys.values().map(|(asked, _)| *asked).min();
-            surveys.retain(|_, (asked, _)| Some(*asked) != oldest);
+            let oldest = surveys.values().map(|kept| kept.asked).min();
+            surveys.retain(|_, kept| Some(kept.asked) != oldest);
         }
-        let (asked, progress) = surveys.entry(subject).or_insert_with(|| (Instant::now(), Arc::default()));
-        *asked = Instant::now();
-        Ok(Arc::clone(progress))
+        let rules = Arc::clone(&self.session.account.user());
+        let earlier = surveys.remove(&subject).filter(|kept| Arc::ptr_eq(&kept.rules, &rules));
+        let progress = earlier.map(|kept| kept.progress).unwrap_or_default();
+        surveys.insert(subject, Kept { asked: Instant::now(), rules, progress: Arc::clone(&progress) });
+        Ok(progress)
     }
 
     /// Looks at about a hundred more keys, and returns whether there is more to do now. It may have to wait, as a search.
