@@ -23,7 +23,6 @@ use cache::Tokens;
 use clocks::Clocks;
 use id::Ids;
 use lock::Locks;
-pub use lock::{LockStatus, lock_status};
 use notify::Reservations;
 pub use rows::family;
 use upgrade::Upgrade;

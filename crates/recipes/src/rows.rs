@@ -6,7 +6,7 @@ use ruddle_engine::table::Group;
 
 use crate::{cache, id, lock, throttle};
 
-/// The version of Ruddle that introduced these commands.
+/// The version of Ruddle that introduced the first of these commands. Later ones name the version that `INFO` reports.
 const SINCE: &str = "0.1.0";
 
 /// Each of the commands has one key, and a reply that depends on the time.
@@ -47,13 +47,13 @@ pub fn family() -> Family {
             "Caches a value, unless the key was written since the token was given.",
         ),
         cache("cache.renew", 4, FAST, cache::renew).doc(
-            "0.2.0",
+            "8.8.0",
             "key token lease-ms",
             "Lengthens the lease of a token.",
         ),
         cache("cache.abort", 3, FAST, cache::abort).doc(SINCE, "key token", "Passes a lease on to the next waiter."),
         cache("cache.leave", 3, FAST, cache::leave).doc(
-            "0.2.0",
+            "8.8.0",
             "key owner",
             "Gives up an owner's place in line, and any lease that it has got.",
         ),

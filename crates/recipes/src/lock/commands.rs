@@ -9,8 +9,8 @@ use ruddle_resp::Reply;
 use ruddle_types::lock::{Holder, Mode};
 use ruddle_types::{Hash, UnixMs};
 
+use super::Locks;
 use super::state::{Lock, MANY_HOLDERS, MOST_HOLDERS};
-use super::{LockStatus, Locks, lock_status};
 use crate::notify::{Claim, MOST_RESERVATIONS, Notify, Reservations, Wanted};
 use crate::rules::{give_way_to_own_connection, later, milliseconds, require_primary};
 
@@ -201,7 +201,9 @@ pub fn renew(cx: &mut ServerContext, args: Args) -> Result {
 pub fn info(cx: &mut ServerContext, args: Args) -> Result {
     let now = cx.db.lease_now();
     cx.db.read::<Hash>(args[1])?;
-    let LockStatus { holders, waiters } = lock_status(cx, args[1])?;
+    let mut holders = Vec::from_iter(Lock::of(cx.db.peek(args[1])?, now)?.holders);
+    holders.sort_unstable_by_key(|(_, holder)| holder.token);
+    let waiters = cx.line_len(args[1]);
     let all = || holders.iter().map(|(_, holder)| holder);
     let field = |reply: &mut Reply, name: &str, value: Option<i64>| {
         reply.bulk(name);

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use ruddle_engine::Service;
 use ruddle_engine::server_prelude::*;
 use ruddle_keyspace::{Renewer, ShardId};
-use ruddle_types::lock::{Holder, latest};
+use ruddle_types::lock::latest;
 use ruddle_types::{Entry, Hash, UnixMs, Value};
 
 use crate::clocks::Clocks;
@@ -28,20 +28,6 @@ pub const ACQUIRE: &str = "lock.acquire";
 
 /// Clocks that differ by no more than this count as the same.
 pub const LARGEST_IGNORED_SHIFT_MS: i64 = 50;
-
-pub struct LockStatus {
-    /// The owners whose leases run, in the order of their tokens. The leases end by the keyspace's lease clock.
-    pub holders: Vec<(Vec<u8>, Holder)>,
-    pub waiters: usize,
-}
-
-/// Describes the lock at a locked key of the selected database, and leaves no trace. A missing key is a free lock.
-pub fn lock_status(cx: &ServerContext, key: &[u8]) -> Result<LockStatus> {
-    let lock = Lock::of(cx.db.peek(key)?, cx.db.lease_now())?;
-    let mut holders: Vec<_> = lock.holders.into_iter().map(|(owner, holder)| (owner.into_vec(), holder)).collect();
-    holders.sort_unstable_by_key(|(_, holder)| holder.token);
-    Ok(LockStatus { holders, waiters: cx.line_len(key) })
-}
 
 pub struct Locks {
     clocks: Arc<Clocks>,
