@@ -37,7 +37,9 @@ interface NodeRedis extends EventEmitter {
   duplicate(): NodeRedis;
   connect(): Promise<unknown>;
   subscribe(channel: string, listener: (message: string) => void): Promise<unknown>;
-  destroy(): unknown;
+  destroy?(): unknown;
+  /** What version 4 has in place of `destroy`. */
+  disconnect(): unknown;
 }
 
 function nodeRedis(client: NodeRedis): Driver {
@@ -54,7 +56,9 @@ function nodeRedis(client: NodeRedis): Driver {
     subscribe(channel, listener) {
       const subscriber = client.duplicate();
       let isWanted = true;
-      const close = async () => (subscriber.isOpen ? await subscriber.destroy() : undefined);
+      const close = async () => {
+        if (subscriber.isOpen) await (subscriber.destroy ? subscriber.destroy() : subscriber.disconnect());
+      };
       const start = async () => {
         await subscriber.connect();
         // A socket that was still connecting outlives `destroy`.

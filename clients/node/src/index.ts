@@ -4,6 +4,7 @@ import { driverFor, type RedisClient } from "./drivers.js";
 import { LockLostError, LockTimeoutError } from "./errors.js";
 import { Lease } from "./lease.js";
 import { Line } from "./line.js";
+import { isWithinLoadOf, runLoad } from "./loads.js";
 import { Server, text } from "./server.js";
 
 export type { RedisClient };
@@ -29,7 +30,7 @@ export interface CacheOptions<T> {
   leaseMs?: number;
   /** After waiting this long for another's `load`, the caller runs its own and caches nothing. Default: 30,000. */
   timeoutMs?: number;
-  /** Default: `JSON`. The empty string stands for an absent value. */
+  /** Default: `JSON`. It never sees an absent value. */
   codec?: { stringify(value: NonNullable<T>): string; parse(text: string): T };
   /** Ends the waiting. */
   signal?: AbortSignal;
@@ -69,6 +70,12 @@ export type Cached<T> = undefined extends T ? Exclude<T, undefined> | null : T;
 /** The longest delay of a timer. */
 const LONGEST_MS = 2 ** 31 - 1;
 
+/** An empty string stands for an absent value, so what a codec encodes as one is stored as this. */
+const EMPTY = "\0ruddle:empty";
+
+/** A load that hangs must not keep its key from being cached for ever. */
+const TIMEOUTS_UNTIL_HUNG = 10;
+
 function whole(name: string, value: number, least = 1, most = LONGEST_MS): number {
   if (Number.isInteger(value) && value >= least && value <= most) return value;
   throw new RangeError(`${name} must be a whole number from ${least} to ${most}, not ${value}`);
@@ -103,8 +110,13 @@ export class Ruddle {
     const jitter = whole("jitterPercent", options.jitterPercent ?? 10, 0, 100);
     const leaseMs = whole("leaseMs", options.leaseMs ?? 10_000, 1, 86_400_000);
     const timeoutMs = timeout(options.timeoutMs ?? 30_000);
-    const encode = (value: T) => (value === null || value === undefined ? "" : codec.stringify(value));
-    const decode = (stored: string) => (stored === "" ? null : codec.parse(stored)) as Cached<T>;
+    const encode = (value: T) => {
+      if (value === null || value === undefined) return "";
+      const stored = codec.stringify(value);
+      return stored === "" ? EMPTY : stored;
+    };
+    const decode = (stored: string) =>
+      (stored === "" ? null : codec.parse(stored === EMPTY ? "" : stored)) as Cached<T>;
 
     const owner = randomUUID();
     const leave = () => this.tidy("CACHE.LEAVE", key, [owner]);
@@ -114,10 +126,13 @@ export class Ruddle {
       const [value, token, isInLine] = (await this.server.call("CACHE.GET", key, request, signal)) as unknown[];
       return Number(isInLine) ? undefined : { value: text(value), token: text(token), askedAt };
     };
-    const answer = await this.line.wait(owner, ask, timeoutMs, signal).catch((error: unknown) => {
-      if (signal?.aborted) void leave();
-      throw error;
-    });
+    const answer = await this.line
+      .wait(owner, ask, isWithinLoadOf(key) ? 0 : timeoutMs, signal)
+      .catch((error: unknown) => {
+        // The request may have run although its reply never came.
+        if (signal?.aborted || this.server.mayPass(error)) void leave();
+        throw error;
+      });
     if (answer?.value !== undefined) return decode(answer.value);
     const token = answer?.token;
     if (!answer || token === undefined) {
@@ -125,12 +140,14 @@ export class Ruddle {
       return decode(encode(await load()));
     }
 
+    const hungAt = answer.askedAt + TIMEOUTS_UNTIL_HUNG * Math.max(timeoutMs, leaseMs);
     // The server decides whether a fill is still good, so a lost lease needs no action.
-    const renew = async () => Number(await this.server.call("CACHE.RENEW", key, [token, leaseMs])) === 1;
+    const renew = async () =>
+      performance.now() < hungAt && Number(await this.server.call("CACHE.RENEW", key, [token, leaseMs])) === 1;
     const lease = new Lease(leaseMs, answer.askedAt, renew, () => {});
     let isSettled = false;
     try {
-      const stored = encode(await load());
+      const stored = encode(await runLoad(key, load));
       const result = decode(stored);
       const ttl = stored === "" ? absentTtlMs : ttlMs;
       isSettled = await this.tidy("CACHE.FILL", key, [token, stored, "PX", ttl, "JITTER", jitter]);

@@ -48,13 +48,18 @@ export class Server {
 /** A client that is reconnecting may hold a command for ever. */
 function within(reply: Promise<unknown>, deadline: number, signal?: AbortSignal): Promise<unknown> {
   return new Promise((resolve, reject) => {
-    const abort = () => reject(signal?.reason as Error);
-    const timer = setTimeout(() => reject(new RuddleError("The server does not answer")), deadline - performance.now());
-    signal?.addEventListener("abort", abort);
-    reply.then(resolve, reject).finally(() => {
+    const tidy = () => {
       clearTimeout(timer);
       signal?.removeEventListener("abort", abort);
-    });
+    };
+    const fail = (error: Error) => {
+      tidy();
+      reject(error);
+    };
+    const abort = () => fail(signal?.reason as Error);
+    const timer = setTimeout(() => fail(new RuddleError("The server does not answer")), deadline - performance.now());
+    signal?.addEventListener("abort", abort);
+    reply.then(resolve, reject).finally(tidy);
   });
 }
 

@@ -1,16 +1,22 @@
-"""How a call becomes a key, and a result a stored value."""
+"""How a result becomes a stored value, and what one caller does about a miss."""
 
-import inspect
 import json
-import string
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Protocol
 
-from ._protocol import BaseLine, Request, milliseconds
+from ._protocol import BaseLine, Request, Terms, milliseconds, new_name
+
+# An empty string stands for `None`, so what a codec encodes as one is stored as this.
+EMPTY = b"\0ruddle:empty"
+
+# A query that hangs must not keep its key from being cached for ever.
+TIMEOUTS_UNTIL_HUNG = 10
 
 
 class Codec(Protocol):
-    """Such as the module `json` or `pickle`. An empty string stands for `None`, which a codec never sees."""
+    """Such as the module `json` or `pickle`. It never sees `None`."""
 
     def dumps(self, value: Any, /) -> str | bytes: ...  # noqa: ANN401
 
@@ -32,43 +38,58 @@ class Policy:
             raise ValueError(f"jitter must be from 0 to 100 percent, not {jitter!r}")
         if not timeout >= 0:
             raise ValueError(f"timeout must be 0 or more, not {timeout!r}")
-        self.key = key
         self.lease = lease
         self.timeout = timeout
-        self._ttl_ms = milliseconds("ttl", ttl)
-        self._absent_ttl_ms = milliseconds("absent_ttl", min(ttl, 30) if absent_ttl is None else absent_ttl)
-        self._lease_ms = milliseconds("lease", lease)
-        self._jitter = jitter
+        self.ttl_ms = milliseconds("ttl", ttl)
+        self.absent_ttl_ms = milliseconds("absent_ttl", min(ttl, 30) if absent_ttl is None else absent_ttl)
+        self.lease_ms = milliseconds("lease", lease)
+        self.jitter = jitter
         self._codec = codec
 
     def encode(self, value: object) -> bytes:
-        stored = b"" if value is None else self._codec.dumps(value)
-        return stored.encode() if isinstance(stored, str) else stored
+        if value is None:
+            return b""
+        stored = self._codec.dumps(value)
+        return (stored.encode() if isinstance(stored, str) else stored) or EMPTY
 
     def decode(self, stored: bytes) -> object:
-        return self._codec.loads(stored) if stored else None
-
-    def get_request(self, key: str, owner: str, line: BaseLine) -> Request:
-        return ("CACHE.GET", key, "LEASE", self._lease_ms, "OWNER", owner, *line.notify)
-
-    def renew_request(self, key: str, token: bytes) -> Request:
-        return ("CACHE.RENEW", key, token, self._lease_ms)
-
-    def fill_request(self, key: str, token: bytes, stored: bytes) -> Request:
-        ttl_ms = self._ttl_ms if stored else self._absent_ttl_ms
-        return ("CACHE.FILL", key, token, stored, "PX", ttl_ms, "JITTER", self._jitter)
+        return self._codec.loads(b"" if stored == EMPTY else stored) if stored else None
 
 
-def key_maker(key: str, function: Callable[..., object]) -> Callable[..., str]:
-    """Returns the function that gives the key of a call."""
-    signature = inspect.signature(function)
-    for _, field, _, _ in string.Formatter().parse(key):
-        if field is not None and field.partition(".")[0].partition("[")[0] not in signature.parameters:
-            raise ValueError(f"The key {key!r} names {{{field}}}, which is no parameter of {function.__name__}")
+class Load:
+    """One caller's requests for one key."""
 
-    def make(*args: object, **kwargs: object) -> str:
-        call = signature.bind(*args, **kwargs)
-        call.apply_defaults()
-        return key.format_map(call.arguments)
+    def __init__(self, key: str, policy: Policy, line: BaseLine) -> None:
+        self.owner = new_name()
+        self.get: Request = ("CACHE.GET", key, "LEASE", policy.lease_ms, "OWNER", self.owner, *line.notify)
+        self.leave: Request = ("CACHE.LEAVE", key, self.owner)
+        # A cached function may call another with the same key, which must not wait for its own caller.
+        is_nested = any(outer._is_running and outer._key == key for outer in _outer_loads.get())
+        self.timeout = 0 if is_nested else policy.timeout
+        self._key: str = key
+        self._policy = policy
+        self._is_running: bool = False
 
-    return make
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Surrounds the query. A task that it starts inherits the context, and may outlive it."""
+        self._is_running = True
+        before = _outer_loads.set((*(outer for outer in _outer_loads.get() if outer._is_running), self))
+        try:
+            yield
+        finally:
+            self._is_running = False
+            _outer_loads.reset(before)
+
+    def terms(self, token: bytes, asked_at: float) -> Terms:
+        """The server decides whether a fill is still good, so a lost lease needs no action."""
+        policy = self._policy
+        renew_for = TIMEOUTS_UNTIL_HUNG * max(policy.timeout, policy.lease)
+        return Terms(("CACHE.RENEW", self._key, token, policy.lease_ms), policy.lease, asked_at, renew_for=renew_for)
+
+    def fill(self, token: bytes, stored: bytes) -> Request:
+        ttl_ms = self._policy.ttl_ms if stored else self._policy.absent_ttl_ms
+        return ("CACHE.FILL", self._key, token, stored, "PX", ttl_ms, "JITTER", self._policy.jitter)
+
+
+_outer_loads: ContextVar[tuple[Load, ...]] = ContextVar("ruddle_loads", default=())

@@ -3,10 +3,12 @@
 import itertools
 import logging
 import math
+import os
 import time
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
 from redis import exceptions
 from redis.client import NEVER_DECODE
@@ -126,30 +128,75 @@ class BaseLine:
         return time.monotonic() > self.last_wait + IDLE + self.poll
 
 
-class BaseLock:
-    def __init__(self, key: str, shared: bool, lease: float, timeout: float | None) -> None:
+@dataclass(frozen=True)
+class Terms:
+    """Those of a lease. It counts from when its request was sent, so it ends here before it ends on the server."""
+
+    renewal: Request
+    length: float
+    asked_at: float
+    on_lost: Callable[[], object] = lambda: None
+    renew_for: float = math.inf
+
+    def may_renew(self) -> bool:
+        return time.monotonic() < self.asked_at + self.renew_for
+
+
+class AnyLease(Protocol):
+    def is_lost(self) -> bool: ...
+
+
+ServerT = TypeVar("ServerT")
+LineT = TypeVar("LineT", bound=BaseLine)
+LeaseT = TypeVar("LeaseT", bound=AnyLease)
+
+
+class BaseLock(Generic[ServerT, LineT, LeaseT]):
+    def __init__(
+        self,
+        server: ServerT,
+        line: LineT,
+        key: str,
+        shared: bool,
+        lease: float,
+        timeout: float | None,
+        on_lost: Callable[[], object] | None,
+    ) -> None:
         if timeout is not None and not timeout >= 0:
             raise ValueError(f"timeout must be None, or 0 or more, not {timeout!r}")
         self.key = key
+        self._server = server
+        self._line = line
+        self._on_lost = on_lost or (lambda: None)
+        self._held: LeaseT | None = None
         self._owner = ""
+        self._process = 0
         self._uses = itertools.count()
         self._shared = shared
         self._lease = lease
         self._lease_ms = milliseconds("lease", lease)
         self._timeout = math.inf if timeout is None else timeout
 
-    def _acquire_request(self, line: BaseLine) -> Request:
+    @property
+    def lost(self) -> bool:
+        return self._held is not None and (self._is_forked() or self._held.is_lost())
+
+    def _is_forked(self) -> bool:
+        """The lock stays with the process that took it, so a child must not release it."""
+        return os.getpid() != self._process
+
+    def _acquire_request(self) -> Request:
         return (
             "LOCK.ACQUIRE",
             self.key,
             self._owner,
             self._lease_ms,
             *(["SHARED"] if self._shared else []),
-            *line.notify,
+            *self._line.notify,
         )
 
-    def _renew_request(self) -> Request:
-        return ("LOCK.RENEW", self.key, self._owner, self._lease_ms)
+    def _terms(self, asked_at: float) -> Terms:
+        return Terms(("LOCK.RENEW", self.key, self._owner, self._lease_ms), self._lease, asked_at, self._on_lost)
 
     def _release_request(self) -> Request:
         return ("LOCK.RELEASE", self.key, self._owner)
@@ -170,6 +217,7 @@ class BaseLock:
             raise RuntimeError(f"This object for the lock {self.key} has been used. Call lock() for each `with`.")
         # Not earlier, since a fork may have copied the object.
         self._owner = new_name()
+        self._process = os.getpid()
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from ._protocol import (
     RETRY_PAUSE,
     BaseLine,
     Request,
+    Terms,
     log,
     raise_unless_retried,
 )
@@ -122,19 +123,12 @@ class Line(BaseLine):
 
 
 class Lease:
-    """Keeps a lease alive, and notices when it is lost.
+    """Keeps a lease alive, and notices when it is lost."""
 
-    A lease counts from when its request was sent, so it ends here before it ends on the server.
-    """
-
-    def __init__(
-        self, server: Server, renewal: Request, length: float, asked_at: float, on_lost: Callable[[], object] | None
-    ) -> None:
+    def __init__(self, server: Server, terms: Terms) -> None:
         self._server = server
-        self._renewal = renewal
-        self._length = length
-        self._on_lost = on_lost
-        self._ends_at = asked_at + length
+        self._terms = terms
+        self._ends_at = terms.asked_at + terms.length
         self._is_lost = False
         self._is_over = False
         self._keeper = spawn(self._keep())
@@ -150,26 +144,24 @@ class Lease:
     async def confirm(self) -> bool:
         """Stops, and returns whether the lease has lasted. The reply to a release cannot tell: it may be sent twice."""
         self.stop()
-        if not self._is_lost and await self._server.tidy(self._renewal) == 0:
+        if not self._is_lost and await self._server.tidy(self._terms.renewal) == 0:
             self._is_lost = True
-            if self._on_lost:
-                self._on_lost()
+            self._terms.on_lost()
         return not self._is_lost
 
     async def _keep(self) -> None:
-        due = self._ends_at - self._length * 2 / 3
+        due = self._ends_at - self._terms.length * 2 / 3
         with suppress(TimeoutError):
-            while True:
+            while self._terms.may_renew():
                 # The client may take longer to give up than the lease has left.
                 async with asyncio.timeout(self._ends_at - time.monotonic()):
                     await asyncio.sleep(due - time.monotonic())
                     asked_at = time.monotonic()
-                    is_held = await self._server.tidy(self._renewal)
+                    is_held = await self._server.tidy(self._terms.renewal)
                 if is_held == 0:
                     break
                 if is_held:
-                    self._ends_at = asked_at + self._length
-                due = asked_at + self._length / (3 if is_held else 10)
+                    self._ends_at = asked_at + self._terms.length
+                due = asked_at + self._terms.length / (3 if is_held else 10)
         self._is_lost = True
-        if self._on_lost:
-            self._on_lost()
+        self._terms.on_lost()

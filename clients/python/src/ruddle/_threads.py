@@ -15,6 +15,7 @@ from ._protocol import (
     RETRY_PAUSE,
     BaseLine,
     Request,
+    Terms,
     log,
     raise_unless_retried,
 )
@@ -99,19 +100,12 @@ class Line(BaseLine):
 
 
 class Lease:
-    """Keeps a lease alive, and notices when it is lost.
+    """Keeps a lease alive, and notices when it is lost."""
 
-    A lease counts from when its request was sent, so it ends here before it ends on the server.
-    """
-
-    def __init__(
-        self, server: Server, renewal: Request, length: float, asked_at: float, on_lost: Callable[[], object] | None
-    ) -> None:
+    def __init__(self, server: Server, terms: Terms) -> None:
         self._server = server
-        self._renewal = renewal
-        self._length = length
-        self._on_lost = on_lost
-        self._ends_at = asked_at + length
+        self._terms = terms
+        self._ends_at = terms.asked_at + terms.length
         self._is_lost = False
         self._over = threading.Event()
         self._mutex = threading.Lock()
@@ -129,29 +123,28 @@ class Lease:
     def confirm(self) -> bool:
         """Stops, and returns whether the lease has lasted. The reply to a release cannot tell: it may be sent twice."""
         self.stop()
-        if not self._is_lost and self._server.tidy(self._renewal) == 0:
+        if not self._is_lost and self._server.tidy(self._terms.renewal) == 0:
             self._is_lost = True
-            if self._on_lost:
-                self._on_lost()
+            self._terms.on_lost()
         return not self._is_lost
 
     def _keep(self) -> None:
-        due = self._ends_at - self._length * 2 / 3
-        while not self._over.wait(due - time.monotonic()):
+        due = self._ends_at - self._terms.length * 2 / 3
+        while not self._over.wait(due - time.monotonic()) and self._terms.may_renew():
             asked_at = time.monotonic()
             # The client may take longer to give up than the lease has left.
             expiry = threading.Timer(self._ends_at - asked_at, self._lose)
             expiry.daemon = True
             expiry.start()
-            is_held = self._server.tidy(self._renewal)
+            is_held = self._server.tidy(self._terms.renewal)
             expiry.cancel()
             with self._mutex:
                 has_lasted = is_held != 0 and time.monotonic() < self._ends_at
                 if has_lasted and is_held:
-                    self._ends_at = asked_at + self._length
+                    self._ends_at = asked_at + self._terms.length
             if not has_lasted:
                 self._lose()
-            due = asked_at + self._length / (3 if is_held else 10)
+            due = asked_at + self._terms.length / (3 if is_held else 10)
 
     def _lose(self) -> None:
         with self._mutex:
@@ -159,5 +152,4 @@ class Lease:
                 return
             self._is_lost = True
             self._over.set()
-        if self._on_lost:
-            self._on_lost()
+        self._terms.on_lost()

@@ -1,17 +1,17 @@
 """The library for asyncio. Its names mean what they do in `ruddle`."""
 
 import asyncio
-import functools
 import inspect
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from types import TracebackType
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, cast, overload
 
 from redis.asyncio import Redis, RedisCluster
 
-from ._caching import JSON, Codec, Policy, key_maker
-from ._protocol import CLIENT_ERRORS, BaseLock, Verdict, milliseconds, new_name, throttle_request, verdict
+from ._caching import JSON, Codec, Load, Policy
+from ._decorating import dress, key_maker
+from ._protocol import CLIENT_ERRORS, BaseLock, Verdict, milliseconds, throttle_request, verdict
 from ._tasks import Lease, Line, Server
 
 __all__ = ["CachedFunction", "Lock", "Ruddle"]
@@ -26,7 +26,7 @@ class CachedFunction(Protocol[P, T_co]):
     async def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T_co: ...
 
     async def invalidate(self, *args: P.args, **kwargs: P.kwargs) -> None:
-        """As `Ruddle.invalidate`, for the key of this call. For a method, take it from the class and pass `self`."""
+        """As `Ruddle.invalidate`, for the key of this call."""
 
     @overload
     def __get__(self, instance: None, owner: type) -> Self: ...
@@ -34,31 +34,11 @@ class CachedFunction(Protocol[P, T_co]):
     @overload
     def __get__(
         self: "CachedFunction[Concatenate[Any, Rest], T]", instance: object, owner: type
-    ) -> Callable[Rest, Coroutine[Any, Any, T]]: ...
+    ) -> "CachedFunction[Rest, T]": ...
 
 
-class Lock(BaseLock):
+class Lock(BaseLock[Server, Line, Lease]):
     """One hold of a lock, for one `async with`, which gives the fencing token. `Ruddle.lock` makes it."""
-
-    def __init__(
-        self,
-        server: Server,
-        line: Line,
-        key: str,
-        shared: bool,
-        lease: float,
-        timeout: float | None,
-        on_lost: Callable[[], object] | None,
-    ) -> None:
-        super().__init__(key, shared, lease, timeout)
-        self._server = server
-        self._line = line
-        self._on_lost = on_lost
-        self._held: Lease | None = None
-
-    @property
-    def lost(self) -> bool:
-        return self._held is not None and self._held.is_lost()
 
     async def __aenter__(self) -> int:
         self._use()
@@ -74,12 +54,12 @@ class Lock(BaseLock):
             await self._server.tidy(self._release_request())
             raise self._timed_out()
         token, asked_at = answer
-        self._held = Lease(self._server, self._renew_request(), self._lease, asked_at, self._on_lost)
+        self._held = Lease(self._server, self._terms(asked_at))
         return token
 
     async def _ask(self, may_repeat: bool = True) -> tuple[int, float] | None:
         asked_at = time.monotonic()
-        token = await self._server.call(self._acquire_request(self._line))
+        token = await self._server.call(self._acquire_request())
         if token is None:
             return None
         return await self._ask(may_repeat=False) if may_repeat and self._is_late(asked_at) else (token, asked_at)
@@ -88,6 +68,8 @@ class Lock(BaseLock):
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         assert self._held is not None
+        if self._is_forked():
+            return
         try:
             if error is None and not await self._held.confirm():
                 raise self._was_lost()
@@ -127,45 +109,43 @@ class Ruddle:
         def decorate(function: Callable[P, Awaitable[T]]) -> CachedFunction[P, T]:
             key_of = key_maker(key, function)
 
-            @functools.wraps(function)
             async def call(*args: P.args, **kwargs: P.kwargs) -> object:
                 return await self._get(key_of(*args, **kwargs), lambda: function(*args, **kwargs), policy)
 
-            call.__dict__["invalidate"] = lambda *args, **kwargs: self.invalidate(key_of(*args, **kwargs))
-            return cast(CachedFunction[P, T], call)
+            return cast(CachedFunction[P, T], dress(call, function, key_of, self.invalidate))
 
         return decorate
 
-    async def _get(self, key: str, load: Callable[[], Awaitable[object]], policy: Policy) -> object:
-        owner = new_name()
+    async def _get(self, key: str, query: Callable[[], Awaitable[object]], policy: Policy) -> object:
+        load = Load(key, policy, self._line)
 
         async def ask() -> tuple[bytes | None, bytes | None, float] | None:
             asked_at = time.monotonic()
-            value, token, is_in_line = await self._server.call(policy.get_request(key, owner, self._line))
+            value, token, is_in_line = await self._server.call(load.get)
             return None if is_in_line else (value, token, asked_at)
 
         try:
-            value, token, asked_at = await self._line.wait(owner, ask, policy.timeout) or (None, None, 0)
+            value, token, asked_at = await self._line.wait(load.owner, ask, load.timeout) or (None, None, 0)
         except asyncio.CancelledError:
-            _ = self._server.tidy(("CACHE.LEAVE", key, owner))
+            _ = self._server.tidy(load.leave)
             raise
         if value is not None:
             return policy.decode(value)
         if token is None:
-            await self._server.tidy(("CACHE.LEAVE", key, owner))
-            return policy.decode(policy.encode(await load()))
-        # The server decides whether a fill is still good, so a lost lease needs no action.
-        lease = Lease(self._server, policy.renew_request(key, token), policy.lease, asked_at, None)
+            await self._server.tidy(load.leave)
+            return policy.decode(policy.encode(await query()))
+        lease = Lease(self._server, load.terms(token, asked_at))
         is_settled = False
         try:
-            stored = policy.encode(await load())
+            with load.running():
+                stored = policy.encode(await query())
             result = policy.decode(stored)
-            is_settled = await self._server.tidy(policy.fill_request(key, token, stored)) is not None
+            is_settled = await self._server.tidy(load.fill(token, stored)) is not None
             return result
         finally:
             lease.stop()
             if not is_settled:
-                await self._server.tidy(("CACHE.LEAVE", key, owner))
+                await self._server.tidy(load.leave)
 
     async def invalidate(self, key: str) -> None:
         """Removes a cached value, and voids any load of it that is under way. Call it after the database's commit."""

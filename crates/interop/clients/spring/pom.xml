@@ -11,6 +11,7 @@
     <module>../../../../clients/spring</module>
     <module>../../../../examples/spring-shop</module>
     <module>worker</module>
+    <module>worker-boot3</module>
   </modules>
 
   <build>

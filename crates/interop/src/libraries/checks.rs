@@ -200,6 +200,21 @@ fn ids_rise_and_limits_hold(scene: &mut Scene) -> Result<()> {
 
 fn springs_annotations_hold(scene: &mut Scene) -> Result<()> {
     let workers = scene.workers;
+    pass_on(scene, "cached-by-own-manager k", "fail", "error")?;
+    workers.ask(B, "answer text", "value text")?;
+    scene.await_reply("GET my:own::k", r#""text""#);
+    scene.await_reply("PTTL my:own::k", "3000000..3960000");
+
+    for (reader, writer, key) in [(A, B, "first"), (B, A, "second")] {
+        workers.ask(reader, &format!("cached {key}"), "querying")?;
+        workers.ask(writer, &format!("put {key}"), "value put")?;
+        workers.ask(reader, "answer old", "value old")?;
+        workers.ask(reader, &format!("cached-in-sync {key}"), "value put")?;
+        scene.await_reply(&format!("PTTL @{key}"), "1..264000");
+        workers.ask(reader, &format!("uncached {key}"), "querying")?;
+        workers.ask(reader, "answer own", "value own")?;
+    }
+
     pass_on(scene, "cached picky", "unwanted", "value unwanted")?;
     workers.ask(B, "answer wanted", "value wanted")?;
     pass_on(scene, "cached-in-sync synced", "fail", "error")?;

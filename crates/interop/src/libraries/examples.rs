@@ -35,6 +35,15 @@ pub fn run(package: &Package, ruddle: &Path) -> Result<()> {
     Ok(())
 }
 
+/// What only one language has, such as cancellation and forks, is checked by a program that must end by itself.
+pub fn run_edge_cases(package: &Package, ruddle: &Path) -> Result<()> {
+    if package.language != Language::Java {
+        let server = Server::start(ruddle, &[])?;
+        output(package.script("edges")?.arg(server.port().to_string()))?;
+    }
+    Ok(())
+}
+
 fn bare_lines(text: &str) -> String {
     Vec::from_iter(text.lines().map(str::trim).filter(|line| !line.is_empty())).join("\n")
 }

@@ -60,6 +60,7 @@ pub fn run(options: &Options, ruddle: &Path) -> Result<()> {
             println!("ok {client}");
         }
         examples::run(package, ruddle).with_context(|| format!("the example for {:?}", package.language))?;
+        examples::run_edge_cases(package, ruddle).with_context(|| format!("edge cases in {:?}", package.language))?;
         Ok(workers)
     })?;
     sale::run(&workers, ruddle)

@@ -27,11 +27,13 @@ impl Package {
         Ok(Self { language, folder: folder.with_context(|| format!("cannot build the package for {language:?}"))? })
     }
 
-    pub fn worker(&self) -> Result<Command> {
+    /// Of the two workers for Java, one runs on Spring Boot 4 and the other on 3.
+    pub fn worker(&self, which: usize) -> Result<Command> {
         if self.language != Language::Java {
             return self.script("worker");
         }
-        let libraries = fs::read_to_string(self.folder.join("classpath"))?;
+        let project = repository().join(MAVEN_PROJECT).join(["worker", "worker-boot3"][which]);
+        let libraries = fs::read_to_string(project.join("target/classpath"))?;
         let mut command = java();
         command.args(["-cp", &format!("{}:{libraries}", self.folder.join("classes").display())]);
         command.arg("ruddle.interop.Worker");

@@ -44,7 +44,7 @@ impl Workers {
         let (sender, lines) = mpsc::channel();
         let mut workers = Self { language: package.language, processes: Vec::new(), lines };
         for worker in [A, B] {
-            let mut process = package.worker()?.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+            let mut process = package.worker(worker)?.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
             let (output, sender) = (BufReader::new(process.stdout.take().context("no pipe")?), sender.clone());
             let lines = output.lines().map_while(Result::ok).chain(["the process has ended".into()]);
             thread::spawn(move || lines.for_each(|line| _ = sender.send((worker, line))));

@@ -3,6 +3,7 @@ package ruddle.spring;
 import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
@@ -20,6 +21,9 @@ final class Load implements AutoCloseable {
   /** A cached method may call another with the same key, which must not wait for its own caller. */
   private static final ThreadLocal<Set<ByteBuffer>> KEYS_OF_THREAD =
       ThreadLocal.withInitial(HashSet::new);
+
+  /** A query that hangs must not keep its key from being cached for ever. */
+  private static final int TIMEOUTS_UNTIL_HUNG = 10;
 
   private final String owner = UUID.randomUUID().toString();
   private final Ruddle ruddle;
@@ -61,13 +65,18 @@ final class Load implements AutoCloseable {
       token = granted;
       mustLeave = true;
       Duration length = ruddle.properties.cacheLease();
+      Duration patience = Collections.max(List.of(length, ruddle.properties.cacheTimeout()));
+      long askedAt = answer.askedAt();
       // The server decides whether a fill is still good, so a lost lease needs no action.
       lease =
           new Lease(
               ruddle.threads,
               length,
-              answer.askedAt(),
-              () -> ruddle.server.tidy("CACHE.RENEW", key, granted, length.toMillis()));
+              askedAt,
+              () ->
+                  (System.nanoTime() - askedAt) / TIMEOUTS_UNTIL_HUNG > patience.toNanos()
+                      ? Long.valueOf(0)
+                      : ruddle.server.tidy("CACHE.RENEW", key, granted, length.toMillis()));
       mark = readMark();
     }
     return answer.value();

@@ -1,33 +1,27 @@
 package ruddle.spring;
 
-import java.util.LinkedHashSet;
-import org.springframework.beans.factory.ObjectProvider;
+import org.springframework.beans.factory.config.BeanPostProcessor;
+import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnBean;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
-import org.springframework.boot.autoconfigure.condition.ConditionalOnProperty;
-import org.springframework.boot.cache.autoconfigure.CacheAutoConfiguration;
-import org.springframework.boot.cache.autoconfigure.CacheManagerCustomizer;
-import org.springframework.boot.cache.autoconfigure.CacheManagerCustomizers;
-import org.springframework.boot.cache.autoconfigure.CacheProperties;
-import org.springframework.boot.cache.autoconfigure.RedisCacheManagerBuilderCustomizer;
 import org.springframework.boot.context.properties.EnableConfigurationProperties;
-import org.springframework.boot.data.redis.autoconfigure.DataRedisAutoConfiguration;
-import org.springframework.cache.CacheManager;
-import org.springframework.cache.interceptor.CacheAspectSupport;
 import org.springframework.context.annotation.Bean;
-import org.springframework.core.io.ResourceLoader;
-import org.springframework.data.redis.cache.RedisCacheConfiguration;
+import org.springframework.core.env.Environment;
 import org.springframework.data.redis.cache.RedisCacheManager;
 import org.springframework.data.redis.connection.RedisConnectionFactory;
 
 /**
- * Makes a {@link Ruddle}, and under {@code @EnableCaching} a cache manager in place of Spring
- * Boot's for Redis.
+ * Makes a {@link Ruddle}, and protects the cache manager that Spring Boot makes for Redis. It uses
+ * no class that has moved between Spring Boot 3 and 4.
  */
-@AutoConfiguration(after = DataRedisAutoConfiguration.class, before = CacheAutoConfiguration.class)
+@AutoConfiguration(
+    afterName = {
+      "org.springframework.boot.autoconfigure.data.redis.RedisAutoConfiguration",
+      "org.springframework.boot.data.redis.autoconfigure.DataRedisAutoConfiguration"
+    })
 @ConditionalOnBean(RedisConnectionFactory.class)
-@EnableConfigurationProperties({RuddleProperties.class, CacheProperties.class})
+@EnableConfigurationProperties(RuddleProperties.class)
 public final class RuddleAutoConfiguration {
   @Bean
   @ConditionalOnMissingBean
@@ -41,39 +35,27 @@ public final class RuddleAutoConfiguration {
   }
 
   @Bean
-  @ConditionalOnBean(CacheAspectSupport.class)
-  @ConditionalOnMissingBean(value = CacheManager.class, name = "cacheResolver")
-  @ConditionalOnProperty(name = "spring.cache.type", havingValue = "redis", matchIfMissing = true)
-  RuddleCacheManager cacheManager(
-      Ruddle ruddle,
-      CacheProperties properties,
-      ResourceLoader resources,
-      ObjectProvider<RedisCacheConfiguration> defaults,
-      ObjectProvider<RedisCacheManagerBuilderCustomizer> builderCustomizers,
-      ObjectProvider<CacheManagerCustomizer<?>> managerCustomizers) {
-    var builder = RedisCacheManager.builder(ruddle.factory);
-    builder.cacheDefaults(
-        defaults.getIfAvailable(() -> configuration(properties.getRedis(), resources)));
-    builder.initialCacheNames(new LinkedHashSet<>(properties.getCacheNames()));
-    builderCustomizers.orderedStream().forEach(customizer -> customizer.customize(builder));
-    var manager =
-        new RuddleCacheManager(ruddle, builder, properties.getRedis().isEnableStatistics());
-    return new CacheManagerCustomizers(managerCustomizers.orderedStream().toList())
-        .customize(manager);
+  static BeanPostProcessor ruddleCacheManagerInstaller(
+      ConfigurableListableBeanFactory beans, Environment environment) {
+    return new BeanPostProcessor() {
+      @Override
+      public Object postProcessBeforeInitialization(Object bean, String name) {
+        if (!(bean instanceof RedisCacheManager plain) || !isMadeByBoot(beans, name)) {
+          return bean;
+        }
+        boolean collectsStatistics =
+            environment.getProperty("spring.cache.redis.enable-statistics", Boolean.class, false);
+        return new RuddleCacheManager(beans.getBean(Ruddle.class), plain, collectsStatistics);
+      }
+    };
   }
 
-  private static RedisCacheConfiguration configuration(
-      CacheProperties.Redis properties, ResourceLoader resources) {
-    var configuration = RedisCacheConfiguration.defaultCacheConfig(resources.getClassLoader());
-    if (properties.getTimeToLive() != null) {
-      configuration = configuration.entryTtl(properties.getTimeToLive());
-    }
-    if (properties.getKeyPrefix() != null) {
-      configuration = configuration.prefixCacheNameWith(properties.getKeyPrefix());
-    }
-    if (!properties.isCacheNullValues()) {
-      configuration = configuration.disableCachingNullValues();
-    }
-    return properties.isUseKeyPrefix() ? configuration : configuration.disableKeyPrefix();
+  /** An application's own manager may be for another server. */
+  private static boolean isMadeByBoot(ConfigurableListableBeanFactory beans, String name) {
+    String maker =
+        beans.containsBeanDefinition(name)
+            ? beans.getBeanDefinition(name).getFactoryBeanName()
+            : null;
+    return maker != null && maker.startsWith("org.springframework.boot.");
   }
 }

@@ -105,12 +105,13 @@ final class RuddleCache extends RedisCache {
 
   @Override
   public void evict(Object key) {
-    evictIfPresent(key);
+    repeatAfterTransaction(() -> super.evict(key));
+    super.evict(key);
   }
 
   @Override
   public boolean evictIfPresent(Object key) {
-    repeatAfterTransaction(() -> super.evictIfPresent(key));
+    repeatAfterTransaction(() -> super.evict(key));
     return super.evictIfPresent(key);
   }
 

@@ -1,12 +1,16 @@
 package ruddle.spring;
 
-import java.util.HashMap;
-import java.util.Map;
+import java.util.Collection;
 import org.jspecify.annotations.Nullable;
+import org.springframework.cache.Cache;
+import org.springframework.cache.transaction.TransactionAwareCacheDecorator;
+import org.springframework.data.redis.cache.CacheStatisticsCollector;
 import org.springframework.data.redis.cache.RedisCache;
 import org.springframework.data.redis.cache.RedisCacheConfiguration;
 import org.springframework.data.redis.cache.RedisCacheManager;
 import org.springframework.data.redis.cache.RedisCacheWriter;
+import org.springframework.data.redis.connection.RedisConnectionFactory;
+import org.springframework.util.ClassUtils;
 
 /**
  * A {@link RedisCacheManager} under which {@code @Cacheable} makes one query for each miss, across
@@ -14,66 +18,58 @@ import org.springframework.data.redis.cache.RedisCacheWriter;
  */
 public final class RuddleCacheManager extends RedisCacheManager {
   private final Ruddle ruddle;
+  private final RedisCacheManager plain;
 
   /**
-   * For an application that defines its own manager. The builder gives the caches' settings, but
+   * For an application that defines its own manager. That gives the caches' names and settings, but
    * not the writer.
    */
-  public RuddleCacheManager(Ruddle ruddle, RedisCacheManagerBuilder builder) {
-    this(ruddle, builder, false);
+  public RuddleCacheManager(Ruddle ruddle, RedisCacheManager plain) {
+    this(ruddle, plain, false);
   }
 
-  RuddleCacheManager(Ruddle ruddle, RedisCacheManagerBuilder builder, boolean collectsStatistics) {
-    this(ruddle, builder, builder.build(), writer(ruddle, collectsStatistics));
-  }
-
-  private RuddleCacheManager(
-      Ruddle ruddle,
-      RedisCacheManagerBuilder builder,
-      RedisCacheManager built,
-      RedisCacheWriter writer) {
-    super(
-        writer,
-        builder.cacheDefaults(),
-        built.isAllowRuntimeCacheCreation(),
-        configuredCaches(builder));
+  RuddleCacheManager(Ruddle ruddle, RedisCacheManager plain, boolean collectsStatistics) {
+    super(writer(ruddle.factory, collectsStatistics), RedisCacheConfiguration.defaultCacheConfig());
     this.ruddle = ruddle;
-    setTransactionAware(built.isTransactionAware());
+    this.plain = plain;
+    setTransactionAware(plain.isTransactionAware());
+  }
+
+  private static RedisCacheWriter writer(
+      RedisConnectionFactory factory, boolean collectsStatistics) {
+    RedisCacheWriter writer =
+        ClassUtils.hasAtLeastOneMethodWithName(RedisCacheWriter.class, "create")
+            ? ImmediateWriter.create(factory)
+            : RedisCacheWriter.nonLockingRedisCacheWriter(factory);
+    return collectsStatistics
+        ? writer.withStatisticsCollector(CacheStatisticsCollector.create())
+        : writer;
   }
 
   /**
-   * By default Spring does not wait for an eviction, and the next read could still find the old
-   * value.
+   * By default Spring Boot 4 does not wait for an eviction, and the next read could still find the
+   * old value. Spring Boot 3 always waits, and cannot load this class.
    */
-  private static RedisCacheWriter writer(Ruddle ruddle, boolean collectsStatistics) {
-    return RedisCacheWriter.create(
-        ruddle.factory,
-        options -> {
-          options.immediateWrites();
-          if (collectsStatistics) {
-            options.collectStatistics();
-          }
-        });
-  }
-
-  private static Map<String, RedisCacheConfiguration> configuredCaches(
-      RedisCacheManagerBuilder builder) {
-    Map<String, RedisCacheConfiguration> caches = new HashMap<>();
-    for (String name : builder.getConfiguredCaches()) {
-      builder
-          .getCacheConfigurationFor(name)
-          .ifPresent(configuration -> caches.put(name, configuration));
+  private static final class ImmediateWriter {
+    static RedisCacheWriter create(RedisConnectionFactory factory) {
+      return RedisCacheWriter.create(factory, options -> options.immediateWrites());
     }
-    return caches;
   }
 
   @Override
-  protected RedisCache createRedisCache(
-      String name, @Nullable RedisCacheConfiguration configuration) {
-    return new RuddleCache(
-        ruddle,
-        name,
-        getCacheWriter(),
-        configuration == null ? getDefaultCacheConfiguration() : configuration);
+  protected Collection<RedisCache> loadCaches() {
+    plain.initializeCaches();
+    return plain.getCacheNames().stream().map(this::getMissingCache).toList();
+  }
+
+  @Override
+  protected @Nullable RedisCache getMissingCache(String name) {
+    Cache cache = plain.getCache(name);
+    if (cache instanceof TransactionAwareCacheDecorator decorator) {
+      cache = decorator.getTargetCache();
+    }
+    return cache instanceof RedisCache model
+        ? new RuddleCache(ruddle, name, getCacheWriter(), model.getCacheConfiguration())
+        : null;
   }
 }

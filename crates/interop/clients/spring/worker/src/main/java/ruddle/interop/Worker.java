@@ -18,16 +18,26 @@ import java.util.concurrent.TimeUnit;
 import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
 import org.springframework.cache.annotation.CacheEvict;
+import org.springframework.cache.annotation.CachePut;
 import org.springframework.cache.annotation.Cacheable;
 import org.springframework.cache.annotation.EnableCaching;
+import org.springframework.cache.interceptor.CacheResolver;
+import org.springframework.cache.interceptor.SimpleCacheResolver;
 import org.springframework.context.ConfigurableApplicationContext;
+import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Import;
+import org.springframework.data.redis.cache.RedisCacheConfiguration;
+import org.springframework.data.redis.cache.RedisCacheManager;
+import org.springframework.data.redis.connection.RedisConnectionFactory;
 import org.springframework.data.redis.core.StringRedisTemplate;
+import org.springframework.data.redis.serializer.RedisSerializationContext.SerializationPair;
+import org.springframework.data.redis.serializer.RedisSerializer;
 import org.springframework.transaction.support.TransactionSynchronization;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
 import org.springframework.transaction.support.TransactionSynchronizationUtils;
 import ruddle.spring.LockLostException;
 import ruddle.spring.Ruddle;
+import ruddle.spring.RuddleCacheManager;
 import ruddle.spring.RuddleLock;
 import ruddle.spring.RuddleReadWriteLock;
 import ruddle.spring.UnsupportedServerException;
@@ -61,11 +71,41 @@ public class Worker {
       return context.getBean(Catalog.class).find(key);
     }
 
+    @Cacheable(cacheNames = "c", condition = "false")
+    public String findUncached(String key) {
+      return query();
+    }
+
+    @Cacheable(cacheNames = "own", cacheResolver = "own")
+    public String findByOwnManager(String key) {
+      return query();
+    }
+
+    @CachePut("c")
+    public String put(String key) {
+      return "put";
+    }
+
     @CacheEvict("c")
     public void evict(String key) {}
 
     @CacheEvict(cacheNames = "c", allEntries = true)
     public void clear() {}
+  }
+
+  /** A manager that is no bean, so that Spring Boot still makes its own. */
+  @Bean
+  CacheResolver own(Ruddle ruddle, RedisConnectionFactory factory) {
+    var text = SerializationPair.fromSerializer(RedisSerializer.string());
+    var settings =
+        RedisCacheConfiguration.defaultCacheConfig()
+            .prefixCacheNameWith("my:")
+            .entryTtl(Duration.ofHours(1))
+            .serializeValuesWith(text);
+    var plain = RedisCacheManager.builder(factory).withCacheConfiguration("own", settings).build();
+    var manager = new RuddleCacheManager(ruddle, plain);
+    manager.afterPropertiesSet();
+    return new SimpleCacheResolver(manager);
   }
 
   public static void main(String[] arguments) throws IOException {
@@ -87,6 +127,8 @@ public class Worker {
     }
     var settings =
         new ArrayList<>(List.of("--spring.main.banner-mode=off", "--logging.level.root=off"));
+    settings.add("--spring.cache.redis.time-to-live=4m");
+    settings.add("--spring.cache.redis.enable-statistics=true");
     String redis = "--spring.data.redis.";
     settings.addAll(
         List.of(redis + "client-type=" + library, redis + "repositories.enabled=false"));
@@ -126,6 +168,9 @@ public class Worker {
       case "cached" -> value(catalog.find(key));
       case "cached-in-sync" -> value(catalog.findInSync(key));
       case "cached-twice" -> value(catalog.findThroughAnother(key));
+      case "uncached" -> value(catalog.findUncached(key));
+      case "cached-by-own-manager" -> value(catalog.findByOwnManager(key));
+      case "put" -> value(catalog.put(key));
       case "invalidate" -> {
         catalog.evict(key);
         yield "invalidated";
