@@ -35,11 +35,9 @@ pub(crate) enum Pool {
 struct Free {
     resident: Extents,
     released: Extents,
-    chunks: usize,
 }
 
-static POOLS: [Mutex<Free>; 3] =
-    [const { Mutex::new(Free { resident: Extents::new(), released: Extents::new(), chunks: 0 }) }; 3];
+static POOLS: [Mutex<Free>; 3] = [const { Mutex::new(Free { resident: Extents::new(), released: Extents::new() }) }; 3];
 static ACTIVE: AtomicUsize = AtomicUsize::new(0);
 static FREE: AtomicUsize = AtomicUsize::new(0);
 
@@ -52,16 +50,6 @@ impl Pool {
             Self::SmallPages => 64 << 10,
             Self::LargePages => 1 << 20,
             Self::Runs => *SYSTEM_PAGE,
-        }
-    }
-
-    /// How much at the start of a new chunk gets no huge pages, since they would make memory resident that is not used.
-    fn plain_start(self, earlier_chunks: usize, active: usize) -> usize {
-        match self {
-            Self::SmallPages => SMALL_HEAP.saturating_sub(active),
-            // Each size class leaves most of one page untouched, which matters little once there is a chunk of them.
-            Self::LargePages if earlier_chunks > 0 => 0,
-            Self::LargePages | Self::Runs => CHUNK_SIZE,
         }
     }
 
@@ -80,8 +68,8 @@ impl Pool {
                 start
             } else {
                 let (chunk, unit) = (map_chunk(), self.unit());
-                let plain = self.plain_start(free.chunks, active).next_multiple_of(unit);
-                free.chunks += 1;
+                let plain = if self == Self::SmallPages { SMALL_HEAP.saturating_sub(active) } else { CHUNK_SIZE };
+                let plain = plain.next_multiple_of(unit);
                 advise_huge_pages(chunk, plain, false);
                 advise_huge_pages(chunk + plain, CHUNK_SIZE - plain, true);
                 free.released.add(chunk + unit + len, CHUNK_SIZE - unit - len);
@@ -111,7 +99,7 @@ impl Pool {
         let most = most.min(CHUNK_SIZE).next_multiple_of(self.unit());
         let (start, len) = POOLS[self as usize].lock().resident.take_any(most)?;
         FREE.fetch_sub(len, Relaxed);
-        if self != Self::Runs {
+        if self == Self::SmallPages {
             // Otherwise the kernel would fill the hole again to make the huge page whole.
             advise_huge_pages(start & !(CHUNK_SIZE - 1), CHUNK_SIZE, false);
         }
