@@ -263,7 +263,8 @@ fn held_writes_are_given_up_when_a_slot_is_taken_away_but_not_when_a_move_ends()
     client.check_eventually("SET b before", "+OK");
     let mut take = |slot: u16| taker.check(&format!("CLUSTER SETSLOT {slot} NODE {id}"), "+OK");
 
-    primary.disk.hold_syncs(true);
+    // Only the AOF hangs. The bus hears nothing while it waits to save `nodes.conf`.
+    primary.disk.hold_thread(Some("aof-sync"));
     let mut writer = primary.write_unanswered(&["SET", "b", "kept"]);
     take(0);
     // This key has slot 0. A redirection that waits for the barrier must not hold up the test.
@@ -274,10 +275,10 @@ fn held_writes_are_given_up_when_a_slot_is_taken_away_but_not_when_a_move_ends()
         render(&reply).starts_with("-MOVED 0 ").then_some(())
     };
     poll(is_redirected).expect("the slot moves");
-    primary.disk.hold_syncs(false);
+    primary.disk.hold_thread(None);
     assert_eq!(render(&writer.receive().unwrap()), "+OK");
 
-    primary.disk.hold_syncs(true);
+    primary.disk.hold_thread(Some("aof-sync"));
     let mut writer = primary.write_unanswered(&["SET", "b", "lost"]);
     take(3300);
     assert_closed(&mut writer);
