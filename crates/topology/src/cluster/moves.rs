@@ -266,6 +266,7 @@ impl Cluster {
         self.nodes().filter(|node| node.shard != shard).for_each(|node| elsewhere.add_all(&node.slots));
 
         let (mut over, mut has_given, mut needs_epoch) = (Vec::new(), false, false);
+        let mut over_with_epoch = Vec::new();
         for (&slot, ending) in self.moves.endings.iter().filter(|(_, ending)| ending.peer == peer) {
             let is_known = side.iter().filter(may_claim).all(|node| ending.informed.contains(&node.id));
             let is_given = ending.stage == Stage::Given;
@@ -275,11 +276,15 @@ impl Cluster {
                 has_given |= is_given;
             } else if !is_given && is_outranked && ending.informed.contains(&peer) {
                 needs_epoch = true;
+                over_with_epoch.extend(is_known.then_some(slot));
             }
         }
-        if needs_epoch && self.is_undisputed() {
+        // A new epoch would also win back a slot on its way out that its target has just taken, and Redis then drops the keys.
+        let is_migrating = self.transfers.values().any(|transfer| matches!(transfer, Transfer::MigratingTo(_)));
+        if needs_epoch && !is_migrating && self.is_undisputed() {
             self.take_new_epoch();
             self.announce(|_| true);
+            over.append(&mut over_with_epoch);
         }
         if !over.is_empty() {
             over.iter().for_each(|slot| _ = self.moves.endings.remove(slot));

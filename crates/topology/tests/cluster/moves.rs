@@ -159,3 +159,24 @@ fn a_target_keeps_the_keys_of_a_slot_that_a_newer_claim_of_the_source_wins_back(
         await_closed(world, TARGET);
     });
 }
+
+#[test]
+fn an_earlier_move_gives_a_source_no_new_epoch_while_its_slots_are_on_their_way() {
+    tell(|world| {
+        // The ending is remembered, since the source's replica does not hear of it.
+        world.net.partition(&[3]);
+        end_on(world, TARGET, TARGET);
+        end_on(world, SOURCE, TARGET);
+        world.run(TIMEOUT_MS / 4);
+        let ([from, to], epoch) = ([TARGET, SOURCE].map(|node| world.id(node)), world[TARGET].me().epoch);
+        let back = Vec::from_iter(world[TARGET].me().slots.iter().skip(1).take(2));
+        for &slot in &back {
+            world.tell(SOURCE, |it| it.set_slot(slot, SlotChange::ImportingFrom(from.as_bytes()), false)).unwrap();
+            world.tell(TARGET, |it| it.set_slot(slot, SlotChange::MigratingTo(to.as_bytes()), true)).unwrap();
+        }
+        world.tell(SOURCE, |it| it.set_slot(back[0], SlotChange::Owner(to.as_bytes()), false)).unwrap();
+        world.run(TIMEOUT_MS / 4);
+        assert!(world[SOURCE].me().epoch > epoch);
+        assert_eq!(world[TARGET].me().epoch, epoch);
+    });
+}
