@@ -7,6 +7,7 @@ import dataclasses
 import os
 import resource
 import socket
+import statistics
 import struct
 import sys
 import time
@@ -14,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from compare import build_ruddle, peers
+from compare import add_runs_argument, build_ruddle, peers
 from servers import START_LIMIT_SECONDS, BenchError, Program, Server, running
 from tables import heading, row
 
@@ -268,7 +269,7 @@ CROWDS = (
 )
 
 
-def figures(crowd: Crowd, program: Program, size: int, core: int) -> dict[str, float]:
+def one_run(crowd: Crowd, program: Program, size: int, core: int) -> dict[str, float]:
     arguments = (*program.arguments, "--maxclients", str(size + SPARE_DESCRIPTORS // 2))
     program = dataclasses.replace(program, arguments=arguments, is_cluster_node=crowd.is_in_cluster)
     # The server goes first, so that it need not see its crowd leave.
@@ -276,12 +277,19 @@ def figures(crowd: Crowd, program: Program, size: int, core: int) -> dict[str, f
         return dict(crowd.measure(Stage(server, size, stack)))
 
 
-def table(crowds: Sequence[Crowd], programs: Sequence[Program], core: int) -> None:
-    caption = f"Server CPU microseconds beside {SIZES[0]:,} bystanders, then beside {SIZES[1]:,}."
+def figures(crowd: Crowd, program: Program, size: int, core: int, runs: int) -> dict[str, float]:
+    results = [one_run(crowd, program, size, core) for _ in range(runs)]
+    return {title: statistics.median(result[title] for result in results) for title in results[0]}
+
+
+def table(crowds: Sequence[Crowd], programs: Sequence[Program], core: int, runs: int) -> None:
+    caption = (
+        f"Server CPU microseconds beside {SIZES[0]:,} bystanders, then beside {SIZES[1]:,}. Median of {runs} runs."
+    )
     heading(caption, "bystanders: work", *(program.name for program in programs))
     for crowd in crowds:
         able = programs[:1] if crowd.is_ruddle_only else programs
-        results = [[figures(crowd, program, size, core) for size in SIZES] for program in able]
+        results = [[figures(crowd, program, size, core, runs) for size in SIZES] for program in able]
         for title in results[0][0]:
             cells = [" → ".join(f"{at_size[title]:,.1f}" for at_size in result) for result in results]
             row(f"{crowd.title}: {title}", *cells, *[""] * (len(programs) - len(able)))
@@ -293,6 +301,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=names, help=f"any of {', '.join(names)} (default: all)")
     parser.add_argument("--ruddle", type=Path, help="the binary to measure (default: build a release one)")
     parser.add_argument("--alone", action="store_true", help="leave out Redis and Valkey")
+    add_runs_argument(parser)
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(names):
         parser.error(f"no crowd is named {', '.join(sorted(unknown))}")
@@ -302,7 +311,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     ruddle = Program("Ruddle", (arguments.ruddle or build_ruddle()).resolve(), ("--threads", "1"))
     crowds = [crowd for crowd in CROWDS if crowd.name in arguments.names]
-    table(crowds, [ruddle] if arguments.alone else [ruddle, *peers()], min(os.sched_getaffinity(0)))
+    table(crowds, [ruddle] if arguments.alone else [ruddle, *peers()], min(os.sched_getaffinity(0)), arguments.runs)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@ import re
 import sys
 from html import escape
 
-SPEED_ROW = re.compile(r"^\| (.+?) \|(?: [\d,]+ \|){3} \d+% \| ([\d.]+)x \|", re.MULTILINE)
+# A title, the three servers' times, perhaps a cell for the floor, the spread and the speed-up.
+SPEED_ROW = re.compile(r"^\| ([^|]+) \|(?: [\d,]+ \|){3}(?:[ \d,]+\|)? \d+% \| ([\d.]+)x \|", re.MULTILINE)
 TEXT = 'font-family="sans-serif" font-size="12" fill="#222"'
 LABEL_WIDTH, BARS_WIDTH, ROW_HEIGHT, TOP = 330, 400, 20, 44
 

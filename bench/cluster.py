@@ -4,10 +4,8 @@ import dataclasses
 
 from measure import Bench
 from servers import Program
-from tables import heading, row, verdict
+from tables import heading, row
 from workloads import GET, KEYS, MEMORY, SET, SPEED, STRINGS, Speed, fill, on_keys
-
-TARGET = 1.15
 
 TAGGED = "{user:__rand_int__}:name"
 TEN_KEYS = " {user}:__rand_int__" * 10
@@ -17,7 +15,6 @@ WORK = (
         "cluster",
         "tagged",
         "GET with a hash tag, pipeline 16",
-        TARGET,
         on_keys(16, f"GET {TAGGED}"),
         (fill(KEYS, f"-d 32 SET {TAGGED} __data__"),),
     ),
@@ -25,7 +22,6 @@ WORK = (
         "cluster",
         "mget",
         "MGET of 10 keys in one slot, pipeline 4",
-        TARGET,
         on_keys(4, f"MGET{TEN_KEYS}"),
         (fill(KEYS, "-d 32 SET {user}:__rand_int__ __data__"),),
     ),
@@ -33,7 +29,6 @@ WORK = (
         "cluster",
         "multi",
         "MULTI of SET and GET on one key",
-        TARGET,
         on_keys(1, f"--sequential -d 32 MULTI ; {SET.removeprefix('-d 32 ')} ; {GET} ; EXEC"),
         STRINGS,
     ),
@@ -44,13 +39,14 @@ ITEMS = tuple(workload for workload in MEMORY if workload.name in {"string", "st
 def cluster_table(bench: Bench) -> None:
     alone = bench.programs[0]
     node = Program(f"{alone.name} in a cluster", alone.path, alone.arguments, is_cluster_node=True)
-    bench = dataclasses.replace(bench, programs=[alone, node])
-    caption = "Cluster mode: server CPU nanoseconds per request, and resident bytes per key at a million keys."
-    heading(caption, "work", "alone", "in a cluster", "spread", "ratio", "target")
+    bench = dataclasses.replace(bench, programs=(alone, node), floor=None)
+    caption = (
+        "Cluster mode: medians of server CPU nanoseconds per request, and of resident bytes per key at a million keys."
+    )
+    heading(caption, "work", "alone", "in a cluster", "spread", "ratio")
 
     def report(title: str, before: float, after: float, spread: str) -> None:
-        ratio = after / before
-        row(title, f"{before:,.1f}", f"{after:,.1f}", spread, f"{ratio:.2f}x", verdict(TARGET, ratio <= TARGET))
+        row(title, f"{before:,.1f}", f"{after:,.1f}", spread, f"{after / before:.2f}x")
 
     for work in WORK:
         before, after = bench.speed(work)

@@ -10,10 +10,11 @@ from pathlib import Path
 from cluster import cluster_table
 from connections import CONNECTIONS, CONNECTIONS_CAPTION
 from failover import FAILOVER, FAILOVER_CAPTION
+from jobs import JOBS, JOBS_CAPTION
 from latency import LATENCY, LATENCY_CAPTION
 from limits import LIMITS, LIMITS_CAPTION
 from locks import LOCKS, LOCKS_CAPTION
-from measure import Bench
+from measure import RUNS, Bench
 from persistence import PERSISTENCE, PERSISTENCE_CAPTION
 from replication import REPLICATION, REPLICATION_CAPTION
 from scale import scale_table
@@ -31,11 +32,23 @@ SCENARIOS = {
     "persistence": (PERSISTENCE_CAPTION, PERSISTENCE),
     "replication": (REPLICATION_CAPTION, REPLICATION),
     "limits": (LIMITS_CAPTION, LIMITS),
+    "jobs": (JOBS_CAPTION, JOBS),
     "stalls": (STALLS_CAPTION, STALLS),
     "connections": (CONNECTIONS_CAPTION, CONNECTIONS),
     "failover": (FAILOVER_CAPTION, FAILOVER),
     "locks": (LOCKS_CAPTION, LOCKS),
 }
+
+
+def odd_number(text: str) -> int:
+    if (number := int(text)) < 1 or number % 2 == 0:
+        raise argparse.ArgumentTypeError("a median needs a positive, odd number of runs")
+    return number
+
+
+def add_runs_argument(parser: argparse.ArgumentParser) -> None:
+    meaning = "fresh servers for a figure that each gives once (default: %(default)s)"
+    parser.add_argument("--runs", type=odd_number, default=RUNS, help=meaning)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -55,8 +68,15 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", default=list(groups), help="groups or workloads (default: all)")
     parser.add_argument("--rounds", type=int, default=5, help="turns each server takes (default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=0.5, help="length of a turn (default: %(default)s)")
+    add_runs_argument(parser)
     parser.add_argument("--ruddle", type=Path, help="the binary to measure (default: build a release one)")
     parser.add_argument("--client", type=Path, help="the ruddle binary that makes the load (default: the same)")
+    parser.add_argument(
+        "--floor",
+        type=Path,
+        metavar="PROGRAM",
+        help="also time the GETs of `core` on `PROGRAM PORT`, which answers each request with a string of 32 bytes",
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(groups) - {name for names in groups.values() for name in names}:
         parser.error(f"no group or workload is named {', '.join(sorted(unknown))}")
@@ -103,6 +123,8 @@ def main() -> None:
         client_core=cores[-1],
         rounds=arguments.rounds,
         seconds=arguments.seconds,
+        runs=arguments.runs,
+        floor=arguments.floor.resolve() if arguments.floor else None,
     )
     chosen = set(arguments.names)
     if speed := [workload for workload in SPEED if chosen & {workload.name, workload.group}]:

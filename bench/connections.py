@@ -5,8 +5,8 @@ import resource
 import socket
 import time
 
-from limits import at_most
 from measure import SETTLE_SECONDS, Bench
+from scenarios import repeated
 from servers import BenchError, Program, running
 
 IDLE_CONNECTIONS = 10_000
@@ -30,5 +30,5 @@ def idle_kilobytes(bench: Bench, program: Program) -> float:
         return (server.resident_bytes() - before) / IDLE_CONNECTIONS / 1000
 
 
-CONNECTIONS_CAPTION = "Connections, without the kernel's memory for their sockets."
-CONNECTIONS = (at_most("idle", f"resident per idle connection, at {IDLE_CONNECTIONS:,}, KB", idle_kilobytes, 10),)
+CONNECTIONS_CAPTION = "Connections, without the kernel's memory for their sockets. Medians."
+CONNECTIONS = (repeated("idle", f"resident per idle connection, at {IDLE_CONNECTIONS:,}, KB", idle_kilobytes),)

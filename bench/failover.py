@@ -88,7 +88,7 @@ def figure(name: str, title: str, summary: Callable[[list[float]], float], index
     def measure(bench: Bench, program: Program) -> float:
         return summary([times[index] for times in failovers(bench, program)])
 
-    return Scenario(name, title, measure, "no longer than the peers", lambda ours, peer: ours <= peer)
+    return Scenario(name, title, measure)
 
 
 FAILOVER_CAPTION = f"Milliseconds from killing the primary, with down-after-milliseconds {DOWN_AFTER_MS}."

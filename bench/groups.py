@@ -23,12 +23,11 @@ from compare import build_ruddle, peers, peers_folder
 from failover import LIMIT_SECONDS, wait_until
 from measure import CONNECTIONS, SETTLE_SECONDS, WARM_UP_SECONDS, Bench, timed
 from servers import BenchError, Program, Server, free_ports, running
-from tables import heading, row, verdict
+from tables import heading, row
 from workloads import GET, KEYS, SET, fill
 
 MEMBERS = 3
 SYNCED = ("--appendonly", "yes", "--appendfsync", "always", "--repl-diskless-sync-delay", "0")
-MEMORY_TARGET = 1.1
 WRITE_PAUSE_SECONDS = 0.001
 
 # Takes the seconds that it has, and gives operations a second.
@@ -134,7 +133,7 @@ def load_on(bench: Bench, server: Server, load: str, operations_per_request: int
     return run
 
 
-def compare(bench: Bench, title: str, ours: Load, peer_name: str, peer: Load, target: float) -> None:
+def compare(bench: Bench, title: str, ours: Load, peer_name: str, peer: Load) -> None:
     samples: dict[Load, list[float]] = {ours: [], peer: []}
     for load in samples:
         load(WARM_UP_SECONDS)
@@ -145,7 +144,7 @@ def compare(bench: Bench, title: str, ours: Load, peer_name: str, peer: Load, ta
     spread = max((max(rates) - min(rates)) / statistics.median(rates) for rates in samples.values())
     ratio = our_rate / peer_rate
     figures = f"{our_rate:,.0f}", peer_name, f"{peer_rate:,.0f}", f"{spread:.0%}", f"{ratio:.2f}x"
-    row(title, *figures, verdict(target, ratio >= target))
+    row(title, *figures)
 
 
 def speed_heading(bench: Bench, what: str) -> None:
@@ -153,7 +152,7 @@ def speed_heading(bench: Bench, what: str) -> None:
         f"{what} a second by {CONNECTIONS} connections, median of {bench.rounds} rounds of {bench.seconds} s. "
         "All nodes and the client share the machine."
     )
-    heading(caption, "work", "group", "against", "its rate", "spread", "ratio", "target")
+    heading(caption, "work", "group", "against", "its rate", "spread", "ratio")
 
 
 def writes_table(bench: Bench, keys: int) -> None:
@@ -165,9 +164,9 @@ def writes_table(bench: Bench, keys: int) -> None:
             for depth, load in ours.items():
                 batch = " ';' ".join(["SET key:__rand_int__ __data__"] * depth + ["WAITAOF 1 1 0"])
                 peer = load_on(bench, primary, f"-r {keys} -d 32 {batch}", depth)
-                compare(bench, f"SET, pipeline {depth}", load, f"{primary.name} with WAITAOF", peer, 1.5)
+                compare(bench, f"SET, pipeline {depth}", load, f"{primary.name} with WAITAOF", peer)
         with etcd.running_etcd(programs) as nodes:
-            compare(bench, "SET, pipeline 1", ours[1], f"etcd {etcd.VERSION}", nodes.puts_per_second, 5)
+            compare(bench, "SET, pipeline 1", ours[1], f"etcd {etcd.VERSION}", nodes.puts_per_second)
             print(f"\nh2load, which drove etcd, took {statistics.median(nodes.client_loads):.0%} of a core.")
 
 
@@ -182,15 +181,15 @@ def reads_and_memory_tables(bench: Bench, keys: int) -> None:
         )
         time.sleep(SETTLE_SECONDS)
         alone, *members = ((it.resident_bytes() - before) / keys for it, before in zip(servers, empty, strict=True))
-        caption = f"Resident bytes per key at {keys:,} keys. The ratio is that of the larger member."
-        heading(caption, "item", "leader", "follower", "a lone Ruddle", "ratio", "target")
+        caption = f"Resident bytes per key at {keys:,} keys, in one run. The ratio is that of the larger member."
+        heading(caption, "item", "leader", "follower", "a lone Ruddle", "ratio")
         ratio = max(members) / alone
         sizes = (f"{size:.1f}" for size in (members[0], max(members[1:]), alone))
-        row("string of 32 bytes", *sizes, f"{ratio:.2f}x", verdict(MEMORY_TARGET, ratio <= MEMORY_TARGET))
+        row("string of 32 bytes", *sizes, f"{ratio:.2f}x")
 
         speed_heading(bench, "Reads")
         ours, peer = (load_on(bench, server, f"-r {keys} -P 16 {GET}") for server in (group.leader, lone))
-        compare(bench, "GET on the leader, pipeline 16", ours, "a lone Ruddle", peer, 0.7)
+        compare(bench, "GET on the leader, pipeline 16", ours, "a lone Ruddle", peer)
 
 
 def longest_gap_ms(follower: Server, is_over: threading.Event) -> float:
@@ -218,17 +217,16 @@ def longest_gap_ms(follower: Server, is_over: threading.Event) -> float:
 @dataclass(frozen=True)
 class Fault:
     title: str
-    target_ms: int
     # None cuts the leader off.
     strike: Callable[[Server], object] | None
 
 
 FAULTS = (
-    Fault("the leader is killed", 2000, lambda leader: os.kill(leader.pid, signal.SIGKILL)),
-    Fault("the leader is frozen", 2000, lambda leader: os.kill(leader.pid, signal.SIGSTOP)),
-    Fault("the leader is cut off", 2000, None),
-    Fault("the leader gets SIGTERM", 100, lambda leader: os.kill(leader.pid, signal.SIGTERM)),
-    Fault("GROUP TRANSFER", 100, lambda leader: leader.ask("GROUP TRANSFER")),
+    Fault("the leader is killed", lambda leader: os.kill(leader.pid, signal.SIGKILL)),
+    Fault("the leader is frozen", lambda leader: os.kill(leader.pid, signal.SIGSTOP)),
+    Fault("the leader is cut off", None),
+    Fault("the leader gets SIGTERM", lambda leader: os.kill(leader.pid, signal.SIGTERM)),
+    Fault("GROUP TRANSFER", lambda leader: leader.ask("GROUP TRANSFER")),
 )
 
 
@@ -252,13 +250,12 @@ def one_failover(bench: Bench, fault: Fault) -> float:
 def failover_table(bench: Bench, _keys: int) -> None:
     caption = (
         "The longest time without an acknowledged write, in milliseconds, for plain clients of the other two members. "
-        f"{bench.rounds} rounds, with default settings. The target is for the slowest."
+        f"{bench.rounds} rounds, with default settings."
     )
-    heading(caption, "fault", "median", "slowest", "target")
+    heading(caption, "fault", "median", "slowest")
     for fault in FAULTS:
         gaps = [one_failover(bench, fault) for _ in range(bench.rounds)]
-        outcome = "met" if max(gaps) <= fault.target_ms else "**missed**"
-        row(fault.title, f"{statistics.median(gaps):,.0f}", f"{max(gaps):,.0f}", f"{fault.target_ms:,}, {outcome}")
+        row(fault.title, f"{statistics.median(gaps):,.0f}", f"{max(gaps):,.0f}")
 
 
 TABLES = {"writes": writes_table, "reads-and-memory": reads_and_memory_tables, "failover": failover_table}

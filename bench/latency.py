@@ -4,7 +4,7 @@ import statistics
 from functools import cache, partial
 
 from measure import Bench
-from scenarios import Scenario, faster
+from scenarios import Scenario
 from servers import Program
 from workloads import GET, SET, STRINGS, on_keys
 
@@ -22,4 +22,4 @@ def percentile_us(percent: str, bench: Bench, program: Program) -> float:
 
 
 LATENCY_CAPTION = f"Latency in µs of a SET and a GET sent together, {RATE:,} times a second. Median of the rounds."
-LATENCY = tuple(Scenario(f"p{p}", f"p{p}", partial(percentile_us, p), *faster(1.0)) for p in ("50", "99", "99.9"))
+LATENCY = tuple(Scenario(f"p{p}", f"p{p}", partial(percentile_us, p)) for p in ("50", "99", "99.9"))

@@ -6,11 +6,11 @@ import itertools
 import random
 import socket
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
-from measure import Bench
+from measure import Bench, medians
 from scenarios import Scenario
 from servers import BenchError, Program, Server, running
 from workloads import fill
@@ -100,7 +100,6 @@ def miss_percent(policy: str, bench: Bench, program: Program) -> float:
     return 100 * sum(batches[len(batches) // 2 :]) / (TRACE_REQUESTS / 2)
 
 
-@cache
 def mass_expiry(bench: Bench, program: Program) -> tuple[float, float]:
     """Milliseconds until keys with one deadline are all gone, and the longest wait for a reply meanwhile."""
     with started(bench, program, "") as server:
@@ -120,30 +119,29 @@ def mass_expiry(bench: Bench, program: Program) -> tuple[float, float]:
         return time.time() * 1000 - deadline_ms, longest * 1000
 
 
-def at_most(name: str, title: str, measure: Callable[[Bench, Program], float], bound: float) -> Scenario:
-    return Scenario(name, title, measure, f"{bound}", lambda ours, _: ours <= bound)
-
-
-def below_peers(name: str, title: str, measure: Callable[[Bench, Program], float]) -> Scenario:
-    return Scenario(name, title, measure, "below the peers", lambda ours, peer: ours < peer)
+@cache
+def expiry_medians(bench: Bench, program: Program) -> list[float]:
+    return medians(mass_expiry(bench, program) for _ in range(bench.runs))
 
 
 def expiry_figure(index: int, bench: Bench, program: Program) -> float:
-    return mass_expiry(bench, program)[index]
+    return expiry_medians(bench, program)[index]
 
 
-LIMITS_CAPTION = "Memory limits. Every server has `activedefrag` on where sizes are measured. Less is better."
+LIMITS_CAPTION = (
+    "Memory limits. Every server has `activedefrag` on where sizes are measured. "
+    "Times are medians; sizes and misses are from one run."
+)
 LIMITS = (
-    at_most("limit-steady", "resident over a 1 GB limit, values of 200 B, %", partial(excess_percent, [200]), 15),
-    at_most(
+    Scenario("limit-steady", "resident over a 1 GB limit, values of 200 B, %", partial(excess_percent, [200])),
+    Scenario(
         "limit-shifting",
         "the same as they shift: 200 B, 1 KB, 20 KB, 200 KB, 3 KB, %",
         partial(excess_percent, [200, 1000, 20_000, 200_000, 3000]),
-        15,
     ),
-    at_most("deletion", f"resident {RETURN_SECONDS} s after deleting 90 % of the keys, %", kept_percent, 25),
-    below_peers("lru", f"misses in 32 MB under LRU, Zipf {TRACE_SKEW}, %", partial(miss_percent, "allkeys-lru")),
-    below_peers("lfu", "the same under LFU, %", partial(miss_percent, "allkeys-lfu")),
-    at_most("expiry", "until a million keys with one deadline are gone, ms", partial(expiry_figure, 0), 2000),
-    at_most("expiry-delay", "worst reply delay meanwhile, ms", partial(expiry_figure, 1), 10),
+    Scenario("deletion", f"resident {RETURN_SECONDS} s after deleting 90 % of the keys, %", kept_percent),
+    Scenario("lru", f"misses in 32 MB under LRU, Zipf {TRACE_SKEW}, %", partial(miss_percent, "allkeys-lru")),
+    Scenario("lfu", "the same under LFU, %", partial(miss_percent, "allkeys-lfu")),
+    Scenario("expiry", "until a million keys with one deadline are gone, ms", partial(expiry_figure, 0)),
+    Scenario("expiry-delay", "worst reply delay meanwhile, ms", partial(expiry_figure, 1)),
 )

@@ -12,7 +12,6 @@ PROJECT = Path(__file__).resolve().parent.parent / "crates/interop/clients/java"
 CLIENTS = 50
 # Java's compiler shares the client's core, and needs this long for Redisson.
 WARM_UP_SECONDS = 15
-TARGET = 3
 
 
 def output(command: list[str]) -> str:
@@ -42,12 +41,10 @@ def best_lock(index: int, bench: Bench, program: Program) -> float:
     return contend(bench, program, "native" if program == bench.programs[0] else "rlock")[index]
 
 
-def figure(name: str, title: str, index: int) -> Scenario:
-    return Scenario(name, title, partial(best_lock, index), f"{TARGET}x", lambda ours, peer: ours * TARGET <= peer)
-
-
-LOCKS_CAPTION = f"One lock and {CLIENTS} Java threads: LOCK.ACQUIRE on Ruddle, and Redisson's RLock on the peers."
+LOCKS_CAPTION = (
+    f"One lock and {CLIENTS} Java threads: LOCK.ACQUIRE on Ruddle, and Redisson's RLock on the peers. One run."
+)
 LOCKS = (
-    figure("lock-handover", "microseconds until it changes hands", 1),
-    figure("lock-acquisition", "microseconds until it is taken again, by any thread", 0),
+    Scenario("lock-handover", "microseconds until it changes hands", partial(best_lock, 1)),
+    Scenario("lock-acquisition", "microseconds until it is taken again, by any thread", partial(best_lock, 0)),
 )

@@ -6,25 +6,31 @@ import shlex
 import statistics
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from servers import BenchError, Cores, Program, Server, pinned, running
+from servers import BenchError, Cores, Program, Server, pinned, running, running_floor
 from workloads import KEYS, Memory, Speed, fill
 
 CONNECTIONS = 48
 WARM_UP_SECONDS = 0.1
 # Lets a server finish rehashing and free the buffers of the connection that filled it.
 SETTLE_SECONDS = 1.0
+RUNS = 3
 
 T = TypeVar("T")
 
 
 def timed(load: str, seconds: float) -> str:
     return f"-c {CONNECTIONS} --duration {seconds} --random-data {load}"
+
+
+def medians(runs: Iterable[Sequence[float]]) -> list[float]:
+    """The median of each figure, over runs that give several."""
+    return [statistics.median(samples) for samples in zip(*runs, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -42,19 +48,27 @@ class Bench:
     client_core: Cores
     rounds: int
     seconds: float
+    # Of a procedure that starts fresh servers and gives one sample.
+    runs: int = RUNS
+    floor: Path | None = None
 
     def speed(self, workload: Speed) -> list[Figure]:
-        """CPU nanoseconds per request, for each program."""
-        samples = self.in_turns(workload.setup, partial(self._time, workload))
-        medians = map(statistics.median, samples)
-        return [Figure(mid, (max(ns) - min(ns)) / mid) for mid, ns in zip(medians, samples, strict=True)]
+        """CPU nanoseconds per request, for each program, and then for the floor if it takes part."""
+        samples = self.in_turns(workload.setup, partial(self._time, workload), workload.has_floor)
+        middles = map(statistics.median, samples)
+        return [Figure(mid, (max(ns) - min(ns)) / mid) for mid, ns in zip(middles, samples, strict=True)]
 
-    def in_turns(self, setup: Sequence[str], take: Callable[[Server, float, int], T]) -> list[list[T]]:
+    def in_turns(
+        self, setup: Sequence[str], take: Callable[[Server, float, int], T], with_floor: bool = False
+    ) -> list[list[T]]:
         """For each program, what `take` gives in each round. It is told the seconds that it has, and a seed."""
-        with self._servers() as servers:
+        with self._servers() as servers, contextlib.ExitStack() as stack:
             for server in servers:
                 for load in setup:
                     self._send(server, load, seed=0)
+            if with_floor and self.floor:
+                servers.append(stack.enter_context(running_floor(self.floor, self.server_core)))
+            for server in servers:
                 take(server, WARM_UP_SECONDS, 1)
             samples: dict[Server, list[T]] = {server: [] for server in servers}
             for number in range(self.rounds):
@@ -73,12 +87,21 @@ class Bench:
 
     def memory(self, workload: Memory) -> list[float]:
         """Resident bytes per item, for each program."""
-        with self._servers() as servers:
-            empty = [server.resident_bytes() for server in servers]
-            for server in servers:
-                self._send(server, fill(KEYS, workload.command), seed=0)
-            time.sleep(SETTLE_SECONDS)
-            return [(server.resident_bytes() - before) / KEYS for server, before in zip(servers, empty, strict=True)]
+        return self.resident_per_item((fill(KEYS, workload.command),), KEYS)
+
+    def resident_per_item(self, loads: Sequence[str], items: int) -> list[float]:
+        """For each program, the median growth of a fresh server under the loads, divided by `items`."""
+
+        def run() -> list[float]:
+            with self._servers() as servers:
+                empty = [server.resident_bytes() for server in servers]
+                for server in servers:
+                    for load in loads:
+                        self._send(server, load, seed=0)
+                time.sleep(SETTLE_SECONDS)
+                return [(it.resident_bytes() - before) / items for it, before in zip(servers, empty, strict=True)]
+
+        return medians(run() for _ in range(self.runs))
 
     @contextlib.contextmanager
     def _servers(self) -> Iterator[list[Server]]:

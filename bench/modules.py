@@ -2,22 +2,18 @@
 """Compare JSON, sketches and time series with Redis's modules. Needs Linux, two cores and a build of the modules."""
 
 import argparse
-import contextlib
 import json
 import os
 import shlex
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from compare import build_ruddle, peers
-from measure import SETTLE_SECONDS, Bench
-from servers import BenchError, Program, running
-from tables import heading, row, speed_table, verdict
+from compare import add_runs_argument, build_ruddle, peers
+from measure import Bench
+from servers import BenchError, Program
+from tables import heading, row, speed_table
 from workloads import Speed, fill, once
-
-SPEED_TARGET = 1.5
 
 PROFILE = {
     "id": 48213,
@@ -47,7 +43,7 @@ def compact(document: object, size: int) -> str:
 
 def speeds(keys: int) -> list[Speed]:
     def speed(name: str, title: str, command: str, *setup: str, among: int = keys) -> Speed:
-        return Speed("speed", name, title, SPEED_TARGET, f"-P 16 -r {among} {command}", setup)
+        return Speed("speed", name, title, f"-P 16 -r {among} {command}", setup)
 
     store = f"JSON.SET doc:__rand_int__ $ {compact(DOCUMENT, 200)}"
     documents = fill(keys, store)
@@ -83,7 +79,6 @@ def speeds(keys: int) -> list[Speed]:
             "speed",
             "ts-range",
             f"TS.RANGE, minutely means of {RANGE_SAMPLES:,} samples",
-            SPEED_TARGET,
             "TS.RANGE series - + AGGREGATION avg 60000",
             (fill(RANGE_SAMPLES, f"TS.ADD series {TIME} {READING}"),),
         ),
@@ -96,7 +91,6 @@ class Footprint:
 
     name: str
     title: str
-    target: float
     items: int
     loads: tuple[str, ...]
 
@@ -114,14 +108,12 @@ def footprints(keys: int) -> list[Footprint]:
         Footprint(
             "json-memory",
             "a JSON profile of 167 bytes",
-            0.4,
             profiles,
             (fill(profiles, f"JSON.SET user:__rand_int__ $ {compact(PROFILE, 167)}"),),
         ),
         Footprint(
             "ts-memory",
             "a series of 60 samples, with two labels",
-            1.0,
             series,
             (
                 fill(series, "TS.CREATE series:__rand_int__ LABELS kind heat room __rand_100__"),
@@ -131,7 +123,6 @@ def footprints(keys: int) -> list[Footprint]:
         Footprint(
             "ts-sample-memory",
             "a sample of a long series",
-            1.0,
             steps * SERIES_IN_STEP,
             (
                 once(" ';' ".join(f"TS.CREATE {key}" for key in in_step)),
@@ -141,26 +132,14 @@ def footprints(keys: int) -> list[Footprint]:
     ]
 
 
-def resident_bytes(bench: Bench, footprint: Footprint) -> list[float]:
-    with contextlib.ExitStack() as stack:
-        servers = [stack.enter_context(running(program, bench.server_core)) for program in bench.programs]
-        empty = [server.resident_bytes() for server in servers]
-        for server in servers:
-            for load in footprint.loads:
-                bench.run_load(server, load, seed=0)
-        time.sleep(SETTLE_SECONDS)
-        return [(it.resident_bytes() - before) / footprint.items for it, before in zip(servers, empty, strict=True)]
-
-
 def footprint_table(bench: Bench, chosen: list[Footprint]) -> None:
-    heading("Resident bytes per item.", "item", "items", *(it.name for it in bench.programs), "ratio", "target")
+    caption = f"Resident bytes per item, median of {bench.runs} runs."
+    heading(caption, "item", "items", *(it.name for it in bench.programs), "ratio")
     for footprint in chosen:
-        ours, theirs = resident_bytes(bench, footprint)
+        ours, theirs = bench.resident_per_item(footprint.loads, footprint.items)
         if theirs <= 0:
             raise BenchError(f"{footprint.items} items are too few to measure {footprint.title}")
-        ratio, target = ours / theirs, footprint.target
-        figures = (f"{footprint.items:,}", f"{ours:.1f}", f"{theirs:.1f}", f"{ratio:.2f}x")
-        row(footprint.title, *figures, verdict(target, ratio <= target))
+        row(footprint.title, f"{footprint.items:,}", f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}x")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -171,6 +150,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--keys", type=int, default=100_000, help="scales all the data (default: %(default)s)")
     parser.add_argument("--rounds", type=int, default=5, help="turns each server takes (default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=0.5, help="length of a turn (default: %(default)s)")
+    add_runs_argument(parser)
     parser.add_argument("--ruddle", type=Path, help="the binary to measure (default: build a release one)")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(names):
@@ -194,6 +174,7 @@ def main() -> None:
         client_core=cores[-1],
         rounds=arguments.rounds,
         seconds=arguments.seconds,
+        runs=arguments.runs,
     )
     if speed := [it for it in speeds(arguments.keys) if it.name in arguments.names]:
         speed_table(bench, speed)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from measure import CONNECTIONS, SETTLE_SECONDS, Bench
-from scenarios import Scenario, faster
+from scenarios import Scenario, repeated
 from servers import BenchError, Program, Server, running
 from workloads import ZADD, fill
 
@@ -87,21 +87,16 @@ def append_ns(policy: str, bench: Bench, program: Program) -> float:
         return statistics.median(1e9 / float(figures["rps"]) for figures in rounds)
 
 
-PERSISTENCE_CAPTION = (
-    f"2 million keys of 200 bytes, overwritten by {CONNECTIONS} connections at pipeline 16. Less is better."
-)
+PERSISTENCE_CAPTION = f"2 million keys of 200 bytes, overwritten by {CONNECTIONS} connections at pipeline 16. Medians."
 PERSISTENCE = (
-    Scenario(
-        "save-memory", "extra memory in BGSAVE, % of the data", extra_memory_percent, "15 %", lambda ours, _: ours <= 15
-    ),
-    Scenario("save-delay", "worst reply delay in BGSAVE, ms", partial(worst_delay_ms, KEYS, SET), *faster(1.0)),
-    Scenario(
+    repeated("save-memory", "extra memory in BGSAVE, % of the data", extra_memory_percent),
+    repeated("save-delay", "worst reply delay in BGSAVE, ms", partial(worst_delay_ms, KEYS, SET)),
+    repeated(
         "save-delay-zset",
         "the same with one sorted set of 5 million, ms",
         partial(worst_delay_ms, MEMBERS, ZADD),
-        *faster(1.0),
     ),
-    Scenario("load", "start-up from RDB, ms", load_ms, *faster(1.5)),
-    Scenario("everysec", "SET under `everysec`, elapsed ns", partial(append_ns, "everysec"), *faster(1.3)),
-    Scenario("always", "SET under `always`, elapsed ns", partial(append_ns, "always"), *faster(1.0)),
+    Scenario("load", "start-up from RDB, ms", load_ms),
+    Scenario("everysec", "SET under `everysec`, elapsed ns", partial(append_ns, "everysec")),
+    Scenario("always", "SET under `always`, elapsed ns", partial(append_ns, "always")),
 )

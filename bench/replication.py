@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from measure import CONNECTIONS, SETTLE_SECONDS, Bench
-from scenarios import Scenario, faster
+from scenarios import Scenario
 from servers import BenchError, Program, Server, running
 from workloads import KEYS, SET, fill, on_keys
 
@@ -97,11 +97,11 @@ def cost(name: str, bench: Bench, program: Program) -> float:
 
 REPLICATION_CAPTION = (
     f"SET on a million keys by {CONNECTIONS} connections at pipeline 16, with one replica on the client's core. "
-    "Less is better."
+    "Medians."
 )
 REPLICATION = (
-    Scenario("replicated-set", "elapsed ns until the replica has it", functools.partial(cost, "elapsed"), *faster(1.3)),
-    Scenario("primary-cpu", "the primary's CPU ns", functools.partial(cost, "primary"), *faster(1.3)),
-    Scenario("replica-cpu", "the replica's CPU ns", functools.partial(cost, "replica"), *faster(1.3)),
-    Scenario("full-sync", "full sync of those keys, ms", full_sync_ms, *faster(1.0)),
+    Scenario("replicated-set", "elapsed ns until the replica has it", functools.partial(cost, "elapsed")),
+    Scenario("primary-cpu", "the primary's CPU ns", functools.partial(cost, "primary")),
+    Scenario("replica-cpu", "the replica's CPU ns", functools.partial(cost, "replica")),
+    Scenario("full-sync", "full sync of those keys, ms", full_sync_ms),
 )

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from measure import CONNECTIONS, SETTLE_SECONDS, Bench
+from measure import CONNECTIONS, SETTLE_SECONDS, Bench, medians
 from persistence import is_saving
 from servers import Server, running
 from tables import heading, row
@@ -17,9 +17,6 @@ from workloads import HSET, SET, XADD, ZADD
 SIZES = (1_000_000, 10_000_000)
 PROBE_PAUSE_SECONDS = 0.001
 PROBE = "SET probe 1"
-LONGEST_DELAY_MS = 10
-# A virtual machine itself stands still now and then. A pause that the server makes comes back in every run.
-MOST_RUNS = 4
 
 
 @dataclass(frozen=True)
@@ -95,19 +92,13 @@ def one_run(bench: Bench, kind: Kind, size: int) -> list[float]:
     return [item_bytes, add_ns, read_ns, *delays_ms]
 
 
-def figures(bench: Bench, kind: Kind, size: int) -> list[float]:
-    """The least of each figure, over as many runs as it takes to get past the machine's own pauses."""
-    least = one_run(bench, kind, size)
-    for _ in range(MOST_RUNS - 1):
-        if max(least[-3:]) >= LONGEST_DELAY_MS:
-            least = list(map(min, least, one_run(bench, kind, size)))
-    return least
-
-
 def scale_table(bench: Bench) -> None:
-    caption = "Ruddle at a million items, then at ten million. Delays are the worst that another client saw, in ms."
+    caption = (
+        f"Ruddle at a million items, then at ten million, median of {bench.runs} runs. "
+        "Delays are the worst that another client saw in a run, in ms."
+    )
     columns = ("bytes", "add, CPU ns", "read, CPU ns", "delay in growth", "in BGSAVE", "in removal")
     heading(caption, "items", *columns)
     for kind in KINDS:
-        small, large = (figures(bench, kind, size) for size in SIZES)
+        small, large = (medians(one_run(bench, kind, size) for _ in range(bench.runs)) for size in SIZES)
         row(kind.name, *(f"{before:,.0f} → {after:,.0f}" for before, after in zip(small, large, strict=True)))

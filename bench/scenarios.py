@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from measure import Bench
+from measure import Bench, medians
 from servers import BenchError, Program
 from tables import heading, row
 
@@ -17,13 +17,12 @@ class Scenario:
     name: str
     title: str
     measure: Callable[[Bench, Program], float]
-    target: str
-    # Given Ruddle's figure and the better peer's.
-    is_met: Callable[[float, float], bool]
+    # Whether `measure` takes one sample and is quick, so that the table gives the median of several runs.
+    is_repeated: bool = False
 
 
-def faster(ratio: float) -> tuple[str, Callable[[float, float], bool]]:
-    return f"{ratio}x", lambda ours, peer: ours * ratio <= peer
+def repeated(name: str, title: str, measure: Callable[[Bench, Program], float]) -> Scenario:
+    return Scenario(name, title, measure, is_repeated=True)
 
 
 def of_peer(bench: Bench, scenario: Scenario, peer: Program) -> float:
@@ -35,13 +34,18 @@ def of_peer(bench: Bench, scenario: Scenario, peer: Program) -> float:
         return math.inf
 
 
+def one_run(bench: Bench, scenario: Scenario) -> list[float]:
+    ruddle, *peers = bench.programs
+    return [scenario.measure(bench, ruddle), *(of_peer(bench, scenario, peer) for peer in peers)]
+
+
 def scenario_table(bench: Bench, caption: str, scenarios: Sequence[Scenario]) -> None:
-    heading(caption, "figure", *(program.name for program in bench.programs), "target")
+    caption += " The ratio is against the better peer, and less is better."
+    heading(caption, "figure", *(program.name for program in bench.programs), "ratio")
     for scenario in scenarios:
-        ours = scenario.measure(bench, bench.programs[0])
-        peers = [of_peer(bench, scenario, peer) for peer in bench.programs[1:]]
-        if min(peers) == math.inf:
+        ours, *peers = medians(one_run(bench, scenario) for _ in range(bench.runs if scenario.is_repeated else 1))
+        best = min(peers)
+        if best == math.inf:
             raise BenchError(f"every peer failed in {scenario.name}")
-        verdict = "met" if scenario.is_met(ours, min(peers)) else "**missed**"
         cells = ("failed" if figure == math.inf else f"{figure:,.1f}" for figure in (ours, *peers))
-        row(scenario.title, *cells, f"{scenario.target}, {verdict}")
+        row(scenario.title, *cells, f"{ours / best:.2f}x" if ours >= 0 and best > 0 else "")

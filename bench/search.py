@@ -2,40 +2,31 @@
 """FT.SEARCH beside tantivy in this process, on WordNet's glosses. Needs Linux and bench/requirements.txt."""
 
 import argparse
-import contextlib
 import os
 import random
 import re
-import socket
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 import tantivy  # type: ignore[import-not-found, unused-ignore]
+from client import Connection, Reply, Request, connect
 from compare import build_ruddle
 from corpora import Sources, Synset
-from measure import SETTLE_SECONDS
+from measure import RUNS, SETTLE_SECONDS
 from servers import BenchError, Program, Server, running
 from tables import heading, row
 
 PAGE = 10
-PIPELINE = 16
 ROUNDS = 5
-# Of tantivy's speed.
-TARGET = 0.5
-LONGEST_DELAY_MS = 10
 # Queries have no word that more than this share of the glosses has, apart from those for a common word.
 COMMON_SHARE = 0.02
 
 CREATE = "FT.CREATE synsets STOPWORDS 0 SCHEMA gloss TEXT part TAG subject NUMERIC"
-
-Request = Sequence[str]
-Reply = int | bytes | list["Reply"]
 
 
 @dataclass(frozen=True)
@@ -62,48 +53,6 @@ class Figures:
     seconds_to_index: float
     index_bytes: int
     resident_bytes: int
-
-
-class Connection:
-    def __init__(self, connection: socket.socket, replies: BinaryIO) -> None:
-        self.connection, self.replies = connection, replies
-
-    def read(self) -> Reply:
-        line = self.replies.readline()
-        match line[:1]:
-            case b":":
-                return int(line[1:])
-            case b"+":
-                return line[1:-2]
-            case b"$":
-                return self.replies.read(int(line[1:]) + 2)[:-2]
-            case b"*":
-                return [self.read() for _ in range(int(line[1:]))]
-        raise BenchError(f"unexpected reply {line!r}")
-
-    def run(self, requests: Sequence[Request], pipeline: int = PIPELINE) -> list[Reply]:
-        answers: list[Reply] = []
-        for start in range(0, len(requests), pipeline):
-            batch = requests[start : start + pipeline]
-            self.connection.sendall(b"".join(map(encode, batch)))
-            answers += [self.read() for _ in batch]
-        return answers
-
-    def is_indexing(self) -> bool:
-        [info] = self.run([("INFO", "search")])
-        return isinstance(info, bytes) and b"active_indexes_indexing:0" not in info
-
-
-def encode(request: Request) -> bytes:
-    words = [word.encode() for word in request]
-    return b"*%d\r\n" % len(words) + b"".join(b"$%d\r\n%b\r\n" % (len(word), word) for word in words)
-
-
-@contextlib.contextmanager
-def connect(server: Server) -> Iterator[Connection]:
-    with socket.create_connection(("127.0.0.1", server.port)) as connection, connection.makefile("rb") as replies:
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        yield Connection(connection, replies)
 
 
 def store(number: int, synset: Synset) -> Request:
@@ -207,8 +156,18 @@ def race(server: Server, client: Connection, peer: Peer, title: str, queries: Se
     return Speed(matches / len(queries), statistics.median(ours), statistics.median(theirs))
 
 
-def used_bytes(server: Server) -> int:
-    return int(server.ask("INFO memory").partition("used_memory:")[2].split()[0])
+def is_indexing(client: Connection) -> bool:
+    [info] = client.run([("INFO", "search")])
+    return isinstance(info, bytes) and b"active_indexes_indexing:0" not in info
+
+
+def build_seconds(server: Server, client: Connection) -> float:
+    """CPU time to make the index."""
+    started = server.cpu_ns()
+    server.ask(CREATE)
+    while is_indexing(client):
+        time.sleep(0.05)
+    return (server.cpu_ns() - started) / 1e9
 
 
 def measure(path: Path, synsets: Sequence[Synset], queries: dict[str, list[Query]]) -> Figures:
@@ -216,28 +175,28 @@ def measure(path: Path, synsets: Sequence[Synset], queries: dict[str, list[Query
     with running(program, min(os.sched_getaffinity(0))) as server, connect(server) as client:
         client.run([store(*it) for it in enumerate(synsets)], 1000)
         time.sleep(SETTLE_SECONDS)
-        used, resident, started = used_bytes(server), server.resident_bytes(), server.cpu_ns()
-        server.ask(CREATE)
-        while client.is_indexing():
-            time.sleep(0.05)
-        seconds = (server.cpu_ns() - started) / 1e9
+        used, resident = server.used_bytes(), server.resident_bytes()
+        seconds = [build_seconds(server, client)]
         time.sleep(SETTLE_SECONDS)
-        used, resident = used_bytes(server) - used, server.resident_bytes() - resident
+        used, resident = server.used_bytes() - used, server.resident_bytes() - resident
         speeds = {title: race(server, client, peer, title, some) for title, some in queries.items()}
-    return Figures(speeds, seconds, used, resident)
+        while len(seconds) < RUNS:
+            server.ask("FT.DROPINDEX synsets")
+            time.sleep(SETTLE_SECONDS)
+            seconds.append(build_seconds(server, client))
+    return Figures(speeds, statistics.median(seconds), used, resident)
 
 
 def compare(size: int, tenth: Figures, whole: Figures) -> None:
     caption = f"Queries per second of CPU on {size:,} glosses, for the count and the best {PAGE}."
-    heading(caption, "query", "matches", "Ruddle", "tantivy", "ratio", "target", "time against a tenth of the glosses")
+    heading(caption, "query", "matches", "Ruddle", "tantivy", "ratio", "time against a tenth of the glosses")
     for title, speed in whole.speeds.items():
         ratio = speed.ours / speed.theirs
         figures = (f"{figure:,.0f}" for figure in (speed.matches, speed.ours, speed.theirs))
-        verdict = f"{TARGET}x, {'met' if ratio >= TARGET else '**missed**'}"
-        row(title, *figures, f"{ratio:.2f}x", verdict, f"{tenth.speeds[title].ours / speed.ours:.1f}x")
+        row(title, *figures, f"{ratio:.2f}x", f"{tenth.speeds[title].ours / speed.ours:.1f}x")
     heading("The index.", "figure", f"{size // 10:,} glosses", f"{size:,} glosses", "growth")
     for title, small, large in (
-        ("seconds of CPU to build it", tenth.seconds_to_index, whole.seconds_to_index),
+        (f"seconds of CPU to build it, median of {RUNS}", tenth.seconds_to_index, whole.seconds_to_index),
         ("MB of `used_memory`", tenth.index_bytes / 1e6, whole.index_bytes / 1e6),
         ("resident MB", tenth.resident_bytes / 1e6, whole.resident_bytes / 1e6),
     ):
@@ -265,16 +224,15 @@ def beside_others(path: Path, synsets: Sequence[Synset], copies: int, heavy: Seq
         for first in range(0, keys, len(synsets)):
             client.run([store(*it) for it in enumerate(synsets, first)], 1000)
         started = time.monotonic()
-        building = [timed_ms(client, CREATE.split()), *delays(client, synsets, keys, client.is_indexing)]
+        building = [timed_ms(client, CREATE.split()), *delays(client, synsets, keys, lambda: is_indexing(client))]
         end = 2 * time.monotonic() - started
         afterwards = delays(client, synsets, keys, lambda: time.monotonic() < end)
 
         caption = f"Milliseconds for a write to one of {keys:,} indexed keys, with {len(cores)} threads."
-        heading(caption, "time", "writes", "median", "99.9 %", "longest", "target")
+        heading(caption, "time", "writes", "median", "99.9 %", "longest")
         for title, times in (("while the index is built", building), ("for as long afterwards", afterwards)):
             figures = (statistics.median(times), statistics.quantiles(times, n=1000)[-1], max(times))
-            verdict = f"{LONGEST_DELAY_MS}, {'met' if max(times) < LONGEST_DELAY_MS else '**missed**'}"
-            row(title, f"{len(times):,}", *(f"{figure:.2f}" for figure in figures), verdict)
+            row(title, f"{len(times):,}", *(f"{figure:.2f}" for figure in figures))
 
         def search(_: int) -> None:
             with connect(server) as own:

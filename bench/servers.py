@@ -57,6 +57,9 @@ class Server:
                 total += sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("Pss:"))
         return total
 
+    def used_bytes(self) -> int:
+        return int(self.ask("INFO memory").partition("used_memory:")[2].split()[0])
+
     def ask(self, command: str) -> str:
         """The reply to a command that gives a line or a string."""
         with socket.create_connection(("127.0.0.1", self.port)) as connection, connection.makefile("rb") as replies:
@@ -113,3 +116,24 @@ def running(
                 yield server
             finally:
                 process.kill()
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextlib.contextmanager
+def running_floor(path: Path, core: Cores) -> Iterator[Server]:
+    """A program that is started as `PROGRAM PORT`, and answers each request with a string of 32 bytes."""
+    [port] = free_ports(1)
+    with subprocess.Popen(pinned(core, path, str(port))) as process:
+        try:
+            deadline = time.monotonic() + START_LIMIT_SECONDS
+            while not is_listening(port):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise BenchError(f"{path} did not listen on port {port}")
+                time.sleep(0.01)
+            yield Server("floor", port, process.pid, Path.cwd())
+        finally:
+            process.kill()

@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from unittest import mock
 
-from limits import MB, at_most, set_keys
+from limits import MB, set_keys
 from measure import Bench
-from scenarios import Scenario
+from persistence import is_saving
+from scenarios import Scenario, repeated
 from servers import BenchError, Program, Server, running
 
 LARGE_STRING = 128 * MB
@@ -89,10 +90,6 @@ def rewrite_on_slow_disk(bench: Bench, program: Program) -> float:
             server.ask("SET k v")
             with sent(server, "BGREWRITEAOF"):
                 return worst(lambda: delay_ms(server, "INCR n"), for_seconds(6))
-
-
-def is_saving(server: Server) -> bool:
-    return "rdb_bgsave_in_progress:1" in server.ask("INFO persistence")
 
 
 @contextlib.contextmanager
@@ -176,26 +173,18 @@ def writes_beside_stalled_replica(bench: Bench, program: Program) -> float:
             return 1000 * (time.monotonic() - start)
 
 
-STALLS_CAPTION = "One slow command, disk or client. Servers have both cores, and Ruddle `threads 4`. Less is better."
-STALLS: tuple[Scenario, ...] = (
-    at_most("slow-command", "delay of another key during LCS, median, ms", beside_slow_command, 5),
-    at_most(
-        "slow-migrate", "delay of a keyless script while others wait for a MIGRATE, ms", script_behind_migration, 5
-    ),
-    at_most("slow-rewrite", "worst delay in BGREWRITEAOF with syncs of 1 s, ms", rewrite_on_slow_disk, 50),
-    at_most(
-        "stalled-replica", "overwriting 100 MB beside a stalled full sync, ms", writes_beside_stalled_replica, 1000
-    ),
-    at_most("large-save", "extra memory to save a 128 MB string that is written to, MB", growth_in_save, 16),
-    at_most("large-write", "worst delay of SETBIT on it meanwhile, ms", write_in_save, 10),
-    at_most("field-expiry", "worst delay of HGET as 2 million fields expire, ms", read_after_fields_expire, 10),
-    at_most(
-        "slow-reader", "resident at `maxmemory 64mb`, 1 GB of 1 MB GETs unread, MB", slow_readers(1, MB, "GET k"), 128
-    ),
-    at_most("slow-readers", "the same by ten clients, values of 20 KB, MB", slow_readers(10, 20_000, "GET k"), 128),
-    at_most(
-        "slow-mget", "the same with MGETs of 100 values of 5 KB, MB", slow_readers(10, 5000, "MGET" + " k" * 100), 128
-    ),
-    at_most("databases", "resident with 1,025 databases of 200 keys, MB", small_databases, 40),
-    at_most("last-database", "resident with 100 keys in the last of 65,536, MB", last_database, 40),
+STALLS_CAPTION = "One slow command, disk or client. Servers have both cores, and Ruddle `threads 4`. Medians."
+STALLS = (
+    Scenario("slow-command", "delay of another key during LCS, ms", beside_slow_command),
+    repeated("slow-migrate", "delay of a keyless script while others wait for a MIGRATE, ms", script_behind_migration),
+    repeated("slow-rewrite", "worst delay in BGREWRITEAOF with syncs of 1 s, ms", rewrite_on_slow_disk),
+    repeated("stalled-replica", "overwriting 100 MB beside a stalled full sync, ms", writes_beside_stalled_replica),
+    repeated("large-save", "extra memory to save a 128 MB string that is written to, MB", growth_in_save),
+    repeated("large-write", "worst delay of SETBIT on it meanwhile, ms", write_in_save),
+    repeated("field-expiry", "worst delay of HGET as 2 million fields expire, ms", read_after_fields_expire),
+    repeated("slow-reader", "resident at `maxmemory 64mb`, 1 GB of 1 MB GETs unread, MB", slow_readers(1, MB, "GET k")),
+    repeated("slow-readers", "the same by ten clients, values of 20 KB, MB", slow_readers(10, 20_000, "GET k")),
+    repeated("slow-mget", "the same with MGETs of 100 values of 5 KB, MB", slow_readers(10, 5000, "MGET" + " k" * 100)),
+    repeated("databases", "resident with 1,025 databases of 200 keys, MB", small_databases),
+    repeated("last-database", "resident with 100 keys in the last of 65,536, MB", last_database),
 )

@@ -5,7 +5,7 @@ import statistics
 from functools import cache, partial
 
 from measure import Bench
-from scenarios import Scenario, faster
+from scenarios import Scenario
 from servers import Program
 from workloads import GET, SET, STRINGS, on_keys
 
@@ -22,9 +22,9 @@ def elapsed_ns(load: str, bench: Bench, program: Program) -> float:
     return statistics.median(1e9 / float(figures["rps"]) for figures in rounds(load, bench)[program.name])
 
 
-THREADS_CAPTION = "Default settings, so two threads for Ruddle, on two cores that the client shares. Elapsed ns."
+THREADS_CAPTION = "Default settings, so two threads for Ruddle, on two cores that the client shares. Median elapsed ns."
 THREADS = (
-    Scenario("shared-get", "GET, no pipeline", partial(elapsed_ns, on_keys(1, GET)), *faster(1.0)),
-    Scenario("shared-set", "SET, pipeline 16", partial(elapsed_ns, on_keys(16, SET)), *faster(1.0)),
-    Scenario("hot-key", "INCR of one key, pipeline 16", partial(elapsed_ns, "-P 16 INCR counter"), *faster(1.0)),
+    Scenario("shared-get", "GET, no pipeline", partial(elapsed_ns, on_keys(1, GET))),
+    Scenario("shared-set", "SET, pipeline 16", partial(elapsed_ns, on_keys(16, SET))),
+    Scenario("hot-key", "INCR of one key, pipeline 16", partial(elapsed_ns, "-P 16 INCR counter")),
 )

@@ -4,7 +4,6 @@
 import argparse
 import dataclasses
 import os
-import socket
 import statistics
 import sys
 import time
@@ -12,21 +11,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
 
 import hnswlib  # type: ignore[import-not-found, import-untyped, unused-ignore]
+from client import Reply, Request, connect
 from compare import build_ruddle, peers
 from corpora import Corpus, Sources, recall
 from measure import SETTLE_SECONDS
 from servers import BenchError, Program, Server, running
-from tables import heading, row, verdict
+from tables import heading, row
 
 NEAREST = 10
-PIPELINE = 16
 ROUNDS = 5
-ADD_TARGET = 1.5
-SEARCH_TARGET = 2.0
-MEMORY_TARGET = 0.7
 # The defaults of FT.CREATE and of hnswlib.
 M = 16
 EF_CONSTRUCTION = 200
@@ -34,7 +29,6 @@ EF_CONSTRUCTION = 200
 HNSWLIB_EFS = (10, 64)
 MOST_EF = 1000
 
-Request = Sequence[bytes]
 # Requests per second of CPU, and the rows that each found.
 Round = tuple[float, list[list[int]]]
 
@@ -44,45 +38,22 @@ class Figure:
     title: str
     ours: float
     theirs: float
-    # The least ratio or, if it is below 1, the most.
-    target: float | None = None
     digits: int = 0
 
     def cells(self) -> tuple[str, str]:
         return f"{self.ours:,.{self.digits}f}", f"{self.theirs:,.{self.digits}f}"
 
-    def verdict(self) -> str:
-        if self.target is None:
-            return ""
-        bar = self.target * self.theirs
-        return verdict(self.target, self.ours <= bar if self.target < 1 else self.ours >= bar)
 
-
-def read_rows(replies: BinaryIO) -> list[int]:
-    """The strings in a reply, since elements and keys are named by their rows."""
-    line = replies.readline()
-    if line.startswith((b":", b"+")):
-        return []
-    if line.startswith(b"$"):
-        return [int(replies.read(int(line[1:]) + 2))]
-    if line.startswith(b"*"):
-        return [number for _ in range(int(line[1:])) for number in read_rows(replies)]
-    raise BenchError(f"unexpected reply {line!r}")
-
-
-def encode(request: Request) -> bytes:
-    return b"*%d\r\n" % len(request) + b"".join(b"$%d\r\n%b\r\n" % (len(word), word) for word in request)
+def named_rows(reply: Reply) -> list[int]:
+    """The strings in an array, since elements and keys are named by their rows."""
+    return [int(name) for name in reply if isinstance(name, bytes)] if isinstance(reply, list) else []
 
 
 def run(server: Server, requests: Sequence[Request]) -> Round:
-    answers: list[list[int]] = []
-    with socket.create_connection(("127.0.0.1", server.port)) as connection, connection.makefile("rb") as replies:
+    with connect(server) as client:
         started = server.cpu_ns()
-        for start in range(0, len(requests), PIPELINE):
-            batch = requests[start : start + PIPELINE]
-            connection.sendall(b"".join(map(encode, batch)))
-            answers += [read_rows(replies) for _ in batch]
-        return len(requests) * 1e9 / (server.cpu_ns() - started), answers
+        replies = client.run(requests)
+        return len(requests) * 1e9 / (server.cpu_ns() - started), list(map(named_rows, replies))
 
 
 def load(server: Server, requests: Sequence[Request]) -> tuple[float, float]:
@@ -113,11 +84,11 @@ def vector_sets(ruddle: Program, core: int, quantization: str, corpus: Corpus) -
         plain = in_turns(partial(run, ours, unthreaded), partial(run, theirs, unthreaded))
     our_recall, their_recall = (recall(corpus, rows, NEAREST) for rows in found)
     return [
-        Figure("`VADD`", add_speeds[0], add_speeds[1], ADD_TARGET),
-        Figure("`VSIM`", speeds[0], speeds[1], SEARCH_TARGET),
-        Figure("`VSIM NOTHREAD`", plain[0][0], plain[1][0], SEARCH_TARGET),
-        Figure(f"recall@{NEAREST}", our_recall, their_recall, 1, digits=4),
-        Figure("resident bytes for a vector", sizes[0], sizes[1], MEMORY_TARGET),
+        Figure("`VADD`", add_speeds[0], add_speeds[1]),
+        Figure("`VSIM`", speeds[0], speeds[1]),
+        Figure("`VSIM NOTHREAD`", plain[0][0], plain[1][0]),
+        Figure(f"recall@{NEAREST}", our_recall, their_recall, digits=4),
+        Figure("resident bytes for a vector", sizes[0], sizes[1]),
     ]
 
 
@@ -153,9 +124,9 @@ def knn(ruddle: Program, core: int, corpus: Corpus) -> list[Figure]:
                 ef += max(1, ef // 8)
             (ours, _), (theirs, _) = in_turns(partial(search, server, ef), search_library)
             figures += [
-                Figure("`FT.SEARCH` KNN", ours, theirs, 1),
+                Figure("`FT.SEARCH` KNN", ours, theirs),
                 Figure("at `ef`", ef, library_ef),
-                Figure(f"with recall@{NEAREST}", our_recall, their_recall, 1, digits=4),
+                Figure(f"with recall@{NEAREST}", our_recall, their_recall, digits=4),
             ]
     return figures
 
@@ -164,9 +135,9 @@ def table(corpus: Corpus, peer: str, measure: Callable[[Corpus], list[Figure]]) 
     size, dimension = corpus.stored.shape
     tenth = dataclasses.replace(corpus, stored=corpus.stored[: size // 10])
     caption = f"{corpus.name}: {size:,} vectors of {dimension}. Commands are per second of CPU."
-    heading(caption, "figure", "Ruddle", peer, "ratio", "target", "Ruddle at a tenth", f"{peer} at a tenth")
+    heading(caption, "figure", "Ruddle", peer, "ratio", "Ruddle at a tenth", f"{peer} at a tenth")
     for figure, small in zip(measure(corpus), measure(tenth), strict=True):
-        row(figure.title, *figure.cells(), f"{figure.ours / figure.theirs:.2f}x", figure.verdict(), *small.cells())
+        row(figure.title, *figure.cells(), f"{figure.ours / figure.theirs:.2f}x", *small.cells())
 
 
 def parse_arguments() -> argparse.Namespace:

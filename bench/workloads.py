@@ -1,4 +1,4 @@
-"""What is measured, and the ratios Ruddle has to reach."""
+"""What is measured."""
 
 import hashlib
 import shlex
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 KEYS = 1_000_000
 MEMBERS = 200_000
-MEMORY_TARGET = 0.85
 
 
 @dataclass(frozen=True)
@@ -16,11 +15,12 @@ class Speed:
     group: str
     name: str
     title: str
-    target: float
     load: str
     setup: tuple[str, ...] = ()
     # Runs before each round, for a load that grows its data.
     reset: tuple[str, ...] = ()
+    # Whether every reply is a string of 32 bytes, which the floor can give too.
+    has_floor: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,41 +80,40 @@ def sized(size: int, label: str, count: int) -> tuple[Speed, Speed]:
     setup = (f"-c 1 -P 10 -n {count} -r {count} --sequential --random-data {write}",)
     name = label.replace(" ", "").lower()
     return (
-        Speed("sizes", f"get-{name}", f"GET of {label}, no pipeline", 1.0, f"-r {count} {GET}", setup),
-        Speed("sizes", f"set-{name}", f"SET of {label}, no pipeline", 1.0, f"-r {count} {write}", setup),
+        Speed("sizes", f"get-{name}", f"GET of {label}, no pipeline", f"-r {count} {GET}", setup),
+        Speed("sizes", f"set-{name}", f"SET of {label}, no pipeline", f"-r {count} {write}", setup),
     )
 
 
 SPEED = (
-    Speed("core", "get", "GET, no pipeline", 1.1, on_keys(1, GET), STRINGS),
-    Speed("core", "get-16", "GET, pipeline 16", 1.8, on_keys(16, GET), STRINGS),
-    Speed("core", "set-16", "SET, pipeline 16", 1.8, on_keys(16, SET), STRINGS),
-    Speed("core", "get-64", "GET, pipeline 64", 2.5, on_keys(64, GET), STRINGS),
-    Speed("core", "set-64", "SET, pipeline 64", 2.5, on_keys(64, SET), STRINGS),
-    Speed("core", "hset", "HSET, pipeline 16", 1.3, on_members(HSET), HASH),
-    Speed("core", "hget", "HGET, pipeline 16", 1.3, on_members("HGET hash f:__rand_int__"), HASH),
-    Speed("core", "list", "LPUSH and RPOP, 8 pairs at once", 1.3, "-P 8 -d 32 LPUSH list __data__ ; RPOP list", LIST),
-    Speed("core", "zadd", "ZADD, pipeline 16", 1.3, on_members(ZADD), ZSET),
-    Speed("core", "zrank", "ZRANK, pipeline 16", 1.3, on_members("ZRANK zset m:__rand_int__"), ZSET),
-    Speed("core", "zrange", "ZRANGE of 10 by rank, pipeline 16", 1.3, "-P 16 ZRANGE zset 100000 100009", ZSET),
+    Speed("core", "get", "GET, no pipeline", on_keys(1, GET), STRINGS, has_floor=True),
+    Speed("core", "set", "SET, no pipeline", on_keys(1, SET), STRINGS),
+    Speed("core", "get-16", "GET, pipeline 16", on_keys(16, GET), STRINGS, has_floor=True),
+    Speed("core", "set-16", "SET, pipeline 16", on_keys(16, SET), STRINGS),
+    Speed("core", "get-64", "GET, pipeline 64", on_keys(64, GET), STRINGS, has_floor=True),
+    Speed("core", "set-64", "SET, pipeline 64", on_keys(64, SET), STRINGS),
+    Speed("core", "hset", "HSET, pipeline 16", on_members(HSET), HASH),
+    Speed("core", "hget", "HGET, pipeline 16", on_members("HGET hash f:__rand_int__"), HASH),
+    Speed("core", "list", "LPUSH and RPOP, 8 pairs at once", "-P 8 -d 32 LPUSH list __data__ ; RPOP list", LIST),
+    Speed("core", "zadd", "ZADD, pipeline 16", on_members(ZADD), ZSET),
+    Speed("core", "zrank", "ZRANK, pipeline 16", on_members("ZRANK zset m:__rand_int__"), ZSET),
+    Speed("core", "zrange", "ZRANGE of 10 by rank, pipeline 16", "-P 16 ZRANGE zset 100000 100009", ZSET),
     Speed(
         "core",
         "zrange-score",
         "ZRANGE of 10 from a random score, pipeline 16",
-        1.3,
         "-P 16 ZRANGE zset __rand_1000000__ +inf BYSCORE LIMIT 0 10",
         ZSET,
     ),
     *sized(1000, "1 KB", 100_000),
     *sized(100_000, "100 KB", 2000),
-    Speed("sizes", "mget", "MGET of 100 keys", 1.0, on_keys(1, "MGET" + " key:__rand_int__" * 100), STRINGS),
-    Speed("types", "bitcount", "BITCOUNT on 1 MB", 1.0, "BITCOUNT bits", (once("-d 1048576 SET bits __data__"),)),
-    Speed("types", "pfadd", "PFADD, pipeline 16", 1.0, on_keys(16, "PFADD visitors user:__rand_int__")),
+    Speed("sizes", "mget", "MGET of 100 keys", on_keys(1, "MGET" + " key:__rand_int__" * 100), STRINGS),
+    Speed("types", "bitcount", "BITCOUNT on 1 MB", "BITCOUNT bits", (once("-d 1048576 SET bits __data__"),)),
+    Speed("types", "pfadd", "PFADD, pipeline 16", on_keys(16, "PFADD visitors user:__rand_int__")),
     Speed(
         "types",
         "pfcount",
         "PFCOUNT over 3 dense keys",
-        1.0,
         "PFCOUNT day:0 day:1 day:2",
         (fill(300_000, "PFADD day:__rand_3__ user:__rand_int__"),),
     ),
@@ -122,16 +121,14 @@ SPEED = (
         "types",
         "geosearch",
         "GEOSEARCH within 1 km, 100,000 points",
-        1.0,
         f"GEOSEARCH places FROMLONLAT {PLACE} BYRADIUS 1 km ASC",
         (fill(100_000, f"GEOADD places {PLACE} p:__rand_int__"),),
     ),
-    Speed("types", "xadd", "XADD, pipeline 16", 1.0, f"-P 16 {XADD}", reset=(once("FLUSHALL SYNC"),)),
+    Speed("types", "xadd", "XADD, pipeline 16", f"-P 16 {XADD}", reset=(once("FLUSHALL SYNC"),)),
     Speed(
         "types",
         "xrange",
         "XRANGE of 10 from a random ID, pipeline 16",
-        1.0,
         on_members("XRANGE stream __rand_int__ + COUNT 10"),
         (fill(MEMBERS, XADD.replace("*", "__rand_int__-1")),),
     ),
@@ -139,7 +136,6 @@ SPEED = (
         "atomic",
         "flash-sale",
         "flash-sale script, pipeline 16",
-        1.2,
         f"-P 16 -r 100 EVALSHA {FLASH_SALE_SHA} 0 __rand_int__ __rand_1000000000000__",
         (once(f"SCRIPT LOAD {shlex.quote(FLASH_SALE)}"),),
         reset=(once("FLUSHALL SYNC"), fill(100, "SET stock:__rand_int__ 1000000000")),
@@ -148,11 +144,10 @@ SPEED = (
         "atomic",
         "multi",
         "MULTI of four commands",
-        1.2,
         on_keys(1, f"-d 32 MULTI ; {GET} ; SET key:__rand_int__ __data__ ; INCR n:__rand_1000__ ; {GET} ; EXEC"),
         STRINGS,
     ),
-    Speed("atomic", "publish", "PUBLISH to 50 subscribers", 1.2, "--subscribers 50 -d 32 PUBLISH mychannel __data__"),
+    Speed("atomic", "publish", "PUBLISH to 50 subscribers", "--subscribers 50 -d 32 PUBLISH mychannel __data__"),
 )
 
 MEMORY = (
