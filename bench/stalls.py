@@ -60,10 +60,11 @@ def beside_slow_command(bench: Bench, program: Program) -> float:
     """The median over the rounds."""
     delays = []
     with started(bench, program) as server:
-        server.ask("SETRANGE long 6000 x")
+        fill = "for i = 1, 300000 do redis.call('rpush', 'long', i * 7919 % 300007) end"
+        server.ask(f'EVAL "{fill} return 0" 0')
         for number in range(2 * bench.rounds + 1):
             time.sleep(0.05)
-            with sent(server, "LCS long long LEN") as slow:
+            with sent(server, "SORT long ALPHA STORE sorted") as slow:
                 time.sleep(0.0005)
                 delays.append(delay_ms(server, f"EXISTS key{number}"))
                 slow.recv(64)
@@ -175,7 +176,7 @@ def writes_beside_stalled_replica(bench: Bench, program: Program) -> float:
 
 STALLS_CAPTION = "One slow command, disk or client. Servers have both cores, and Ruddle `threads 4`. Medians."
 STALLS = (
-    Scenario("slow-command", "delay of another key during LCS, ms", beside_slow_command),
+    Scenario("slow-command", "delay of another key during a long SORT, ms", beside_slow_command),
     repeated("slow-migrate", "delay of a keyless script while others wait for a MIGRATE, ms", script_behind_migration),
     repeated("slow-rewrite", "worst delay in BGREWRITEAOF with syncs of 1 s, ms", rewrite_on_slow_disk),
     repeated("stalled-replica", "overwriting 100 MB beside a stalled full sync, ms", writes_beside_stalled_replica),
