@@ -3,6 +3,7 @@
 //! A pattern is filed under the plain text that it starts with, or under the plain text that it ends with if that is
 //! longer. Only those whose text the name has are then tried. Patterns such as `*a*` have neither, and are always tried.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Included, Unbounded};
 
@@ -72,33 +73,30 @@ impl<V> PatternMap<V> {
     pub fn remove(&mut self, pattern: &[u8]) {
         let Some((position, ..)) = self.entries.swap_remove_full(pattern) else { return };
         self.unfile(pattern, position);
-        if let Some(moved) = self.entries.get_index(position).map(|(moved, _)| moved.clone()) {
-            self.unfile(&moved, self.entries.len());
-            self.file(&moved, position);
+        if let Some((moved, _)) = self.entries.get_index(position) {
+            let ((is_by_end, text), former) = (text_of(moved), self.entries.len());
+            let positions = self.index(is_by_end).get_mut(&text).expect("every pattern is filed");
+            positions.insert(position);
+            positions.remove(&former);
         }
+    }
+
+    fn index(&mut self, is_by_end: bool) -> &mut Index {
+        if is_by_end { &mut self.by_end } else { &mut self.by_start }
     }
 
     fn file(&mut self, pattern: &[u8], position: usize) {
-        let (index, text) = self.index_for(pattern);
-        index.entry(text).or_default().insert(position);
+        let (is_by_end, text) = text_of(pattern);
+        self.index(is_by_end).entry(text).or_default().insert(position);
     }
 
     fn unfile(&mut self, pattern: &[u8], position: usize) {
-        let (index, text) = self.index_for(pattern);
-        if index.get_mut(&text).is_some_and(|positions| positions.remove(&position) && positions.is_empty()) {
-            index.remove(&text);
-        }
-    }
-
-    fn index_for(&mut self, pattern: &[u8]) -> (&mut Index, Vec<u8>) {
-        let is_plain = |byte: &&u8| !b"*?[\\".contains(byte);
-        let start: Vec<u8> = pattern.iter().take_while(is_plain).copied().collect();
-        let end: Vec<u8> = pattern.iter().rev().take_while(is_plain).copied().collect();
-        // What looks like plain text at the end may lie in a class.
-        if end.len() > start.len() && !pattern.contains(&b'[') {
-            (&mut self.by_end, end)
-        } else {
-            (&mut self.by_start, start)
+        let (is_by_end, text) = text_of(pattern);
+        if let Entry::Occupied(mut positions) = self.index(is_by_end).entry(text) {
+            positions.get_mut().remove(&position);
+            if positions.get().is_empty() {
+                positions.remove();
+            }
         }
     }
 
@@ -130,6 +128,18 @@ impl<V> PatternMap<V> {
             }
             false
         });
+    }
+}
+
+/// Whether a pattern is filed by its end, and under which text.
+fn text_of(pattern: &[u8]) -> (bool, Vec<u8>) {
+    let is_plain = |byte: &&u8| !matches!(byte, b'*' | b'?' | b'[' | b'\\');
+    let (start, end) = (pattern.iter().take_while(is_plain).count(), pattern.iter().rev().take_while(is_plain).count());
+    // What looks like plain text at the end may lie in a class.
+    if end > start && !pattern.contains(&b'[') {
+        (true, pattern.iter().rev().take(end).copied().collect())
+    } else {
+        (false, pattern[..start].to_vec())
     }
 }
 
