@@ -27,6 +27,7 @@ mod process;
 mod recipes;
 mod redis_8_types;
 mod replication;
+mod rounds;
 mod scan;
 mod script_lanes;
 mod scripting;

@@ -49,6 +49,7 @@ impl Condition {
         }
     }
 
+    #[inline(always)]
     fn bit(self) -> u16 {
         1 << self as u8
     }
@@ -97,6 +98,13 @@ impl Conditions {
         self.bits.load(Ordering::Acquire) != 0
     }
 
+    /// Whether none holds that the command need look at. That leaves only a replica's, and only for a read.
+    #[inline(always)]
+    pub(crate) fn are_nothing_to(&self, spec: &Spec) -> bool {
+        let harmless = if spec.flags.contains(WRITE) { 0 } else { Condition::ReadOnly.bit() };
+        self.bits.load(Ordering::Acquire) & !harmless == 0
+    }
+
     #[inline]
     pub fn holds(&self, condition: Condition) -> bool {
         self.bits.load(Ordering::Acquire) & condition.bit() != 0
@@ -121,8 +129,7 @@ impl Conditions {
     #[cold]
     fn refusal(&self, spec: &Spec) -> Result {
         // Neither a leader's commands nor the reads of a replica may queue for the lock.
-        let bits = self.bits.load(Ordering::Acquire);
-        if bits == Condition::Member.bit() || bits == Condition::ReadOnly.bit() && !spec.flags.contains(WRITE) {
+        if self.bits.load(Ordering::Acquire) == Condition::Member.bit() || self.are_nothing_to(spec) {
             return Ok(());
         }
         let errors = self.errors.lock();

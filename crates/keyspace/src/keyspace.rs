@@ -216,7 +216,8 @@ impl Keyspace {
 
     #[inline]
     pub(crate) fn thread_counters(&self) -> &ThreadCounters {
-        self.counters.get_or(|| ThreadCounters::new(self.databases))
+        // Only `get` is inlined.
+        self.counters.get().unwrap_or_else(|| self.counters.get_or(|| ThreadCounters::new(self.databases)))
     }
 
     /// Adds to the totals what this thread has allocated or freed on the data heap outside a transaction.

@@ -29,15 +29,17 @@ impl fmt::Display for DbIndex {
     }
 }
 
+/// In this order, all that a transaction writes on entering lies in the lock's own cache line.
 #[derive(Default)]
+#[repr(C)]
 pub(crate) struct Shard {
-    pub dbs: Dbs,
     /// The time of the last transaction here. No later one may run at an earlier time.
     pub now: UnixMs,
-    /// The mark of entries that the running snapshot needs no more, and of all entries when none runs.
-    pub mark: bool,
     pub listeners: Option<Box<Listeners>>,
     pub last_writes: LastWrites,
+    /// The mark of entries that the running snapshot needs no more, and of all entries when none runs.
+    pub mark: bool,
+    pub dbs: Dbs,
 }
 
 impl Shard {

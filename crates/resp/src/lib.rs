@@ -7,5 +7,5 @@ mod slot;
 pub mod value;
 
 pub use reply::{Deferred, Protocol, Reply};
-pub use request::{Request, RequestError, RequestLimits, RequestParser};
+pub use request::{Request, RequestError, RequestLimits, RequestParser, split_args, split_request};
 pub use slot::Slot;

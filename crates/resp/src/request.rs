@@ -60,7 +60,34 @@ struct Progress {
     args_left: usize,
 }
 
+/// Splits off the request at the start of `input`, and returns what follows it, if it is of the usual kind: whole,
+/// well formed, of at most `most_args` arguments, and within any limit that an authenticated client can have. All others
+/// are left to a [`RequestParser`], and what was pushed of them means nothing.
+#[inline(always)]
+pub fn split_request<'a>(input: &'a [u8], most_args: usize, push: impl FnMut(&'a [u8])) -> Option<&'a [u8]> {
+    let (count, rest) = usual_number_line(input, b'*').filter(|(count, _)| *count <= most_args)?;
+    split_args(rest, count, push)
+}
+
+/// As [`split_request`], for the last `count` arguments of one.
+#[inline(always)]
+pub fn split_args<'a>(mut rest: &'a [u8], count: usize, mut push: impl FnMut(&'a [u8])) -> Option<&'a [u8]> {
+    for _ in 0..count {
+        let (len, after_line) = usual_number_line(rest, b'$')?;
+        let (arg, after_arg) = after_line.split_at_checked(len)?;
+        rest = after_arg.get(2..)?;
+        push(arg);
+    }
+    Some(rest)
+}
+
 impl RequestParser {
+    /// Whether the last input ended within a request.
+    #[inline]
+    pub fn is_within_request(&self) -> bool {
+        self.resume.is_some()
+    }
+
     /// Parses the request at the start of `input`. After `Incomplete`, the next input must start with the same bytes.
     #[inline]
     pub fn parse<'a>(
@@ -79,8 +106,8 @@ impl RequestParser {
             Some(_) => return inline(input),
             None => return Ok(Request::Incomplete { needed: 1 }),
         }
-        let (count, offset) = match short_number_line(input, 0, b'*') {
-            Some(line) => line,
+        let (count, offset) = match usual_number_line(input, b'*') {
+            Some((count, rest)) => (count as i64, input.len() - rest.len()),
             None => match long_number_line(input, 0, RequestError::LongCount, RequestError::BadCount)? {
                 Some(line) => line,
                 None => return Ok(Request::Incomplete { needed: input.len() + 1 }),
@@ -107,9 +134,9 @@ impl RequestParser {
         };
         while progress.args_left > 0 {
             let mut needed = input.len() + 1;
-            let header = match short_number_line(input, progress.offset, b'$') {
+            let header = match usual_number_line(&input[progress.offset..], b'$') {
+                Some((len, rest)) => Some((len as i64, input.len() - rest.len())),
                 None => long_bulk_header(input, progress.offset)?,
-                short => short,
             };
             if let Some((len, start)) = header {
                 if len as usize > longest {
@@ -141,16 +168,31 @@ fn long_bulk_header(input: &[u8], offset: usize) -> Result<Option<(i64, usize)>,
     }
 }
 
-/// As [`long_number_line`], for a line of this `kind` that has one or two digits, as most have.
+/// The number in a line of this `kind`, and what follows the line, if it is below a million and written as clients do.
 #[inline(always)]
-fn short_number_line(input: &[u8], offset: usize, kind: u8) -> Option<(i64, usize)> {
-    let digit = |byte: u8| i64::from(byte) - i64::from(b'0');
-    match *input.get(offset..)?.first_chunk::<5>()? {
-        [first, ..] if first != kind => None,
-        [_, ones @ b'0'..=b'9', b'\r', _, _] => Some((digit(ones), offset + 4)),
-        [_, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', _] => Some((digit(tens) * 10 + digit(ones), offset + 5)),
+fn usual_number_line(input: &[u8], kind: u8) -> Option<(usize, &[u8])> {
+    let (&start, rest) = input.split_first_chunk()?;
+    // Only a line of one digit differs from this by less than 10, once its second byte is the lowest.
+    let digit = (u32::from_le_bytes(start) ^ u32::from_le_bytes([kind, b'0', b'\r', b'\n'])).rotate_right(8);
+    match (start, rest) {
+        _ if digit < 10 => Some((digit as usize, rest)),
+        ([first, ..], _) if first != kind => None,
+        ([_, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r'], [b'\n', rest @ ..]) => {
+            Some((usize::from(tens - b'0') * 10 + usize::from(ones - b'0'), rest))
+        }
+        ([_, b'1'..=b'9', ..], _) => {
+            let (number, digits) = leading_number(&input[1..]);
+            Some((number, input[1 + digits..].strip_prefix(b"\r\n")?))
+        }
         _ => None,
     }
+}
+
+/// The number that up to six digits at the start of `text` make, and how many there are.
+#[inline(never)]
+fn leading_number(text: &[u8]) -> (usize, usize) {
+    let digits = text.iter().take(6).take_while(|byte| byte.is_ascii_digit());
+    digits.fold((0, 0), |(number, count), digit| (number * 10 + usize::from(digit - b'0'), count + 1))
 }
 
 /// The number after the type byte at `offset`, and where its line ends.
@@ -223,6 +265,42 @@ mod tests {
         #[test]
         fn garbage_means_the_same_however_it_is_split(stream in "(\\*|\\$|\r\n|\r|\n|-|[0-3]|a| |\"){0,30}", step in 1..8usize) {
             prop_assert_eq!(parse_all(stream.as_bytes(), step, LIMITS), parse_all(stream.as_bytes(), usize::MAX, LIMITS));
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn a_request_is_split_as_it_is_parsed(
+            args in prop::collection::vec(prop::collection::vec(any::<u8>(), 0..1000), 0..12),
+            damage in prop::option::of((0..40usize, prop::sample::select(&b"*$\r\n019-x"[..]))),
+        ) {
+            let mut request = Reply::default();
+            request.bulks(&args);
+            let mut input = [request.as_bytes(), b"more"].concat();
+            if let Some((place, byte)) = damage.filter(|(place, _)| *place < input.len()) {
+                input[place] = byte;
+            }
+            let (mut split, mut parsed) = (Vec::new(), Vec::new());
+            let rest = split_request(&input, 20, |arg| split.push(arg));
+            prop_assert!(damage.is_some() || rest == Some(b"more") && split == args);
+            if let Some(rest) = rest {
+                let limits = RequestLimits::Authenticated { max_bulk_len: 1 << 20 };
+                let request = RequestParser::default().parse(&input, limits, |arg| parsed.push(arg));
+                prop_assert_eq!((request, parsed), (Ok(Request::Array { len: input.len() - rest.len() }), split));
+            }
+        }
+    }
+
+    #[test]
+    fn only_lines_that_clients_write_are_usual() {
+        for number in [0, 9, 10, 99, 100, 12_345, 999_999] {
+            let line = format!("${number}\r\nrest");
+            assert_eq!(usual_number_line(line.as_bytes(), b'$'), Some((number, &b"rest"[..])));
+        }
+        for line in
+            ["$1000000\r\n", "$01\r\n", "$-1\r\n", "$:\r\n", "$\r\n\r\n", "*1\r\n", "$12\r", "$123\rx", "$1x\r\n"]
+        {
+            assert_eq!(usual_number_line(line.as_bytes(), b'$'), None, "{line:?}");
         }
     }
 

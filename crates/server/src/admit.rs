@@ -14,7 +14,7 @@ use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use crate::connection::Connection;
+use crate::connection::serve;
 use crate::group::Socket;
 use crate::tls::TlsStream;
 
@@ -38,18 +38,11 @@ fn register(engine: &Engine, peer: Peer) -> Result<Session, &'static str> {
     engine.connect(peer).ok_or(TOO_MANY_CLIENTS)
 }
 
-async fn serve(engine: &Arc<Engine>, mut socket: impl Socket, session: Session) {
-    let is_member = Connection::new(engine, &mut socket, session).serve().await;
-    if is_member {
-        socket.give_to_group(engine);
-    }
-}
-
 pub fn plain(engine: &Arc<Engine>, socket: impl Socket, peer: Peer) {
     let (session, engine) = (register(engine, peer), Arc::clone(engine));
     tokio::spawn(async move {
         match session {
-            Ok(session) => serve(&engine, socket, session).await,
+            Ok(session) => serve(engine, socket, session).await,
             Err(refusal) => refuse(socket, refusal).await,
         }
     });
@@ -82,7 +75,7 @@ async fn serve_tls(engine: Arc<Engine>, socket: TcpStream, mut session: Session,
                 _ = engine.with_context(&mut session, |cx| cx.log_in_by_certificate(&names));
             }
             drop(names);
-            serve(&engine, socket, session).await;
+            serve(engine, socket, session).await;
         }
         Err(error) => {
             tracing::debug!("The TLS handshake with {} failed: {error}", session.client.peer.address);

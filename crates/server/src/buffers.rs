@@ -8,9 +8,18 @@ use std::io::IoSlice;
 
 use ruddle_resp::Reply;
 
+use crate::runtime::rounds::MOST_SEATS;
+
 const BUFFER_SIZE: usize = 64 << 10;
+const LEAST_ROOM: usize = BUFFER_SIZE / 4;
 const LARGEST_SPARE: usize = 512 << 10;
-const MOST_SPARES: usize = 4;
+
+/// A thread keeps enough buffers for a round, but only a few that have grown.
+const MOST_SPARES: usize = MOST_SEATS + 2;
+const MOST_LARGE_SPARES: usize = 4;
+
+/// A full buffer grows by at most this factor. Room that is not written to takes no memory.
+const LONGEST_STEP: usize = 32;
 
 /// A connection that waits with at most this much input keeps a copy of it, and not a buffer.
 const LARGEST_REMNANT: usize = 4 << 10;
@@ -41,18 +50,37 @@ fn spare() -> Vec<u8> {
 #[inline]
 fn release(buffer: &mut Vec<u8>, done: &mut usize) {
     if *done == buffer.len() {
-        let mut spare = std::mem::take(buffer);
-        spare.clear();
         *done = 0;
-        if (BUFFER_SIZE..=LARGEST_SPARE).contains(&spare.capacity()) {
-            SPARES.with_borrow_mut(|spares| spares.extend((spares.len() < MOST_SPARES).then_some(spare)));
-        }
+        give_back(std::mem::take(buffer));
     } else if *done >= buffer.len() / 2 {
-        buffer.drain(..std::mem::take(done));
-        // The limits count bytes, so a few that are left must not keep the room of a large request or reply.
-        if buffer.capacity() > LARGEST_SPARE.max(buffer.len() * 4) {
-            buffer.shrink_to(BUFFER_SIZE.max(buffer.len() * 2));
-        }
+        move_out(buffer, std::mem::take(done));
+    }
+}
+
+#[inline]
+fn give_back(mut buffer: Vec<u8>) {
+    buffer.clear();
+    if buffer.capacity() >= BUFFER_SIZE {
+        SPARES.with_borrow_mut(|spares| {
+            if spares.len() < MOST_SPARES && (buffer.capacity() == BUFFER_SIZE || keeps_large(spares, &buffer)) {
+                spares.push(buffer);
+            }
+        });
+    }
+}
+
+#[inline(never)]
+fn keeps_large(spares: &[Vec<u8>], buffer: &Vec<u8>) -> bool {
+    let large = spares.iter().filter(|spare| spare.capacity() > BUFFER_SIZE);
+    buffer.capacity() <= LARGEST_SPARE && large.count() < MOST_LARGE_SPARES
+}
+
+#[inline(never)]
+fn move_out(buffer: &mut Vec<u8>, done: usize) {
+    buffer.drain(..done);
+    // The limits count bytes, so a few that are left must not keep the room of a large request or reply.
+    if buffer.capacity() > LARGEST_SPARE.max(buffer.len() * 4) {
+        buffer.shrink_to(BUFFER_SIZE.max(buffer.len() * 2));
     }
 }
 
@@ -74,14 +102,18 @@ impl Input {
         release(&mut self.bytes, &mut self.consumed);
     }
 
-    /// The buffer, with room to read into. It grows with what has arrived, not with what was announced.
+    /// The buffer, with room to read into. It grows towards the `needed` length of the unread input in a few long steps,
+    /// each of which takes some of it to have arrived.
     #[inline]
-    pub fn room(&mut self) -> &mut Vec<u8> {
+    pub fn room(&mut self, needed: usize) -> &mut Vec<u8> {
         if (1..=LARGEST_REMNANT).contains(&self.bytes.capacity()) {
             self.move_to(spare());
         }
         borrow(&mut self.bytes);
-        self.bytes.reserve(BUFFER_SIZE / 4);
+        if self.bytes.capacity() - self.bytes.len() < LEAST_ROOM {
+            let arrived = self.unread().len();
+            self.bytes.reserve(needed.saturating_sub(arrived).min(arrived * LONGEST_STEP) + LEAST_ROOM);
+        }
         &mut self.bytes
     }
 
@@ -201,9 +233,7 @@ impl Output {
     pub fn shrink(&mut self) {
         if self.reply.buffer().capacity() > 2 * self.unsent().len() {
             let copy = self.unsent().to_vec();
-            let mut spare = std::mem::replace(self.reply.buffer(), copy);
-            spare.clear();
-            release(&mut spare, &mut 0);
+            give_back(std::mem::replace(self.reply.buffer(), copy));
             self.reply.note_removal(std::mem::take(&mut self.sent));
         }
     }
@@ -214,9 +244,7 @@ impl Output {
         let buffer = self.reply.buffer();
         let is_short = (1..=LONGEST_WAITING_REPLY).contains(&buffer.len()) && buffer.capacity() >= BUFFER_SIZE;
         if is_short {
-            let mut spare = std::mem::replace(buffer, buffer.clone());
-            spare.clear();
-            release(&mut spare, &mut 0);
+            give_back(std::mem::replace(buffer, buffer.clone()));
         }
         is_short
     }

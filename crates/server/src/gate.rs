@@ -33,8 +33,7 @@ impl OutputGate {
                 Release::Lost => return Poll::Ready(Err(io::Error::other("its writes could not be made to last"))),
             }
         } else if self.free == 0 {
-            if !session.is_cleared(engine) {
-                self.awaited = Some((session.needs(), unsent));
+            if self.close(engine, session, unsent) {
                 // The thread's other connections run first, so that one write of the log serves them all.
                 return let_others_run(context);
             }
@@ -43,9 +42,14 @@ impl OutputGate {
         Poll::Ready(Ok(self.free))
     }
 
-    /// Whether all that is unsent may leave now.
-    pub fn is_open(&self, engine: &Engine, session: &Session) -> bool {
-        self.free == 0 && self.awaited.is_none() && session.is_cleared(engine)
+    /// Begins to wait for what the `unsent` bytes need, if they need anything and none is free. Returns whether it did.
+    #[inline]
+    pub fn close(&mut self, engine: &Engine, session: &Session, unsent: usize) -> bool {
+        let closes = unsent > 0 && self.free == 0 && self.awaited.is_none() && !session.is_cleared(engine);
+        if closes {
+            self.awaited = Some((session.needs(), unsent));
+        }
+        closes
     }
 
     /// Notes that `len` bytes have left.

@@ -4,7 +4,6 @@ mod accept;
 mod admit;
 mod bind;
 mod buffers;
-mod burst;
 mod bus;
 mod cgroup;
 mod connection;
@@ -171,7 +170,7 @@ impl Server {
         let listeners = Arc::new(Mutex::new(Listeners::new(runtime.handle().clone())));
         let surroundings = Surroundings {
             host: Box::new(ServerHost { stops: sender, listeners: Arc::downgrade(&listeners), on_change }),
-            run_blocking: |work| tokio::task::block_in_place(work),
+            run_blocking: runtime::run_blocking,
             storage,
             config_file: config_file.map(Arc::new),
         };

@@ -27,7 +27,7 @@ pub fn rows() -> Vec<Row> {
             "key offset value",
             "Sets or clears one bit of a string, and returns what it was.",
         ),
-        Row::new("getbit", 3, READONLY | FAST, bits::getbit).key(1, RO | ACCESS).doc(
+        Row::new("getbit", 3, READONLY | FAST | BRIEF, bits::getbit).key(1, RO | ACCESS).doc(
             "2.2.0",
             "key offset",
             "Returns one bit of a string.",

@@ -16,9 +16,10 @@ const VARIES: &str = "nondeterministic_output";
 
 pub fn rows() -> Vec<Row> {
     let (read, write) = (READONLY | FAST, WRITE | FAST);
-    let setter =
-        |name, handler| Row::new(name, -3, write, handler).peers_by(Peers::ALL, expire::for_peer).key(1, RW | UPDATE);
-    let getter = |name, handler| Row::new(name, 2, read, handler).key(1, RO | ACCESS);
+    let setter = |name, handler| {
+        Row::new(name, -3, write | BRIEF, handler).peers_by(Peers::ALL, expire::for_peer).key(1, RW | UPDATE)
+    };
+    let getter = |name, handler| Row::new(name, 2, read | BRIEF, handler).key(1, RO | ACCESS);
     let object = |name, handler| Row::new(name, 3, READONLY, handler).key(2, RO).tips(VARIES);
     let objects = vec![
         object("object|encoding", inspect::encoding).doc("2.2.3", "key", "Names the encoding that Redis would use."),
@@ -69,7 +70,11 @@ pub fn rows() -> Vec<Row> {
             "key ...",
             "Marks keys as just used, and counts those that exist.",
         ),
-        Row::new("type", 2, read, inspect::type_name).key(1, RO).doc("1.0.0", "key", "Names the type of a value."),
+        Row::new("type", 2, read | BRIEF, inspect::type_name).key(1, RO).doc(
+            "1.0.0",
+            "key",
+            "Names the type of a value.",
+        ),
         Row::container("object", objects).doc("2.2.3", "", "Inspects how a value is kept."),
         setter("expire", |cx, args| expire::expire(cx, args, Seconds)).doc(
             "1.0.0",

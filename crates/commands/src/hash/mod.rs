@@ -17,7 +17,7 @@ pub fn rows() -> Vec<Row> {
 }
 
 fn reading() -> Vec<Row> {
-    let row = |name, arity, access, handler| Row::new(name, arity, READONLY | FAST, handler).key(1, access);
+    let row = |name, arity, access, handler| Row::new(name, arity, READONLY | FAST | BRIEF, handler).key(1, access);
     vec![
         row("hget", 3, RO | ACCESS, read::hget).doc("2.0.0", "key field", "Returns the value of a field."),
         row("hmget", -3, RO | ACCESS, read::hmget).doc("2.0.0", "key field ...", "Returns the values of fields."),
@@ -50,9 +50,11 @@ fn listing() -> Vec<Row> {
 }
 
 fn writing() -> Vec<Row> {
-    let grow =
-        |name, arity, access, handler| Row::new(name, arity, WRITE | DENYOOM | FAST, handler).key(1, RW | access);
-    let shrink = |name, arity, access, handler| Row::new(name, arity, WRITE | FAST, handler).key(1, RW | access);
+    let grow = |name, arity, access, handler| {
+        Row::new(name, arity, WRITE | DENYOOM | FAST | BRIEF, handler).key(1, RW | access)
+    };
+    let shrink =
+        |name, arity, access, handler| Row::new(name, arity, WRITE | FAST | BRIEF, handler).key(1, RW | access);
     vec![
         grow("hset", -4, UPDATE, write::hset).peers(Peers::ALL).doc("2.0.0", "key <field value> ...", "Sets fields."),
         grow("hmset", -4, UPDATE, write::hmset).peers(Peers::ALL).doc(

@@ -31,7 +31,7 @@ pub fn rows() -> Vec<Row> {
 
 fn pushing() -> Vec<Row> {
     let row = |name, since, summary, handler| {
-        Row::new(name, -3, WRITE | DENYOOM | FAST, handler).peers(Peers::ALL).key(1, RW | INSERT).doc(
+        Row::new(name, -3, WRITE | DENYOOM | FAST | BRIEF, handler).peers(Peers::ALL).key(1, RW | INSERT).doc(
             since,
             "key element ...",
             summary,
@@ -52,7 +52,11 @@ fn pushing() -> Vec<Row> {
 fn popping() -> Vec<Row> {
     let taken = RW | ACCESS | DELETE;
     let plain = |name, summary, handler| {
-        Row::new(name, -2, WRITE | FAST, handler).peers(Peers::ALL).key(1, taken).doc("1.0.0", "key [count]", summary)
+        Row::new(name, -2, WRITE | FAST | BRIEF, handler).peers(Peers::ALL).key(1, taken).doc(
+            "1.0.0",
+            "key [count]",
+            summary,
+        )
     };
     let blocking = |name, summary, handler| {
         Row::new(name, -3, WRITE | BLOCKING, handler).keys(1, -2, 1, taken).doc("2.0.0", "key ... timeout", summary)
@@ -136,7 +140,7 @@ fn editing() -> Vec<Row> {
 fn reading() -> Vec<Row> {
     let row = |name, arity, handler| Row::new(name, arity, READONLY, handler).key(1, RO | ACCESS);
     vec![
-        Row::new("llen", 2, READONLY | FAST, read::llen).key(1, RO).doc(
+        Row::new("llen", 2, READONLY | FAST | BRIEF, read::llen).key(1, RO).doc(
             "1.0.0",
             "key",
             "Returns the length of a list.",

@@ -17,22 +17,22 @@ pub fn rows() -> Vec<Row> {
 
 fn on_one_set() -> Vec<Row> {
     vec![
-        Row::new("sadd", -3, WRITE | DENYOOM | FAST, members::sadd).peers(Peers::ALL).key(1, RW | INSERT).doc(
+        Row::new("sadd", -3, WRITE | DENYOOM | FAST | BRIEF, members::sadd).peers(Peers::ALL).key(1, RW | INSERT).doc(
             "1.0.0",
             "key member ...",
             "Adds members to a set.",
         ),
-        Row::new("srem", -3, WRITE | FAST, members::srem).peers(Peers::ALL).key(1, RW | DELETE).doc(
+        Row::new("srem", -3, WRITE | FAST | BRIEF, members::srem).peers(Peers::ALL).key(1, RW | DELETE).doc(
             "1.0.0",
             "key member ...",
             "Removes members from a set.",
         ),
-        Row::new("scard", 2, READONLY | FAST, members::scard).key(1, RO).doc(
+        Row::new("scard", 2, READONLY | FAST | BRIEF, members::scard).key(1, RO).doc(
             "1.0.0",
             "key",
             "Returns the size of a set.",
         ),
-        Row::new("sismember", 3, READONLY | FAST, members::sismember).key(1, RO).doc(
+        Row::new("sismember", 3, READONLY | FAST | BRIEF, members::sismember).key(1, RO).doc(
             "1.0.0",
             "key member",
             "Tells whether a set has a member.",

@@ -13,7 +13,7 @@ pub fn rows() -> Vec<Row> {
 
 fn on_members() -> Vec<Row> {
     vec![
-        Row::new("zadd", -4, WRITE | DENYOOM | FAST, add::zadd)
+        Row::new("zadd", -4, WRITE | DENYOOM | FAST | BRIEF, add::zadd)
             .peers_by(Peers::ALL, peers::adding)
             .key(1, RW | UPDATE)
             .doc(
@@ -21,21 +21,21 @@ fn on_members() -> Vec<Row> {
                 "key [<NX|XX>] [<GT|LT>] [CH] [INCR] <score member> ...",
                 "Adds members to a sorted set, or changes their scores.",
             ),
-        Row::new("zincrby", 4, WRITE | DENYOOM | FAST, add::zincrby)
+        Row::new("zincrby", 4, WRITE | DENYOOM | FAST | BRIEF, add::zincrby)
             .peers_by(Peers::ALL, peers::adding)
             .key(1, RW | ACCESS | UPDATE)
             .doc("1.2.0", "key increment member", "Adds to the score of a member."),
-        Row::new("zrem", -3, WRITE | FAST, members::zrem).peers(Peers::ALL).key(1, RW | DELETE).doc(
+        Row::new("zrem", -3, WRITE | FAST | BRIEF, members::zrem).peers(Peers::ALL).key(1, RW | DELETE).doc(
             "1.2.0",
             "key member ...",
             "Removes members from a sorted set.",
         ),
-        Row::new("zcard", 2, READONLY | FAST, members::zcard).key(1, RO).doc(
+        Row::new("zcard", 2, READONLY | FAST | BRIEF, members::zcard).key(1, RO).doc(
             "1.2.0",
             "key",
             "Returns the size of a sorted set.",
         ),
-        Row::new("zscore", 3, READONLY | FAST, members::zscore).key(1, RO | ACCESS).doc(
+        Row::new("zscore", 3, READONLY | FAST | BRIEF, members::zscore).key(1, RO | ACCESS).doc(
             "1.2.0",
             "key member",
             "Returns the score of a member.",
@@ -45,12 +45,10 @@ fn on_members() -> Vec<Row> {
             "key member ...",
             "Returns the scores of several members.",
         ),
-        Row::new("zrank", -3, READONLY | FAST, |cx, args| members::rank(cx, args, Ascending)).key(1, RO | ACCESS).doc(
-            "2.0.0",
-            "key member [WITHSCORE]",
-            "Returns a member's place, counted from the lowest score.",
-        ),
-        Row::new("zrevrank", -3, READONLY | FAST, |cx, args| members::rank(cx, args, Descending))
+        Row::new("zrank", -3, READONLY | FAST | BRIEF, |cx, args| members::rank(cx, args, Ascending))
+            .key(1, RO | ACCESS)
+            .doc("2.0.0", "key member [WITHSCORE]", "Returns a member's place, counted from the lowest score."),
+        Row::new("zrevrank", -3, READONLY | FAST | BRIEF, |cx, args| members::rank(cx, args, Descending))
             .key(1, RO | ACCESS)
             .doc("2.0.0", "key member [WITHSCORE]", "Returns a member's place, counted from the highest score."),
         Row::new("zrandmember", -2, READONLY, members::zrandmember)
@@ -67,7 +65,7 @@ fn on_members() -> Vec<Row> {
 
 fn reading_ranges() -> Vec<Row> {
     vec![
-        Row::new("zrange", -4, READONLY, |cx, args| range::reply(cx, args, None)).key(1, RO | ACCESS).doc(
+        Row::new("zrange", -4, READONLY | BRIEF, |cx, args| range::reply(cx, args, None)).key(1, RO | ACCESS).doc(
             "1.2.0",
             "key start stop [<BYSCORE|BYLEX>] [REV] [LIMIT offset count] [WITHSCORES]",
             "Returns the members between two ranks, scores or strings.",

@@ -84,7 +84,11 @@ fn entry_commands() -> Vec<Row> {
                 "key [IDMP-DURATION idmp-duration] [IDMP-MAXSIZE idmp-maxsize]",
                 "Sets how long and how many messages of idempotent producers a stream remembers.",
             ),
-        Row::new("xlen", 2, READONLY | FAST, range::xlen).key(1, RO).doc("5.0.0", "key", "Counts a stream's entries."),
+        Row::new("xlen", 2, READONLY | FAST | BRIEF, range::xlen).key(1, RO).doc(
+            "5.0.0",
+            "key",
+            "Counts a stream's entries.",
+        ),
         Row::new("xrange", -4, READONLY, range::xrange).key(1, RO | ACCESS).doc(
             "5.0.0",
             "key start end [COUNT count]",

@@ -41,21 +41,26 @@ fn check_len(len: usize, longest: usize) -> Result {
 
 pub fn rows() -> Vec<Row> {
     let (read, grow) = (READONLY | FAST, WRITE | DENYOOM);
-    let counter = |name, arity, handler| Row::new(name, arity, grow | FAST, handler).key(1, RW | ACCESS | UPDATE);
+    let counter =
+        |name, arity, handler| Row::new(name, arity, grow | FAST | BRIEF, handler).key(1, RW | ACCESS | UPDATE);
     vec![
-        Row::new("get", 2, read, get::get).key(1, RO | ACCESS).doc("1.0.0", "key", "Returns a string."),
+        Row::new("get", 2, read | BRIEF, get::get).key(1, RO | ACCESS).doc("1.0.0", "key", "Returns a string."),
         Row::new("mget", -2, read, get::mget).keys(1, -1, 1, RO | ACCESS).tips("request_policy:multi_shard").doc(
             "1.0.0",
             "key ...",
             "Returns several strings, as of one instant.",
         ),
-        Row::new("strlen", 2, read, get::strlen).key(1, RO).doc("2.2.0", "key", "Returns the length of a string."),
-        Row::new("getdel", 2, WRITE | FAST, get::getdel).peers(Peers::ALL).key(1, RW | ACCESS | DELETE).doc(
+        Row::new("strlen", 2, read | BRIEF, get::strlen).key(1, RO).doc(
+            "2.2.0",
+            "key",
+            "Returns the length of a string.",
+        ),
+        Row::new("getdel", 2, WRITE | FAST | BRIEF, get::getdel).peers(Peers::ALL).key(1, RW | ACCESS | DELETE).doc(
             "6.2.0",
             "key",
             "Returns a string and deletes it.",
         ),
-        Row::new("set", -3, grow, set::set)
+        Row::new("set", -3, grow | BRIEF, set::set)
             .peers_by(Peers::ALL, set::for_peer)
             .key(1, RW | ACCESS | UPDATE | VARIABLE_FLAGS)
             .find_keys(set::find_key)
@@ -64,25 +69,25 @@ pub fn rows() -> Vec<Row> {
                 concat!("key value [<NX|XX|", comparison_syntax!(), ">] [GET] [<", expiry_syntax!(), "|KEEPTTL>]"),
                 "Stores a string, in place of any value, perhaps on a condition.",
             ),
-        Row::new("setex", 4, grow, |cx, args| set::set_expiring(cx, args, TimeForm::Seconds))
+        Row::new("setex", 4, grow | BRIEF, |cx, args| set::set_expiring(cx, args, TimeForm::Seconds))
             .peers(Peers::ALL)
             .key(1, OW | UPDATE)
             .doc("2.0.0", "key seconds value", "Stores a string that expires after some seconds."),
-        Row::new("psetex", 4, grow, |cx, args| set::set_expiring(cx, args, TimeForm::Milliseconds))
+        Row::new("psetex", 4, grow | BRIEF, |cx, args| set::set_expiring(cx, args, TimeForm::Milliseconds))
             .peers(Peers::ALL)
             .key(1, OW | UPDATE)
             .doc("2.6.0", "key milliseconds value", "Stores a string that expires after some milliseconds."),
-        Row::new("setnx", 3, grow | FAST, set::msetnx).peers(Peers::ALL).key(1, OW | INSERT).doc(
+        Row::new("setnx", 3, grow | FAST | BRIEF, set::msetnx).peers(Peers::ALL).key(1, OW | INSERT).doc(
             "1.0.0",
             "key value",
             "Stores a string if the key does not exist.",
         ),
-        Row::new("getset", 3, grow | FAST, set::getset).peers(Peers::ALL).key(1, RW | ACCESS | UPDATE).doc(
+        Row::new("getset", 3, grow | FAST | BRIEF, set::getset).peers(Peers::ALL).key(1, RW | ACCESS | UPDATE).doc(
             "1.0.0",
             "key value",
             "Stores a string and returns the one before.",
         ),
-        Row::new("getex", -2, WRITE | FAST, get::getex).key(1, RW | ACCESS | UPDATE).doc(
+        Row::new("getex", -2, WRITE | FAST | BRIEF, get::getex).key(1, RW | ACCESS | UPDATE).doc(
             "6.2.0",
             concat!("key [<", expiry_syntax!(), "|PERSIST>]"),
             "Returns a string, and sets or removes its expiry.",

@@ -1,6 +1,7 @@
 //! Parts of strings.
 
 use ruddle_engine::prelude::*;
+use ruddle_engine::write_substring;
 use ruddle_types::Str;
 
 use super::check_len;
@@ -40,6 +41,9 @@ pub fn getrange(cx: &mut Context, args: Args) -> Result {
     // Unlike a list's range, one that ends before the string still has the first byte, unless it runs backwards.
     let end = if start < 0 && start > end { end } else { end.max(-(len as i64)) };
     let range = ruddle_engine::args::index_range(start, end, len);
-    cx.reply.bulk(string.map(|string| string.part(range)).unwrap_or_default());
+    match string {
+        Some(string) => write_substring(cx.reply, string, range),
+        None => cx.reply.bulk(""),
+    }
     Ok(())
 }

@@ -103,7 +103,7 @@ impl Inbox {
             // A long copy must not hold up publishers.
             let ready = std::mem::take(&mut inbox.ready);
             drop(inbox);
-            reply.raw(&ready);
+            if reply.is_empty() { *reply.buffer() = ready } else { reply.raw(&ready) }
         }
         collected
     }

@@ -219,6 +219,11 @@ impl Client {
         self.signals.load(Acquire) & !AWAITS_RECOVERY != 0
     }
 
+    #[inline(always)]
+    pub(crate) fn has_signals(&self) -> bool {
+        self.signals.load(Acquire) != 0
+    }
+
     /// Has the connection closed, without sending what is left.
     pub fn kill(&self) {
         self.signal(KILLED);

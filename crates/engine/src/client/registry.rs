@@ -45,12 +45,19 @@ fn limit_of(settings: &Settings, bounds: &MemoryBounds) -> usize {
     if limit == 0 { 0 } else { limit.clamp(SMALLEST_LIMIT, isize::MAX as usize) }
 }
 
+fn lowest_output_limit(settings: &Settings) -> usize {
+    let limits = &settings.client_output_buffer_limit;
+    [limits.normal.hard, limits.pubsub.hard].into_iter().filter(|&limit| limit != 0).min().unwrap_or(usize::MAX)
+}
+
 pub struct Clients {
     by_id: Mutex<BTreeMap<u64, Arc<Client>>>,
     last_id: AtomicU64,
     /// `maxmemory-clients` in bytes, or 0 for none.
     limit: AtomicUsize,
     headroom: AtomicIsize,
+    /// No hard limit of `client-output-buffer-limit` is lower.
+    lowest_output_limit: AtomicUsize,
     walking: Mutex<()>,
     /// How many connections are held.
     held: AtomicUsize,
@@ -87,7 +94,8 @@ impl Drop for Hold<'_> {
 impl Clients {
     pub(crate) fn new(settings: &Settings, stats: Arc<Stats>, bounds: Arc<MemoryBounds>) -> Self {
         let (by_id, walking, limit) = (Mutex::default(), Mutex::default(), limit_of(settings, &bounds).into());
-        Self { by_id, last_id: 0.into(), limit, headroom: 0.into(), walking, held: 0.into(), stats, bounds }
+        let (last_id, lowest_output_limit) = (0.into(), lowest_output_limit(settings).into());
+        Self { by_id, last_id, limit, headroom: 0.into(), lowest_output_limit, walking, held: 0.into(), stats, bounds }
     }
 
     pub(crate) fn add(&self, peer: Peer, account: Arc<Account>, most: usize) -> Option<Arc<Client>> {
@@ -166,6 +174,12 @@ impl Clients {
         self.check_output(client, len, limits);
     }
 
+    /// Whether so many unsent bytes are below every hard limit.
+    #[inline]
+    pub(crate) fn is_little_output(&self, len: usize) -> bool {
+        len < self.lowest_output_limit.load(Relaxed)
+    }
+
     /// Disconnects a client whose `len` unsent bytes are over the hard limit.
     #[inline]
     pub(crate) fn check_output(&self, client: &Client, len: usize, limits: &OutputLimits) {
@@ -223,8 +237,9 @@ impl Clients {
         }
     }
 
-    /// Follows `maxmemory-clients`.
+    /// Follows `maxmemory-clients` and `client-output-buffer-limit`.
     pub fn apply_settings(&self, settings: &Settings) {
+        self.lowest_output_limit.store(lowest_output_limit(settings), Relaxed);
         self.limit.store(limit_of(settings, &self.bounds), Relaxed);
         self.evict_largest();
     }

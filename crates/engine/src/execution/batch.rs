@@ -3,24 +3,23 @@
 //! Requests are parsed a window at a time, as slices of the input. The keys of a window are prefetched together, so
 //! that their cache misses overlap, and then its commands run in order.
 
+use std::convert::Infallible;
 use std::sync::atomic::Ordering::Relaxed;
 
-use arrayvec::ArrayVec;
-use ruddle_keyspace::{GlobalLock, Lookahead, Placement, Wait};
+use ruddle_keyspace::{GlobalLock, Lookahead, Wait};
 use ruddle_resp::{Reply, Request, RequestError, RequestLimits, RequestParser};
 use ruddle_types::table::KeyHash;
 use smallvec::SmallVec;
 
 use super::lock::MOST_CONFLICTS;
+use super::window::Window;
 use super::{Engine, Replies, ServerContext, Session};
 use crate::args::{Arg, Args};
 use crate::client::Urgency;
 use crate::conditions::Condition;
 use crate::error::Error;
 use crate::table::flags::{GLOBAL_LOCK, LOCAL, PUBSUB, SUBSCRIBER};
-use crate::table::{Renames, Spec, Table};
-
-const WINDOW: usize = Lookahead::KEYS;
+use crate::table::{Spec, Table};
 
 /// A batch ends when it has many replies, or after this long, a millisecond or two, so that slow commands hold up nobody.
 const TURN_TICKS: u64 = 1 << 22;
@@ -49,79 +48,6 @@ pub enum Next {
     Close,
 }
 
-struct Parsed {
-    spec: Option<&'static Spec>,
-    /// The hash of its key, if it has just one.
-    hash: Option<KeyHash>,
-    /// Where its arguments end among the window's.
-    args_end: usize,
-    len: usize,
-}
-
-#[derive(Default)]
-struct Window<'a> {
-    requests: ArrayVec<Parsed, WINDOW>,
-    args: SmallVec<[&'a [u8]; WINDOW * 4]>,
-    hashes: ArrayVec<KeyHash, WINDOW>,
-}
-
-/// What ended a window.
-enum Rest {
-    More,
-    Incomplete { needed: usize },
-    Inline { len: usize, words: Vec<Vec<u8>> },
-    Invalid(RequestError),
-}
-
-impl<'a> Window<'a> {
-    #[inline]
-    fn fill(
-        &mut self,
-        mut input: &'a [u8],
-        parser: &mut RequestParser,
-        limits: RequestLimits,
-        table: &'static Table,
-        placement: Placement,
-    ) -> Rest {
-        self.requests.clear();
-        self.args.clear();
-        self.hashes.clear();
-        // Authenticating lifts the limits for the very next request.
-        let size = if matches!(limits, RequestLimits::Unauthenticated) { 1 } else { WINDOW };
-        while self.requests.len() < size {
-            let start = self.args.len();
-            let len = match parser.parse(input, limits, |arg| self.args.push(arg)) {
-                Ok(Request::Array { len }) => len,
-                Ok(Request::Incomplete { needed }) => return Rest::Incomplete { needed },
-                Ok(Request::Inline { len, words }) => return Rest::Inline { len, words },
-                Err(error) => return Rest::Invalid(error),
-            };
-            let args = &self.args[start..];
-            let spec = table.find(args);
-            let hash = args.get(1).filter(|_| spec.is_some_and(|spec| spec.is_plain)).map(|key| placement.hash(key));
-            if let Some(hash) = hash {
-                self.hashes.push(hash);
-            }
-            self.requests.push(Parsed { spec, hash, args_end: self.args.len(), len });
-            input = &input[len..];
-        }
-        Rest::More
-    }
-
-    /// Looks the requests up again, by the names that `rename-command` has given.
-    #[cold]
-    fn rename(&mut self, renames: &Renames) {
-        let mut start = 0;
-        for request in &mut self.requests {
-            let spec = renames.find(&mut self.args[start..request.args_end]);
-            if spec.map(|spec| spec.id) != request.spec.map(|spec| spec.id) {
-                (request.spec, request.hash) = (spec, None);
-            }
-            start = request.args_end;
-        }
-    }
-}
-
 impl Engine {
     /// Runs the complete requests at the start of `input`, until one has to wait.
     pub fn run<'e>(
@@ -132,11 +58,12 @@ impl Engine {
         global_lock: Option<GlobalLock<'e>>,
     ) -> Progress {
         session.client.activity.is_running.store(true, Relaxed);
-        let mut cx = ServerContext::new(self, session, reply);
+        let mut cx = ServerContext::without_settings(self, session, reply);
+        cx.apply_settings();
         cx.db.set_global_lock(global_lock);
         let mut consumed = 0;
         cx.bound_reply();
-        let next = cx.run_windows(input, &mut consumed);
+        let Err(next) = cx.run_windows(input, &mut consumed);
         if cx.session.client.has_new_pushes() {
             cx.session.collect_pushes(self, cx.reply, Urgency::WhenReleased);
         }
@@ -176,67 +103,73 @@ impl Engine {
 }
 
 impl ServerContext<'_> {
+    /// The error is what comes next.
     #[inline]
-    fn run_windows(&mut self, input: &[u8], consumed: &mut usize) -> Next {
-        let mut window = Window::default();
+    fn run_windows(&mut self, input: &[u8], consumed: &mut usize) -> Result<Infallible, Next> {
+        let mut window = Window::new();
         let turn_end = self.ticks + TURN_TICKS;
         self.reply.begin_batch(self.engine.clients.reply_batch());
-        loop {
-            let limits = match self.needs_authentication() {
-                true => RequestLimits::Unauthenticated,
-                false => RequestLimits::Authenticated { max_bulk_len: self.settings.proto_max_bulk_len },
-            };
-            let rest = window.fill(
-                &input[*consumed..],
-                &mut self.session.parser,
-                limits,
-                self.engine.table,
-                self.engine.keyspace.placement(),
-            );
-            if self.engine.renames.any() {
-                window.rename(&self.engine.renames);
+        while *consumed < input.len() {
+            // Authenticating lifts the limits for the very next request.
+            if !self.needs_authentication() && !self.session.parser.is_within_request() {
+                window.fill(&input[*consumed..], self.engine);
+                if !window.requests.is_empty() {
+                    self.run_window(&window, consumed, turn_end)?;
+                    continue;
+                }
             }
-            let mut lookahead = Lookahead::new(&self.engine.keyspace, self.db.db(), &window.hashes);
-            let (all_args, mut args_start) = (window.args.as_slice(), 0);
-            for request in &window.requests {
-                let args = &all_args[args_start..request.args_end];
+            *consumed += self.parse_and_run(&input[*consumed..])?;
+            self.go_on(turn_end)?;
+        }
+        Err(Next::Read(1))
+    }
+
+    #[inline(always)]
+    fn run_window(&mut self, window: &Window, consumed: &mut usize, turn_end: u64) -> Result<(), Next> {
+        let mut lookahead = Lookahead::new(&self.engine.keyspace, self.db.db(), &window.hashes);
+        let (mut requests, mut has_runs) = (&window.requests[..], true);
+        while let [request, later @ ..] = requests {
+            if let Some(spec) = request.spec.filter(|spec| has_runs && self.may_begin_run(spec)) {
+                self.run_together(spec, window, &mut requests, &mut lookahead, consumed)?;
+                // What stood in the way of one is likely to stand in the way of the next.
+                has_runs = requests.len() <= later.len();
+            } else {
                 if request.hash.is_some() {
                     lookahead.advance();
                 }
-                if let Err(next) = self.run_one(request.spec, args, request.hash, request.len) {
-                    return next;
-                }
-                args_start = request.args_end;
-                *consumed += request.len;
-                if let Some(next) = self.reason_to_pause(turn_end) {
-                    return next;
-                }
+                self.run_one(request.spec, window.args(request), request.hash, request.len)?;
+                (requests, *consumed) = (later, *consumed + request.len);
             }
-            match rest {
-                Rest::More => {}
-                Rest::Incomplete { needed } => return Next::Read(needed),
-                Rest::Invalid(error) => return self.refuse_protocol(error),
-                Rest::Inline { len, words } => {
-                    if let Err(next) = self.run_inline(&words, len) {
-                        return next;
-                    }
-                    *consumed += len;
-                    if let Some(next) = self.reason_to_pause(turn_end) {
-                        return next;
-                    }
-                }
-            }
+            self.go_on(turn_end)?;
         }
+        Ok(())
     }
 
-    #[cold]
-    fn run_inline(&mut self, words: &[Vec<u8>], len: usize) -> Result<(), Next> {
-        let mut args: Vec<&[u8]> = words.iter().map(Vec::as_slice).collect();
-        self.run_one(self.engine.renames.find(&mut args), &args, None, len)
+    /// Runs a request that no window takes, and returns its length.
+    #[inline(never)]
+    fn parse_and_run(&mut self, input: &[u8]) -> Result<usize, Next> {
+        let limits = match self.needs_authentication() {
+            true => RequestLimits::Unauthenticated,
+            false => RequestLimits::Authenticated { max_bulk_len: self.settings.proto_max_bulk_len },
+        };
+        let (typed, mut args): (Vec<_>, SmallVec<[_; 8]>);
+        args = SmallVec::new();
+        let len = match self.session.parser.parse(input, limits, |arg| args.push(arg)) {
+            Ok(Request::Array { len }) => len,
+            Ok(Request::Inline { len, words }) => {
+                typed = words;
+                args.extend(typed.iter().map(Vec::as_slice));
+                len
+            }
+            Ok(Request::Incomplete { needed }) => return Err(Next::Read(needed)),
+            Err(error) => return Err(self.refuse_protocol(error)),
+        };
+        self.run_one(self.engine.renames.find(&mut args), &args, None, len)?;
+        Ok(len)
     }
 
     /// Runs one request of `len` bytes, or says why it must be tried again.
-    #[inline(always)]
+    #[inline(never)]
     fn run_one(
         &mut self,
         spec: Option<&'static Spec>,
@@ -264,6 +197,19 @@ impl ServerContext<'_> {
             Some(spec) => self.execute_request(spec, args, hash),
             None => self.refuse_unknown(args),
         };
+        self.end_request(spec, args, outcome, len, output_len)
+    }
+
+    /// Commits a request of `len` bytes, before which the output had `output_len`.
+    #[inline(always)]
+    pub(super) fn end_request(
+        &mut self,
+        spec: Option<&Spec>,
+        args: Args,
+        outcome: Result<(), Error>,
+        len: usize,
+        output_len: usize,
+    ) -> Result<(), Next> {
         let wait = if let Err(Error::Wait(wait)) = outcome { Some(wait) } else { None };
         drop(outcome);
         let reply_len = self.reply.total_len().saturating_sub(output_len);
@@ -285,23 +231,25 @@ impl ServerContext<'_> {
         self.session.conflicts = 0;
         if self.session.replies != Replies::On {
             // What confirms a subscription is a push, and pushes are always sent.
-            let unwanted = if flags.contains(PUBSUB | SUBSCRIBER) { self.reply.len() } else { self.reply_start };
+            let is_push = spec.is_some_and(|spec| spec.flags.contains(PUBSUB | SUBSCRIBER));
+            let unwanted = if is_push { self.reply.len() } else { self.reply_start };
             self.session.replies.conclude(self.reply, unwanted);
         }
-        let commands = &self.session.client.activity.commands;
-        commands.store(commands.load(Relaxed) + 1, Relaxed);
+        self.session.count_request();
         Ok(())
     }
 
     #[inline(always)]
-    fn reason_to_pause(&mut self, turn_end: u64) -> Option<Next> {
+    fn go_on(&mut self, turn_end: u64) -> Result<(), Next> {
         let client = &self.session.client;
         if self.session.blocked.is_some() {
-            Some(Next::Blocked)
+            Err(Next::Blocked)
         } else if self.session.closing || client.is_killed() || self.engine.conditions.holds(Condition::Stopping) {
-            Some(Next::Close)
+            Err(Next::Close)
+        } else if self.reply.must_be_sent() || self.ticks > turn_end {
+            Err(Next::Yield)
         } else {
-            (self.reply.overflows_batch(0) || self.ticks > turn_end || self.reply.is_cut()).then_some(Next::Yield)
+            Ok(())
         }
     }
 

@@ -100,9 +100,14 @@ impl ServerContext<'_> {
         assert_eq!(self.origin, Origin::Client);
         let since = Instant::now() - self.time_postponed();
         self.session.postponed = Some(Box::new((self.session.client.activity.commands.load(Relaxed), since)));
-        self.data().start_blocking(Some(pause), None, None);
-        // Any wait leaves the command unread. The batch sees that the session is blocked, and waits for that instead.
-        Error::Wait(Wait::GlobalLock)
+        Error::Wait(self.block_unread(pause))
+    }
+
+    /// Blocks the client before its request has run. Any wait leaves that unread, and the batch then sees that the
+    /// session is blocked, and waits for that instead.
+    pub(super) fn block_unread(&mut self, time: Duration) -> Wait {
+        self.data().start_blocking(Some(time), None, None);
+        Wait::GlobalLock
     }
 
     /// How long ago the running request was first postponed.

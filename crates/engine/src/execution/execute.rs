@@ -83,11 +83,33 @@ impl ServerContext<'_> {
     #[inline(always)]
     pub(super) fn run(&mut self, origin: Origin, spec: &'static Spec, args: Args) -> Result {
         let reply_start = self.reply.len();
-        // Only a failure is written down, since moving a whole `Result` out of the closure costs every command.
         let mut failure = None;
-        if catch_unwind(AssertUnwindSafe(|| self.call_handler(spec, args, &mut failure))).is_err() {
-            failure = Some(self.contain_panic(spec));
+        self.contain(spec, &mut failure, |cx| cx.call_handler(spec, args));
+        self.end_command(origin, spec, args, failure, reply_start)
+    }
+
+    /// Calls a handler that may panic. Only a failure is written down, since moving a whole `Result` costs every command.
+    #[inline(always)]
+    pub(super) fn contain(&mut self, spec: &Spec, failure: &mut Option<Error>, call: impl FnOnce(&mut Self) -> Result) {
+        let attempt = || {
+            if let Err(error) = call(self) {
+                *failure = Some(error);
+            }
+        };
+        if catch_unwind(AssertUnwindSafe(attempt)).is_err() {
+            *failure = Some(self.contain_panic(spec));
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn end_command(
+        &mut self,
+        origin: Origin,
+        spec: &Spec,
+        args: Args,
+        failure: Option<Error>,
+        reply_start: usize,
+    ) -> Result {
         match failure {
             None => {
                 self.conclude(origin, spec, args);
@@ -115,18 +137,15 @@ impl ServerContext<'_> {
             self.tell_observers(spec, args);
         }
         if origin.is_observed() {
-            self.count(spec, args);
+            self.count(spec, args, 1);
         }
     }
 
     #[inline(always)]
-    fn call_handler(&mut self, spec: &Spec, args: Args, failure: &mut Option<Error>) {
-        let outcome = match self.engine.behaviours[spec.id].handler {
+    fn call_handler(&mut self, spec: &Spec, args: Args) -> Result {
+        match self.engine.behaviours[spec.id].handler {
             AnyHandler::Data(handler) => handler(&mut self.data(), args),
             AnyHandler::Server(handler) => self.call_server_handler(spec, args, handler),
-        };
-        if let Err(error) = outcome {
-            *failure = Some(error);
         }
     }
 
@@ -175,22 +194,32 @@ impl ServerContext<'_> {
         }
     }
 
+    /// Counts and times the calls that have just ended, of which the last had these arguments.
     #[inline(always)]
-    fn count(&mut self, spec: &Spec, args: Args) {
+    pub(super) fn count(&mut self, spec: &Spec, args: Args, calls: u32) {
         let now = ticks::now();
         let elapsed = now.saturating_sub(self.ticks);
         self.ticks = now;
         // A command that blocks is counted when it is answered.
-        if !self.session.wants_to_block {
-            let stats = &self.stats.commands[spec.id];
-            stats.calls.add(1);
-            stats.ticks.add(elapsed as i64);
-            if self.keeps_histograms {
-                stats.histogram.record(elapsed);
-            }
+        let counted = if self.session.wants_to_block { 0 } else { calls };
+        if elapsed < self.notable_ticks {
+            return self.count_calls(spec, elapsed, counted);
         }
-        if elapsed >= self.notable_ticks {
-            self.took_long(spec, args, elapsed);
+        self.count_calls(spec, 0, counted.saturating_sub(1));
+        self.count_calls(spec, elapsed, counted.min(1));
+        self.took_long(spec, args, elapsed);
+    }
+
+    /// Each of the calls is taken to have had an equal share of the ticks.
+    #[inline(always)]
+    pub(super) fn count_calls(&self, spec: &Spec, ticks: u64, calls: u32) {
+        if calls > 0 {
+            let stats = &self.stats.commands[spec.id];
+            stats.calls.add(calls.into());
+            stats.ticks.add(ticks as i64);
+            if self.keeps_histograms {
+                stats.histogram.record(if calls == 1 { ticks } else { ticks / u64::from(calls) }, calls.into());
+            }
         }
     }
 

@@ -24,10 +24,11 @@ impl Engine {
         if let Some(blocked) = session.blocked.as_ref().filter(|_| len > 0) {
             blocked.note_request_behind(&self.stats);
         }
-        let held = len + queued;
-        if held <= SMALLEST_INPUT_LIMIT {
-            return true;
-        }
+        len + queued <= SMALLEST_INPUT_LIMIT || self.allows_input(session, len + queued)
+    }
+
+    #[cold]
+    fn allows_input(&self, session: &Session, held: usize) -> bool {
         let settings = self.settings.load();
         let authenticated = session.authenticated || self.accounts.is_open();
         let fits = authenticated && held <= settings.client_query_buffer_limit;
@@ -56,9 +57,14 @@ impl Engine {
     pub fn note_output(&self, session: &Session, len: usize, lent: usize) {
         session.client.activity.output_len.store(len, Relaxed);
         session.client.activity.lent_len.store(lent, Relaxed);
-        if len == 0 {
-            return self.clients.book_memory(&session.client);
+        if len <= UNAUTHENTICATED_OUTPUT_LIMIT && self.clients.is_little_output(len) {
+            self.clients.book_memory(&session.client);
+        } else {
+            self.check_output(session, len);
         }
+    }
+
+    fn check_output(&self, session: &Session, len: usize) {
         let settings = self.settings.load();
         let is_stranger = !session.authenticated && !self.accounts.is_open();
         if is_stranger && len > UNAUTHENTICATED_OUTPUT_LIMIT {

@@ -1,5 +1,8 @@
 //! Long strings that go from the keyspace to the socket, without a copy in the reply.
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 use ruddle_keyspace::WrongType;
 use ruddle_resp::Reply;
 use ruddle_types::Str;
@@ -13,11 +16,11 @@ const LONGEST_UNSHARED: usize = 4 << 10;
 const SHORTEST_ALWAYS_LENT: usize = 32 << 10;
 
 /// It shares its bytes as a snapshot does, so writers cannot change them.
-struct Lent(Str);
+struct Lent(Str, Range<usize>);
 
 impl AsRef<[u8]> for Lent {
     fn as_ref(&self) -> &[u8] {
-        self.0.bytes()
+        &self.0.bytes()[self.1.clone()]
     }
 }
 
@@ -25,17 +28,25 @@ impl AsRef<[u8]> for Lent {
 #[inline(always)]
 pub fn write_string(reply: &mut Reply, string: Option<&Str>) {
     match string.map(|string| (string, string.bytes())) {
-        Some((string, bytes)) if bytes.len() > LONGEST_UNSHARED => write_long_string(reply, string),
+        Some((string, bytes)) if bytes.len() > LONGEST_UNSHARED => write_long_string(reply, string, 0, bytes),
         Some((_, bytes)) => reply.bulk(bytes),
         None => reply.null(),
     }
 }
 
+/// As [`write_string`], for a range of one.
+pub fn write_substring(reply: &mut Reply, string: &Str, range: Range<usize>) {
+    match string.part(range.clone()) {
+        Cow::Borrowed(bytes) if bytes.len() > LONGEST_UNSHARED => write_long_string(reply, string, range.start, bytes),
+        part => reply.bulk(part),
+    }
+}
+
+/// The bytes lie in the string, from `start` on.
 #[inline(never)]
-fn write_long_string(reply: &mut Reply, string: &Str) {
-    let bytes = string.bytes();
+fn write_long_string(reply: &mut Reply, string: &Str, start: usize, bytes: &[u8]) {
     if (bytes.len() >= SHORTEST_ALWAYS_LENT || reply.overflows_batch(bytes.len())) && reply.may_borrow(bytes.len()) {
-        reply.borrow_bulk(bytes, || Lent(string.clone()));
+        reply.borrow_bulk(bytes, || Lent(string.clone(), start..start + bytes.len()));
     } else {
         reply.bulk(bytes);
     }

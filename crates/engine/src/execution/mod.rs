@@ -2,7 +2,8 @@
 //!
 //! | step | file |
 //! |---|---|
-//! | parse a connection's requests | `batch` |
+//! | parse a connection's requests, and take them in turn | `window`, `batch` |
+//! | spare repeated requests what need be done only once | `runs` |
 //! | the one function that executes a command, whatever its [`Origin`] | `execute` |
 //! | may it run? | `admit`, `authorize`, `eviction`, `pause` |
 //! | in a group, is it this member's to run? | `member`, `relay` |
@@ -36,6 +37,7 @@ mod plugins;
 mod pushes;
 mod relay;
 mod row;
+mod runs;
 mod script;
 mod server_context;
 mod session;
@@ -43,6 +45,7 @@ mod stand_ins;
 mod transaction;
 mod upkeep;
 mod waiters;
+mod window;
 
 pub use allowance::Allowance;
 pub use batch::{Next, Progress};
@@ -50,7 +53,7 @@ pub use blocking::Block;
 pub use context::Context;
 pub use engine::{Engine, Mode, Observer, REDIS_VERSION};
 pub use host::{BlockingLink, Host, Stop};
-pub use loan::write_string;
+pub use loan::{write_string, write_substring};
 pub use member::Duty;
 pub use origin::Origin;
 pub use pause::{PauseOwner, PauseScope};

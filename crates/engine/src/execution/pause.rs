@@ -142,9 +142,7 @@ impl ServerContext<'_> {
         else {
             return Ok(());
         };
-        self.data().start_blocking(Some(until.saturating_duration_since(Instant::now())), None, None);
-        // Any wait leaves the command unread. The batch sees that the session is blocked, and waits for that instead.
-        Err(Wait::GlobalLock)
+        Err(self.block_unread(until.saturating_duration_since(Instant::now())))
     }
 
     fn may_write(&self, spec: &Spec, args: Args) -> bool {

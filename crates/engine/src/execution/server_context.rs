@@ -56,18 +56,24 @@ pub struct ServerContext<'e> {
 }
 
 impl<'e> ServerContext<'e> {
-    #[inline]
     pub fn new(engine: &'e Engine, session: &'e mut Session, reply: &'e mut Reply) -> Self {
-        let mut db = Txn::new(&engine.keyspace, session.db);
-        db.set_touching(session.touching);
-        let mut cx = Self {
-            db,
+        let mut cx = Self::without_settings(engine, session, reply);
+        cx.apply_settings();
+        cx
+    }
+
+    /// The first half of [`Self::new`], which the compiler builds in place.
+    #[inline(always)]
+    pub(super) fn without_settings(engine: &'e Engine, session: &'e mut Session, reply: &'e mut Reply) -> Self {
+        let (settings, stats) = (engine.settings.load(), engine.stats.local());
+        Self {
+            db: Txn::new(&engine.keyspace, session.db),
             reply,
-            settings: engine.settings.load(),
+            settings,
             origin: Origin::Client,
             session,
             engine,
-            stats: engine.stats.local(),
+            stats,
             slot: None,
             router: engine.plugins().router.as_deref(),
             outbox: Outbox::default(),
@@ -85,9 +91,7 @@ impl<'e> ServerContext<'e> {
             is_metered: false,
             is_abandoned: false,
             has_led: false,
-        };
-        cx.apply_settings();
-        cx
+        }
     }
 
     /// The part that a data handler sees.
@@ -103,8 +107,9 @@ impl<'e> ServerContext<'e> {
         self.apply_settings();
     }
 
-    #[inline]
-    fn apply_settings(&mut self) {
+    #[inline(always)]
+    pub(super) fn apply_settings(&mut self) {
+        self.db.set_touching(self.session.touching);
         self.db.set_tracking(Tracking::of(&self.settings));
         self.memory.follow(&self.engine.memory_bounds, &self.settings);
         self.notable_ticks = slowlog::floor(&self.settings).min(SLOW_TICKS);

@@ -153,6 +153,12 @@ impl Session {
         self.account = account;
     }
 
+    #[inline(always)]
+    pub(super) fn count_request(&self) {
+        self.client.activity.commands.store(self.request_number(), Relaxed);
+    }
+
+    #[inline(always)]
     fn request_number(&self) -> u64 {
         self.client.activity.commands.load(Relaxed) + 1
     }

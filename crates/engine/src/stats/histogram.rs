@@ -36,8 +36,8 @@ pub struct Histogram(OnceLock<Box<[Counter; BUCKETS]>>);
 
 impl Histogram {
     #[inline(always)]
-    pub fn record(&self, ticks: u64) {
-        self.0.get_or_init(|| Box::new(std::array::from_fn(|_| Counter::default())))[bucket(ticks)].add(1);
+    pub fn record(&self, ticks: u64, calls: i64) {
+        self.0.get_or_init(|| Box::new(std::array::from_fn(|_| Counter::default())))[bucket(ticks)].add(calls);
     }
 }
 

@@ -79,6 +79,11 @@ impl Stats {
     /// The calling thread's counters. They must not be kept across an `await`.
     #[inline]
     pub fn local(&self) -> &ThreadStats {
+        self.threads.get().unwrap_or_else(|| self.add_thread())
+    }
+
+    #[cold]
+    fn add_thread(&self) -> &ThreadStats {
         self.threads.get_or(|| ThreadStats {
             commands: (0..self.rows).map(|_| CommandStats::default()).collect(),
             ..ThreadStats::default()

@@ -63,6 +63,9 @@ flags! {
         STEERS_STREAM = 38,
         /// Ours: it needs every shard, besides the global lock.
         ALL_SHARDS = 39,
+        /// Ours: it has one key, never waits, and takes microseconds unless its request or its reply is long. So a run
+        /// of it is timed as a whole.
+        BRIEF = 40,
         /// Ours: it runs a script, which [may do without](crate::ServerContext::may_begin_alone) the global lock.
         RUNS_SCRIPT = 44,
         /// Ours: it is about one server, so in a group it runs on the member that the client has dialled.

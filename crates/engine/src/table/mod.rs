@@ -4,6 +4,7 @@ mod absent;
 pub mod flags;
 mod group;
 pub mod keys;
+mod names;
 mod renames;
 mod request;
 mod spec;
@@ -17,40 +18,25 @@ use crate::error::{Error, ErrorKind, Result};
 use flags::Acl;
 use group::Category;
 pub use group::Group;
+use names::NameIndex;
 pub use renames::Renames;
 pub use request::Request;
 pub(crate) use spec::Judge;
 pub use spec::{Channels, IsSecret, Spec, Topic};
 
-/// Slots of the name index, which is kept sparse so that a lookup seldom probes twice.
-const SLOTS: usize = 2048;
-
 pub struct Table {
     commands: Vec<Spec>,
-    /// Short names, with their commands' indexes. A free slot's index is out of range.
-    by_name: Box<[(u64, usize); SLOTS]>,
+    by_name: NameIndex,
     rows: usize,
     /// The ACL categories, by their names in lower case.
     categories: Vec<(String, Acl)>,
     modules: Vec<Module>,
 }
 
-/// A name's length and first seven bytes in lower case. For most commands that is all of it.
-#[inline(always)]
-fn short_name(name: &[u8]) -> u64 {
-    let length = name.len().min(8) as u64;
-    name.iter().take(7).fold(0, |short, byte| short << 8 | u64::from(byte.to_ascii_lowercase())) | length << 56
-}
-
-#[inline(always)]
-fn first_slot(short_name: u64) -> usize {
-    (short_name.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS.ilog2())) as usize
-}
-
 impl Table {
     pub(crate) fn new(groups: Vec<(Group, Vec<Spec>)>, extensions: Registry) -> Self {
         let categories = Acl::all().iter_names().map(|(name, category)| (name.to_lowercase(), category)).collect();
-        let by_name = Box::new([(0, usize::MAX); SLOTS]);
+        let by_name = NameIndex::new();
         let mut table = Self { commands: Vec::new(), by_name, rows: 0, categories, modules: Vec::new() };
         for (group, specs) in groups {
             let category = table.enter_category(group.category);
@@ -88,12 +74,7 @@ impl Table {
 
     fn add(&mut self, spec: Spec) {
         assert!(self.command(spec.name.as_bytes()).is_none(), "{} has two rows", spec.name);
-        let short = short_name(spec.name.as_bytes());
-        let mut slot = first_slot(short);
-        while self.by_name[slot].1 != usize::MAX {
-            slot = (slot + 1) % SLOTS;
-        }
-        self.by_name[slot] = (short, self.commands.len());
+        self.by_name.add(spec.name, self.commands.len());
         self.commands.push(spec);
     }
 
@@ -141,16 +122,7 @@ impl Table {
 
     #[inline(always)]
     pub fn command(&self, name: &[u8]) -> Option<&Spec> {
-        let short = short_name(name);
-        let mut slot = first_slot(short);
-        loop {
-            let (found, index) = self.by_name[slot];
-            let spec = self.commands.get(index)?;
-            if found == short && (name.len() < 8 || name.is(spec.name)) {
-                return Some(spec);
-            }
-            slot = (slot + 1) % SLOTS;
-        }
+        self.commands.get(self.by_name.find(name, |index| self.commands[index].name)?)
     }
 
     /// The command or subcommand that a request names. Its arity is not checked.

@@ -164,6 +164,7 @@ impl Spec {
             [KeySpec { begin: Begin::Index(1), find: Find::Range { last: 0, .. }, flags }] if !flags.contains(NOT_KEY)
         );
         self.is_plain = one_key && !self.flags.contains(GLOBAL_LOCK) && self.global_lock_if.is_none();
+        assert!(self.is_plain || !self.flags.contains(BRIEF), "{} has more than a key to lock", self.name);
         for subcommand in &mut self.subcommands {
             subcommand.enter(group, group_category, next_id);
         }

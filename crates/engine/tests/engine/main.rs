@@ -5,6 +5,7 @@ mod listener;
 mod order;
 mod panics;
 mod rules;
+mod runs;
 mod table;
 
 use std::sync::Arc;
@@ -97,9 +98,16 @@ struct Connection<'e> {
 }
 
 impl Connection<'_> {
-    /// Runs inline commands that ` ; ` separates.
+    /// Runs the commands that ` ; ` separates, as a pipeline.
     fn send(&mut self, commands: &str) -> &mut Self {
-        let mut input = format!("{}\n", commands.replace(" ; ", "\n")).into_bytes();
+        let mut requests = Reply::default();
+        for command in commands.split(" ; ") {
+            requests.bulks(command.split(' ').collect::<Vec<_>>());
+        }
+        self.send_bytes(requests.as_bytes().to_vec())
+    }
+
+    fn send_bytes(&mut self, mut input: Vec<u8>) -> &mut Self {
         loop {
             let progress = self.engine.run(&mut self.session, &input, &mut self.output, None);
             input.drain(..progress.consumed);

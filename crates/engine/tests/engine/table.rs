@@ -1,6 +1,7 @@
 //! Just enough commands to exercise the engine.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use ruddle_engine::server_prelude::*;
 use ruddle_engine::table::Group;
@@ -12,12 +13,14 @@ use ruddle_types::{Entry, Registry, Str, UnixMs};
 pub static COMMANDS: LazyLock<Commands> = LazyLock::new(|| {
     let (write, read) = (RW | UPDATE, RO | ACCESS);
     let strings = vec![
-        Row::new("get", 2, READONLY, |cx, args| Ok(cx.reply_with_string(args[1])?)).key(1, read),
-        Row::new("set", -3, WRITE | DENYOOM, set).key(1, write),
-        Row::new("pttl", 2, READONLY, pttl).key(1, read),
+        Row::new("get", 2, READONLY | BRIEF, |cx, args| Ok(cx.reply_with_string(args[1])?)).key(1, read),
+        Row::new("set", -3, WRITE | DENYOOM | BRIEF, set).key(1, write),
+        Row::new("pttl", 2, READONLY | BRIEF, pttl).key(1, read),
+        Row::new("linger", 3, READONLY | BRIEF, linger).key(1, read),
         Row::new("take", 2, WRITE | BLOCKING, take).key(1, write),
-        Row::new("crash-reading", 2, READONLY, |_, _| panic!("as asked")).key(1, read),
-        Row::new("crash-writing", 3, WRITE, |cx, args| set(cx, args).map(|()| panic!("as asked"))).key(1, write),
+        Row::new("crash-reading", 2, READONLY | BRIEF, |_, _| panic!("as asked")).key(1, read),
+        Row::new("crash-writing", 3, WRITE | BRIEF, |cx, args| set(cx, args).map(|()| panic!("as asked")))
+            .key(1, write),
     ];
     let others = vec![
         Row::new("dbsize", 1, READONLY | GLOBAL_LOCK, dbsize),
@@ -44,6 +47,12 @@ fn pttl(cx: &mut Context, args: Args) -> Result {
     let deadline = cx.db.inspect(args[1]).and_then(Entry::deadline).ok_or(Error::NO_SUCH_KEY)?;
     cx.reply.integer(deadline.0 - cx.db.now().0);
     Ok(())
+}
+
+/// `LINGER key milliseconds` is a slow `GET`.
+fn linger(cx: &mut Context, args: Args) -> Result {
+    std::thread::sleep(Duration::from_millis(args[2].integer()? as u64));
+    Ok(cx.reply_with_string(args[1])?)
 }
 
 /// Waits for a string, and removes it.

@@ -8,8 +8,10 @@
 mod global;
 mod set;
 
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::future::poll_fn;
+use std::marker::PhantomData;
+use std::ops::Deref;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::task::{Poll, Waker};
 
@@ -126,7 +128,7 @@ impl<T> Shards<T> {
             value: UnsafeCell::new(value),
             sleepers: Mutex::new(Sleepers::default()),
         };
-        Self { locks: values.map(lock).collect(), global_lock: GlobalMutex::new() }
+        Self { locks: values.take(SHARDS).map(lock).collect(), global_lock: GlobalMutex::new() }
     }
 
     /// The bytes that the locks and their values take, without what those point to.
@@ -139,6 +141,13 @@ impl<T> Shards<T> {
         self.locks[shard.index()].released(LOCKED | WANTED).await;
     }
 
+    /// Locks a shard if it is free right now.
+    #[inline]
+    pub fn glance(&self, shard: ShardId) -> Option<Glance<'_, T>> {
+        let lock = &self.locks[shard.index()];
+        lock.try_lock().then(|| Glance(lock, PhantomData))
+    }
+
     /// Where the shard's lock lies, for prefetching.
     #[inline]
     pub fn address(&self, shard: ShardId) -> *const u8 {
@@ -146,23 +155,73 @@ impl<T> Shards<T> {
     }
 }
 
+/// A shard that is locked only to be looked at, by somebody who waits for no other meanwhile.
+pub struct Glance<'a, T>(&'a Lock<T>, NotSync);
+
+/// A shared holder of a lock gives shared access to a value that need only be `Send`.
+type NotSync = PhantomData<Cell<()>>;
+
+impl<T> Deref for Glance<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: we hold the lock until we are dropped.
+        unsafe { &*self.0.value.get() }
+    }
+}
+
+impl<T> Drop for Glance<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.unlock();
+    }
+}
+
+/// In place of a shard's index.
+const NO_SHARD: usize = SHARDS;
+
 /// The locks that one transaction holds.
 pub struct Held<'a, T> {
-    shards: &'a Shards<T>,
-    set: ShardSet,
+    locks: &'a [Lock<T>],
+    /// Most transactions hold one shard. It is kept apart from the set, in which finding it would mispredict a branch.
+    first: usize,
+    others: ShardSet,
+    /// False only if `others` is empty.
+    has_others: bool,
     global_lock: Option<GlobalLock<'a>>,
-    /// Not `Sync`: a shared `Held` gives shared access to values that need only be `Send`.
-    exclusive: std::marker::PhantomData<std::cell::Cell<()>>,
+    exclusive: NotSync,
 }
 
 impl<'a, T> Held<'a, T> {
+    #[inline]
     pub fn new(shards: &'a Shards<T>) -> Self {
-        Self { shards, set: ShardSet::EMPTY, global_lock: None, exclusive: std::marker::PhantomData }
+        let (locks, others) = (&shards.locks, ShardSet::EMPTY);
+        Self { locks, first: NO_SHARD, others, has_others: false, global_lock: None, exclusive: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn holds(&self, shard: ShardId) -> bool {
+        self.first == shard.index() || self.has_others && self.others.contains(shard)
     }
 
     #[inline]
-    pub fn set(&self) -> &ShardSet {
-        &self.set
+    pub fn set(&self) -> ShardSet {
+        let mut set = self.others;
+        if self.first != NO_SHARD {
+            set.insert(ShardId::from_low_bits(self.first as u64));
+        }
+        set
+    }
+
+    #[inline(always)]
+    fn note_locked(&mut self, shard: ShardId) {
+        if self.first == NO_SHARD {
+            self.first = shard.index();
+        } else {
+            self.others.insert(shard);
+            self.has_others = true;
+        }
     }
 
     #[inline]
@@ -177,22 +236,12 @@ impl<'a, T> Held<'a, T> {
     }
 
     /// Takes a shard that is not held yet, unless that needs more than a short spin.
-    #[inline]
+    #[inline(always)]
     pub fn try_lock(&mut self, shard: ShardId) -> bool {
-        let lock = &self.shards.locks[shard.index()];
+        let lock = &self.locks[shard.index()];
         let locked = lock.try_lock() || lock.spin_lock();
         if locked {
-            self.set.insert(shard);
-        }
-        locked
-    }
-
-    /// Takes a shard if it is free right now. Returns whether it is held.
-    #[inline]
-    pub fn lock_if_free(&mut self, shard: ShardId) -> bool {
-        let locked = self.set.contains(shard) || self.shards.locks[shard.index()].try_lock();
-        if locked {
-            self.set.insert(shard);
+            self.note_locked(shard);
         }
         locked
     }
@@ -200,44 +249,59 @@ impl<'a, T> Held<'a, T> {
     /// Takes a shard that is not held yet, ahead of everybody else. The future must be run to its end.
     pub async fn lock(&mut self, shard: ShardId) {
         assert!(self.has_global_lock(), "waiting for a shard takes the global lock");
-        let lock = &self.shards.locks[shard.index()];
+        let lock = &self.locks[shard.index()];
         lock.state.fetch_or(WANTED, Relaxed);
         while !lock.try_lock_wanted() {
             lock.released(LOCKED).await;
         }
-        self.set.insert(shard);
+        self.note_locked(shard);
     }
 
     #[inline]
     pub fn get(&self, shard: ShardId) -> &T {
-        assert!(self.set.contains(shard), "the shard is not locked");
+        assert!(self.holds(shard), "the shard is not locked");
         // SAFETY: we hold the lock, and releasing it needs `&mut self`.
-        unsafe { &*self.shards.locks[shard.index()].value.get() }
+        unsafe { &*self.locks[shard.index()].value.get() }
     }
 
     #[inline]
     pub fn get_mut(&mut self, shard: ShardId) -> &mut T {
-        assert!(self.set.contains(shard), "the shard is not locked");
+        assert!(self.holds(shard), "the shard is not locked");
         // SAFETY: we hold the lock, and are borrowed exclusively.
-        unsafe { &mut *self.shards.locks[shard.index()].value.get() }
+        unsafe { &mut *self.locks[shard.index()].value.get() }
     }
 
     /// Releases one shard, if it is held.
     #[inline]
     pub fn release_one(&mut self, shard: ShardId) {
-        if self.set.remove(shard) {
-            self.shards.locks[shard.index()].unlock();
+        if self.first == shard.index() {
+            self.first = NO_SHARD;
+        } else if !self.others.remove(shard) {
+            return;
         }
+        self.locks[shard.index()].unlock();
     }
 
     /// Releases the shards, and keeps the global lock.
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self) {
-        self.set.drain(|shard| self.shards.locks[shard.index()].unlock());
+        if let Some(lock) = self.locks.get(std::mem::replace(&mut self.first, NO_SHARD)) {
+            lock.unlock();
+        }
+        if self.has_others {
+            self.release_others();
+        }
+    }
+
+    #[inline(never)]
+    fn release_others(&mut self) {
+        self.has_others = false;
+        self.others.drain(|shard| self.locks[shard.index()].unlock());
     }
 }
 
 impl<T> Drop for Held<'_, T> {
+    #[inline]
     fn drop(&mut self) {
         self.release();
     }

@@ -72,11 +72,11 @@ impl Txn<'_> {
     /// Whether serving the waiters of a locked key, in any database, would need shards that are out of reach.
     pub fn has_waiters_out_of_reach(&self, key: &[u8]) -> bool {
         let mut listeners = self.held.get(self.shard_of(key)).listeners.iter().flat_map(|all| all.in_any_db(key));
-        !self.holds_global_lock() && listeners.any(|listeners| !listeners.waiters.are_within(self.held.set()))
+        !self.holds_global_lock() && listeners.any(|listeners| !listeners.waiters.are_within(&self.held.set()))
     }
 
     fn can_reach(&self, waiter: &dyn Waiter) -> bool {
-        self.holds_global_lock() || (!waiter.feeds_another_key() && waiter.shards().is_subset(self.held.set()))
+        self.holds_global_lock() || (!waiter.feeds_another_key() && waiter.shards().is_subset(&self.held.set()))
     }
 
     /// Locks the shards that serving a waiter needs. Returns false if that would take the global lock.

@@ -12,7 +12,7 @@ impl Txn<'_> {
     /// Starts loading the keys, and returns their hashes.
     pub fn prefetch<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) -> SmallVec<[KeyHash; GROUP]> {
         let hashes: SmallVec<[KeyHash; GROUP]> = keys.map(|key| self.hash(key)).collect();
-        let locked = hashes.iter().copied().filter(|&hash| self.held.set().contains(hash.into()));
+        let locked = hashes.iter().copied().filter(|&hash| self.held.holds(hash.into()));
         let tables = locked.filter_map(|hash| Some((self.held.get(hash.into()).table(self.record.db)?, hash)));
         for (table, hash) in tables.clone() {
             table.prefetch_bucket(hash);

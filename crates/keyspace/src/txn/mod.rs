@@ -48,7 +48,7 @@ pub struct Txn<'k> {
 
 impl<'k> Txn<'k> {
     /// Reads the clock, and holds nothing yet.
-    #[inline]
+    #[inline(always)]
     pub fn new(keyspace: &'k Keyspace, db: DbIndex) -> Self {
         Self {
             held: Held::new(&keyspace.shards),
@@ -128,9 +128,8 @@ impl<'k> Txn<'k> {
     }
 
     /// Reads the clock again, between transactions.
-    #[cold]
     pub fn refresh_time(&mut self) {
-        self.record.now = self.record.keyspace.clock.now();
+        self.record.refresh_time();
     }
 
     /// Chooses which events go into the record for [`Self::take_changes`], besides those that listeners need.
@@ -175,7 +174,7 @@ impl<'k> Txn<'k> {
     /// Locks a shard before anything is read or changed. Without the global lock, it does not wait.
     #[inline(always)]
     pub fn lock(&mut self, shard: ShardId) -> Result<(), Wait> {
-        if self.held.set().contains(shard) {
+        if self.held.holds(shard) {
             return Ok(());
         }
         if !self.held.try_lock(shard) {
@@ -191,17 +190,18 @@ impl<'k> Txn<'k> {
 
     /// As [`Self::lock`], but even the holder of the global lock is told to wait, so that it can let that lock go.
     pub fn lock_or_give_way(&mut self, shard: ShardId) -> Result<(), Wait> {
-        if self.held.set().contains(shard) || self.try_lock(shard) { Ok(()) } else { Err(Wait::Shard(shard)) }
+        if self.held.holds(shard) || self.try_lock(shard) { Ok(()) } else { Err(Wait::Shard(shard)) }
     }
 
     /// Enters a shard that was just locked, at a time that is not before its last transaction.
     #[inline(always)]
     fn enter_in_order(&mut self, shard: ShardId) {
+        let shard = self.held.get_mut(shard);
         // Reading the clock, rather than adopting the shard's time, lets us follow a clock that was set back.
-        if self.held.get(shard).now > self.record.now {
-            self.refresh_time();
+        if shard.now > self.record.now {
+            self.record.refresh_time();
         }
-        self.enter(shard, self.record.now);
+        self.record.enter(shard, self.record.now);
     }
 
     /// Locks the shard of a key whose hash is known. The key's bytes must stay where they are until the commit.
@@ -247,14 +247,15 @@ impl<'k> Txn<'k> {
 
     /// Locks a shard in the middle of a transaction, unless that takes waiting. The transaction's time stays as it is.
     pub fn try_lock_late(&mut self, shard: ShardId) -> bool {
-        if !self.held.set().contains(shard) && self.held.try_lock(shard) {
+        if !self.held.holds(shard) && self.held.try_lock(shard) {
             self.enter_late(shard);
         }
-        self.held.set().contains(shard)
+        self.held.holds(shard)
     }
 
     fn enter_late(&mut self, shard: ShardId) {
-        self.enter(shard, self.record.now.max(self.held.get(shard).now));
+        let shard = self.held.get_mut(shard);
+        self.record.enter(shard, self.record.now.max(shard.now));
     }
 
     #[cold]
@@ -262,18 +263,10 @@ impl<'k> Txn<'k> {
         self.record.keyspace.block_on(self.held.lock(shard));
     }
 
-    #[inline]
-    fn enter(&mut self, shard: ShardId, now: UnixMs) {
-        let shard = self.held.get_mut(shard);
-        shard.now = now;
-        shard.last_writes.begin_transaction();
-        self.record.listened |= shard.listeners.is_some();
-    }
-
     /// Locks a shard if it is not held yet, which takes the global lock. The transaction's time stays as it is.
     #[inline]
     pub fn ensure_locked(&mut self, shard: ShardId) {
-        if !self.held.set().contains(shard) {
+        if !self.held.holds(shard) {
             self.lock_late(shard);
         }
     }
@@ -305,11 +298,11 @@ impl<'k> Txn<'k> {
     }
 
     pub fn holds_shard(&self, shard: ShardId) -> bool {
-        self.held.set().contains(shard)
+        self.held.holds(shard)
     }
 
     pub fn holds_any_shard(&self) -> bool {
-        *self.held.set() != ShardSet::EMPTY
+        self.held.set() != ShardSet::EMPTY
     }
 
     /// Whether the transaction holds the global lock, and so locks any shard as it touches it.
@@ -348,7 +341,7 @@ impl<'k> Txn<'k> {
     /// While it waits for one that is in use, it lets go of those that it has gathered, so that a slow command there
     /// does not stop all the others. After a few such retreats it keeps them, and so cannot starve.
     pub fn lock_all(&mut self) {
-        let in_use_by_us = *self.held.set();
+        let in_use_by_us = self.held.set();
         for _ in 0..MOST_RETREATS {
             let Some(busy) = self.lock_until_busy() else { break };
             for shard in ShardId::all().filter(|&shard| !in_use_by_us.contains(shard)) {
@@ -365,7 +358,7 @@ impl<'k> Txn<'k> {
     /// Locks shards in order, and returns the first that is in use.
     fn lock_until_busy(&mut self) -> Option<ShardId> {
         for shard in ShardId::all() {
-            if self.held.set().contains(shard) {
+            if self.held.holds(shard) {
                 continue;
             }
             if !self.held.try_lock(shard) {
@@ -387,8 +380,7 @@ impl<'k> Txn<'k> {
     fn append_entry(&mut self) {
         let Some(number) = self.record.keyspace.log().append(&mut self.record.log_entry) else { return };
         self.record.seen = number;
-        let mut shards = *self.held.set();
-        shards.drain(|shard| self.held.get_mut(shard).last_writes.stamp(number));
+        self.held.set().drain(|shard| self.held.get_mut(shard).last_writes.stamp(number));
     }
 
     /// Whether the transaction has changed or logged anything, so that a snapshot of this instant would split it.

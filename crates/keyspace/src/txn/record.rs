@@ -8,6 +8,7 @@ use super::undo::Undo;
 use crate::counters::ThreadCounters;
 use crate::log::LogEntry;
 use crate::reclaim::{LARGEST_INLINE_EFFORT, SIZE_SAMPLES};
+use crate::shard::Shard;
 use crate::{
     Change, ChangeKind, DbIndex, EntryNumber, Event, KeyChange, Keyspace, Readers, ReadyKey, Tracking, access,
 };
@@ -44,7 +45,7 @@ pub(super) struct Record<'k> {
 }
 
 impl<'k> Record<'k> {
-    #[inline]
+    #[inline(always)]
     pub fn new(keyspace: &'k Keyspace, db: DbIndex) -> Self {
         Self {
             keyspace,
@@ -68,6 +69,19 @@ impl<'k> Record<'k> {
             logged_writes: 0,
             committed_writes: 0,
         }
+    }
+
+    #[cold]
+    pub fn refresh_time(&mut self) {
+        self.now = self.keyspace.clock.now();
+    }
+
+    /// Begins the transaction's work in a shard that was just locked.
+    #[inline(always)]
+    pub fn enter(&mut self, shard: &mut Shard, now: UnixMs) {
+        shard.now = now;
+        shard.last_writes.begin_transaction();
+        self.listened |= shard.listeners.is_some();
     }
 
     /// Whether anybody could care about changes and events. Mostly nobody does, and then this check is their only cost.

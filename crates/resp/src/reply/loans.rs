@@ -81,6 +81,12 @@ impl Reply {
         self.total_len() + len > self.batch_end
     }
 
+    /// Whether the batch is full or a string was left out, so that no more requests should run.
+    #[inline]
+    pub fn must_be_sent(&self) -> bool {
+        self.overflows_batch(0) || self.is_cut()
+    }
+
     /// The length with the strings that are lent.
     #[inline]
     pub fn total_len(&self) -> usize {

@@ -21,6 +21,21 @@ const BULK_FRAME: usize = 32;
 /// Longer strings are copied in pieces: glibc's `memcpy` of a long one is slow on recent AMD processors.
 const COPY_PIECE: usize = 2048;
 
+/// The lines of small numbers, without their first byte, and with their length in the eighth. Writing all eight and
+/// taking some back needs no branch on the number of digits.
+static NUMBER_LINES: [u64; SHORTEST_LOAN] = {
+    let (mut lines, mut number) = ([0; SHORTEST_LOAN], 0);
+    while number < lines.len() {
+        let (mut line, mut len, mut rest) = (u16::from_le_bytes(*b"\r\n") as u64, 3, number as u64);
+        while rest > 0 || len == 3 {
+            (line, len, rest) = (line << 8 | (b'0' as u64 + rest % 10), len + 1, rest / 10);
+        }
+        lines[number] = line << 8 | len << 56;
+        number += 1;
+    }
+    lines
+};
+
 /// A buffer of replies. Callers name the RESP3 shape, and RESP2 clients get what Redis sends in its place.
 #[derive(Debug, Default)]
 pub struct Reply {
@@ -143,11 +158,10 @@ impl Reply {
 
     #[inline(always)]
     fn header(&mut self, kind: u8, number: usize) {
-        match number {
-            0..10 => self.raw(&[kind, b'0' + number as u8, b'\r', b'\n']),
-            10..100 => self.raw(&[kind, b'0' + number as u8 / 10, b'0' + number as u8 % 10, b'\r', b'\n']),
-            _ => self.number(kind, number),
-        }
+        let Some(&line) = NUMBER_LINES.get(number) else { return self.number(kind, number) };
+        let end = self.len() + (line >> 56) as usize;
+        self.raw(&(line | u64::from(kind)).to_le_bytes());
+        self.bytes.truncate(end);
     }
 
     fn number(&mut self, kind: u8, number: impl itoa::Integer) {

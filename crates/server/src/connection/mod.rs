@@ -1,16 +1,18 @@
 //! One task for each connection: read, let the engine run what has arrived, write.
 
 mod relay;
+mod seat;
 mod upstream;
 
 use std::future::poll_fn;
 use std::io;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use ruddle_engine::{Condition, Engine, Next, Note, Session};
+use ruddle_engine::{Condition, Engine, Next, Note, Progress, Session};
 use ruddle_group::PeerLink;
 use ruddle_keyspace::{GlobalLock, Wait};
 use ruddle_replication::{ReplicaSender, take_sender};
@@ -18,9 +20,9 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::time::sleep_until;
 
 use crate::buffers::{Input, Output};
-use crate::burst;
 use crate::gate::OutputGate;
 use crate::runtime::{let_others_run, yield_now};
+pub use seat::serve;
 
 /// How often a command that waits for a lock checks whether it should answer `BUSY` instead.
 const BUSY_CHECK: Duration = Duration::from_millis(10);
@@ -31,6 +33,9 @@ const FAIR_SHARE: usize = 16 << 10;
 /// With more output than this that its socket will not take, a connection may have to wait before it runs more.
 const BACKLOG: usize = 16 << 10;
 
+/// Strings that are lent take no buffer, so a round may send more of them.
+const MOST_LENT_IN_ROUND: usize = 256 << 10;
+
 /// Why a connection ends.
 enum End {
     /// The client has no more to say, and may still be reading.
@@ -39,13 +44,27 @@ enum End {
     Failed(io::Error),
 }
 
-pub struct Connection<'e, S> {
-    engine: &'e Engine,
+/// Why a connection's task has nothing to do for it.
+enum Lull {
+    /// All is sent, and it waits for a request that a round can serve.
+    Idle,
+    Closing,
+}
+
+struct Connection<S> {
+    engine: Arc<Engine>,
     socket: S,
     session: Session,
     input: Input,
     output: Output,
     gate: OutputGate,
+    next: Next,
+    /// How much input the last batch has used up, if the task has yet to look at what it has left.
+    unsettled: Option<usize>,
+    /// Whether its last batch was short and complete, and nothing has come up since.
+    suits_rounds: bool,
+    /// Why it must end, once its task gets to that.
+    ending: Option<End>,
     /// Whether pushes are waiting for more to join them.
     gathering: bool,
     /// Whether it has had its [`FAIR_SHARE`], and has not waited for input since.
@@ -60,8 +79,8 @@ pub struct Connection<'e, S> {
     relay: Option<Box<relay::Relay>>,
 }
 
-impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
-    pub fn new(engine: &'e Engine, socket: S, session: Session) -> Self {
+impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
+    fn new(engine: Arc<Engine>, socket: S, session: Session) -> Self {
         Self {
             engine,
             socket,
@@ -69,6 +88,10 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
             input: Input::default(),
             output: Output::default(),
             gate: OutputGate::default(),
+            next: Next::Read(1),
+            unsettled: None,
+            suits_rounds: false,
+            ending: None,
             gathering: false,
             owes_a_turn: false,
             paid_for: 0,
@@ -79,13 +102,12 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
     }
 
     /// Returns whether another member of a group has opened the connection, and the group is to go on with its socket.
-    pub async fn serve(&mut self) -> bool {
-        let mut ending = self.converse().await;
+    async fn conclude(&mut self, mut ending: Result<(), End>) -> bool {
         if ending.is_ok() && self.session.attachment.as_ref().is_some_and(|attached| attached.is::<PeerLink>()) {
             return poll_fn(|context| self.poll_send(context)).await.is_ok();
         }
         if self.session.is_relayed() {
-            ending = Box::pin(self.end_relayed(ending)).await;
+            ending = self.end_relayed(ending).await;
         } else if let Ok(()) | Err(End::InputClosed) = ending {
             self.engine.end_session(&mut self.session);
             ending = poll_fn(|context| self.poll_close(context)).await;
@@ -96,24 +118,38 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
         false
     }
 
-    async fn converse(&mut self) -> Result<(), End> {
-        let mut next = Next::Read(1);
+    /// The engine is the connection's own. The global lock borrows it.
+    async fn converse(&mut self, engine: &Engine) -> Result<Lull, End> {
         loop {
+            if let Some(end) = self.ending.take() {
+                return Err(end);
+            }
+            if let Some(consumed) = self.unsettled.take() {
+                if self.output.len() > BACKLOG && !matches!(self.next, Next::Blocked | Next::Close | Next::Relay) {
+                    Box::pin(self.wait_for_reader(consumed)).await?;
+                    if self.next == Next::Yield && self.input.unread().is_empty() {
+                        self.next = Next::Read(1);
+                    }
+                }
+                self.owes_a_turn = consumed >= FAIR_SHARE;
+            }
             let mut global_lock = None;
-            match next {
+            match self.next {
                 Next::Read(needed) if self.relay.is_none() => {
-                    poll_fn(|context| self.poll_input(context, needed)).await?;
+                    if !poll_fn(|context| self.poll_input(context, needed)).await? {
+                        return Ok(Lull::Idle);
+                    }
                     if self.owes_a_turn {
                         Box::pin(yield_now()).await;
                     }
                 }
                 Next::Read(_) | Next::Relay => {
-                    if !Box::pin(self.follow_leader(next)).await? {
-                        return Ok(());
+                    if !Box::pin(self.follow_leader(self.next)).await? {
+                        return Ok(Lull::Closing);
                     }
                 }
                 // The rare waits are boxed to keep every connection's task small.
-                Next::Wait(wait) => global_lock = Box::pin(self.wait_for_keyspace(wait)).await?,
+                Next::Wait(wait) => global_lock = Box::pin(self.wait_for_keyspace(engine, wait)).await?,
                 Next::Blocked => {
                     Box::pin(self.wait_for_answer()).await?;
                     if self.output.len() > BACKLOG {
@@ -121,26 +157,33 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
                     }
                 }
                 Next::Yield => Box::pin(self.pause()).await?,
-                Next::Close => match take_sender(&mut self.session) {
-                    Some(sender) => return Box::pin(self.serve_replica(sender)).await,
-                    None => return Ok(()),
-                },
-            }
-            let progress = self.engine.run(&mut self.session, self.input.unread(), self.output.reply(), global_lock);
-            self.input.consume(progress.consumed);
-            next = progress.next;
-            if burst::join() && self.gate.is_open(self.engine, &self.session) && self.output.rest() {
-                burst::others_to_run().await;
-            }
-            self.check_input_limit()?;
-            if self.output.len() > BACKLOG && !matches!(next, Next::Blocked | Next::Close | Next::Relay) {
-                Box::pin(self.wait_for_reader(progress.consumed)).await?;
-                if next == Next::Yield && self.input.unread().is_empty() {
-                    next = Next::Read(1);
+                Next::Close => {
+                    if let Some(sender) = take_sender(&mut self.session) {
+                        Box::pin(self.serve_replica(sender)).await?;
+                    }
+                    return Ok(Lull::Closing);
                 }
             }
-            self.owes_a_turn = progress.consumed >= FAIR_SHARE;
+            self.run(global_lock);
         }
+    }
+
+    #[inline]
+    fn run(&mut self, global_lock: Option<GlobalLock>) {
+        let Progress { consumed, next } =
+            self.engine.run(&mut self.session, self.input.unread(), self.output.reply(), global_lock);
+        self.input.consume(consumed);
+        (self.next, self.ending) = (next, self.check_input_limit().err());
+        // Subscribers are woken for their messages anyway.
+        self.suits_rounds = matches!(next, Next::Read(_))
+            && consumed < FAIR_SHARE
+            && self.output.len() - self.output.lent_len() <= BACKLOG
+            && self.output.lent_len() <= MOST_LENT_IN_ROUND
+            && self.relay.is_none()
+            && !self.session.client.is_subscriber()
+            && self.ending.is_none();
+        self.unsettled = Some(consumed);
+        self.owes_a_turn = false;
     }
 
     /// After `PSYNC`, the connection carries the stream one way and acknowledgements the other.
@@ -180,8 +223,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
         Ok(())
     }
 
-    async fn wait_for_keyspace(&mut self, wait: Wait) -> Result<Option<GlobalLock<'e>>, End> {
-        let engine = self.engine;
+    async fn wait_for_keyspace<'e>(&mut self, engine: &'e Engine, wait: Wait) -> Result<Option<GlobalLock<'e>>, End> {
         let mut turn = pin!(engine.keyspace.wait(wait));
         loop {
             // Most waits are over in microseconds, and not worth splitting the batch's replies for.
@@ -203,7 +245,8 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
         if !self.is_far_behind() {
             return Ok(());
         }
-        let hold = self.engine.clients.hold(&self.session.client);
+        let engine = Arc::clone(&self.engine);
+        let hold = engine.clients.hold(&self.session.client);
         poll_fn(|context| {
             self.send_some(context)?;
             if hold.has_timed_out() {
@@ -246,7 +289,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
                 blocked.time_out(&self.engine.stats);
             }
             self.send_some(context)?;
-            if self.session.resume(self.engine, self.output.reply()) {
+            if self.session.resume(&self.engine, self.output.reply()) {
                 return Poll::Ready(Ok(()));
             }
             // Gives back the buffer that no answer came for.
@@ -258,23 +301,27 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
         .await
     }
 
+    /// Gives false, in place of waiting, if the connection can be left to the rounds.
     #[inline]
-    fn poll_input(&mut self, context: &mut Context, needed: usize) -> Poll<Result<(), End>> {
+    fn poll_input(&mut self, context: &mut Context, needed: usize) -> Poll<Result<bool, End>> {
         // The publishers that are ready go first, so that one write carries all their messages.
         self.gathering = !self.gathering && self.session.client.has_new_pushes() && self.output.len() == 0;
         if self.gathering {
             return let_others_run(context);
         }
-        self.send_some(context)?;
+        let is_sent = self.poll_send(context)?.is_ready();
         // Reading on would let a client fill memory with a log that the disk cannot keep up with.
         if self.gate.is_waiting() {
             self.output.rest();
             return Poll::Pending;
         }
         while self.input.unread().len() < needed {
-            ready!(self.poll_receive(context))?;
+            if self.poll_receive(context)?.is_pending() {
+                let is_idle = is_sent && self.suits_rounds && self.input.unread().is_empty();
+                return if is_idle { Poll::Ready(Ok(false)) } else { Poll::Pending };
+            }
         }
-        Poll::Ready(Ok(()))
+        Poll::Ready(Ok(true))
     }
 
     #[inline]
@@ -282,7 +329,8 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
         if self.is_input_over {
             return Poll::Ready(Err(End::InputClosed));
         }
-        let read = pin!(self.socket.read_buf(self.input.room())).poll(context);
+        let needed = if let Next::Read(needed) = self.next { needed } else { 0 };
+        let read = pin!(self.socket.read_buf(self.input.room(needed))).poll(context);
         self.input.consume(0);
         if read.is_pending() {
             self.input.rest();
@@ -326,7 +374,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
     #[inline]
     fn poll_send(&mut self, context: &mut Context) -> Poll<Result<(), End>> {
         if self.session.client.poll_signals(context.waker()) {
-            self.session.poll_pushes(self.engine, self.output.reply(), context.waker());
+            self.session.poll_pushes(&self.engine, self.output.reply(), context.waker());
         }
         loop {
             let (unsent, lent) = (self.output.len(), self.output.lent_len());
@@ -344,7 +392,7 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
                 }
                 return Poll::Ready(Ok(()));
             }
-            let free = ready!(self.gate.poll(self.engine, &self.session, unsent, context)).map_err(End::Failed)?;
+            let free = ready!(self.gate.poll(&self.engine, &self.session, unsent, context)).map_err(End::Failed)?;
             let len = if self.is_deaf { free } else { ready!(self.poll_write(free, context)) };
             self.gate.pass(len);
             self.output.advance(len);
@@ -388,13 +436,5 @@ impl<'e, S: AsyncRead + AsyncWrite + Unpin> Connection<'e, S> {
         stats.writes.add(1);
         stats.output_bytes.add(len as i64);
         total.store(total.load(Relaxed) + len as u64, Relaxed);
-    }
-}
-
-impl<S> Drop for Connection<'_, S> {
-    fn drop(&mut self) {
-        // Loans go back first, so that what they free is booked.
-        self.output = Output::default();
-        self.engine.disconnect(&mut self.session);
     }
 }

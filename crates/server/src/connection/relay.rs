@@ -56,7 +56,7 @@ enum Event {
     Closed,
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
+impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     /// Does what [`Next::Relay`] asks, or [`Next::Read`] once there has been one. Returns false if the connection is to
     /// close, and otherwise the engine looks at the input again.
     pub(super) async fn follow_leader(&mut self, next: Next) -> Result<bool, End> {
@@ -114,7 +114,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
                 }
                 Route::Nowhere => {}
             }
-            let engine = self.engine;
+            let engine = Arc::clone(&self.engine);
             let attach = async {
                 let Some((leader, request, must_pause)) = attempt else { return pending().await };
                 if must_pause {
@@ -223,7 +223,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
                     continue;
                 }
                 Poll::Ready(Ok(Some(Note::Session(session)))) => {
-                    let mut cx = ServerContext::new(self.engine, &mut self.session, self.output.reply());
+                    let mut cx = ServerContext::new(&self.engine, &mut self.session, self.output.reply());
                     // If its user has another password here, it is logged out here, and can run nothing more.
                     _ = cx.adopt_session(session);
                     cx.db.forget_seen();
@@ -264,13 +264,14 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<'_, S> {
 
     /// Runs a request about this server that has reached the leader. Returns false if the connection is to close.
     async fn run_passed_back(&mut self, request: &[Vec<u8>], is_answered: bool) -> Result<bool, End> {
+        let engine = Arc::clone(&self.engine);
         let (args, mut global_lock): (Vec<_>, _) = (request.iter().map(Vec::as_slice).collect(), None);
         loop {
             let mut unwanted = Default::default();
             let reply = if is_answered { self.output.reply() } else { &mut unwanted };
             match self.engine.run_passed_back(&mut self.session, &args, reply, global_lock.take()) {
                 Ok(()) => return Ok(!self.session.closing),
-                Err(Next::Wait(wait)) => global_lock = self.wait_for_keyspace(wait).await?,
+                Err(Next::Wait(wait)) => global_lock = self.wait_for_keyspace(&engine, wait).await?,
                 Err(Next::Blocked) => self.wait_for_answer().await?,
                 Err(_) => return Ok(false),
             }

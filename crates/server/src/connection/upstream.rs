@@ -94,7 +94,7 @@ impl Upstream {
                 self.received.consume(len);
                 return Poll::Ready(Ok(note));
             }
-            let read = pin!(self.link.read_buf(self.received.room())).poll(context);
+            let read = pin!(self.link.read_buf(self.received.room(0))).poll(context);
             self.received.consume(0);
             if read.is_pending() {
                 self.received.rest();

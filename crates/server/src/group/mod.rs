@@ -5,6 +5,7 @@ pub mod sentinel_port;
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Weak};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use ruddle_config::{MemberAddress, Settings};
@@ -73,12 +74,22 @@ pub trait Socket: Stream + Sized + 'static {
     /// Has the caller's runtime watch it, in place of the workers', which a command could hold up.
     fn move_here(&mut self) -> io::Result<()>;
 
+    /// It is pending only if a read would be, and then has the waker woken as that would.
+    fn poll_readable(&self, _: &mut Context) -> Poll<()> {
+        Poll::Ready(())
+    }
+
     fn give_to_group(mut self, engine: &Arc<Engine>) {
         engine.service::<Group>().serve_link(move || self.move_here().map(|()| Box::new(self) as _));
     }
 }
 
 impl Socket for TcpStream {
+    #[inline]
+    fn poll_readable(&self, context: &mut Context) -> Poll<()> {
+        self.poll_read_ready(context).map(drop)
+    }
+
     fn move_here(&mut self) -> io::Result<()> {
         *self = Self::from_std(self.as_fd().try_clone_to_owned()?.into())?;
         Ok(())

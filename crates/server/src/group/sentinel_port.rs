@@ -48,8 +48,7 @@ pub fn open(node: &Node) -> Result<Option<OpenPort>, StartError> {
         ..Settings::clone(&server)
     };
     let host = Box::new(PortHost(Arc::clone(&node.engine)));
-    let engine =
-        Engine::new(Mode::Sentinel, &SENTINEL_PORT_COMMANDS, settings, host, |work| tokio::task::block_in_place(work));
+    let engine = Engine::new(Mode::Sentinel, &SENTINEL_PORT_COMMANDS, settings, host, crate::runtime::run_blocking);
     let engine = Arc::new(engine.map_err(StartError::Access)?);
     let (service, admin) = (SentinelPort::new(Arc::clone(&node.group)), Arc::new(Admin::new(None)));
     let mut plugins = Plugins::default();

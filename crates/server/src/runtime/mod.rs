@@ -1,5 +1,6 @@
 //! The threads that serve connections.
 
+pub mod rounds;
 mod watchdog;
 mod yielding;
 
@@ -8,7 +9,7 @@ use std::sync::Arc;
 
 use tokio::runtime::{Builder, Runtime};
 
-use crate::burst;
+use rounds::Rounds;
 use watchdog::Watchdog;
 pub use yielding::{let_others_run, yield_now};
 
@@ -18,14 +19,14 @@ pub use yielding::{let_others_run, yield_now};
 /// interrupt that client, and the two would take turns request by request. Those that are awake watch the sockets
 /// meanwhile. On a core that nobody else wants, the offer is over at once.
 pub fn start(threads: usize) -> io::Result<Runtime> {
-    let watchdog = Arc::new(Watchdog::new(threads));
+    let rounds = Arc::new(Rounds::new(threads));
+    let watchdog = Arc::new(Watchdog::new(threads, Arc::clone(&rounds)));
     let (on_start, on_park, on_unpark) = (Arc::clone(&watchdog), Arc::clone(&watchdog), Arc::clone(&watchdog));
     let runtime = Builder::new_multi_thread()
         .worker_threads(threads)
         .thread_name("ruddle-worker")
         .on_thread_start(move || on_start.watch_this_thread())
         .on_thread_park(move || {
-            burst::end();
             if on_park.note_sleep() > 0 {
                 std::thread::yield_now();
             }
@@ -33,11 +34,18 @@ pub fn start(threads: usize) -> io::Result<Runtime> {
         .on_thread_unpark(move || on_unpark.note_waking())
         .enable_all()
         .build()?;
+    rounds.start(runtime.handle());
     // A lone worker has nobody to stand in for it.
     if threads > 1 {
         watchdog.start(runtime.handle())?;
     }
     Ok(runtime)
+}
+
+/// Does work that may take long on a worker, whose connections another thread serves meanwhile.
+pub fn run_blocking(work: &mut dyn FnMut()) {
+    rounds::break_up_own();
+    tokio::task::block_in_place(work);
 }
 
 #[cfg(test)]

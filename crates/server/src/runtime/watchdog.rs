@@ -14,6 +14,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::runtime::{Handle, RuntimeMetrics};
 
+use super::rounds::Rounds;
 use super::yielding::{YIELDED, Yielded};
 
 const PERIOD: Duration = Duration::from_millis(1);
@@ -27,6 +28,7 @@ pub struct Watchdog {
     is_ending: AtomicBool,
     thread: OnceLock<Thread>,
     yielded: Mutex<Vec<Weak<Yielded>>>,
+    rounds: Arc<Rounds>,
 }
 
 /// What tokio tells of a worker. It changes whenever that falls asleep or wakes, and every few dozen tasks.
@@ -61,17 +63,19 @@ impl Drop for Running {
 }
 
 impl Watchdog {
-    pub fn new(workers: usize) -> Self {
+    pub fn new(workers: usize, rounds: Arc<Rounds>) -> Self {
         Self {
             awake_workers: workers.into(),
             is_asleep: false.into(),
             is_ending: false.into(),
             thread: OnceLock::new(),
             yielded: Mutex::default(),
+            rounds,
         }
     }
 
     pub fn watch_this_thread(&self) {
+        self.rounds.adopt_this_thread();
         let mut yielded = self.yielded.lock();
         yielded.retain(|list| list.strong_count() > 0);
         yielded.push(YIELDED.with(Arc::downgrade));
@@ -116,6 +120,7 @@ impl Watchdog {
                 is_any_active |= now != *before || now.is_awake();
                 *before = now;
             }
+            self.rounds.break_up_overdue();
             if is_any_held_up {
                 self.bring_in_stand_in(runtime);
             }
