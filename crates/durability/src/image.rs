@@ -131,7 +131,8 @@ impl ImageWriter<'_, '_> {
         };
         let is_final = job == Job::Save && image.bookmark.is_none() && !settings.appendonly;
         let values = rdb::WriteOptions { is_final, ..formats::write_options(&settings) };
-        let options = FileOptions { values, checksum: settings.rdbchecksum, incremental_sync };
+        let gives_way = self.runs == Runs::AsJob;
+        let options = FileOptions { values, checksum: settings.rdbchecksum, incremental_sync, gives_way };
         rdb::write_file(&*self.durability.files.storage, path, options, |file| {
             self.write_head(image, file, job);
             self.write_keys(&mut image.snapshot, file)?;

@@ -100,7 +100,12 @@ impl Durability {
             return Ok(());
         }
         let (storage, values) = (&*self.files.storage, formats::write_options(&settings));
-        let options = FileOptions { values, checksum: true, incremental_sync: settings.rdb_save_incremental_fsync };
+        let options = FileOptions {
+            values,
+            checksum: true,
+            incremental_sync: settings.rdb_save_incremental_fsync,
+            gives_way: false,
+        };
         let write = |draft: &Path| {
             let written = rdb::write_file(storage, draft, options, |file| {
                 for slot in occupied {

@@ -18,6 +18,7 @@ mod pools;
 mod relocate;
 mod shared;
 mod slab;
+mod slice;
 mod thin;
 
 pub use allocator::{Heap, take_metered};
@@ -27,8 +28,9 @@ pub use class::usable_size;
 pub use long::LongBytes;
 pub use pools::{PageUsage, page_usage, release_free_pages};
 pub use relocate::{Compaction, Moves, Relocate};
-pub use shared::{Shared, SharedSlice};
+pub use shared::Shared;
 pub use slab::{ClassUsage, class_usage, flush_thread_cache};
+pub use slice::{Aliasable, SharedSlice};
 pub use thin::{SharedThin, Tagged, Thin};
 
 /// A vector on the data heap. Make one with `HeapVec::new_in(Heap)`. For bytes, take [`HeapBytes`].

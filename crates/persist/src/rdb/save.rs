@@ -19,6 +19,8 @@ pub struct FileOptions {
     pub values: WriteOptions,
     pub checksum: bool,
     pub incremental_sync: bool,
+    /// Whether to offer the core to other threads after each piece, so that they do not wait out a large value.
+    pub gives_way: bool,
 }
 
 /// Replaces the file at `path`, on which the caller has a claim, with what `fill` writes. Returns its length.
@@ -153,6 +155,9 @@ impl Write for Body<'_> {
         if self.options.incremental_sync && self.end - self.synced >= INCREMENTAL_SYNC_BYTES {
             self.file.sync()?;
             self.synced = self.end;
+        }
+        if self.options.gives_way {
+            std::thread::yield_now();
         }
         Ok(bytes.len())
     }

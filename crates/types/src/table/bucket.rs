@@ -1,6 +1,6 @@
 //! One cache line of a table.
 
-use ruddle_heap::Tagged;
+use ruddle_heap::{Aliasable, Tagged};
 
 use super::Item;
 
@@ -10,6 +10,10 @@ pub(super) const SLOTS: usize = 8;
 #[derive(Clone)]
 #[repr(align(64))]
 pub(super) struct Bucket<T>([Option<T>; SLOTS]);
+
+#[allow(unsafe_code, reason = "no safe trait says that a type has no cell")]
+// SAFETY: an item is one word, which is the address and the spare bits of its `Tagged` pointer.
+unsafe impl<T: Item> Aliasable for Bucket<T> {}
 
 impl<T: Item> Bucket<T> {
     pub fn new() -> Self {

@@ -66,12 +66,12 @@ fn next(bucket: usize, buckets: usize) -> usize {
 }
 
 #[inline]
-fn place<T: Item>(buckets: &mut [Bucket<T>], item: T) -> Place {
+fn bucket_with_room<T: Item>(buckets: &[Bucket<T>], item: &T) -> usize {
     let mut bucket = home(item.pointer().tag(), buckets.len());
     while buckets[bucket].is_full() {
         bucket = next(bucket, buckets.len());
     }
-    Place { bucket, slot: buckets[bucket].push(item) }
+    bucket
 }
 
 /// The buckets in which items with these tags can lie.
@@ -210,7 +210,7 @@ impl<T: Item> Segment<T> {
 
     #[inline]
     pub fn at_mut(&mut self, place: Place) -> &mut T {
-        unshared(&mut self.buckets)[place.bucket].get_mut(place.slot).expect("the place is taken")
+        self.buckets.element_mut(place.bucket).get_mut(place.slot).expect("the place is taken")
     }
 
     pub fn at_slot(&self, slot: usize) -> Option<&T> {
@@ -253,25 +253,26 @@ impl<T: Item> Segment<T> {
     #[inline]
     pub fn insert(&mut self, item: T) -> Place {
         self.len += 1;
-        place(unshared(&mut self.buckets), item)
+        let bucket = bucket_with_room(&self.buckets, &item);
+        Place { bucket, slot: self.buckets.element_mut(bucket).push(item) }
     }
 
     pub fn remove(&mut self, place: Place) -> T {
         self.len -= 1;
-        let buckets = unshared(&mut self.buckets);
+        let buckets = &mut self.buckets;
         let count = buckets.len();
         let distance = |from: usize, to: usize| if to >= from { to - from } else { to + count - from };
         let (mut hole, mut bucket) = (place.bucket, place.bucket);
         let mut was_full = buckets[hole].is_full();
-        let removed = buckets[hole].remove(place.slot);
+        let removed = buckets.element_mut(hole).remove(place.slot);
         while was_full {
             bucket = next(bucket, count);
             was_full = buckets[bucket].is_full();
             let passed_hole = |item: &T| distance(home(item.pointer().tag(), count), bucket) >= distance(hole, bucket);
             let displaced = buckets[bucket].iter().position(passed_hole);
             if let Some(slot) = displaced {
-                let item = buckets[bucket].remove(slot);
-                buckets[hole].push(item);
+                let item = buckets.element_mut(bucket).remove(slot);
+                buckets.element_mut(hole).push(item);
                 hole = bucket;
             }
         }
@@ -289,7 +290,7 @@ impl<T: Item> Segment<T> {
         let mut buckets = SharedSlice::from_fn(buckets_for(room), |_| Bucket::new());
         let new = buckets.make_mut();
         for item in unshared(&mut self.buckets).iter_mut().flat_map(Bucket::drain) {
-            place(new, item);
+            new[bucket_with_room(new, &item)].push(item);
         }
         self.buckets = buckets;
     }
