@@ -40,8 +40,12 @@ fn safe_scripts_run_while_another_holds_the_global_lock() {
     // No two run at once, so all threads stay in the first lane.
     let mut run_all = || requests.iter().zip(expected).for_each(|(request, reply)| client.check(request, reply));
     run_all();
-    runaway.send(&["FCALL", "spin", "0"]).unwrap();
+    // New scripts, and the eviction of others, leave the copies as they are.
     let mut operator = server.client();
+    for number in 0..510 {
+        operator.check(&format!("EVAL 'return {number}' 0"), &number.to_string());
+    }
+    runaway.send(&["FCALL", "spin", "0"]).unwrap();
     await_running_function(&mut operator);
     run_all();
     operator.check("FUNCTION KILL", "+OK");

@@ -63,6 +63,7 @@ impl<'a> Stack<'a> {
         self.bad_argument(slot, format_args!("{} expected, got {found}", expected.name()))
     }
 
+    #[inline]
     pub fn check_type(&mut self, slot: usize, expected: Type) -> Result<(), Raised> {
         if self.type_of(slot) == expected { Ok(()) } else { Err(self.wrong_type(slot, expected)) }
     }
@@ -71,23 +72,28 @@ impl<'a> Stack<'a> {
         if slot <= self.top() { Ok(()) } else { Err(self.bad_argument(slot, "value expected")) }
     }
 
+    #[inline]
     pub fn text_argument(&mut self, slot: usize) -> Result<&'a [u8], Raised> {
         self.pin_text(slot).ok_or_else(|| self.wrong_type(slot, Type::String))
     }
 
+    #[inline]
     pub fn number_argument(&mut self, slot: usize) -> Result<f64, Raised> {
         self.number(slot).ok_or_else(|| self.wrong_type(slot, Type::Number))
     }
 
+    #[inline]
     pub fn integer_argument(&mut self, slot: usize) -> Result<i64, Raised> {
         self.number_argument(slot).map(truncate)
     }
 
+    #[inline]
     pub fn optional_integer(&mut self, slot: usize) -> Result<Option<i64>, Raised> {
         if self.type_of(slot).is_absent() { Ok(None) } else { self.integer_argument(slot).map(Some) }
     }
 
     /// The place in an array that a table key stands for, if it is a positive integer.
+    #[inline]
     pub fn position(&self, key: usize) -> Option<i32> {
         if self.type_of(key) != Type::Number {
             return None;
@@ -125,6 +131,7 @@ impl<'a> Stack<'a> {
         }
     }
 
+    #[inline]
     pub fn return_number(&mut self, number: impl Into<f64>) -> Outcome {
         self.push_number(number.into());
         Ok(Done::Return(1))
@@ -135,6 +142,7 @@ impl<'a> Stack<'a> {
         Ok(Done::Return(1))
     }
 
+    #[inline]
     pub fn return_bytes(&mut self, bytes: &[u8]) -> Outcome {
         self.spend_on_bytes(bytes.len())?;
         self.ensure_room(bytes.len())?;

@@ -3,7 +3,7 @@
 use sha1::{Digest, Sha1};
 
 /// A SHA-1 digest in lower-case hexadecimal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Sha([u8; 40]);
 
 impl Sha {

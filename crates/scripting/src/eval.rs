@@ -41,15 +41,17 @@ pub fn digest_declares_writes(cx: &ServerContext, args: Args) -> Option<bool> {
 fn run_text(cx: &mut ServerContext, args: Args, access: Access) -> Result {
     let scripting = cx.engine.service::<Scripting>();
     let invocation = Invocation::new(Kind::Script, access, args, args[2].integer()?)?;
+    let sha = Sha::of(args[1]);
     if !cx.db.holds_global_lock()
-        && let Some(result) = scripting.run_script_alone(cx, &Sha::of(args[1]), invocation)
+        && let Some(result) = scripting.run_script_alone(cx, &sha, invocation)
     {
         return result;
     }
     cx.db.take_global_lock()?;
     let mut cache = scripting.cache.lock();
-    let sha = add(cx, &scripting, &mut cache, args[1], Retention::Evictable)?;
-    run(cx, &scripting, &mut cache, &sha, invocation)
+    let is_known = cache.contains(&sha);
+    add(cx, &scripting, &mut cache, sha, args[1], Retention::Evictable)?;
+    run(cx, &scripting, &mut cache, &sha, invocation, is_known)
 }
 
 #[inline]
@@ -64,7 +66,7 @@ fn run_digest(cx: &mut ServerContext, args: Args, access: Access) -> Result {
     }
     cx.db.take_global_lock()?;
     let mut cache = scripting.cache.lock();
-    run(cx, &scripting, &mut cache, &sha, invocation)
+    run(cx, &scripting, &mut cache, &sha, invocation, true)
 }
 
 #[inline]
@@ -74,13 +76,14 @@ fn run(
     cache: &mut ScriptCache,
     sha: &Sha,
     invocation: Invocation,
+    is_worth_a_copy: bool,
 ) -> Result {
     let had_state = cache.has_state();
     let script = cache.get(sha).ok_or(NO_SCRIPT)?;
     let promises = Promises::of_script(&script);
     let result = invocation.run(cx, scripting, sha.as_bytes(), promises, |call| script.run(call));
     scripting.publish_cache(cache);
-    if !cache.has_state() && invocation.may_run_alone(cx, promises) {
+    if is_worth_a_copy && !cache.has_state() && invocation.may_run_alone(cx, promises) {
         scripting.copy_script(cx, cache, sha);
     } else if cache.has_state() && !had_state {
         scripting.lanes.clear_scripts(cx.engine);
@@ -92,24 +95,22 @@ fn add(
     cx: &ServerContext,
     scripting: &Scripting,
     cache: &mut ScriptCache,
+    sha: Sha,
     source: &[u8],
     retention: Retention,
-) -> Result<Sha> {
-    let known = cache.len();
-    let (sha, evicted) = cache.load(source, retention, cx.settings.lua_memory_limit).map_err(load_error)?;
-    if cache.len() + evicted > known {
-        scripting.lanes.recheck_scripts();
-    }
+) -> Result {
+    let evicted = cache.load_as(sha, source, retention, cx.settings.lua_memory_limit).map_err(load_error)?;
     if evicted > 0 {
         scripting.census.evicted_scripts.fetch_add(evicted as u64, Relaxed);
     }
-    Ok(sha)
+    Ok(())
 }
 
 pub fn load(cx: &mut ServerContext, args: Args) -> Result {
     let scripting = cx.engine.service::<Scripting>();
     let mut cache = scripting.cache.lock();
-    let sha = add(cx, &scripting, &mut cache, args[2], Retention::Permanent)?;
+    let sha = Sha::of(args[2]);
+    add(cx, &scripting, &mut cache, sha, args[2], Retention::Permanent)?;
     scripting.publish_cache(&cache);
     cx.reply.bulk(sha.as_bytes());
     Ok(())

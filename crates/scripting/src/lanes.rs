@@ -4,13 +4,14 @@
 //! one that keeps to its declared keys, since it has them all before it starts.
 //!
 //! Each worker has a *lane*: interpreters of its own with copies of such scripts. A script's first run on a worker is an
-//! ordinary one, and leaves a copy behind. A version number says when the copies must be checked against the originals again.
+//! ordinary one, and leaves a copy behind. The run that compiles the text of an `EVAL` leaves none, since many texts never come
+//! again. A copy learns from its original when that is evicted. A version number outdates all copies at a flush, and those of
+//! libraries at each change.
 //!
 //! A change of `cjson`'s settings in a lane would hold for only some later scripts. So a text that names one is not copied, and
 //! a lane in which one has changed all the same is emptied.
 
 use std::cell::Cell;
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -18,7 +19,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use parking_lot::{Mutex, MutexGuard};
 use ruddle_engine::server_prelude::*;
 use ruddle_keyspace::EntryNumber;
-use ruddle_script::{Collision, Libraries, LoadLimits, Retention, ScriptCache, Sha, names_cjson_setting};
+use ruddle_script::{Collision, Libraries, LoadLimits, ScriptCache, Sha, names_cjson_setting};
 
 use crate::Scripting;
 use crate::host::{Invocation, Promises};
@@ -27,8 +28,6 @@ use crate::host::{Invocation, Promises};
 struct Scripts {
     version: u64,
     cache: ScriptCache,
-    /// Those that were in the server's cache at this version.
-    checked: HashSet<Sha>,
 }
 
 #[derive(Default)]
@@ -98,11 +97,6 @@ impl Lanes {
         Self { scripts: Set::new(count), functions: Set::new(count) }
     }
 
-    /// Has each script's next run go through the server's cache, which so learns what is in use.
-    pub fn recheck_scripts(&self) {
-        self.scripts.version.fetch_add(1, SeqCst);
-    }
-
     pub fn recheck_functions(&self) {
         self.functions.version.fetch_add(1, SeqCst);
     }
@@ -125,10 +119,10 @@ impl Scripting {
     /// `None` if the script has to run under the global lock.
     pub(crate) fn run_script_alone(&self, cx: &mut ServerContext, sha: &Sha, invocation: Invocation) -> Option<Result> {
         let (mut copies, memory) = self.lanes.scripts.enter()?;
-        if copies.version != self.lanes.scripts.version.load(SeqCst) || !copies.checked.contains(sha) {
+        if copies.version != self.lanes.scripts.version.load(SeqCst) {
             return None;
         }
-        let script = copies.cache.get(sha)?;
+        let script = copies.cache.get_copy(sha)?;
         let promises = Some(Promises::of_script(&script)).filter(|&promises| invocation.may_run_alone(cx, promises))?;
         let result = invocation.run(cx, self, sha.as_bytes(), promises, |call| script.run(call));
         if copies.cache.has_state() {
@@ -139,20 +133,18 @@ impl Scripting {
     }
 
     /// A script has run under the global lock.
-    pub(crate) fn copy_script(&self, cx: &mut ServerContext, originals: &ScriptCache, sha: &Sha) {
+    pub(crate) fn copy_script(&self, cx: &mut ServerContext, originals: &mut ScriptCache, sha: &Sha) {
         let (Some(source), Some((mut copies, memory))) = (originals.source(sha), self.lanes.scripts.enter()) else {
             return;
         };
         let version = self.lanes.scripts.version.load(SeqCst);
-        if std::mem::replace(&mut copies.version, version) != version {
-            copies.checked.clear();
+        if std::mem::replace(&mut copies.version, version) != version && !copies.cache.is_empty() {
+            cx.engine.keyspace.free_in_background(Box::new(std::mem::take(&mut copies.cache)));
         }
-        let memory_limit = cx.settings.lua_memory_limit;
-        if copies.cache.contains(sha)
-            || (!names_cjson_setting(source) && copies.cache.load(source, Retention::Evictable, memory_limit).is_ok())
-        {
-            copies.checked.insert(*sha);
-            memory.store(copies.cache.memory_used(), Relaxed);
+        let may_copy = copies.cache.contains(sha) || !names_cjson_setting(source);
+        let is_copied = may_copy && copies.cache.copy_from(originals, sha, cx.settings.lua_memory_limit);
+        memory.store(copies.cache.memory_used(), Relaxed);
+        if is_copied {
             open_lanes(cx);
         }
     }

@@ -2,8 +2,10 @@
 
 pub mod base;
 pub mod bit;
+mod byte_class;
 pub mod json;
 pub mod msgpack;
+mod opening;
 mod pattern;
 pub mod random;
 pub mod redis;

@@ -113,7 +113,7 @@ fn unpack_from(stack: &mut Stack<'_>, offset: i64, limit: i64) -> Outcome {
         return Err(stack.fail(format_args!("Start offset {offset} greater than input length {len}.")));
     };
     let wants_all = offset == 0 && limit == 0;
-    let mut decoder = Decoder { rest };
+    let mut decoder = Decoder { rest, unclaimed: rest.len() };
     let arguments = stack.top();
     while !decoder.rest.is_empty() && (wants_all || stack.top() - arguments < limit as usize) {
         decoder.push_value(stack, 0)?;
@@ -127,14 +127,18 @@ fn unpack_from(stack: &mut Stack<'_>, offset: i64, limit: i64) -> Outcome {
 
 struct Decoder<'a> {
     rest: &'a [u8],
+    /// Each element takes a byte, so room is made ahead for no more than this many.
+    unclaimed: usize,
 }
 
 impl<'a> Decoder<'a> {
+    #[inline]
     fn take(&mut self, stack: &mut Stack<'_>, len: usize) -> Result<&'a [u8], Raised> {
         self.rest.split_off(..len).ok_or_else(|| stack.fail("Missing bytes in input."))
     }
 
     /// Reads a marker and the big-endian number that belongs to it, which is a value or a length.
+    #[inline]
     fn header(&mut self, stack: &mut Stack<'_>) -> Result<(Marker, u64), Raised> {
         use Marker::*;
         let marker = Marker::from_u8(self.take(stack, 1)?[0]);
@@ -166,13 +170,7 @@ impl<'a> Decoder<'a> {
                 let text = self.take(stack, bits as usize)?;
                 stack.push_bytes(text);
             }
-            FixArray(_) | Array16 | Array32 => {
-                let array = stack.push_table(0, 0);
-                for position in 1..=bits as usize {
-                    self.push_value(stack, depth + 1)?;
-                    stack.set_element(array, position);
-                }
-            }
+            FixArray(_) | Array16 | Array32 => self.push_array(stack, bits as usize, depth)?,
             FixMap(_) | Map16 | Map32 => {
                 let map = stack.push_table(0, 0);
                 for _ in 0..bits {
@@ -182,6 +180,29 @@ impl<'a> Decoder<'a> {
                 }
             }
             _ => stack.push_number(to_number(marker, bits)),
+        }
+        Ok(())
+    }
+
+    /// What `#` gives for a table with holes depends on its room. So the table gets just the room that it would grow to,
+    /// and one with a nil is made to grow after all.
+    fn push_array(&mut self, stack: &mut Stack<'_>, len: usize, depth: usize) -> Result<(), Raised> {
+        let mut room = if (1..=self.unclaimed).contains(&len) { len.next_power_of_two() } else { 0 };
+        self.unclaimed -= len.min(room);
+        let array = stack.push_table(room, 0);
+        for position in 1..=len {
+            if room > 0 && self.rest.first() == Some(&Marker::Null.to_u8()) && stack.reserve(2) {
+                let grown = stack.push_table(0, 0);
+                for earlier in 1..position {
+                    stack.push_element(array, earlier as i32);
+                    stack.set_element(grown, earlier);
+                }
+                stack.insert(array);
+                stack.pop(1);
+                room = 0;
+            }
+            self.push_value(stack, depth + 1)?;
+            stack.set_element(array, position);
         }
         Ok(())
     }

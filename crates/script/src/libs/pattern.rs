@@ -6,9 +6,15 @@
 //! are overwritten when the walk passes them again.
 //!
 //! As in Lua, the pattern is read as the walk reaches it, so a malformed part is an error only once it is reached.
+//!
+//! After a try has failed, the offsets at which the next part of the pattern cannot match are passed over in one scan.
+
+use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::byte_class::{Class, split_class};
+use super::opening::Opening;
 use crate::vm::{Raised, Stack};
 
 const MAX_CAPTURES: usize = 32;
@@ -29,83 +35,6 @@ pub enum Capture<'a> {
     Position(usize),
 }
 
-/// A part of the pattern that matches one byte.
-#[derive(Clone, Copy)]
-enum Class<'a> {
-    Any,
-    Byte(u8),
-    /// What follows a `%`.
-    Escape(u8),
-    /// What stands between the brackets.
-    Set(&'a [u8]),
-}
-
-impl Class<'_> {
-    #[inline]
-    fn matches(self, byte: u8) -> bool {
-        match self {
-            Self::Any => true,
-            Self::Byte(expected) => byte == expected,
-            Self::Escape(letter) => escape_matches(letter, byte),
-            Self::Set([b'^', members @ ..]) => !set_contains(members, byte),
-            Self::Set(members) => set_contains(members, byte),
-        }
-    }
-}
-
-fn escape_matches(letter: u8, byte: u8) -> bool {
-    let is_member = match letter.to_ascii_lowercase() {
-        b'a' => byte.is_ascii_alphabetic(),
-        b'c' => byte.is_ascii_control(),
-        b'd' => byte.is_ascii_digit(),
-        b'l' => byte.is_ascii_lowercase(),
-        b'p' => byte.is_ascii_punctuation(),
-        b's' => matches!(byte, b' ' | b'\t'..=b'\r'),
-        b'u' => byte.is_ascii_uppercase(),
-        b'w' => byte.is_ascii_alphanumeric(),
-        b'x' => byte.is_ascii_hexdigit(),
-        b'z' => byte == 0,
-        _ => return byte == letter,
-    };
-    is_member == letter.is_ascii_lowercase()
-}
-
-fn set_contains(mut members: &[u8], byte: u8) -> bool {
-    loop {
-        let (found, rest) = match members {
-            [] => return false,
-            [b'%', letter, rest @ ..] => (escape_matches(*letter, byte), rest),
-            [low, b'-', high, rest @ ..] => ((*low..=*high).contains(&byte), rest),
-            [member, rest @ ..] => (*member == byte, rest),
-        };
-        if found {
-            return true;
-        }
-        members = rest;
-    }
-}
-
-/// Splits the class at the start of a pattern from the rest.
-#[inline]
-fn split_class(pattern: &[u8]) -> Result<(Class<'_>, &[u8]), &'static str> {
-    match pattern {
-        [] | [b'%'] => Err("malformed pattern (ends with '%')"),
-        [b'%', letter, rest @ ..] => Ok((Class::Escape(*letter), rest)),
-        [b'.', rest @ ..] => Ok((Class::Any, rest)),
-        [b'[', rest @ ..] => {
-            // The first member may be a `]`.
-            let mut end = usize::from(rest.first() == Some(&b'^'));
-            loop {
-                end += if *rest.get(end).ok_or("malformed pattern (missing ']')")? == b'%' { 2 } else { 1 };
-                if rest.get(end) == Some(&b']') {
-                    return Ok((Class::Set(&rest[..end]), &rest[end + 1..]));
-                }
-            }
-        }
-        [byte, rest @ ..] => Ok((Class::Byte(*byte), rest)),
-    }
-}
-
 /// How far a match has come.
 #[derive(Clone, Copy)]
 struct Progress<'a> {
@@ -121,6 +50,8 @@ struct Progress<'a> {
 struct Choice<'a> {
     after: Progress<'a>,
     repetition: Repetition<'a>,
+    /// That of the pattern after it, once it has been changed.
+    opening: Option<Opening<'a>>,
 }
 
 enum Repetition<'a> {
@@ -143,13 +74,40 @@ pub struct Matcher<'a> {
     /// The start and end of each capture. A position capture has no end.
     spans: SmallVec<[(usize, Option<usize>); 4]>,
     choices: SmallVec<[Choice<'a>; 4]>,
+    /// That of the whole pattern, once a try has failed.
+    opening: Option<Opening<'a>>,
     unreported_steps: usize,
 }
 
 impl<'a> Matcher<'a> {
     pub fn new(subject: &'a [u8], pattern: &'a [u8]) -> Self {
         let progress = Progress { pattern, offset: 0, captures_begun: 0, open_captures: 0 };
-        Self { subject, pattern, progress, spans: SmallVec::new(), choices: SmallVec::new(), unreported_steps: 0 }
+        Self {
+            subject,
+            pattern,
+            progress,
+            spans: SmallVec::new(),
+            choices: SmallVec::new(),
+            opening: None,
+            unreported_steps: 0,
+        }
+    }
+
+    /// The first match that begins at `start` or later.
+    pub fn find(&mut self, stack: &mut Stack<'_>, mut start: usize) -> Result<Option<Range<usize>>, Raised> {
+        while start <= self.subject.len() {
+            if let Some(opening) = self.opening {
+                let skipped = opening.skip_forward(&self.subject[start..], Class::Any);
+                self.unreported_steps += skipped;
+                start += skipped;
+            }
+            if let Some(end) = self.match_at(stack, start)? {
+                return Ok(Some(start..end));
+            }
+            self.opening.get_or_insert_with(|| Opening::of(self.pattern));
+            start += 1;
+        }
+        Ok(None)
     }
 
     /// Where the match that begins at `start` ends, if there is one.
@@ -229,9 +187,12 @@ impl<'a> Matcher<'a> {
             }
         };
         let cost_per_byte = item.len() - rest.len();
-        let most = most.min(MAX_SCAN_COST / cost_per_byte + 1);
-        let taken = self.subject[offset..].iter().take(most).take_while(|&&byte| class.matches(byte)).count();
-        if taken > MAX_SCAN_COST / cost_per_byte {
+        let mut most = most.min(self.subject.len() - offset);
+        if most.saturating_mul(cost_per_byte) > MAX_SCAN_COST {
+            most = MAX_SCAN_COST / cost_per_byte + 1;
+        }
+        let taken = class.count_leading(&self.subject[offset..offset + most]);
+        if taken * cost_per_byte > MAX_SCAN_COST {
             return Err("pattern too complex");
         }
         self.unreported_steps += taken * cost_per_byte;
@@ -243,24 +204,33 @@ impl<'a> Matcher<'a> {
         if self.choices.len() == MAX_CHOICES {
             return Err("pattern too complex");
         }
-        self.choices.push(Choice { after: self.progress, repetition });
+        self.choices.push(Choice { after: self.progress, repetition, opening: None });
         Ok(Step::Advanced)
     }
 
     /// Changes the latest choice that can be changed. False if none can.
     #[inline]
     fn go_back(&mut self) -> bool {
-        while let Some(Choice { after, repetition }) = self.choices.last_mut() {
-            match *repetition {
-                Repetition::Greedy { shortest } if after.offset > shortest => after.offset -= 1,
+        while let Some(Choice { after, repetition, opening }) = self.choices.last_mut() {
+            let moved = match *repetition {
+                Repetition::Greedy { shortest } if after.offset > shortest => {
+                    let opening = opening.get_or_insert_with(|| Opening::of(after.pattern));
+                    let moved = 1 + opening.skip_back(&self.subject[shortest + 1..after.offset]);
+                    after.offset -= moved;
+                    moved
+                }
                 Repetition::Lazy(class) if self.subject.get(after.offset).is_some_and(|&byte| class.matches(byte)) => {
-                    after.offset += 1;
+                    let opening = opening.get_or_insert_with(|| Opening::of(after.pattern));
+                    let moved = 1 + opening.skip_forward(&self.subject[after.offset + 1..], class);
+                    after.offset += moved;
+                    moved
                 }
                 _ => {
                     self.choices.pop();
                     continue;
                 }
-            }
+            };
+            self.unreported_steps += moved;
             self.progress = *after;
             return true;
         }

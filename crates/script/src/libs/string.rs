@@ -54,12 +54,10 @@ impl<'a> Search<'a> {
     }
 
     fn next(&mut self, stack: &mut Stack<'_>, from: usize) -> Result<Option<Range<usize>>, Raised> {
-        for start in from..=if self.is_anchored { from } else { self.subject.len() } {
-            if let Some(end) = self.matcher.match_at(stack, start)? {
-                return Ok(Some(start..end));
-            }
+        if self.is_anchored {
+            return Ok(self.matcher.match_at(stack, from)?.map(|end| from..end));
         }
-        Ok(None)
+        self.matcher.find(stack, from)
     }
 
     /// A pattern without captures has the whole match as its first.
@@ -94,19 +92,32 @@ fn return_nil(stack: &mut Stack<'_>) -> Outcome {
     Ok(Done::Return(1))
 }
 
-fn find(stack: &mut Stack<'_>) -> Outcome {
-    let (subject, pattern, from) = search_arguments(stack)?;
-    let mut search = Search::new(subject, pattern);
-    let found = if stack.is_truthy(4) || !until_nul(pattern).iter().any(|byte| b"^$*+?.([%-".contains(byte)) {
-        let offset = memchr::memmem::find(&subject[from..], pattern);
-        stack.spend_on_bytes(offset.unwrap_or(subject.len() - from) + pattern.len())?;
-        offset.map(|offset| from + offset..from + offset + pattern.len())
-    } else {
-        search.next(stack, from)?
-    };
-    let Some(found) = found else { return return_nil(stack) };
+/// Setting up a search for the whole pattern costs more than looking through a short text.
+fn find_plain(text: &[u8], pattern: &[u8]) -> Option<usize> {
+    match pattern {
+        [first, ..] if text.len() < 64 => memchr::memchr_iter(*first, text).find(|&at| text[at..].starts_with(pattern)),
+        _ => memchr::memmem::find(text, pattern),
+    }
+}
+
+fn push_bounds(stack: &mut Stack<'_>, found: &Range<usize>) {
     stack.push_number((found.start + 1) as f64);
     stack.push_number(found.end as f64);
+}
+
+fn find(stack: &mut Stack<'_>) -> Outcome {
+    let (subject, pattern, from) = search_arguments(stack)?;
+    let is_special = |byte: &u8| matches!(byte, b'^' | b'$' | b'*' | b'+' | b'?' | b'.' | b'(' | b'[' | b'%' | b'-');
+    if stack.is_truthy(4) || !pattern.iter().take_while(|&&byte| byte != 0).any(is_special) {
+        let offset = find_plain(&subject[from..], pattern);
+        stack.spend_on_bytes(offset.unwrap_or(subject.len() - from) + pattern.len())?;
+        let Some(offset) = offset else { return return_nil(stack) };
+        push_bounds(stack, &(from + offset..from + offset + pattern.len()));
+        return Ok(Done::Return(2));
+    }
+    let mut search = Search::new(subject, pattern);
+    let Some(found) = search.next(stack, from)? else { return return_nil(stack) };
+    push_bounds(stack, &found);
     Ok(Done::Return(2 + search.push_captures(stack, search.matcher.capture_count(), &found)?))
 }
 
@@ -124,20 +135,19 @@ fn gmatch(stack: &mut Stack<'_>) -> Outcome {
     stack.text_argument(2)?;
     stack.push_copy(1);
     stack.push_copy(2);
-    stack.push_table(1, 0);
+    stack.push_number(0.0);
     stack.push_closure(next_match, 3);
     Ok(Done::Return(1))
 }
 
-/// Its upvalues are the subject, the pattern, and a table that holds the offset to go on from.
+/// Its upvalues are the subject, the pattern, and the offset to go on from.
 fn next_match(stack: &mut Stack<'_>) -> Outcome {
     let [subject, pattern, cursor] = [1, 2, 3].map(|number| stack.push_upvalue(number));
     let mut search = Search::unanchored(stack.text_argument(subject)?, stack.text_argument(pattern)?);
-    stack.push_element(cursor, 1);
-    let from = stack.number(stack.top()).unwrap_or(0.0) as usize;
+    let from = stack.number(cursor).unwrap_or(0.0) as usize;
     let Some(found) = search.next(stack, from)? else { return Ok(Done::Return(0)) };
     stack.push_number((found.end + usize::from(found.is_empty())) as f64);
-    stack.set_element(cursor, 1);
+    stack.set_upvalue(3);
     search.push_match(stack, &found).map(Done::Return)
 }
 
@@ -192,7 +202,7 @@ fn expand(
     search: &Search<'_>,
     found: &Range<usize>,
 ) -> Result<(), Raised> {
-    while let Some(percent) = memchr::memchr(b'%', template) {
+    while let Some(percent) = template.iter().position(|&byte| byte == b'%') {
         stack.append(output, &template[..percent])?;
         // A `%` at the very end escapes the NUL that ends a C string.
         match template.get(percent + 1).copied().unwrap_or(0) {
@@ -226,10 +236,14 @@ fn push_table_entry(stack: &mut Stack<'_>, search: &Search<'_>, found: &Range<us
 /// Pops the replacement that a table or a function gave. False or nil keeps the `original` text.
 fn append_result(stack: &mut Stack<'_>, output: &mut Buffer<'_>, original: &[u8]) -> Result<(), Raised> {
     let result = stack.top();
-    match stack.copy_text(result) {
-        Some(text) => stack.append(output, &text)?,
-        None if !stack.is_truthy(result) => stack.append(output, original)?,
-        None => return Err(stack.fail(format!("invalid replacement value (a {})", stack.type_of(result).name()))),
+    match stack.type_of(result) {
+        Type::String => stack.append_string(output, result)?,
+        Type::Number => {
+            let digits = stack.copy_text(result).unwrap_or_default();
+            stack.append(output, &digits)?;
+        }
+        _ if !stack.is_truthy(result) => stack.append(output, original)?,
+        other => return Err(stack.fail(format!("invalid replacement value (a {})", other.name()))),
     }
     stack.pop(1);
     Ok(())

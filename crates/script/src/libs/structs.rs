@@ -52,12 +52,14 @@ struct Format<'a> {
 }
 
 impl<'a> Format<'a> {
+    #[inline]
     fn from_argument(stack: &mut Stack<'a>) -> Result<Self, Raised> {
         let rest = until_nul(stack.text_argument(1)?);
         stack.spend(rest.len())?;
         Ok(Self { rest, endian: Endian::Little, alignment: 1 })
     }
 
+    #[inline(always)]
     fn next_field(&mut self, stack: &mut Stack<'_>) -> Result<Option<Field>, Raised> {
         while let Some(&option) = self.rest.split_off_first() {
             match option {
@@ -74,6 +76,7 @@ impl<'a> Format<'a> {
         Ok(None)
     }
 
+    #[inline(always)]
     fn field(&mut self, stack: &mut Stack<'_>, letter: u8) -> Result<Field, Raised> {
         let integer = if letter.is_ascii_lowercase() { Field::Signed } else { Field::Unsigned };
         Ok(match letter {
@@ -98,6 +101,7 @@ impl<'a> Format<'a> {
         })
     }
 
+    #[inline]
     fn count(&mut self, stack: &mut Stack<'_>, default: usize) -> Result<usize, Raised> {
         let digits;
         (digits, self.rest) = self.rest.split_at(self.rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
@@ -117,6 +121,7 @@ impl<'a> Format<'a> {
     }
 
     /// Writes the low `size` bytes of `bits`, with zeroes beyond the eighth.
+    #[inline]
     fn write(&self, stack: &mut Stack<'_>, output: &mut Buffer<'_>, bits: u64, size: usize) -> Result<(), Raised> {
         let mut bytes = [0; MAX_INTEGER_SIZE];
         bytes[..8].copy_from_slice(&bits.to_le_bytes());
@@ -144,7 +149,9 @@ fn pack(stack: &mut Stack<'_>) -> Outcome {
     let mut slot = 1;
     while let Some(field) = format.next_field(stack)? {
         let gap = format.gap_before(field, output.as_bytes().len());
-        format.write(stack, &mut output, 0, gap)?;
+        if gap > 0 {
+            format.write(stack, &mut output, 0, gap)?;
+        }
         if !matches!(field, Field::Padding) {
             slot += 1;
         }

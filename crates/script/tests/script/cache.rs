@@ -35,3 +35,21 @@ fn evicted_scripts_are_freed() {
     assert_eq!(cache.len(), 500);
     assert!(cache.memory_used() < 600 << 10, "{}", cache.memory_used());
 }
+
+#[test]
+fn a_copy_keeps_its_original_in_use_and_ends_with_it() {
+    let (mut originals, mut copies) = (ScriptCache::default(), ScriptCache::default());
+    let [used, unused] = [0, 1].map(|number| load(&mut originals, number, Retention::Evictable).0);
+    assert!([used, unused].iter().all(|sha| copies.copy_from(&mut originals, sha, MEMORY_LIMIT)));
+    for number in 2..1200 {
+        load(&mut originals, number, Retention::Evictable);
+        assert!(copies.get_copy(&used).is_some(), "after {number}");
+    }
+    assert!(originals.contains(&used) && !originals.contains(&unused));
+    assert!(copies.get_copy(&unused).is_none());
+
+    // The copy that is left over is not tied to the same text loaded again, until it is copied again.
+    load(&mut originals, 1, Retention::Evictable);
+    assert!(copies.get_copy(&unused).is_none());
+    assert!(copies.copy_from(&mut originals, &unused, MEMORY_LIMIT) && copies.get_copy(&unused).is_some());
+}

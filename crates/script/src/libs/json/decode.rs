@@ -168,9 +168,9 @@ impl<'a> Lexer<'a> {
             [b':', ..] => (Token::Colon, 1),
             [b',', ..] => (Token::Comma, 1),
             [b'"', ..] => (self.string().map_or_else(Token::Invalid, Token::String), 0),
-            rest if rest.starts_with(b"true") => (Token::Boolean(true), 4),
-            rest if rest.starts_with(b"false") => (Token::Boolean(false), 5),
-            rest if rest.starts_with(b"null") => (Token::Null, 4),
+            [b't', b'r', b'u', b'e', ..] => (Token::Boolean(true), 4),
+            [b'f', b'a', b'l', b's', b'e', ..] => (Token::Boolean(false), 5),
+            [b'n', b'u', b'l', b'l', ..] => (Token::Null, 4),
             rest => self.number(rest),
         };
         self.offset += len;
@@ -178,6 +178,9 @@ impl<'a> Lexer<'a> {
     }
 
     fn number(&self, text: &[u8]) -> (Token<'a>, usize) {
+        if let Some((number, len)) = leading_small_integer(text) {
+            return (Token::Number(number), len);
+        }
         let looks_numeric = matches!(text, [b'-' | b'0'..=b'9', ..]);
         let is_read = if is_beyond_json(text) { self.allows_invalid_numbers } else { looks_numeric };
         match is_read.then(|| leading_number(text)).flatten() {
@@ -187,28 +190,51 @@ impl<'a> Lexer<'a> {
         }
     }
 
+    #[inline]
     fn string(&mut self) -> Result<Cow<'a, [u8]>, &'static str> {
-        let mut unescaped = Vec::new();
-        self.offset += 1;
-        loop {
-            let rest = &self.text[self.offset..];
-            let (plain, rest) = rest.split_at(memchr::memchr2(b'"', b'\\', rest).unwrap_or(rest.len()));
-            self.offset += plain.len();
-            if rest.first() == Some(&b'"') {
-                self.offset += 1;
-                return Ok(if unescaped.is_empty() { plain.into() } else { [&unescaped, plain].concat().into() });
-            }
-            let (character, len) = match leading_escape(rest) {
-                Ok(escape) => escape,
-                Err(error) => {
-                    self.token_start = self.offset;
-                    return Err(error);
-                }
-            };
-            unescaped.extend_from_slice(plain);
-            unescaped.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
-            self.offset += len;
+        let rest = &self.text[self.offset + 1..];
+        let (plain, rest) = rest.split_at(memchr::memchr2(b'"', b'\\', rest).unwrap_or(rest.len()));
+        self.offset += 1 + plain.len();
+        if rest.first() == Some(&b'"') {
+            self.offset += 1;
+            return Ok(plain.into());
         }
+        self.unescape(plain).map(Cow::Owned)
+    }
+
+    /// The rest of a string that has begun with `plain`. Escapes tend to lie close together, so it goes byte by byte.
+    fn unescape(&mut self, plain: &[u8]) -> Result<Vec<u8>, &'static str> {
+        let mut unescaped = Vec::with_capacity(plain.len() + 64);
+        unescaped.extend_from_slice(plain);
+        let mut rest = &self.text[self.offset..];
+        let end = loop {
+            match rest {
+                [b'"', after @ ..] => {
+                    rest = after;
+                    break Ok(unescaped);
+                }
+                [b'\\', ..] | [] => {
+                    let (character, len) = match leading_escape(rest) {
+                        Ok(escape) => escape,
+                        Err(error) => {
+                            self.token_start = self.text.len() - rest.len();
+                            break Err(error);
+                        }
+                    };
+                    match character.is_ascii() {
+                        true => unescaped.push(character as u8),
+                        false => unescaped.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes()),
+                    }
+                    rest = &rest[len..];
+                }
+                [byte, after @ ..] => {
+                    unescaped.push(*byte);
+                    rest = after;
+                }
+            }
+        };
+        self.offset = self.text.len() - rest.len();
+        end
     }
 }
 
@@ -217,14 +243,14 @@ fn count_while(text: &[u8], test: impl Fn(&u8) -> bool) -> usize {
 }
 
 /// The character that the escape at the start of `text` stands for, and the length of the escape.
+#[inline]
 fn leading_escape(text: &[u8]) -> Result<(char, usize), &'static str> {
     let character = match text {
         [] => return Err("unexpected end of string"),
         [_, b'u', ..] => {
-            let units = text.chunks(6).map_while(|escape| {
-                let mut unit = [0; 2];
-                hex::decode_to_slice(escape.strip_prefix(b"\\u")?, &mut unit).ok()?;
-                Some(u16::from_be_bytes(unit))
+            let units = text.as_chunks::<6>().0.iter().map_while(|escape| {
+                let mut digits = escape.strip_prefix(b"\\u")?.iter();
+                digits.try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
             });
             let character = char::decode_utf16(units).next().and_then(Result::ok);
             return character.map(|found| (found, 6 * found.len_utf16())).ok_or("invalid unicode escape code");
@@ -251,6 +277,22 @@ fn is_beyond_json(text: &[u8]) -> bool {
         || matches!(unsigned, [b'0', b'x' | b'X' | b'0'..=b'9', ..])
         || starts_with_word(unsigned, "inf")
         || starts_with_word(unsigned, "nan")
+}
+
+/// A whole number at the start of `text` that a double holds exactly, and its length.
+#[inline]
+fn leading_small_integer(text: &[u8]) -> Option<(f64, usize)> {
+    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    let (mut magnitude, mut len) = (0i64, 0);
+    for digit in unsigned.iter().take(15).take_while(|byte| byte.is_ascii_digit()) {
+        magnitude = magnitude * 10 + i64::from(digit - b'0');
+        len += 1;
+    }
+    let goes_on = matches!(unsigned.get(len), Some(b'0'..=b'9' | b'.' | b'e' | b'E' | b'x' | b'X'));
+    if len == 0 || goes_on || len > 1 && unsigned[0] == b'0' {
+        return None;
+    }
+    Some(if unsigned.len() < text.len() { (-(magnitude as f64), len + 1) } else { (magnitude as f64, len) })
 }
 
 /// The longest number at the start of `text`, and its length.

@@ -165,23 +165,44 @@ impl Encoder {
     }
 }
 
-fn write_escaped(output: &mut Vec<u8>, mut text: &[u8]) {
-    while let Some(at) = text.iter().position(|byte| matches!(byte, ..b' ' | b'"' | b'/' | b'\\' | 0x7f)) {
-        output.extend_from_slice(&text[..at]);
-        output.push(b'\\');
-        match text[at] {
-            0x08 => output.push(b'b'),
-            0x0c => output.push(b'f'),
-            b'\t' => output.push(b't'),
-            b'\n' => output.push(b'n'),
-            b'\r' => output.push(b'r'),
-            byte @ (b'"' | b'/' | b'\\') => output.push(byte),
-            byte => output.extend(format!("u{byte:04x}").as_bytes()),
+fn write_escaped(output: &mut Vec<u8>, text: &[u8]) {
+    let mut copied = 0;
+    for (at, &byte) in text.iter().enumerate() {
+        let letter = ESCAPES[usize::from(byte)];
+        if letter == 0 {
+            continue;
         }
-        text = &text[at + 1..];
+        if copied < at {
+            output.extend_from_slice(&text[copied..at]);
+        }
+        copied = at + 1;
+        output.extend_from_slice(&[b'\\', letter]);
+        if letter == b'u' {
+            let digit = |value: u8| b"0123456789abcdef"[usize::from(value)];
+            output.extend_from_slice(&[b'0', b'0', digit(byte >> 4), digit(byte & 0xf)]);
+        }
     }
-    output.extend_from_slice(text);
+    output.extend_from_slice(&text[copied..]);
 }
+
+/// For each byte, what follows the backslash of its escape, or 0 if it has none.
+static ESCAPES: [u8; 256] = {
+    let (mut table, mut index) = ([0; 256], 0);
+    while index < table.len() {
+        table[index] = match index as u8 {
+            0x08 => b'b',
+            0x0c => b'f',
+            b'\t' => b't',
+            b'\n' => b'n',
+            b'\r' => b'r',
+            byte @ (b'"' | b'/' | b'\\') => byte,
+            ..b' ' | 0x7f => b'u',
+            _ => 0,
+        };
+        index += 1;
+    }
+    table
+};
 
 /// Writes a finite number as C's `%.*g` does.
 fn write_general(output: &mut Vec<u8>, number: f64, precision: usize) {

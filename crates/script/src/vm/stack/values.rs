@@ -166,6 +166,15 @@ impl<'a> Stack<'a> {
         self.top
     }
 
+    /// Pops a value into an upvalue, counted from 1, of the running native function.
+    pub fn set_upvalue(&mut self, number: u8) {
+        let index = ffi::lua_upvalueindex(c_int::from(number) + 1);
+        // SAFETY: an upvalue that does not exist has no type.
+        assert!(number > 0 && unsafe { ffi::lua_type(self.thread, index) } != ffi::LUA_TNONE, "no such upvalue");
+        // SAFETY: there is a value, and an upvalue that is not the trampoline's.
+        unsafe { ffi::lua_replace(self.shrink(1), index) }
+    }
+
     /// Whether the function on top has upvalues.
     pub fn has_upvalues(&mut self) -> bool {
         self.push_nil();
