@@ -3,7 +3,9 @@
 //! Each folder of `tests/fixtures` holds `commands.txt` and what running it left behind. To add those of a new
 //! version, run this test with `RUDDLE_WRITE_FIXTURES=1`.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 use std::{env, fs};
 
 use ruddle_testkit::dataset::{self, COMMON, Contents, EXPIRING_FIELDS};
@@ -114,5 +116,35 @@ fn the_files_of_every_version_load() {
         expected.check(home.start(AOF).client());
         home.succeeds("restore appendonlydir --output restored.rdb");
         expected.check(home.start("--dbfilename restored.rdb").client());
+    }
+}
+
+const SEAL: &str = "appendonlydir/.appendonly.aof.seal";
+
+/// Gives the parts of a copied AOF the times that its seal names, and the seal their inodes, which no copy can keep.
+fn put_back_under_seal(home: &Home) {
+    let (folder, path) = (home.path("appendonlydir"), home.path(SEAL));
+    let mut seal = fs::read_to_string(&path).unwrap();
+    for (line, part) in seal.clone().lines().zip(["appendonly.aof.1.base.rdb", "appendonly.aof.1.incr.aof"]) {
+        let [_, len, nanos] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
+        let file = fs::File::open(folder.join(part)).unwrap();
+        file.set_modified(UNIX_EPOCH + Duration::from_nanos(nanos.parse().unwrap())).unwrap();
+        seal = seal.replace(line, &format!("{} {len} {nanos}", file.metadata().unwrap().ino()));
+    }
+    fs::write(path, seal).unwrap();
+}
+
+#[test]
+fn a_released_seal_vouches_for_its_own_files_and_for_no_copies() {
+    for (is_in_place, answer) in [(true, "like +CONTINUE*"), (false, "like +FULLRESYNC *")] {
+        let home = Home::new();
+        copy_folder(&Path::new(FIXTURES).join("sealed-aof"), &home.path(""));
+        fs::copy(Path::new(FIXTURES).join("sealed-aof").join(SEAL), home.path(SEAL)).unwrap();
+        if is_in_place {
+            put_back_under_seal(&home);
+        }
+        let server = home.start(&format!("{AOF} --repl-diskless-sync-delay 0"));
+        server.client().check("GET a", r#""sealed""#);
+        server.client().check("PSYNC 7a4b8e6a0890324eb1b9aabc6443df38fe713265 93", answer);
     }
 }
