@@ -202,3 +202,60 @@ fn the_figures_of_services_stand_among_the_engines() {
         assert!(names.join(" ").contains(run), "{run}: {names:?}");
     }
 }
+
+#[test]
+fn clients_are_counted_in_their_roles_until_they_leave_them() {
+    let server = start(&["--threads", "2"]);
+    let mut operator = server.client();
+    let mut await_counts = |expected: [usize; 7]| {
+        let fields = "connected_clients pubsub_clients watching_clients blocked_clients clients_in_timeout_table \
+            total_blocking_keys total_blocking_keys_on_nokey";
+        let mut counts =
+            || Vec::from_iter(fields.split(' ').map(|it| operator.info(it).unwrap().parse::<usize>().unwrap()));
+        assert!(poll(|| (counts() == expected).then_some(())).is_some(), "{:?}", counts());
+    };
+    let [mut subscriber, mut watcher, mut served, mut killed, mut leaving] = [(); 5].map(|()| server.client());
+    subscriber.run("SUBSCRIBE news");
+    watcher.check("XGROUP CREATE s g $ MKSTREAM", "+OK");
+    watcher.check("WATCH a b", "+OK");
+    leaving.check("WATCH a", "+OK");
+    let id = killed.run("CLIENT ID").as_integer().unwrap();
+    served.send(&["BLPOP", "a", "b", "600"]).unwrap();
+    killed.send(&["BLPOP", "b", "0"]).unwrap();
+    leaving.send(&["XREADGROUP", "GROUP", "g", "c", "BLOCK", "0", "STREAMS", "s", ">"]).unwrap();
+    await_counts([6, 1, 2, 3, 1, 3, 1]);
+
+    watcher.check("RPUSH a job", "1");
+    watcher.check(&format!("CLIENT KILL ID {id}"), "1");
+    await_counts([5, 1, 2, 1, 0, 1, 1]);
+    subscriber.check("RESET", "+RESET");
+    watcher.check("UNWATCH", "+OK");
+    drop(leaving);
+    await_counts([4, 0, 0, 0, 0, 0, 0]);
+}
+
+#[test]
+fn the_buffers_of_many_clients_are_shown_too() {
+    let server = start(&[]);
+    let mut clients = Vec::from_iter((0..120).map(|_| server.client()));
+    clients[0].check("MULTI", "+OK");
+    clients[0].call(&["SET", "a", &"x".repeat(1 << 20)]);
+    let memory = |client: &mut Client| client.info("mem_clients_normal").unwrap().parse::<usize>().unwrap();
+    assert!(poll(|| (memory(&mut clients[119]) > 1 << 20).then_some(())).is_some());
+    clients[0].check("DISCARD", "+OK");
+    assert!(poll(|| (memory(&mut clients[119]) < 1 << 20).then_some(())).is_some());
+}
+
+#[test]
+fn a_channel_is_counted_while_it_has_any_subscriber() {
+    let server = start(&[]);
+    let [mut first, mut second, mut operator] = [(); 3].map(|()| server.client());
+    let mut counts = || ["pubsub_channels", "pubsubshard_channels"].map(|field| operator.info(field).unwrap());
+    first.run("SUBSCRIBE a");
+    second.run("SUBSCRIBE a");
+    second.run("SSUBSCRIBE a");
+    first.run("UNSUBSCRIBE a");
+    assert_eq!(counts(), ["1", "1"]);
+    second.check("RESET", "+RESET");
+    assert_eq!(counts(), ["0", "0"]);
+}

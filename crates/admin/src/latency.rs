@@ -4,6 +4,8 @@ use ruddle_engine::server_prelude::*;
 use ruddle_engine::stats::latency::{Sample, Series, Spikes};
 use ruddle_types::UnixMs;
 
+use crate::command;
+
 const GRAPH_COLUMNS: usize = 80;
 const GRAPH_ROWS: i64 = 4;
 
@@ -120,17 +122,12 @@ fn reset(cx: &mut ServerContext, args: Args) -> Result {
 }
 
 fn histogram(cx: &mut ServerContext, args: Args) -> Result {
-    let named = |spec: &&Spec| {
-        let container = spec.name.split('|').next().unwrap_or_default();
-        args.len() == 2 || args[2..].iter().any(|name| name.is(spec.name) || name.is(container))
-    };
-    let timed: Vec<_> = cx
-        .engine
-        .table
-        .rows()
-        .filter(named)
-        .filter_map(|spec| Some((spec.name, cx.engine.stats.times(spec.id)?)))
-        .collect();
+    let named = command::named(cx.engine.table, &args[2..]).into_iter().flatten();
+    let mut specs = Vec::from_iter(named.flat_map(|spec| std::iter::once(spec).chain(&spec.subcommands)));
+    specs.sort_by_key(|spec| spec.id);
+    specs.dedup_by_key(|spec| spec.id);
+    let times_of = cx.engine.stats.times();
+    let timed = Vec::from_iter(specs.iter().filter_map(|spec| Some((spec.name, times_of(spec.id)?))));
     cx.reply.map(timed.len());
     for (name, times) in timed {
         let steps = times.by_powers_of_two();

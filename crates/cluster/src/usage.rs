@@ -1,6 +1,5 @@
 //! `CLUSTER SLOT-STATS`: what each slot holds, and what its requests have cost.
 
-use std::cmp::Reverse;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,7 +8,7 @@ use ruddle_config::SlotMetrics;
 use ruddle_engine::CommandUsage;
 use ruddle_engine::server_prelude::*;
 use ruddle_engine::stats::ticks;
-use ruddle_keyspace::{ShardId, Txn};
+use ruddle_keyspace::{SHARDS, ShardId, Txn};
 use ruddle_resp::Slot;
 
 use crate::Cluster;
@@ -98,28 +97,27 @@ static METRICS: [Metric; 5] = [
     },
 ];
 
-/// Reads metrics of some slots, holding one shard at a time unless the transaction holds the global lock.
-fn measure(cx: &mut ServerContext, mut slots: Vec<Slot>, metrics: &[&Metric]) -> Vec<(Slot, Vec<u64>)> {
-    let cluster = cx.engine.service::<Cluster>();
-    let shard = |slot: &Slot| ShardId::from(*slot).index();
-    slots.sort_by_key(shard);
-    let mut rows = Vec::with_capacity(slots.len());
+/// Reads something of the wanted slots, in no order. It holds one shard at a time unless the transaction holds the global lock.
+fn measure<T>(
+    cx: &mut ServerContext,
+    is_wanted: impl Fn(Slot) -> bool,
+    read: impl Fn(&mut Txn, &Usage, Slot) -> T,
+) -> Vec<(Slot, T)> {
+    let (cluster, mut rows) = (cx.engine.service::<Cluster>(), Vec::new());
     cx.engine.keyspace.run_blocking(|| {
-        for neighbours in slots.chunk_by(|a, b| shard(a) == shard(b)) {
-            let roams = !cx.db.holds_global_lock();
+        for shard in ShardId::all() {
+            let of_shard = (shard.index()..Slot::COUNT).step_by(SHARDS).map(Slot::from_low_bits);
+            let mut slots = of_shard.filter(|&slot| is_wanted(slot)).peekable();
+            let roams = slots.peek().is_some() && !cx.db.holds_global_lock();
             if roams {
-                cx.db.lock_blocking(neighbours[0].into());
+                cx.db.lock_blocking(shard);
             }
-            for &slot in neighbours {
-                let values = metrics.iter().map(|metric| (metric.read)(&mut cx.db, &cluster.routing.usage, slot));
-                rows.push((slot, values.collect()));
-            }
+            rows.extend(slots.map(|slot| (slot, read(&mut cx.db, &cluster.routing.usage, slot))));
             if roams {
                 cx.commit();
             }
         }
     });
-    rows.sort_unstable();
     rows
 }
 
@@ -127,7 +125,8 @@ fn slot_stats(cx: &mut ServerContext, args: Args) -> Result {
     let enabled = cx.settings.cluster_slot_stats_enabled;
     let metrics: Vec<_> = METRICS.iter().filter(|metric| enabled.contains(metric.needs)).collect();
     let routes = cx.engine.service::<Cluster>().routes();
-    let mine = Slot::all().filter(|&slot| routes.is_in_my_shard(slot));
+    let read_all =
+        |db: &mut Txn, usage: &Usage, slot| Vec::from_iter(metrics.iter().map(|it| (it.read)(db, usage, slot)));
     let rows = match args[2..] {
         [word, first, last] if word.is("SLOTSRANGE") => {
             let (first, last) = (slot_argument(first)?, slot_argument(last)?);
@@ -136,20 +135,28 @@ fn slot_stats(cx: &mut ServerContext, args: Args) -> Result {
                     "ERR Start slot number {first} is greater than end slot number {last}"
                 )));
             }
-            measure(cx, mine.filter(|slot| (first..=last).contains(slot)).collect(), &metrics)
+            let mut rows = measure(cx, |slot| (first..=last).contains(&slot) && routes.is_in_my_shard(slot), read_all);
+            rows.sort_unstable_by_key(|&(slot, _)| slot);
+            rows
         }
         [word, name, ref options @ ..] if word.is("ORDERBY") => {
             let metric = metrics.iter().find(|metric| name.is(metric.name));
             let metric = metric.ok_or(Error::new("ERR Unrecognized sort metric for ORDERBY."))?;
             let (limit, is_ascending) = ranking(Options(options))?;
-            let mut ranked = measure(cx, mine.collect(), &[metric]);
-            match is_ascending {
-                true => ranked.sort_by_key(|(_, values)| values[0]),
-                false => ranked.sort_by_key(|(_, values)| Reverse(values[0])),
+            let mut ranked = measure(cx, |slot| routes.is_in_my_shard(slot), metric.read);
+            let order = |&(slot, value): &(Slot, u64)| (if is_ascending { value } else { !value }, slot);
+            if limit < ranked.len() {
+                ranked.select_nth_unstable_by_key(limit, order);
+                ranked.truncate(limit);
             }
-            let chosen: Vec<_> = ranked.iter().take(limit).map(|(slot, _)| *slot).collect();
-            let rows = measure(cx, chosen.clone(), &metrics);
-            chosen.iter().map(|slot| rows[rows.partition_point(|(other, _)| other < slot)].clone()).collect()
+            ranked.sort_unstable_by_key(order);
+            let mut places = vec![None; Slot::COUNT];
+            for (place, (slot, _)) in (0u16..).zip(ranked) {
+                places[slot.index()] = Some(place);
+            }
+            let mut rows = measure(cx, |slot| places[slot.index()].is_some(), read_all);
+            rows.sort_unstable_by_key(|(slot, _)| places[slot.index()]);
+            rows
         }
         _ => return Err(Error::bad_subcommand(args)),
     };

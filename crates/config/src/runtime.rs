@@ -43,6 +43,12 @@ impl Settings {
     /// Names and values of the settings that match any of the patterns. Old names count as settings of their own.
     pub fn matching<'a>(&self, patterns: impl IntoIterator<Item = &'a [u8]>) -> Vec<(&'static str, Vec<u8>)> {
         let patterns: Vec<_> = patterns.into_iter().collect();
+        if let [name] = patterns[..]
+            && let Some((name, directive)) = Directive::find_with_name(name)
+            && directive.access != Access::FileOnly
+        {
+            return vec![(name, directive.text(self))];
+        }
         let globs: Vec<Glob> = patterns.iter().copied().map(Glob::ignoring_case).collect();
         let settings = Directive::all().filter(|directive| directive.access != Access::FileOnly);
         settings

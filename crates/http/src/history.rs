@@ -32,8 +32,7 @@ impl Reading {
         use Section::{Clients, Cpu, Keyspace, Memory, Replication, Stats};
         let info = statistics::gather(engine, |it| [Clients, Memory, Stats, Replication, Cpu, Keyspace].contains(&it));
         let mut calls_by_time = BTreeMap::new();
-        for (micros, calls) in
-            engine.table.rows().filter_map(|spec| engine.stats.times(spec.id)).flat_map(|it| it.steps())
+        for (micros, calls) in (0..engine.table.row_count()).filter_map(engine.stats.times()).flat_map(|it| it.steps())
         {
             *calls_by_time.entry((micros * 1000.0) as u64).or_default() += calls;
         }

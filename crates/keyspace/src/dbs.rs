@@ -280,9 +280,10 @@ impl Dbs {
     }
 
     /// Takes the keys of one database, or of all.
+    #[inline]
     pub fn take(&mut self, only: Option<DbIndex>) -> Vec<(DbIndex, Part)> {
         let mut taken = Vec::new();
-        if only.is_none_or(|db| db.0 == 0) {
+        if only.is_none_or(|db| db.0 == 0) && !self.first.table.is_empty() {
             taken.push((DbIndex(0), Part::Table(Box::new(self.first.take()))));
         }
         if let Some(others) = self.others.take_if(|_| only.is_none()) {

@@ -231,9 +231,8 @@ impl Keyspace {
     }
 
     pub fn totals(&self) -> Totals {
-        let sum = |pick: fn(&Totals<Counter>) -> &Counter| {
-            self.counters.iter().map(|thread| pick(&thread.totals).get()).sum()
-        };
+        let threads: smallvec::SmallVec<[_; 16]> = self.counters.iter().map(|thread| &thread.totals).collect();
+        let sum = |pick: fn(&Totals<Counter>) -> &Counter| threads.iter().map(|totals| pick(totals).get()).sum();
         let memory: i64 = sum(|totals| &totals.memory);
         Totals {
             hits: sum(|totals| &totals.hits),

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ruddle_config::parse_host;
 use ruddle_engine::args::Keyword;
-use ruddle_engine::client::LinkTo;
+use ruddle_engine::client::{LinkTo, Role};
 use ruddle_engine::server_prelude::*;
 use ruddle_topology::replication::{Address, Answer, Claim, Flavor, Id, Position, Profile, Release, SyncError};
 
@@ -193,6 +193,7 @@ fn add_replica(
         }
     }
     connection.client.link_to.get_or_init(|| LinkTo::Replica);
+    connection.client.set_role(Role::Uncounted, true);
     handshake(cx.session).sender = Some(ReplicaSender::new(replication, connection, profile));
     cx.session.closing = true;
     Ok(())

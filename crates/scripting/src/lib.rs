@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use ruddle_config::Settings;
 use ruddle_engine::Service;
 use ruddle_engine::server_prelude::*;
-use ruddle_engine::stats::{Report, Section, Value};
+use ruddle_engine::stats::{Report, Section};
 use ruddle_keyspace::{EntryNumber, Free};
 use ruddle_script::{Collision, Libraries, LoadError, LoadLimits, Sandbox, ScriptCache};
 
@@ -130,12 +130,8 @@ impl Service for Scripting {
                 let (of_scripts, of_functions) = self.lanes.memory();
                 let of_scripts = of_scripts + census.script_memory.load(Relaxed);
                 let of_functions = of_functions + census.function_memory.load(Relaxed);
-                for (name, bytes) in
-                    [("used_memory_lua", of_scripts), ("used_memory_vm_total", of_scripts + of_functions)]
-                {
-                    report.field(name, bytes);
-                    report.field(format!("{name}_human"), Value::Size(bytes as u64));
-                }
+                report.size("used_memory_lua", "used_memory_lua_human", of_scripts);
+                report.size("used_memory_vm_total", "used_memory_vm_total_human", of_scripts + of_functions);
                 report.field("used_memory_vm_eval", of_scripts);
                 report.field("used_memory_vm_functions", of_functions);
                 report.field("number_of_cached_scripts", census.scripts.load(Relaxed));

@@ -1,5 +1,6 @@
 //! `CLIENT LIST` and `CLIENT INFO`.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ruddle_engine::args::Keyword;
@@ -38,7 +39,7 @@ impl Kind {
 
 pub fn info(cx: &mut ServerContext, _: Args) -> Result {
     publish_own_state(cx);
-    let text = line(cx, &cx.session.client);
+    let text = lines(cx, std::slice::from_ref(&cx.session.client));
     cx.reply.verbatim(b"txt", text);
     Ok(())
 }
@@ -59,7 +60,7 @@ pub fn list(cx: &mut ServerContext, args: Args) -> Result {
     };
     clients.retain(|client| !client.is_killed());
     publish_own_state(cx);
-    let text = clients.iter().map(|client| line(cx, client)).collect::<String>();
+    let text = lines(cx, &clients);
     cx.reply.verbatim(b"txt", text);
     Ok(())
 }
@@ -71,6 +72,11 @@ fn publish_own_state(cx: &ServerContext) {
     activity.db.store(cx.db.db().0, Relaxed);
 }
 
-fn line(cx: &ServerContext, client: &Client) -> String {
-    client.describe(cx.engine.table, cx.db.now()) + "\n"
+fn lines(cx: &ServerContext, clients: &[Arc<Client>]) -> Vec<u8> {
+    let mut text = Vec::new();
+    for client in clients {
+        client.describe(cx.engine.table, cx.db.now(), &mut text);
+        text.push(b'\n');
+    }
+    text
 }

@@ -10,8 +10,10 @@ use ruddle_engine::table::Table;
 use ruddle_engine::table::flags::{Acl, KeyFlags};
 use ruddle_engine::table::keys::{Begin, Find};
 use ruddle_resp::peers::Module;
+use ruddle_resp::{Protocol, Reply};
 use ruddle_text::Glob;
 
+use crate::Admin;
 pub use docs::{encoded_docs, reference};
 
 pub fn row() -> Row {
@@ -46,7 +48,7 @@ pub fn row() -> Row {
 }
 
 /// The rows with these names, or every command if there are none. A subcommand is named like `config|get`.
-fn named(table: &'static Table, names: Args) -> Vec<Option<&'static Spec>> {
+pub(crate) fn named(table: &'static Table, names: Args) -> Vec<Option<&'static Spec>> {
     if names.is_empty() {
         return table.commands().iter().map(Some).collect();
     }
@@ -63,15 +65,29 @@ fn count(cx: &mut ServerContext, _: Args) -> Result {
 }
 
 fn info(cx: &mut ServerContext, args: Args) -> Result {
-    let specs = named(cx.engine.table, args.get(2..).unwrap_or_default());
-    cx.reply.array(specs.len());
-    for spec in specs {
-        match spec {
-            Some(spec) => entry::write(cx.reply, cx.engine.table, spec),
-            None => cx.reply.null(),
-        }
+    let (table, names) = (cx.engine.table, args.get(2..).unwrap_or_default());
+    if names.is_empty() {
+        let (admin, protocol) = (cx.engine.service::<Admin>(), cx.reply.protocol);
+        cx.reply.raw(admin.command_replies[usize::from(protocol == Protocol::Resp3)].get_or_init(|| {
+            let mut reply = Reply::new(protocol);
+            write_entries(&mut reply, table, names);
+            reply.as_bytes().to_vec()
+        }));
+    } else {
+        write_entries(cx.reply, table, names);
     }
     Ok(())
+}
+
+fn write_entries(reply: &mut Reply, table: &'static Table, names: Args) {
+    let specs = named(table, names);
+    reply.array(specs.len());
+    for spec in specs {
+        match spec {
+            Some(spec) => entry::write(reply, table, spec),
+            None => reply.null(),
+        }
+    }
 }
 
 fn docs(cx: &mut ServerContext, args: Args) -> Result {

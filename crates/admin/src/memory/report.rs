@@ -4,23 +4,26 @@ use std::fmt::Write;
 
 use ruddle_engine::defragmenter::surplus_bytes;
 use ruddle_engine::server_prelude::*;
-use ruddle_engine::stats::Section;
+use ruddle_engine::stats::{Report, Section};
 use ruddle_heap::class_usage;
 use ruddle_text::DoubleText;
 
-use crate::statistics::Admin;
-use crate::statistics::usage::{Heap, Memory, ratio, resident_bytes, system_bytes};
+use crate::statistics::usage::{Heap, Memory, ratio, system_bytes};
+use crate::statistics::{Admin, Reader};
 
 /// Below this, the process's own size outweighs the data, and ratios say nothing.
 const LEAST_TO_DIAGNOSE: usize = 32 << 20;
 
 pub(super) fn stats(cx: &mut ServerContext, _: Args) -> Result {
     cx.db.book_memory();
-    let (engine, memory, heap) = (cx.engine, Memory::of(cx.engine), Heap::read());
-    let (used, resident) = (memory.used(), resident_bytes());
-    let peak = engine.service::<Admin>().history.lock().peak_memory(used);
+    let admin = cx.engine.service::<Admin>();
+    let (engine, memory, heap) = (cx.engine, Memory::of(cx.engine, &admin), Heap::read());
+    let (used, resident) = (memory.used(), admin.process.resident_bytes());
+    let peak = admin.history.lock().peak_memory(used);
     let keys = engine.keyspace.dbs().map(|db| engine.keyspace.census(db).keys).sum::<i64>().max(0) as usize;
-    let lua = crate::statistics::section(engine, Section::Memory).number("used_memory_vm_total").unwrap_or(0.0);
+    let mut of_services = Report::default();
+    Reader::new(engine).ask_services(Section::Memory, &mut of_services);
+    let lua = of_services.number("used_memory_vm_total").unwrap_or(0.0);
     cx.db.see_whole_log();
     let sizes = [
         ("peak.allocated", peak),
@@ -78,9 +81,10 @@ pub(super) fn malloc_stats(cx: &mut ServerContext, _: Args) -> Result {
 }
 
 pub(super) fn doctor(cx: &mut ServerContext, _: Args) -> Result {
-    let (memory, heap, surplus) = (Memory::of(cx.engine), Heap::read(), surplus_bytes());
+    let admin = cx.engine.service::<Admin>();
+    let (memory, heap, surplus) = (Memory::of(cx.engine, &admin), Heap::read(), surplus_bytes());
     let limit = cx.engine.memory_bounds.maxmemory(&cx.settings);
-    let outside = resident_bytes().unwrap_or(0).saturating_sub(heap.resident);
+    let outside = admin.process.resident_bytes().unwrap_or(0).saturating_sub(heap.resident);
     let is_notable = |bytes: usize, part: usize| bytes > LEAST_TO_DIAGNOSE.max(memory.data / part);
     let mut findings = Vec::new();
     if cx.is_memory_full() {

@@ -9,11 +9,12 @@ use super::history::CommandCounts;
 
 pub fn calls(report: &mut Report, engine: &Engine, admin: &Admin) {
     let counts = admin.history.lock().command_counts(engine);
+    let micros_per_tick = ticks::to_micros(1);
     for (spec, CommandCounts { calls, ticks, rejected, failed }) in engine.table.rows().zip(counts) {
         if calls + rejected + failed == 0 {
             continue;
         }
-        let usec = ticks::to_micros(ticks as u64).round();
+        let usec = (ticks as f64 * micros_per_tick).round();
         let mut parts = vec![
             ("calls", calls.into()),
             ("usec", Value::Decimal(usec, 0)),
@@ -47,14 +48,12 @@ pub fn latencies(report: &mut Report, engine: &Engine) {
     if !settings.latency_tracking || percents.is_empty() {
         return;
     }
+    let (named, times_of) = (Vec::from_iter(percents.iter().map(|&it| (format!("p{it}"), it))), engine.stats.times());
     for spec in engine.table.rows() {
-        if let Some(times) = engine.stats.times(spec.id) {
-            let figure = |&percent: &f64| (format!("p{percent}").into(), Value::Decimal(times.percentile(percent), 3));
-            report.labelled(
-                "latency_percentiles_usec_",
-                spec.name,
-                Value::Record(percents.iter().map(figure).collect()),
-            );
+        if let Some(times) = times_of(spec.id) {
+            let figure =
+                |(name, percent): &(String, f64)| (name.clone().into(), Value::Decimal(times.percentile(*percent), 3));
+            report.labelled("latency_percentiles_usec_", spec.name, Value::Record(named.iter().map(figure).collect()));
         }
     }
 }

@@ -10,7 +10,8 @@ use super::Admin;
 use super::history::total_calls;
 
 pub fn section(report: &mut Report, engine: &Engine, admin: &Admin) {
-    let sum = |counter: fn(&ThreadStats) -> &Counter| engine.stats.sum(counter);
+    let threads = Vec::from_iter(engine.stats.threads());
+    let sum = |counter: fn(&ThreadStats) -> &Counter| threads.iter().map(|thread| counter(thread).get()).sum::<i64>();
     let (keyspace, defrag) = (engine.keyspace.totals(), engine.defragmenter.totals());
     let counters = [
         ("total_connections_received", sum(|thread| &thread.connections)),

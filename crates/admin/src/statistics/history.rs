@@ -1,17 +1,14 @@
 //! The figures that depend on an earlier moment: counts since `CONFIG RESETSTAT`, rates and peaks.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use ruddle_engine::Engine;
-use ruddle_engine::client::Client;
-use ruddle_engine::stats::CommandStats;
-use ruddle_keyspace::Counter;
 use ruddle_types::UnixMs;
 
+use super::clients::Buffers;
 use super::usage::Memory;
 
 const RATE_WINDOW: Duration = Duration::from_millis(1600);
@@ -19,7 +16,7 @@ const RATE_WINDOW: Duration = Duration::from_millis(1600);
 /// How long a client's buffer counts as recent.
 const BUFFER_WINDOW: Duration = Duration::from_secs(8);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct CommandCounts {
     pub calls: i64,
     pub ticks: i64,
@@ -30,17 +27,21 @@ pub struct CommandCounts {
 impl CommandCounts {
     /// By the id of the row.
     pub fn of_all(engine: &Engine) -> Vec<Self> {
-        let of_command = |id: usize| {
-            let sum = |counter: fn(&CommandStats) -> &Counter| engine.stats.sum(|thread| counter(&thread.commands[id]));
-            let (calls, ticks) = (sum(|stats| &stats.calls), sum(|stats| &stats.ticks));
-            Self { calls, ticks, rejected: sum(|stats| &stats.rejected), failed: sum(|stats| &stats.failed) }
-        };
-        (0..engine.table.row_count()).map(of_command).collect()
+        let mut all = vec![Self::default(); engine.table.row_count()];
+        for thread in engine.stats.threads() {
+            for (sum, stats) in all.iter_mut().zip(&thread.commands) {
+                sum.calls += stats.calls.get();
+                sum.ticks += stats.ticks.get();
+                sum.rejected += stats.rejected.get();
+                sum.failed += stats.failed.get();
+            }
+        }
+        all
     }
 }
 
 pub fn total_calls(engine: &Engine) -> i64 {
-    engine.stats.threads().flat_map(|thread| &thread.commands).map(|command| command.calls.get()).sum()
+    engine.stats.threads().map(|thread| thread.commands.iter().map(|command| command.calls.get()).sum::<i64>()).sum()
 }
 
 /// Commands, bytes received and bytes sent.
@@ -55,6 +56,8 @@ pub struct History {
     peak_memory: usize,
     pub peak_time: UnixMs,
     pub next_client_walk: Option<Instant>,
+    /// As of the last walk over the clients.
+    pub last_buffers: Buffers,
     /// The largest input and the largest output that any client held at each recent sample.
     buffers: VecDeque<(Instant, [usize; 2])>,
     /// Since when the samples have found memory over `maxmemory`, and for how long they did before that.
@@ -67,7 +70,7 @@ pub struct Sample {
     traffic: Traffic,
     used_memory: usize,
     is_over_limit: bool,
-    buffers: [usize; 2],
+    buffers: Option<Buffers>,
     next_client_walk: Option<Instant>,
 }
 
@@ -75,7 +78,7 @@ impl Sample {
     /// Before `next_client_walk`, it leaves out what the clients hold.
     pub fn take(engine: &Engine, next_client_walk: Option<Instant>) -> Self {
         let is_due = next_client_walk <= Some(Instant::now());
-        let clients = if is_due { engine.clients.all() } else { Vec::new() };
+        let buffers = is_due.then(|| Buffers::walk(engine));
         let (stats, limit) = (&engine.stats, engine.memory_bounds.maxmemory(&engine.settings.load()));
         Self {
             traffic: [
@@ -83,9 +86,9 @@ impl Sample {
                 stats.sum(|thread| &thread.input_bytes),
                 stats.sum(|thread| &thread.output_bytes),
             ],
-            used_memory: Memory::with_clients(engine, &clients).used(),
+            used_memory: Memory::with_buffers(engine, buffers.unwrap_or_default()).used(),
             is_over_limit: limit != 0 && engine.limited_memory().max(0) as usize > limit,
-            buffers: largest(clients.iter().map(|client| buffers_of(client))),
+            buffers,
             next_client_walk: if is_due {
                 Some(Instant::now() + engine.clients.pause_between_walks())
             } else {
@@ -97,7 +100,8 @@ impl Sample {
 
 impl History {
     pub fn reset(&mut self, counters_at_reset: HashMap<Cow<'static, str>, i64>, commands_at_reset: Vec<CommandCounts>) {
-        *self = Self { resets: self.resets + 1, counters_at_reset, commands_at_reset, ..Self::default() };
+        let last_buffers = Buffers { total: self.last_buffers.total, ..Buffers::default() };
+        *self = Self { resets: self.resets + 1, counters_at_reset, commands_at_reset, last_buffers, ..Self::default() };
     }
 
     pub fn add(&mut self, Sample { traffic, used_memory, is_over_limit, buffers, next_client_walk }: Sample) {
@@ -105,8 +109,9 @@ impl History {
         self.peak_memory(used_memory);
         self.note_limit(is_over_limit);
         self.buffers.retain(|(time, _)| time.elapsed() < BUFFER_WINDOW);
-        if buffers != [0; 2] {
-            self.buffers.push_back((Instant::now(), buffers));
+        self.last_buffers = buffers.unwrap_or(self.last_buffers);
+        if let Some(buffers) = buffers.filter(|buffers| buffers.largest != [0; 2]) {
+            self.buffers.push_back((Instant::now(), buffers.largest));
         }
         self.samples.push_back((Instant::now(), traffic));
         while self.samples.len() > 2 && self.samples[0].0.elapsed() > RATE_WINDOW {
@@ -143,9 +148,9 @@ impl History {
         self.peak_memory
     }
 
-    /// The largest input and output of late, these clients' present ones included.
-    pub fn largest_buffers(&self, clients: &[Arc<Client>]) -> [usize; 2] {
-        largest(self.buffers.iter().map(|&(_, sizes)| sizes).chain(clients.iter().map(|client| buffers_of(client))))
+    /// The largest input and output of late, the present ones included.
+    pub fn largest_buffers(&self, present: Buffers) -> [usize; 2] {
+        self.buffers.iter().fold(present.largest, |most, (_, next)| [most[0].max(next[0]), most[1].max(next[1])])
     }
 
     /// For how long memory has been over `maxmemory`: this time, and in all.
@@ -161,12 +166,4 @@ impl History {
             self.earlier_over_limit += since.elapsed();
         }
     }
-}
-
-fn buffers_of(client: &Client) -> [usize; 2] {
-    [client.activity.input_len.load(Relaxed), client.output_len()]
-}
-
-fn largest(sizes: impl Iterator<Item = [usize; 2]>) -> [usize; 2] {
-    sizes.fold([0; 2], |most, next| [most[0].max(next[0]), most[1].max(next[1])])
 }

@@ -1,13 +1,9 @@
-//! The sections about the process, its clients and its databases.
-
-use std::sync::atomic::Ordering::Relaxed;
+//! The sections about the process and its databases.
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
-use nix::sys::utsname::uname;
-use ruddle_engine::client::{Client, LinkTo};
 use ruddle_engine::stats::{Report, Value};
-use ruddle_engine::{Engine, Mode, REDIS_VERSION};
+use ruddle_engine::{Engine, REDIS_VERSION};
 use ruddle_types::UnixMs;
 
 use super::Admin;
@@ -21,8 +17,8 @@ pub fn identity(report: &mut Report, engine: &Engine, admin: &Admin) {
     report.field("server_name", "ruddle");
     report.field("ruddle_version", env!("CARGO_PKG_VERSION"));
     report.field("redis_mode", engine.mode.name());
-    if let Ok(os) = uname() {
-        report.field("os", Value::text([os.sysname(), os.release(), os.machine()].join(" ".as_ref()).display()));
+    if let Some(os) = &admin.process.os {
+        report.field("os", os.as_str());
     }
     report.field("arch_bits", usize::BITS);
     report.field("multiplexing_api", if cfg!(target_os = "linux") { "epoll" } else { "kqueue" });
@@ -36,7 +32,7 @@ pub fn identity(report: &mut Report, engine: &Engine, admin: &Admin) {
     report.field("hz", settings.hz);
     report.field("configured_hz", settings.hz);
     report.field("threads", settings.threads);
-    report.field("executable", Value::text(std::env::current_exe().unwrap_or_default().display()));
+    report.field("executable", admin.process.executable.as_str());
     report.field(
         "config_file",
         Value::text(admin.config_file.as_ref().map_or("".as_ref(), |file| file.path()).display()),
@@ -63,40 +59,14 @@ pub fn threads(report: &mut Report, engine: &Engine) {
     }
 }
 
-pub fn clients(report: &mut Report, engine: &Engine, admin: &Admin) {
-    let mut clients = engine.clients.all();
-    clients.retain(|client| !client.is_killed() && client.link_to.get() != Some(&LinkTo::Replica));
-    let count = |test: fn(&Client) -> bool| clients.iter().filter(|client| test(client)).count();
-    let [input, output] = admin.history.lock().largest_buffers(&clients);
-    report.field("connected_clients", clients.len());
-    report.field("maxclients", engine.settings.load().maxclients);
-    report.field("client_recent_max_input_buffer", input);
-    report.field("client_recent_max_output_buffer", output);
-    report.field("pubsub_clients", count(Client::is_subscriber));
-    report.field("watching_clients", count(|client| client.activity.watched.load(Relaxed) > 0));
-
-    let blocked: Vec<_> = clients.iter().filter_map(|client| client.blocked()).filter(|it| it.is_waiting()).collect();
-    let distinct_keys = |only_on_deletion: bool| {
-        let chosen = blocked.iter().filter(|blocked| !only_on_deletion || blocked.wakes_on_deletion());
-        chosen.flat_map(|blocked| blocked.keys()).map(|(db, key)| (db.0, key)).collect::<foldhash::HashSet<_>>().len()
-    };
-    report.field("blocked_clients", blocked.len() + count(|client| client.activity.is_blocked_on_leader.load(Relaxed)));
-    report.field("clients_in_timeout_table", blocked.iter().filter(|blocked| blocked.deadline.is_some()).count());
-    report.field("total_blocking_keys", distinct_keys(false));
-    report.field("total_blocking_keys_on_nokey", distinct_keys(true));
-    report.field("tracking_clients", engine.tracking.client_count());
-    if engine.mode != Mode::Cluster {
-        report.zeros(&["cluster_connections"]);
-    }
-    engine.report_pause(report);
-}
-
 pub fn cpu(report: &mut Report) {
-    for (who, suffix) in [(UsageWho::RUSAGE_SELF, ""), (UsageWho::RUSAGE_CHILDREN, "_children")] {
+    for (who, names) in [
+        (UsageWho::RUSAGE_SELF, ["used_cpu_sys", "used_cpu_user"]),
+        (UsageWho::RUSAGE_CHILDREN, ["used_cpu_sys_children", "used_cpu_user_children"]),
+    ] {
         let Ok(usage) = getrusage(who) else { continue };
-        for (mode, time) in [("sys", usage.system_time()), ("user", usage.user_time())] {
-            let seconds = time.num_microseconds() as f64 / 1e6;
-            report.field(format!("used_cpu_{mode}{suffix}"), Value::Decimal(seconds, 6));
+        for (name, time) in names.into_iter().zip([usage.system_time(), usage.user_time()]) {
+            report.field(name, Value::Decimal(time.num_microseconds() as f64 / 1e6, 6));
         }
     }
 }

@@ -1,13 +1,14 @@
 //! What the administrative commands keep between calls.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use ruddle_config::ConfigFile;
 use ruddle_engine::{ServerContext, Service};
 
 use super::history::{History, Sample};
+use super::usage::Process;
 use crate::health::Past;
 
 pub struct Admin {
@@ -15,6 +16,9 @@ pub struct Admin {
     pub(crate) config_file: Option<Arc<ConfigFile>>,
     /// A random name for this run of the server.
     pub(crate) run_id: String,
+    pub(crate) process: Process,
+    /// The reply to `COMMAND` in RESP2 and in RESP3, which cluster clients ask for as they connect.
+    pub(crate) command_replies: [OnceLock<Vec<u8>>; 2],
     pub(crate) history: Mutex<History>,
     pub(crate) past: Mutex<Past>,
     /// How many are under way. Each may yet be refused or aborted.
@@ -29,6 +33,8 @@ impl Admin {
         Self {
             config_file,
             run_id,
+            process: Process::current(),
+            command_replies: Default::default(),
             history: Mutex::default(),
             past: Mutex::default(),
             shutdowns: AtomicUsize::new(0),

@@ -1,12 +1,15 @@
-//! What the server knows about its memory, for `MEMORY` and `INFO`.
+//! What the server knows about its process and its memory, for `MEMORY` and `INFO`.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 
+use nix::sys::utsname::uname;
 use nix::unistd::{SysconfVar, sysconf};
 use ruddle_engine::Engine;
-use ruddle_engine::client::Client;
 use ruddle_heap::{class_usage, page_usage};
+
+use super::Admin;
+use super::clients::Buffers;
 
 /// What this server accounts for, which in an embedded one is only part of the process.
 pub struct Memory {
@@ -19,16 +22,16 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub fn of(engine: &Engine) -> Self {
-        Self::with_clients(engine, &engine.clients.all())
+    pub fn of(engine: &Engine, admin: &Admin) -> Self {
+        Self::with_buffers(engine, Buffers::current(engine, admin))
     }
 
-    pub fn with_clients(engine: &Engine, clients: &[Arc<Client>]) -> Self {
+    pub fn with_buffers(engine: &Engine, buffers: Buffers) -> Self {
         let data = engine.keyspace.totals().memory.max(0) as usize;
         Self {
             data,
             departing: data.min(engine.keyspace.departing_memory() as usize),
-            clients: clients.iter().map(|client| unshared_memory(client)).sum(),
+            clients: buffers.memory(engine),
             fixed: engine.keyspace.fixed_memory(),
         }
     }
@@ -40,11 +43,6 @@ impl Memory {
     pub fn overhead(&self) -> usize {
         self.fixed + self.clients
     }
-}
-
-/// A reply may refer to one value any number of times, which takes no memory.
-fn unshared_memory(client: &Client) -> usize {
-    client.memory().saturating_sub(client.activity.lent_len.load(Relaxed))
 }
 
 /// The data heap of the whole process.
@@ -73,9 +71,29 @@ pub fn ratio(part: usize, whole: usize) -> f64 {
     part as f64 / whole.max(1) as f64
 }
 
-/// Known on Linux only.
-pub fn resident_bytes() -> Option<usize> {
-    pages_to_bytes(std::fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?)
+/// What is asked of the system once, and not for each `INFO`.
+pub struct Process {
+    pub os: Option<String>,
+    pub executable: String,
+    statm: Option<File>,
+}
+
+impl Process {
+    pub fn current() -> Self {
+        let os = uname().ok().map(|os| [os.sysname(), os.release(), os.machine()].join(" ".as_ref()));
+        Self {
+            os: os.map(|os| os.display().to_string()),
+            executable: std::env::current_exe().unwrap_or_default().display().to_string(),
+            statm: File::open("/proc/self/statm").ok(),
+        }
+    }
+
+    /// Known on Linux only.
+    pub fn resident_bytes(&self) -> Option<usize> {
+        let mut text = [0; 128];
+        let len = self.statm.as_ref()?.read_at(&mut text, 0).ok()?;
+        pages_to_bytes(str::from_utf8(&text[..len]).ok()?.split(' ').nth(1)?.parse().ok()?)
+    }
 }
 
 pub fn system_bytes() -> Option<usize> {

@@ -1,6 +1,7 @@
 //! What the table says about one directive.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use super::{INERT, LIVE, PINNED, Settings};
 use crate::Word;
@@ -45,7 +46,19 @@ impl Directive {
     }
 
     pub fn find(name: &[u8]) -> Option<&'static Directive> {
-        Self::all().find(|directive| directive.names().any(|known| known.as_bytes().eq_ignore_ascii_case(name)))
+        Self::find_with_name(name).map(|(_, directive)| directive)
+    }
+
+    /// Also gives that name as the table spells it.
+    pub fn find_with_name(name: &[u8]) -> Option<(&'static str, &'static Directive)> {
+        static BY_LENGTH: LazyLock<Vec<(&str, &Directive)>> = LazyLock::new(|| {
+            let mut named = Vec::from_iter(Directive::all().flat_map(|it| it.names().map(move |name| (name, it))));
+            named.sort_by_key(|(name, _)| name.len());
+            named
+        });
+        let rest = &BY_LENGTH[BY_LENGTH.partition_point(|(known, _)| known.len() < name.len())..];
+        let mut as_long = rest.iter().take_while(|(known, _)| known.len() == name.len());
+        as_long.find(|(known, _)| known.as_bytes().eq_ignore_ascii_case(name)).copied()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'static str> {

@@ -46,7 +46,7 @@ pub struct Entry {
     pub count: usize,
     pub created: UnixMs,
     pub updated: UnixMs,
-    pub client: String,
+    pub client: Vec<u8>,
 }
 
 #[derive(Default)]
@@ -64,7 +64,7 @@ impl Incident {
 }
 
 impl Log {
-    pub(crate) fn add(&mut self, incident: Incident, client: String, now: UnixMs, most: usize) {
+    pub(crate) fn add(&mut self, incident: Incident, client: Vec<u8>, now: UnixMs, most: usize) {
         let repeats = |entry: &Entry| entry.incident == incident && now.0 - entry.updated.0 <= GROUP_MS;
         let earlier = self.entries.iter().take(GROUP_DEPTH).position(repeats);
         let entry = match earlier.and_then(|index| self.entries.remove(index)) {

@@ -12,7 +12,7 @@ use ruddle_keyspace::{Awaited, DbIndex, EntryNumber, Place, ShardSet, Waiter};
 use ruddle_resp::{Protocol, Reply};
 use ruddle_types::UnixMs;
 
-use super::{Client, IfLost, Push};
+use super::{Client, IfLost, Push, Role};
 use crate::stats::Stats;
 use crate::table::Request;
 use crate::table::flags::WRITE;
@@ -65,12 +65,19 @@ impl Waiter for Blocked {
 }
 
 /// The right to answer a blocked command. Dropping it leaves the command waiting.
-pub(crate) struct Claim<'a>(MutexGuard<'a, State>);
+pub(crate) struct Claim<'a>(MutexGuard<'a, State>, &'a Client);
 
 impl Claim<'_> {
     /// Keeps others from answering. The caller must go on to [`Blocked::deliver`].
     pub fn keep(mut self) {
-        *self.0 = State::Served;
+        self.end_wait(State::Served);
+    }
+
+    fn end_wait(&mut self, next: State) {
+        if std::mem::replace(&mut *self.0, next) == State::Waiting {
+            self.1.set_role(Role::Blocked, false);
+            self.1.set_role(Role::BlockedWithDeadline, false);
+        }
     }
 }
 
@@ -94,6 +101,8 @@ impl Blocked {
             gives_way,
             state,
         });
+        client.set_role(Role::Blocked, true);
+        client.set_role(Role::BlockedWithDeadline, deadline.is_some());
         *client.blocked.lock() = Some(Arc::clone(&blocked));
         blocked
     }
@@ -149,7 +158,7 @@ impl Blocked {
     }
 
     pub(crate) fn claim(&self) -> Option<Claim<'_>> {
-        Some(Claim(self.state.lock())).filter(|claim| *claim.0 == State::Waiting)
+        Some(Claim(self.state.lock(), &self.client)).filter(|claim| *claim.0 == State::Waiting)
     }
 
     /// Answers the command from any thread, with something that shows no data. Returns false if it was already
@@ -198,7 +207,7 @@ impl Blocked {
 
     /// The client has stopped waiting.
     pub(crate) fn close(&self) {
-        *self.state.lock() = State::Ended;
+        Claim(self.state.lock(), &self.client).end_wait(State::Ended);
         *self.client.blocked.lock() = None;
     }
 }

@@ -2,11 +2,12 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use ruddle_text::report::write_pairs;
 use ruddle_types::UnixMs;
 
 use super::{Client, LinkTo, Tracker};
 use crate::stats::Value;
-use crate::table::Table;
+use crate::table::{Spec, Table};
 
 fn flags(client: &Client) -> String {
     let [tracks, redirect_is_broken, broadcast] = Tracker::flags(client);
@@ -29,16 +30,23 @@ fn flags(client: &Client) -> String {
     if letters.is_empty() { "N".into() } else { letters }
 }
 
+/// Each command is followed by its subcommands.
+fn row_with_id(table: &Table, id: usize) -> Option<&Spec> {
+    let command = table.commands()[..table.commands().partition_point(|command| command.id <= id)].last()?;
+    if command.id == id { Some(command) } else { command.subcommands.get(id - command.id - 1) }
+}
+
 impl Client {
     /// The fields of Redis in its order, since some clients require each of them. Input and output are each one buffer
     /// here, so the fields for Redis's other buffers are zero.
     pub fn fields(&self, table: &Table, now: UnixMs) -> Vec<(&'static str, Value)> {
         let (peer, activity, labels) = (&self.peer, &self.activity, self.labels.lock().clone());
         let [channels, patterns, shard_channels] = activity.subscriptions.each_ref().map(|count| count.load(Relaxed));
-        let last_command = activity.last_command.load(Relaxed).checked_sub(1).and_then(|id| table.rows().nth(id));
+        let last_command = activity.last_command.load(Relaxed).checked_sub(1).and_then(|id| row_with_id(table, id));
         let output = self.output_len() + activity.stream_len.load(Relaxed);
-        let text = |bytes: &[u8]| Value::text(String::from_utf8_lossy(bytes));
-        let mut fields = vec![
+        let text = |bytes: &[u8]| Value::Text(String::from_utf8_lossy(bytes).into_owned());
+        let mut fields = Vec::with_capacity(34);
+        fields.extend([
             ("id", self.id.into()),
             ("addr", peer.address.as_str().into()),
             ("laddr", peer.local_address.as_str().into()),
@@ -54,7 +62,7 @@ impl Client {
             ("multi", (activity.queued.load(Relaxed) as i64 - 1).into()),
             ("watch", activity.watched.load(Relaxed).into()),
             ("qbuf", activity.input_len.load(Relaxed).into()),
-        ];
+        ]);
         fields.extend(["qbuf-free", "argv-mem", "multi-mem", "rbs", "rbp", "obl", "oll"].map(|name| (name, 0.into())));
         fields.extend([
             ("omem", output.into()),
@@ -74,8 +82,9 @@ impl Client {
         fields
     }
 
-    /// The [fields](Self::fields) as one line, without its end.
-    pub fn describe(&self, table: &Table, now: UnixMs) -> String {
-        self.fields(table, now).iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
+    /// Appends the [fields](Self::fields) as one line, without its end.
+    pub fn describe(&self, table: &Table, now: UnixMs, out: &mut Vec<u8>) {
+        out.reserve(512);
+        write_pairs(out, &self.fields(table, now), b' ');
     }
 }

@@ -4,6 +4,7 @@ mod blocked;
 mod describe;
 mod inbox;
 mod registry;
+mod roles;
 mod tracker;
 
 use std::collections::BTreeSet;
@@ -23,12 +24,14 @@ use ruddle_types::UnixMs;
 
 use crate::acl::Account;
 use crate::barrier::{Clearance, Gate};
+use crate::stats::Stats;
 pub use blocked::Blocked;
 pub(crate) use blocked::{OnTimeout, Retry};
 use inbox::Inbox;
 pub(crate) use inbox::{Collected, IfLost, Push, Urgency};
 pub(crate) use registry::registration_size;
 pub use registry::{Clients, Hold};
+pub use roles::Role;
 pub(crate) use tracker::{Tracker, TrackingMode};
 
 /// Where a connection comes from.
@@ -80,9 +83,8 @@ pub struct Activity {
     pub follows_redirects: AtomicBool,
     /// Whether a service has done something for it that ends with this server's leading, such as renewing a lease.
     pub is_served: AtomicBool,
-    /// Whether it is passed on to the leader of a group, and whether it is blocked there.
+    /// Whether it is passed on to the leader of a group.
     pub is_attached: AtomicBool,
-    pub is_blocked_on_leader: AtomicBool,
     /// Whether it has stopped taking requests and pushes for good.
     pub has_ended: AtomicBool,
     /// One more than the number of queued commands, or 0 outside `MULTI`.
@@ -161,10 +163,16 @@ pub struct Client {
     over_soft_limit: Mutex<Option<Instant>>,
     disowned: Mutex<Option<Disowned>>,
     signals: AtomicU8,
+    /// A bit for each [`Role`], and where those are counted if the client is a listed one.
+    roles: AtomicU8,
+    counted_in: Option<Arc<Stats>>,
     task: AtomicWaker,
 }
 
 impl Client {
+    /// What an idle client takes.
+    pub const FIXED_MEMORY: usize = size_of::<Self>() + SESSION_SIZE;
+
     pub(crate) fn new(id: u64, peer: Peer, account: Arc<Account>) -> Self {
         Self {
             id,
@@ -181,6 +189,8 @@ impl Client {
             over_soft_limit: Mutex::default(),
             disowned: Mutex::default(),
             signals: AtomicU8::new(0),
+            roles: AtomicU8::new(0),
+            counted_in: None,
             task: AtomicWaker::new(),
         }
     }
@@ -226,6 +236,7 @@ impl Client {
 
     /// Has the connection closed, without sending what is left.
     pub fn kill(&self) {
+        self.set_role(Role::Uncounted, true);
         self.signal(KILLED);
     }
 
@@ -331,7 +342,7 @@ impl Client {
     /// Bytes held for this client: its state, and the input and output that wait.
     pub fn memory(&self) -> usize {
         let held = self.activity.state_len.load(Relaxed) + self.activity.input_len.load(Relaxed) + self.output_len();
-        size_of::<Self>() + SESSION_SIZE + held
+        Self::FIXED_MEMORY + held
     }
 
     #[inline]

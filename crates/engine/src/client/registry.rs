@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use ruddle_config::{ByteShare, OutputLimits, Settings};
 use ruddle_types::UnixMs;
 
-use super::{Client, Peer, Push};
+use super::{Client, Peer, Push, Role};
 use crate::acl::Account;
 use crate::memory_bounds::MemoryBounds;
 use crate::stats::Stats;
@@ -61,7 +61,7 @@ pub struct Clients {
     walking: Mutex<()>,
     /// How many connections are held.
     held: AtomicUsize,
-    stats: Arc<Stats>,
+    pub(super) stats: Arc<Stats>,
     bounds: Arc<MemoryBounds>,
 }
 
@@ -98,12 +98,18 @@ impl Clients {
         Self { by_id, last_id, limit, headroom: 0.into(), lowest_output_limit, walking, held: 0.into(), stats, bounds }
     }
 
+    fn new_client(&self, id: u64, peer: Peer, account: Arc<Account>) -> Arc<Client> {
+        let client = Client { counted_in: Some(Arc::clone(&self.stats)), ..Client::new(id, peer, account) };
+        client.set_role(Role::Connected, true);
+        Arc::new(client)
+    }
+
     pub(crate) fn add(&self, peer: Peer, account: Arc<Account>, most: usize) -> Option<Arc<Client>> {
         let mut by_id = self.by_id.lock();
         if by_id.len() >= most {
             return None;
         }
-        let client = Arc::new(Client::new(self.last_id.fetch_add(1, Relaxed) + 1, peer, account));
+        let client = self.new_client(self.last_id.fetch_add(1, Relaxed) + 1, peer, account);
         by_id.insert(client.id, Arc::clone(&client));
         Some(client)
     }
@@ -112,6 +118,7 @@ impl Clients {
     pub(crate) fn replace(&self, link: &Client, id: u64, peer: Peer, account: Arc<Account>) -> Arc<Client> {
         let mut by_id = self.by_id.lock();
         by_id.remove(&link.id);
+        link.set_role(Role::Uncounted, true);
         let id = match by_id.get(&id) {
             Some(other) if other.peer.address != peer.address => link.id,
             earlier => {
@@ -119,7 +126,7 @@ impl Clients {
                 id
             }
         };
-        let client = Arc::new(Client::new(id, peer, account));
+        let client = self.new_client(id, peer, account);
         by_id.insert(id, Arc::clone(&client));
         client
     }
@@ -131,6 +138,7 @@ impl Clients {
     }
 
     pub(crate) fn remove(&self, client: &Arc<Client>) {
+        client.set_role(Role::Uncounted, true);
         let mut by_id = self.by_id.lock();
         if by_id.get(&client.id).is_some_and(|listed| Arc::ptr_eq(listed, client)) {
             by_id.remove(&client.id);
@@ -144,6 +152,16 @@ impl Clients {
     /// How long upkeep should wait between two walks over all clients: a millisecond for each, and at most a second.
     pub fn pause_between_walks(&self) -> Duration {
         Duration::from_millis(self.by_id.lock().len().min(1000) as u64)
+    }
+
+    /// How many are listed, those that have been killed included.
+    pub fn count(&self) -> usize {
+        self.by_id.lock().len()
+    }
+
+    /// Those that are counted in a role.
+    pub fn with_role(&self, role: Role) -> Vec<Arc<Client>> {
+        self.by_id.lock().values().filter(|it| it.has_role(role) && !it.has_role(Role::Uncounted)).cloned().collect()
     }
 
     /// In order of arrival.

@@ -70,7 +70,8 @@ impl ServerContext<'_> {
             _ => "toplevel",
         };
         let (incident, now) = (Incident::new(reason, context, object, username), UnixMs::now());
-        let client = self.requester().describe(self.engine.table, now);
+        let mut client = Vec::new();
+        self.requester().describe(self.engine.table, now, &mut client);
         self.engine.accounts.log.lock().add(incident, client, now, self.settings.acllog_max_len);
     }
 

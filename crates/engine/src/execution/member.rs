@@ -7,7 +7,7 @@ use ruddle_types::UnixMs;
 
 use super::relay::Relayed;
 use super::{Engine, Origin, ServerContext, Session, Ties};
-use crate::client::Disowned;
+use crate::client::{Disowned, Role};
 use crate::conditions::Condition;
 use crate::error::{Error, Result};
 use crate::table::Spec;
@@ -49,7 +49,7 @@ impl Session {
     pub fn set_attached(&mut self, is_attached: bool) {
         self.membership.was_led_here &= !is_attached;
         self.client.activity.is_attached.store(is_attached, Relaxed);
-        self.client.activity.is_blocked_on_leader.store(false, Relaxed);
+        self.client.set_role(Role::BlockedOnLeader, false);
     }
 
     /// What keeps the session from going on at another server.

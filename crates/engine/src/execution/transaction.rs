@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::upkeep::Leftover;
 use super::{Origin, ServerContext};
 use crate::args::Args;
-use crate::client::registration_size;
+use crate::client::{Role, registration_size};
 use crate::error::{Error, Result};
 use crate::table::flags::*;
 use crate::table::{Request, Spec};
@@ -92,6 +92,7 @@ impl ServerContext<'_> {
         }
         self.session.watched.bytes = 0;
         self.session.client.activity.watched.store(0, Relaxed);
+        self.session.client.set_role(Role::Watching, false);
     }
 
     /// Locks everything that the queued commands and the watched keys need, and checks that they may still run.
@@ -144,6 +145,7 @@ impl ServerContext<'_> {
             }
         }
         self.session.client.activity.watched.store(watched.keys.len(), Relaxed);
+        self.session.client.set_role(Role::Watching, !watched.keys.is_empty());
     }
 
     /// Runs the queued commands as one step, unless a watched key has changed.

@@ -4,6 +4,7 @@
 //! one order. The locks are taken in the order stripes (ascending), patterns, inbox.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
@@ -44,11 +45,14 @@ impl Stripe {
 pub struct Hub {
     stripes: Box<[Mutex<Stripe>]>,
     patterns: RwLock<PatternMap<Subscribers>>,
+    /// By topic, how many names the stripes have.
+    counts: [AtomicUsize; 3],
 }
 
 impl Hub {
     pub(crate) fn new() -> Self {
-        Self { stripes: (0..STRIPES).map(|_| Mutex::default()).collect(), patterns: RwLock::default() }
+        let stripes = (0..STRIPES).map(|_| Mutex::default()).collect();
+        Self { stripes, patterns: RwLock::default(), counts: Default::default() }
     }
 
     fn stripe(&self, channel: &[u8]) -> &Mutex<Stripe> {
@@ -60,7 +64,10 @@ impl Hub {
         if topic == Topic::Pattern {
             add(self.patterns.write().get_or_insert(name, Subscribers::default()));
         } else {
-            add(self.stripe(name).lock().channels(topic).entry(name.into()).or_default());
+            add(self.stripe(name).lock().channels(topic).entry(name.into()).or_insert_with(|| {
+                self.counts[topic as usize].fetch_add(1, Relaxed);
+                Subscribers::default()
+            }));
         }
     }
 
@@ -79,6 +86,7 @@ impl Hub {
             let mut stripe = self.stripe(name).lock();
             if stripe.channels(topic).get_mut(name).is_some_and(was_last) {
                 stripe.channels(topic).remove(name);
+                self.counts[topic as usize].fetch_sub(1, Relaxed);
             }
         }
     }
@@ -87,6 +95,7 @@ impl Hub {
     pub fn close_shard_channels(&self, chosen: impl Fn(&[u8]) -> bool) {
         for stripe in &self.stripes {
             for (_, subscribers) in stripe.lock().shard_channels.extract_if(|name, _| chosen(name)) {
+                self.counts[Topic::ShardChannel as usize].fetch_sub(1, Relaxed);
                 subscribers.values().for_each(|client| client.note_lost_channels());
             }
         }
@@ -160,7 +169,7 @@ impl Hub {
     pub fn count(&self, topic: Topic) -> usize {
         match topic {
             Topic::Pattern => self.patterns.read().len(),
-            _ => self.stripes.iter().map(|stripe| stripe.lock().channels(topic).len()).sum(),
+            _ => self.counts[topic as usize].load(Relaxed),
         }
     }
 

@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use ruddle_resp::Reply;
 
 use super::Hub;
-use crate::client::{Client, registration_size};
+use crate::client::{Client, Role, registration_size};
 use crate::table::Topic;
 
 #[derive(Default)]
@@ -70,6 +70,7 @@ impl Subscriptions {
 
     fn publish_count(&mut self, topic: Topic, client: &Client) {
         self.any = self.names.iter().any(|names| !names.is_empty());
+        client.set_role(Role::Subscriber, self.any);
         client.activity.subscriptions[topic as usize].store(self.names[topic as usize].len(), Relaxed);
     }
 

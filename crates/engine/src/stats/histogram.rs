@@ -9,8 +9,6 @@ use std::sync::OnceLock;
 use foldhash::HashMap;
 use ruddle_keyspace::Counter;
 
-use super::ticks;
-
 const STEP_BITS: u32 = 4;
 
 /// The last bucket takes all from 2^40 ticks on, which is several minutes.
@@ -43,9 +41,14 @@ impl Histogram {
 
 /// The counts of all threads, unless the command has never been timed.
 pub(super) fn sum<'a>(of_threads: impl Iterator<Item = &'a Histogram>) -> Option<Vec<i64>> {
-    let threads: Vec<_> = of_threads.filter_map(|histogram| histogram.0.get()).collect();
-    let total = |bucket: usize| threads.iter().map(|buckets| buckets[bucket].get()).sum();
-    (!threads.is_empty()).then(|| (0..BUCKETS).map(total).collect())
+    let mut threads = of_threads.filter_map(|histogram| histogram.0.get());
+    let mut totals: Vec<i64> = threads.next()?.iter().map(Counter::get).collect();
+    for buckets in threads {
+        for (total, count) in totals.iter_mut().zip(&**buckets) {
+            *total += count.get();
+        }
+    }
+    Some(totals)
 }
 
 /// The counts at the last `CONFIG RESETSTAT`, by the id of the command's row.
@@ -58,10 +61,9 @@ pub struct Distribution {
 }
 
 impl Distribution {
-    pub(super) fn of(counts: &[i64], before: Option<&Vec<i64>>) -> Option<Self> {
-        let micros_per_tick = ticks::settled_micros();
+    pub(super) fn of(counts: &[i64], before: Option<&Vec<i64>>, micros_per_tick: f64) -> Option<Self> {
         let mut all = Self { steps: Vec::new(), calls: 0 };
-        for (bucket, count) in counts.iter().enumerate() {
+        for (bucket, count) in counts.iter().enumerate().filter(|&(_, &count)| count > 0) {
             let count = count - before.map_or(0, |before| before[bucket]);
             if count > 0 {
                 all.calls += count;

@@ -4,7 +4,7 @@
 
 pub mod histogram;
 pub mod latency;
-mod report;
+mod section;
 pub mod slowlog;
 pub mod ticks;
 
@@ -15,7 +15,8 @@ use ruddle_keyspace::Counter;
 use thread_local::ThreadLocal;
 
 use histogram::{Baseline, Distribution, Histogram};
-pub use report::{Field, Report, Section, Value};
+pub use ruddle_text::report::{Field, Report, Value};
+pub use section::Section;
 
 /// Scripts can make up error codes, so only this many are counted by name.
 const MOST_ERROR_CODES: usize = 128;
@@ -37,6 +38,8 @@ pub struct ThreadStats {
     pub error_replies: Counter,
     pub connections: Counter,
     pub rejected_connections: Counter,
+    /// By [`Role`](crate::client::Role), how many more clients have taken it on this thread than have left it.
+    pub(crate) roles: [Counter; crate::client::Role::COUNT],
     pub query_limit_disconnections: Counter,
     pub output_limit_disconnections: Counter,
     /// By [`Reason`](crate::acl::log::Reason).
@@ -98,21 +101,22 @@ impl Stats {
         self.threads.iter().map(|thread| counter(thread).get()).sum()
     }
 
-    fn histograms(&self, id: usize) -> impl Iterator<Item = &Histogram> {
-        self.threads.iter().map(move |thread| &thread.commands[id].histogram)
-    }
-
-    /// How long the calls of the command with this id took, unless none was timed.
-    pub fn times(&self, id: usize) -> Option<Distribution> {
-        let baseline = self.baseline.lock();
-        Distribution::of(&histogram::sum(self.histograms(id))?, baseline.get(&id))
+    /// For the id of a command, how long its calls took, unless none was timed.
+    pub fn times(&self) -> impl Fn(usize) -> Option<Distribution> {
+        let (threads, micros_per_tick) = (Vec::from_iter(self.threads()), ticks::settled_micros());
+        move |id| {
+            let counts = histogram::sum(threads.iter().map(|thread| &thread.commands[id].histogram))?;
+            Distribution::of(&counts, self.baseline.lock().get(&id), micros_per_tick)
+        }
     }
 
     /// Starts the error codes, the slow commands and the histograms from zero. Counters are reset by their readers.
     pub fn reset(&self) {
         self.error_codes.lock().clear();
         self.slowlog.lock().reset_totals();
-        let counts = (0..self.rows).filter_map(|id| Some((id, histogram::sum(self.histograms(id))?)));
+        let threads = Vec::from_iter(self.threads());
+        let sum = |id: usize| histogram::sum(threads.iter().map(|thread| &thread.commands[id].histogram));
+        let counts = (0..self.rows).filter_map(|id| Some((id, sum(id)?)));
         *self.baseline.lock() = counts.collect();
     }
 

@@ -41,7 +41,7 @@ impl Readers {
     }
 
     pub fn item_count(&self) -> usize {
-        self.stripes.iter().map(|stripe| stripe.lock().items).sum()
+        if self.key_count() == 0 { 0 } else { self.stripes.iter().map(|stripe| stripe.lock().items).sum() }
     }
 
     /// Clients that have left are dropped from a list before it grows, so that a key that never changes stays small.

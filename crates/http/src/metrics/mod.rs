@@ -160,8 +160,9 @@ impl Families {
                 part(stats, "failed_calls"),
             );
         }
+        let times_of = engine.stats.times();
         for spec in engine.table.rows() {
-            let Some(steps) = engine.stats.times(spec.id).map(|times| times.steps()) else { continue };
+            let Some(steps) = times_of(spec.id).map(|times| times.steps()) else { continue };
             let up_to = |bound| steps.iter().filter(|&&(micros, _)| micros <= bound).map(|(_, calls)| calls).sum();
             let bucket = |bound: f64| {
                 let mut bucket = Bucket::default();

@@ -8,7 +8,6 @@
 use std::future::{pending, poll_fn};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -219,7 +218,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
                     self.input.consume(len);
                     (upstream.sent, upstream.ties) = (upstream.sent - len, ties);
                     (*needed, *deadline) = (Some(1), None);
-                    self.session.client.activity.is_blocked_on_leader.store(ties == Ties::Blocked, Relaxed);
+                    self.session.client.set_role(ruddle_engine::client::Role::BlockedOnLeader, ties == Ties::Blocked);
                     continue;
                 }
                 Poll::Ready(Ok(Some(Note::Session(session)))) => {

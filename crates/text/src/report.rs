@@ -3,30 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::{self, Display};
 
-/// The headings of `INFO`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Section {
-    Server,
-    Clients,
-    Memory,
-    Persistence,
-    Threads,
-    Stats,
-    Replication,
-    Cpu,
-    Hotkeys,
-    Modules,
-    Commandstats,
-    Errorstats,
-    Latencystats,
-    Cluster,
-    Keyspace,
-    Search,
-    Sentinel,
-    Group,
-    /// The fields of `CLUSTER INFO`, which `INFO` does not show.
-    ClusterInfo,
-}
+use crate::write_fixed;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
@@ -75,37 +52,64 @@ impl Value {
         let Self::Record(parts) = self else { return None };
         parts.iter().find(|(known, _)| known == name).map(|(_, value)| value)
     }
+
+    /// Appends it as `INFO` spells it.
+    #[inline]
+    pub fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            &(Self::Integer(digit @ 0..=9) | Self::Counter(digit @ 0..=9)) => out.push(b'0' + digit as u8),
+            &(Self::Integer(number) | Self::Counter(number)) => write_integer(out, number),
+            &Self::Decimal(number, places) => write_fixed(out, number, places),
+            &Self::Percent(percent) => {
+                write_fixed(out, percent, 2);
+                out.push(b'%');
+            }
+            &Self::Size(bytes) => write_size(out, bytes),
+            Self::State(_, word) => out.extend_from_slice(word.as_bytes()),
+            Self::Text(text) => out.extend_from_slice(text.as_bytes()),
+            Self::Record(parts) => write_pairs(out, parts, b','),
+        }
+    }
 }
 
-/// As `INFO` spells it.
+fn write_integer(out: &mut Vec<u8>, number: i64) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+fn write_size(out: &mut Vec<u8>, bytes: u64) {
+    let power = (bytes.max(1).ilog2() / 10).min(5);
+    write_fixed(out, bytes as f64 / (1u64 << (10 * power)) as f64, if power == 0 { 0 } else { 2 });
+    out.push(b"BKMGTP"[power as usize]);
+}
+
+/// Appends `name=value` for each, with `separator` between them.
+pub fn write_pairs(out: &mut Vec<u8>, pairs: &[(impl AsRef<str>, Value)], separator: u8) {
+    for (index, (name, value)) in pairs.iter().enumerate() {
+        if index > 0 {
+            out.push(separator);
+        }
+        out.extend_from_slice(name.as_ref().as_bytes());
+        out.push(b'=');
+        value.write(out);
+    }
+}
+
+fn display(f: &mut fmt::Formatter, write: impl FnOnce(&mut Vec<u8>)) -> fmt::Result {
+    let mut text = Vec::new();
+    write(&mut text);
+    f.pad(&String::from_utf8_lossy(&text))
+}
+
 impl Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Integer(number) | Self::Counter(number) => number.fmt(f),
-            Self::Decimal(number, places) => write!(f, "{number:.places$}"),
-            Self::Percent(percent) => write!(f, "{percent:.2}%"),
-            Self::Size(bytes) => match (bytes.max(&1).ilog2() / 10).min(5) {
-                0 => write!(f, "{bytes}B"),
-                power => {
-                    let unit = char::from(b"BKMGTP"[power as usize]);
-                    write!(f, "{:.2}{unit}", *bytes as f64 / 1024f64.powi(power as i32))
-                }
-            },
-            Self::State(_, word) => word.fmt(f),
-            Self::Text(text) => text.fmt(f),
-            Self::Record(parts) => {
-                for (index, (name, value)) in parts.iter().enumerate() {
-                    write!(f, "{}{name}={value}", if index == 0 { "" } else { "," })?;
-                }
-                Ok(())
-            }
-        }
+        display(f, |text| self.write(text))
     }
 }
 
 macro_rules! from_integers {
     ($($integer:ty),*) => {$(
         impl From<$integer> for Value {
+            #[inline]
             fn from(number: $integer) -> Self {
                 Self::Integer(i64::try_from(number).unwrap_or(i64::MAX))
             }
@@ -142,16 +146,24 @@ pub struct Report {
 }
 
 impl Report {
+    #[inline]
     pub fn field(&mut self, name: impl Into<Cow<'static, str>>, value: impl Into<Value>) {
         self.fields.push(Field { name: name.into(), label: None, value: value.into() });
     }
 
+    #[inline]
     pub fn counter(&mut self, name: &'static str, count: impl TryInto<i64>) {
         self.field(name, Value::Counter(count.try_into().unwrap_or(i64::MAX)));
     }
 
     pub fn labelled(&mut self, name: &'static str, label: impl Display, value: impl Into<Value>) {
         self.fields.push(Field { name: name.into(), label: Some(label.to_string()), value: value.into() });
+    }
+
+    /// A number of bytes, and under `human_name` the same with a unit.
+    pub fn size(&mut self, name: &'static str, human_name: &'static str, bytes: usize) {
+        self.field(name, bytes);
+        self.field(human_name, Value::Size(bytes as u64));
     }
 
     /// Counts of things that this server never has or does, for the tools that expect them.
@@ -174,17 +186,31 @@ impl Report {
         let named = self.fields.iter().filter(move |field| field.name == name);
         named.filter_map(|field| Some((field.label.as_deref()?, &field.value)))
     }
+
+    /// Appends one line for each field, as in `INFO`.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        for Field { name, label, value } in &self.fields {
+            let start = out.len();
+            out.extend_from_slice(name.as_bytes());
+            if let Some(label) = label {
+                out.extend_from_slice(label.as_bytes());
+            }
+            out.push(b':');
+            value.write(out);
+            // Paths and error codes are not ours, and must not add a line.
+            if label.is_some() || matches!(name, Cow::Owned(_)) || matches!(value, Value::Text(_) | Value::Record(_)) {
+                for byte in &mut out[start..] {
+                    *byte = if matches!(*byte, b'\r' | b'\n') { b'_' } else { *byte };
+                }
+            }
+            out.extend_from_slice(b"\r\n");
+        }
+    }
 }
 
-/// One line for each field, as in `INFO`.
 impl Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        for Field { name, label, value } in &self.fields {
-            // Paths and error codes are not ours, and must not add a line.
-            let line = format!("{name}{}:{value}", label.as_deref().unwrap_or_default());
-            write!(f, "{}\r\n", line.replace(['\r', '\n'], "_"))?;
-        }
-        Ok(())
+        display(f, |text| self.write(text))
     }
 }
 
