@@ -1,6 +1,7 @@
 """Fills the current folder with first inputs and dictionaries, made from transcripts, fixtures and sources."""
 
 import hashlib
+import itertools
 import re
 import socket
 import subprocess
@@ -17,18 +18,22 @@ CORPUS = Path.cwd()
 SOURCES = {
     "acl_rules": "engine/src/acl/rules/*.rs",
     "aof": "persist/src/aof/*.rs",
+    "array_pattern": "arrays/src/pattern.rs",
     "cluster_nodes_reply": "tools/src/cluster/nodes.rs",
     "commands": "commands/src/**/*.rs",
     "config": "config/src/**/*.rs",
     "json_path": "json/src/path/*.rs",
+    "json_value": "json/src/formats/*.rs",
     "lua_json": "script/src/libs/json/*.rs",
     "nodes_conf": "topology/src/cluster/node*.rs",
     "numbers": "text/tests/**/*.rs",
     "rdb_file": "persist/src/rdb/**/*.rs",
     "replication": "topology/src/replication/*.rs",
     "search_expression": "aggregate/src/expression/*.rs",
+    "search_query": "fulltext/src/query/*.rs",
     "sentinel": "topology/src/sentinel/**/*.rs",
     "time_series": "timeseries/src/commands/*.rs",
+    "vector_filter": "vectors/src/filter/*.rs",
 }
 
 DATA_FAMILIES = ("bitmap", "bloom", "geo", "hash", "hyperloglog", "list", "lock", "set", "sorted_set", "stream")
@@ -51,9 +56,18 @@ FAILOVER = [
     b"close",
 ]
 
+ATTRIBUTES = rb'{"n": 7, "a": [1, "x", null], "b": "\u00e9\n", "c": {"n": -2.5e3}, "d": true}'
+
 EXAMPLES = {
+    "array_pattern": [rb"(?i)^(?:a|[^[:alpha:]b-d\d]{2,3}?)+\b\x41\x{42}\Q.\E\<\w*\>$"],
     "cluster_nodes_reply": [re.sub(rb"[A-D]", lambda letter: letter[0].lower() * 40, NODES)],
     "config": [(ROOT / "packaging/ruddle.conf").read_bytes()],
+    "json_path": [rb"""$..b[?(@.a =~ '^a' && (@[0] >= 1.5 || $.a.a != null))][-1:,::2]['a',"b"].*"""],
+    "json_value": [
+        # As BSON, and as CBOR.
+        b"\x2b\0\0\0\x10a\0\1\0\0\0\4b\0\x1c\0\0\0\x020\0\2\0\0\0x\0\x081\0\1\x0a2\0\x103\0\0\0\0\0\0",
+        b"\xa2\x61a\x84\x01\x38\x63\xf5\xf6\x61b\x82\xfb\x3f\xf8\0\0\0\0\0\0\xf9\x3c\0",
+    ],
     "lua_json": [rb'{"a":[1,-2.5e3,true,null,"\ud83d\ude00\n"],"b":{}}'],
     "nodes_conf": [NODES + b"vars currentEpoch 2 lastVoteEpoch 1\n"],
     "replication": [
@@ -65,7 +79,13 @@ EXAMPLES = {
         b"case(exists(@d) && @g ^ -2 % 3 >= $p, substr(upper(@f), -1, @g), split(format('%s,%s', @h, NULL)))\n12",
         b"timefmt(parsetime(@f, '%F %T %z'), @f) != geodistance('1,2', @g, day(@g))\n2024-02-29 10:00:00 +0100",
     ],
+    "search_query": [
+        b"1(@a|b:(run* -\"x y\" ~%dog%)=>{$weight: 2; $slop: 1; $inorder: true} | *un* | w'd?g*' | $p)\nx runs y",
+        b'3@t:{x | d* | ""} @n:[(0 +inf] @n!=2 | @g:[1 0 200 km] -ismissing(@a)\nx,y',
+        b"1(@v:[VECTOR_RANGE 2 $p]=>{$yield_distance_as: d} x)=>[KNN $q @v $p EF_RUNTIME 5 AS e]\nabcd",
+    ],
     "sentinel": [b"\0".join(FAILOVER)],
+    "vector_filter": [b"!(.n % 2 ** 3 >= -1.5 and 'x' in .a) || .b != \"y\" or not .d in [1, 'z']\n" + ATTRIBUTES],
 }
 
 
@@ -148,6 +168,34 @@ def bulk(word: bytes) -> bytes:
     return b"$%d\r\n%s\r\n" % (len(word), word)
 
 
+def add_expressions(request: bytes) -> None:
+    """The queries and expressions in a request, each with something to work on."""
+    words = [word.strip(b"\"'") for word in re.findall(rb"""\"(?:\\.|[^"])*"|'[^']*'|\S+""", request)]
+    if request.startswith((b"FT.SEARCH ", b"FT.EXPLAIN ")) and len(words) > 2:
+        # The target's fields have one letter each.
+        query = words[2]
+        for field, name in ((rb"@\w+(?=:\{)", b"@t"), (rb"@\w+(?=:\[|[<>=!])", b"@n"), (rb"@\w\w+", b"@a")):
+            query = re.sub(field, name, query)
+        add("search_query", *(b"%d%s\n%s" % (dialect, query, query) for dialect in range(2)))
+    for option, text in itertools.pairwise(words):
+        if request.startswith(b"FT.") and option in (b"APPLY", b"FILTER"):
+            add("search_expression", text + b"\n12")
+        if request.startswith(b"VSIM ") and option == b"FILTER":
+            add("vector_filter", text + b"\n" + ATTRIBUTES)
+
+
+def series_lines(requests: list[bytes]) -> Iterator[bytes]:
+    """Requests as the `time_series` target reads them: the number of a start, and the words that it lacks."""
+    source = (ROOT / "fuzz/fuzz_targets/time_series.rs").read_bytes()
+    starts = [start.split() for start in re.findall(rb'^    "(.*)",$', source, re.MULTILINE)]
+    for words in map(bytes.split, requests):
+        for number, start in enumerate(starts):
+            if start[:1] == words[:1]:
+                positional = list(itertools.takewhile(lambda word: word not in (b"LABELS", b"LATEST", b"COUNT"), start))
+                rest = words[words.index(start[-1]) + 1 :] if start[-1] in words else words[len(positional) :]
+                yield b"%c%s" % (ord("@") + number, b" ".join(rest))
+
+
 def add_transcripts() -> None:
     for path in (ROOT / "tests/transcripts").iterdir():
         for requests in cases(path):
@@ -156,7 +204,10 @@ def add_transcripts() -> None:
             else:
                 start = b"CLUSTER ADDSLOTSRANGE 0 9999\n" if path.stem == "cluster-node" else b""
                 add("commands", start + b"\n".join(requests), b" " + b"\n".join(requests))
+            if path.stem.startswith("time-series"):
+                add("time_series", b"\n".join(series_lines(requests)))
             for request in requests:
+                add_expressions(request)
                 if rules := re.match(rb"ACL SETUSER \S+ (.*)", request):
                     add("acl_rules", rules[1].replace(b" ", b","))
                 if words := re.match(rb"JSON\.\w+ \S+ '?([^ ']+)'? ?'?([^']*)", request):
@@ -176,7 +227,7 @@ def main() -> None:
         write_dictionary(target, pattern)
     add_transcripts()
     for path in (ROOT / "tests/fixtures").glob("*/**/*.*"):
-        if path.suffix != ".txt" and path.stat().st_size < 12_000:
+        if path.is_file() and path.suffix != ".txt" and path.stat().st_size < 12_000:
             add("rdb_file" if path.suffix == ".rdb" else "aof", path.read_bytes())
     for program in sys.argv[1:]:
         with tempfile.TemporaryDirectory() as folder:

@@ -1,4 +1,6 @@
 //! Any query is refused at an offset within it, or runs, and then walking its matches agrees with asking about each.
+//!
+//! The input is a byte of options, a line with the query, and the text of a document and of a parameter.
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
@@ -22,8 +24,10 @@ fn schema() -> Schema {
     Schema { fields: fields.into(), ..Schema::default() }
 }
 
-fuzz_target!(|input: (u8, &[u8], &[u8])| {
-    let (choices, query, own_text) = input;
+fuzz_target!(|input: &[u8]| {
+    let Some((&choices, input)) = input.split_first() else { return };
+    let mut parts = input.splitn(2, |&byte| byte == b'\n');
+    let (query, own_text) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
     let (schema, parameters) = (schema(), [(b"p".to_vec(), own_text.to_vec()), (b"q".to_vec(), b"1".to_vec())]);
     let tree = match parse(query, &Syntax { parameters: &parameters, ..Syntax::new(&schema, choices % 2 + 1) }) {
         Ok(tree) => tree,
