@@ -54,15 +54,25 @@ pub const FAMILY: Family = Family {
         command("XDEL <key> <stream-id>..."),
         command("XDELEX <key> [KEEPREF|DELREF|ACKED]...2 IDS #<stream-id>... [ACKED]"),
         command("XACKDEL <key> <group> [KEEPREF|DELREF|ACKED] IDS #<stream-id>..."),
-        command("XSETID <key> {1-<0..40>|<stream-id>} [ENTRIESADDED <length>] [MAXDELETEDID <stream-id>]").weight(3),
+        command("XSETID <key> {1-<0..40>|<stream-id>} [MAXDELETEDID <stream-id>]").weight(2),
+        // No group reads on from an overstated count, which in Redis would pass the entries added.
+        command(
+            "XSETID <key> {1-<0..40>|<stream-id>} ENTRIESADDED <length> [MAXDELETEDID <stream-id>] ; \
+             XINFO GROUPS <same> ; DEL <same>",
+        )
+        .weight(1),
+        command(
+            "XGROUP CREATE <key> counted {0|<stream-id>} ENTRIESREAD <count> ; XINFO GROUPS <same> ; \
+             XGROUP SETID <same> counted <stream-id> ENTRIESREAD <count> ; XINFO GROUPS <same> ; XGROUP DESTROY <same> counted",
+        ),
         command("DEL <key>").weight(4),
         command("XLEN <key>"),
         command("XRANGE <key> {-|<stream-id>|(<stream-id>} {+|<stream-id>|(<stream-id>} [COUNT <count>]").weight(20),
         command("XREVRANGE <key> {+|<stream-id>|(<stream-id>} {-|<stream-id>|(<stream-id>} [COUNT <count>]").weight(20),
         command("XREAD [COUNT <count>] STREAMS {<key> <stream-id>|<key> <key> <stream-id> {+|$|0}}").weight(20),
         command("XREAD {COUNT <count>|NOACK|GROUP g c|CLAIM 1|BLOCK {-1|x}}...2 STREAMS <key> 0").weight(2),
-        command("XGROUP CREATE <key> <group> {0|0|$|<stream-id>} [MKSTREAM] [ENTRIESREAD <count>]").weight(40),
-        command("XGROUP SETID <key> <group> {$|<stream-id>} [ENTRIESREAD <count>]").weight(5),
+        command("XGROUP CREATE <key> <group> {{0|0|<stream-id>} [ENTRIESREAD {0|-1}]|$ [ENTRIESREAD <count>]} [MKSTREAM]").weight(40),
+        command("XGROUP SETID <key> <group> {$ [ENTRIESREAD <count>]|<stream-id> [ENTRIESREAD {0|-1}]}").weight(5),
         command("XGROUP DESTROY <key> <group>").weight(2),
         command("XGROUP {CREATECONSUMER|DELCONSUMER} <key> <group> <consumer>").weight(5),
         command("XREADGROUP GROUP <group> <consumer> [COUNT <count>] STREAMS <key> >").weight(40),

@@ -113,7 +113,8 @@ impl Group {
     pub fn advance(&mut self, entries: &Entries, id: StreamId) {
         let unbroken = self.last_delivered >= entries.first_id() && !entries.has_gaps_from(self.last_delivered);
         self.entries_read = match self.entries_read {
-            Some(read) if unbroken => Some(read.saturating_add(1)),
+            // A count that a client has overstated must not pass the entries added, at which a replica would cap it.
+            Some(read) if unbroken && read < entries.history().added => Some(read + 1),
             _ => entries.added_until(id),
         };
         self.last_delivered = id;
