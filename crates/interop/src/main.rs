@@ -97,7 +97,7 @@ enum Check {
     GroupFaults(groups::Options),
     /// Kill and cut off the leader of a group under Jedis, Spring Boot with Lettuce, Redisson and redis-py
     GroupClients,
-    /// Load a primary and its replicas for a long time, and look for hangs, leaks and drift
+    /// Load a primary with replicas, and a group, for a long time, and look for hangs, leaks and drift
     Soak(soak::Options),
 }
 

@@ -274,6 +274,7 @@ fn value_of(client: &mut Client, key: &[u8]) -> Value {
             read("TDIGEST.MAX key"),
             read("TDIGEST.QUANTILE key 0 0.01 0.2 0.4 0.6 0.8 0.99 1"),
         ]),
+        Some("trietype0") => read("FT.SUGLEN key"),
         Some("vectorset") => {
             let names = read("VRANGE key - +");
             let mut facts = vec![only(read("VINFO key"), "quant-type hnsw-m vector-dim projection-input-dim")];

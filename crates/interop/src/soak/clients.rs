@@ -12,8 +12,26 @@ use ruddle_testkit::{Client, Value};
 
 use super::node::Node;
 use super::run::{HANG, Run};
-use crate::differential::families::Family;
+use super::{families, probes, strings, vanish};
+use crate::differential::families::{ALL, Family};
 use crate::differential::{one_in, pick, rounds_of};
+
+pub type Work = fn(&Run, &Node, Rng) -> Result<()>;
+
+/// The clients of a server that takes writes: who they are, how many, and what they do.
+pub const CROWD: &[(&str, usize, Work)] = &[
+    ("a client", 10, |run, node, rng| talk(run, node, ALL, rng)),
+    ("a busy client", 14, |run, node, rng| talk(run, node, families::BUSY, rng)),
+    ("a searching client", 3, |run, node, rng| talk(run, node, families::SEARCHING, rng)),
+    ("a waiting client", 16, |run, node, rng| talk(run, node, families::WAITING, rng)),
+    ("a listener", 3, listen),
+    ("a writer of long strings", 3, |run, node, rng| strings::churn(run, node, true, rng)),
+    ("a vanishing client", 6, vanish::keep_vanishing),
+    ("a racer of scripts", 3, probes::race_scripts),
+    ("a keeper of a long queue", 1, probes::turn_queue),
+    ("a reader of cursors", 1, probes::page),
+    ("a feeder of time series", 1, |run, node, rng| talk(run, node, families::COMPACTING, rng)),
+];
 
 const ROUND_SIZE: usize = 100;
 
@@ -41,14 +59,28 @@ pub fn wire(requests: &[Vec<Vec<u8>>]) -> Vec<u8> {
     wire
 }
 
+/// A connection on which one command has succeeded.
+pub fn connect(run: &Run, node: &Node, command: &str) -> Result<Client> {
+    let mut client = node.connect()?;
+    let reply = exchange(run, &mut client, &[words(command)])?;
+    ensure!(reply.as_error().is_none(), "{command}: {}", render(&reply));
+    Ok(client)
+}
+
+/// Whether an error is one that any request may meet in a soak.
+pub fn is_refusal(error: &[u8]) -> bool {
+    error.starts_with(b"OOM") || error.starts_with(b"LOADING")
+}
+
 /// Endless rounds without most of the commands on whole databases, which would keep the data from building up.
-pub fn rounds(families: &'static [&Family], mut rng: Rng) -> Result<impl FnMut() -> Vec<Vec<Vec<u8>>>> {
+pub fn rounds(run: &Run, families: &'static [&Family], mut rng: Rng) -> Result<impl FnMut() -> Vec<Vec<Vec<u8>>>> {
     let mut rounds = rounds_of(families, ROUND_SIZE, rng.u64(..))?;
     Ok(move || {
         let mut round = rounds.next().expect("the rounds are endless");
         round.retain(|words| match &words[0].to_ascii_uppercase()[..] {
             b"FLUSHALL" | b"FLUSHDB" => false,
             b"SWAPDB" | b"KEYS" => one_in(&mut rng, 30),
+            b"TS.CREATERULE" => run.allows_rules(),
             _ => true,
         });
         round
@@ -57,7 +89,7 @@ pub fn rounds(families: &'static [&Family], mut rng: Rng) -> Result<impl FnMut()
 
 /// Sends random commands, alone and in pipelines. Half of these clients keep one connection for the whole soak.
 pub fn talk(run: &Run, node: &Node, families: &'static [&Family], mut rng: Rng) -> Result<()> {
-    let (mut next_round, mut client, reconnects) = (rounds(families, rng.fork())?, node.connect()?, rng.bool());
+    let (mut next_round, mut client, reconnects) = (rounds(run, families, rng.fork())?, node.connect()?, rng.bool());
     run.repeat(|| {
         if one_in(&mut rng, 20) {
             if reconnects {
@@ -79,7 +111,7 @@ pub fn talk(run: &Run, node: &Node, families: &'static [&Family], mut rng: Rng) 
 }
 
 /// Gives the last reply.
-fn exchange(run: &Run, client: &mut Client, requests: &[Vec<Vec<u8>>]) -> Result<Value> {
+pub fn exchange(run: &Run, client: &mut Client, requests: &[Vec<Vec<u8>>]) -> Result<Value> {
     client.send_raw(&wire(requests)).context("the server takes no requests")?;
     let mut last = Value::Null;
     for words in requests {

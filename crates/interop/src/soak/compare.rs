@@ -1,113 +1,93 @@
-//! Compares the primary, key by key and with all deadlines, with its replicas and with servers started from its files.
+//! Compares servers key by key, with all deadlines, and index by index.
 
-use std::fs;
-use std::path::{Path, PathBuf};
 use std::thread;
 
 use anyhow::{Context, Result, bail, ensure};
 use ruddle_testkit::Value;
 use ruddle_testkit::dataset::Contents;
 
+use super::Deployment;
 use super::families::LONGEST_SHORT_LIFE;
-use super::node::{Node, Nodes};
+use super::indexes::{self, Answers};
+use super::node::Node;
 use super::run::Run;
 
 /// Tells which servers hold the same. The load must be resting.
-pub fn all(run: &Run, nodes: &Nodes, is_last: bool) -> Result<String> {
-    settle(run, nodes)?;
-    let expected = Data::of(&nodes.primary)?;
-    let mut equal = vec![nodes.primary.name];
-    let mut judge = |name, outcome: Result<()>| {
+pub fn all(run: &Run, deployment: &dyn Deployment, is_last: bool) -> Result<String> {
+    let [first, others @ ..] = deployment.nodes();
+    // Above its limit a server would evict while it is read, or leave an index half built.
+    let limits = deployment.nodes().into_iter().map(|node| Ok((node, node.info()?.number("maxmemory")?)));
+    let limits = limits.collect::<Result<Vec<_>>>()?;
+    limits.iter().try_for_each(|(node, _)| node.ask("CONFIG SET maxmemory 0").map(drop))?;
+    settle(run, deployment)?;
+
+    let expected = Data::of(first)?;
+    let documents = indexes::check_against_keys(first).context("an index differs from its keys")?;
+    let mut outcomes = Vec::from(others.map(|node| (node.name, expected.check(node))));
+    outcomes.extend(deployment.check_restarts(run, &expected, is_last));
+    let mut equal = vec![first.name];
+    for (name, outcome) in outcomes {
         equal.extend(outcome.is_ok().then_some(name));
         run.report(name, outcome);
-    };
-    for replica in [&nodes.steady, &nodes.flaky] {
-        judge(replica.name, expected.check(replica));
     }
-    let mut restart = |name, source: &Node, files, settings| {
-        judge(name, check_restart(nodes, &expected, &source.server.dir().join(files), settings));
-    };
-    restart("restart from the AOF", &nodes.primary, "appendonlydir", "--appendonly yes");
-    if is_last {
-        restart("restart from the replica's AOF", &nodes.flaky, "appendonlydir", "--appendonly yes");
-        nodes.primary.ask("BGSAVE")?;
-        await_files(run, &nodes.primary)?;
-        restart("restart from the RDB file", &nodes.primary, "dump.rdb", "");
-    }
-    let info = nodes.primary.info()?;
+
+    let info = first.info()?;
     let keys: u64 = (0..16).map(|db| info.part(&format!("db{db}"), "keys")).sum();
     run.count("keys compared", keys as usize);
-    Ok(format!("{keys} keys, the same on {}", equal.join(", ")))
+    run.count(indexes::COMPARED, documents);
+    limits.iter().try_for_each(|(node, limit)| node.ask(&format!("CONFIG SET maxmemory {limit}")).map(drop))?;
+    Ok(format!("{keys} keys and {documents} indexed documents, the same on {}", equal.join(", ")))
 }
 
-/// Waits until nothing changes by itself: no request of a vanished client, no expiry, no eviction and no rewrite.
-fn settle(run: &Run, nodes: &Nodes) -> Result<()> {
-    let changes = || nodes.primary.info()?.number("rdb_changes_since_last_save");
+/// Waits until nothing changes by itself: no request of a vanished client, no expiry, no rewrite and no indexing.
+fn settle(run: &Run, deployment: &dyn Deployment) -> Result<()> {
+    let [first, ..] = deployment.nodes();
+    let changes = || first.info()?.number("rdb_changes_since_last_save");
     run.eventually(|| {
         let before = changes()?;
         thread::sleep(LONGEST_SHORT_LIFE);
-        nodes.primary.info()?.check_zero(&["blocked_clients"])?;
+        first.info()?.check_zero(&["blocked_clients"])?;
         ensure!(changes()? == before, "the data keeps changing without clients");
         Ok(())
     })?;
-    await_replicas(run, nodes)?;
-    nodes.all().into_iter().try_for_each(|node| await_files(run, node))
+    run.eventually(|| deployment.check_in_step())?;
+    for node in deployment.nodes() {
+        await_jobs(run, node)?;
+        run.eventually(|| node.info()?.check_zero(&["search_global_total_user"])).context("abandoned cursors")?;
+    }
+    Ok(())
 }
 
-pub fn await_replicas(run: &Run, nodes: &Nodes) -> Result<()> {
-    let is_in_step = |replica: &Node| {
-        let (ahead, behind) = (nodes.primary.info()?, replica.info()?);
-        ensure!(behind.text("master_link_status")? == "up", "its link is down");
-        for field in ["master_replid", "master_repl_offset"] {
-            let (ahead, behind) = (ahead.text(field)?, behind.text(field)?);
-            ensure!(ahead == behind, "its {field} is {behind} and not {ahead}");
-        }
-        Ok(())
-    };
-    [&nodes.steady, &nodes.flaky].into_iter().try_for_each(|it| run.eventually(|| is_in_step(it)).context(it.name))
-}
-
-pub fn await_files(run: &Run, node: &Node) -> Result<()> {
-    let jobs = ["aof_rewrite_in_progress", "aof_rewrite_scheduled", "rdb_bgsave_in_progress"];
+pub fn await_jobs(run: &Run, node: &Node) -> Result<()> {
+    let jobs = [
+        "aof_rewrite_in_progress",
+        "aof_rewrite_scheduled",
+        "rdb_bgsave_in_progress",
+        "search_number_of_active_indexes_indexing",
+    ];
     run.eventually(|| node.info()?.check_zero(&jobs)).context(node.name)
 }
 
-/// A copy of a running server's files is what killing it would leave. The copy is kept if it differs.
-fn check_restart(nodes: &Nodes, expected: &Data, files: &Path, settings: &str) -> Result<()> {
-    let folder: PathBuf = tempfile::Builder::new().prefix("restart-").tempdir_in(&nodes.folder)?.keep();
-    copy(files, &folder)?;
-    let node = Node::start("restarted server", &nodes.program, &folder, settings)?;
-    expected.check(&node).and_then(|()| node.check_log()).with_context(|| format!("in {}", folder.display()))?;
-    drop(node);
-    Ok(fs::remove_dir_all(folder)?)
-}
-
-fn copy(source: &Path, folder: &Path) -> Result<()> {
-    let target = folder.join(source.file_name().context("a file has a name")?);
-    if source.is_file() {
-        return Ok(fs::copy(source, target).map(drop)?);
-    }
-    fs::create_dir(&target)?;
-    fs::read_dir(source)?.try_for_each(|entry| copy(&entry?.path(), &target))
-}
-
-struct Data {
+pub struct Data {
     contents: Contents,
-    /// Covers the whole of a Bloom filter, and keys that are due but were never removed.
+    /// Covers the whole of a sketch, and keys that are due but were never removed.
     digest: Value,
+    answers: Answers,
 }
 
 impl Data {
     fn of(node: &Node) -> Result<Self> {
-        Ok(Self { contents: Contents::of(node.connect()?), digest: node.ask("DEBUG DIGEST")? })
+        let digest = node.reader()?.try_call(&["DEBUG", "DIGEST"])?;
+        ensure!(digest.as_error().is_none(), "DEBUG DIGEST is refused");
+        Ok(Self { contents: Contents::of(node.reader()?), digest, answers: Answers::of(node)? })
     }
 
-    fn check(&self, node: &Node) -> Result<()> {
+    pub fn check(&self, node: &Node) -> Result<()> {
         let actual = Self::of(node)?;
         if let Some(difference) = self.contents.difference(&actual.contents) {
-            bail!("it differs from the primary in {difference}");
+            bail!("it differs in {difference}");
         }
-        ensure!(self.digest == actual.digest, "it differs from the primary in DEBUG DIGEST alone");
-        Ok(())
+        ensure!(self.digest == actual.digest, "it differs in DEBUG DIGEST alone");
+        self.answers.check(&actual.answers)
     }
 }

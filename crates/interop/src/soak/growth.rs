@@ -6,8 +6,8 @@ use std::{fs, thread};
 
 use anyhow::{Result, ensure};
 
-use super::compare;
-use super::node::{Node, Nodes};
+use super::Deployment;
+use super::node::Node;
 use super::run::Run;
 
 const MB: u64 = 1 << 20;
@@ -21,13 +21,14 @@ struct Gauge {
     residue: u64,
 }
 
-/// An emptied primary keeps 25 MB of allocations: its backlog, its threads' buffers, and a latency histogram for each
-/// command on each thread. They are scattered over allocator pages of up to three times that size.
-const GAUGES: [Gauge; 4] = [
-    Gauge { name: "resident", is_bytes: true, drift: 16 * MB, residue: 96 * MB },
+/// An emptied primary keeps its backlog, its threads' buffers, and on each thread a latency histogram of 5 KB for each of
+/// some 450 commands. They are scattered over allocator pages of several times their size.
+const GAUGES: [Gauge; 5] = [
+    Gauge { name: "resident", is_bytes: true, drift: 16 * MB, residue: 128 * MB },
     Gauge { name: "used_memory", is_bytes: true, drift: 4 * MB, residue: MB / 4 },
     Gauge { name: "descriptors", is_bytes: false, drift: 2, residue: 0 },
     Gauge { name: "threads", is_bytes: false, drift: 8, residue: 1 },
+    Gauge { name: "clients", is_bytes: false, drift: 2, residue: 1 },
 ];
 
 /// Fields of `INFO` that count what clients leave in the server.
@@ -43,6 +44,8 @@ const LEFTOVERS: &[&str] = &[
     "tracking_total_prefixes",
     "cache_tokens",
     "lazyfree_pending_objects",
+    "reservations",
+    "search_number_of_indexes",
 ];
 
 type Sample = [u64; GAUGES.len()];
@@ -76,25 +79,32 @@ impl<'a> Record<'a> {
 
     pub fn check_trend(&self) -> Result<()> {
         let mut grown = Vec::new();
-        println!("{}, at the start and the median of each quarter:", self.node.name);
+        let mut table = format!("{}, at the start and the median of each quarter:", self.node.name);
         for (index, gauge) in GAUGES.iter().enumerate() {
             let medians = quarter_medians(self.samples.iter().map(|sample| sample[index]).collect());
             let shown = medians.map(|median| format!("{:>10}", gauge.show(median))).concat();
-            println!("  {:<12}{:>10}{shown}", gauge.name, gauge.show(self.baseline[index]));
+            table += &format!("\n  {:<12}{:>10}{shown}", gauge.name, gauge.show(self.baseline[index]));
             grown.extend(has_grown(medians, gauge.drift).then_some(gauge.name));
         }
+        println!("{table}");
         ensure!(grown.is_empty(), "growth in {}", grown.join(", "));
         Ok(())
     }
 
     /// Checks that an emptied server comes back to where it began.
-    pub fn check_return(&self, run: &Run) -> Result<()> {
+    pub fn check_return(&self, run: &Run, deployment: &dyn Deployment) -> Result<()> {
         let end = run.eventually(|| {
             let (info, end) = (self.node.info()?, sample(self.node)?);
             info.check_zero(LEFTOVERS)?;
-            ensure!(info.number("connected_clients")? <= 2, "{} clients stay", info.text("connected_clients")?);
             for ((gauge, start), now) in GAUGES.iter().zip(self.baseline).zip(end) {
-                ensure!(now <= start + gauge.residue, "{} began at {}: {}", gauge.name, gauge.show(start), show(&end));
+                let spare = if gauge.name == "descriptors" { deployment.spare_descriptors() } else { 0 };
+                ensure!(
+                    now <= start + gauge.residue + spare,
+                    "{} began at {}: {}",
+                    gauge.name,
+                    gauge.show(start),
+                    show(&end)
+                );
             }
             Ok(end)
         })?;
@@ -110,11 +120,11 @@ impl Display for Record<'_> {
     }
 }
 
-pub fn empty(run: &Run, nodes: &Nodes) -> Result<()> {
+pub fn empty(run: &Run, deployment: &dyn Deployment) -> Result<()> {
     for command in ["FLUSHALL", "FUNCTION FLUSH", "SCRIPT FLUSH"] {
-        nodes.primary.ask(command)?;
+        deployment.nodes()[0].ask(command)?;
     }
-    compare::await_replicas(run, nodes)
+    run.eventually(|| deployment.check_in_step())
 }
 
 fn show(sample: &Sample) -> String {
@@ -123,9 +133,15 @@ fn show(sample: &Sample) -> String {
 }
 
 fn sample(node: &Node) -> Result<Sample> {
-    let count = |what| fs::read_dir(format!("/proc/{}/{what}", node.server.pid())).map(|it| it.count() as u64);
+    let count = |what| fs::read_dir(format!("/proc/{}/{what}", node.pid())).map(|it| it.count() as u64);
     let (descriptors, threads, info) = (count("fd")?, count("task")?, node.info()?);
-    Ok([info.number("used_memory_rss")?, info.number("used_memory")?, descriptors, threads])
+    Ok([
+        info.number("used_memory_rss")?,
+        info.number("used_memory")?,
+        descriptors,
+        threads,
+        info.number("connected_clients")?,
+    ])
 }
 
 fn quarter_medians(mut values: Vec<u64>) -> [u64; 4] {

@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, bail, ensure};
 use ruddle_testkit::{Client, Server, Value};
@@ -12,56 +15,70 @@ use ruddle_testkit::{Client, Server, Value};
 const COMMON: &str = "--threads 4 --enable-debug-command yes --repl-timeout 3600 --busy-reply-threshold 3600000 \
     --repl-backlog-size 8mb --repl-diskless-sync-delay 0 --auto-aof-rewrite-min-size 32mb --notify-keyspace-events KEA \
     --tracking-table-max-keys 2000 --cache-max-leases 2000 --cache-token-grace 1000 --latency-monitor-threshold 10 \
-    --active-defrag-ignore-bytes 1mb --client-output-buffer-limit pubsub 8mb 0 0";
-const PRIMARY: &str = "--appendonly yes --maxmemory 16mb --maxmemory-policy allkeys-lru";
+    --active-defrag-ignore-bytes 1mb --client-output-buffer-limit pubsub 8mb 0 0 --list-compress-depth 1 \
+    --search-cursor-max-idle 900 --side-files-max-count 3 --maxmemory-policy allkeys-lru";
 
 /// What no line of a log may hold.
-const ALARMS: &[&str] =
-    &["panicked", "internal error", "REPLICATION STOPPED", " failed: ", "Cannot save", "Cannot sync"];
+const ALARMS: &[&str] = &[
+    "panicked",
+    "internal error",
+    "REPLICATION STOPPED",
+    " failed: ",
+    "Cannot save",
+    "Cannot sync",
+    "cannot do its part",
+    "rebuilds from",
+];
 
 pub struct Node {
     pub name: &'static str,
-    pub server: Server,
-}
-
-pub struct Nodes {
-    pub primary: Node,
-    pub steady: Node,
-    /// The replica behind the relay. It has an AOF.
-    pub flaky: Node,
-    pub program: PathBuf,
-    pub folder: PathBuf,
-}
-
-impl Nodes {
-    pub fn start(program: &Path, folder: &Path, relay_port: u16) -> Result<Self> {
-        let start = |name, settings: &str| {
-            fs::create_dir(folder.join(name))?;
-            Node::start(name, program, &folder.join(name), settings)
-        };
-        let primary = start("primary", PRIMARY)?;
-        let steady = start("steady-replica", &format!("--replicaof 127.0.0.1 {}", primary.server.port()))?;
-        let flaky = start("flaky-replica", &format!("--replicaof 127.0.0.1 {relay_port} --appendonly yes"))?;
-        Ok(Self { primary, steady, flaky, program: program.to_owned(), folder: folder.to_owned() })
-    }
-
-    pub fn all(&self) -> [&Node; 3] {
-        [&self.primary, &self.steady, &self.flaky]
-    }
-
-    pub fn all_mut(&mut self) -> [&mut Node; 3] {
-        [&mut self.primary, &mut self.steady, &mut self.flaky]
-    }
+    pub port: u16,
+    pub dir: PathBuf,
+    /// Can be read during a restart.
+    pid: AtomicU32,
+    server: Mutex<Server>,
 }
 
 impl Node {
-    pub fn start(name: &'static str, program: &Path, folder: &Path, settings: &str) -> Result<Self> {
+    pub fn start(name: &'static str, program: &Path, dir: &Path, settings: &str) -> Result<Self> {
+        fs::create_dir_all(dir)?;
         let arguments: Vec<_> = COMMON.split_whitespace().chain(settings.split_whitespace()).collect();
-        Ok(Self { name, server: Server::start_in(program, folder, &arguments)? })
+        let server = Server::start_in(program, dir, &arguments)?;
+        Ok(Self { name, port: server.port(), dir: dir.to_owned(), pid: server.pid().into(), server: server.into() })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.pid.load(Relaxed)
+    }
+
+    pub fn log(&self) -> String {
+        self.server.lock().unwrap().log()
+    }
+
+    pub fn kill(&self) {
+        self.server.lock().unwrap().kill();
+    }
+
+    /// Kills the server if it runs, and starts it again with an empty log.
+    pub fn restart(&self) -> Result<()> {
+        self.kill();
+        self.check_log()?;
+        let mut server = self.server.lock().unwrap();
+        server.restart();
+        self.pid.store(server.pid(), Relaxed);
+        Ok(())
     }
 
     pub fn connect(&self) -> Result<Client> {
-        Client::connect(self.server.port()).with_context(|| format!("cannot connect to the {}", self.name))
+        Client::connect(self.port).with_context(|| format!("cannot connect to the {}", self.name))
+    }
+
+    /// A connection that reads this server's own data, even if it is a follower.
+    pub fn reader(&self) -> Result<Client> {
+        let mut client = self.connect()?;
+        let reply = client.try_call(&["READONLY"])?;
+        ensure!(reply.as_error().is_none() || self.info()?.text("group_state").is_err(), "READONLY is refused");
+        Ok(client)
     }
 
     /// Runs a command that must succeed, on a connection of its own.
@@ -80,16 +97,16 @@ impl Node {
         Ok(Info(fields.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()))
     }
 
-    pub fn shut_down(&mut self) -> Result<()> {
-        let reply = self.connect()?.try_call(&["SHUTDOWN", "NOSAVE", "NOW"]);
+    pub fn shut_down(&self, command: &str) -> Result<()> {
+        let reply = self.connect()?.try_call(&Vec::from_iter(command.split(' ')));
         ensure!(reply.is_err(), "SHUTDOWN answered {reply:?}");
-        let status = self.server.wait_for_exit();
+        let status = self.server.lock().unwrap().wait_for_exit();
         ensure!(status.success(), "it ended with {status}");
         Ok(())
     }
 
     pub fn check_log(&self) -> Result<()> {
-        let log = self.server.log();
+        let log = self.log();
         let lines: Vec<_> =
             log.lines().filter(|line| ALARMS.iter().any(|alarm| line.contains(alarm))).take(5).collect();
         ensure!(lines.is_empty(), "its log has\n{}", lines.join("\n"));

@@ -1,27 +1,25 @@
-//! What the threads of a soak share: its clock, its pace, its counts and its faults.
+//! What the threads of one deployment share: its pace, its rests, its counts and its faults.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Mutex, RwLock, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, RwLock, RwLockWriteGuard};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 
+use super::clock::{Clock, TICK};
+
 /// What takes longer than this hangs.
 pub const HANG: Duration = Duration::from_secs(60);
-const TICK: Duration = Duration::from_millis(50);
-/// A longer tick means that the process was stopped. That time does not count, so it cannot pass for a hang.
-const LONGEST_TICK: Duration = Duration::from_millis(500);
-/// How much processor time can be saved up, or owed.
-const MOST_CREDIT_MS: i64 = 200;
 
 #[derive(Default)]
 pub struct Run {
-    now_us: AtomicU64,
-    is_over_budget: AtomicBool,
+    pub name: &'static str,
+    clock: Arc<Clock>,
+    /// How long the load runs.
+    length: Duration,
     is_resting: AtomicBool,
     is_dismissed: AtomicBool,
     is_stopped: AtomicBool,
@@ -31,7 +29,7 @@ pub struct Run {
 }
 
 /// Sets a flag when it is dropped, so that a panic cannot leave other threads running.
-pub struct Raise<'a>(&'a AtomicBool);
+pub struct Raise<'a>(pub &'a AtomicBool);
 
 impl Drop for Raise<'_> {
     fn drop(&mut self) {
@@ -51,31 +49,22 @@ impl Drop for Rest<'_> {
 }
 
 impl Run {
-    /// Moves the clock, and holds this process and the servers to a share of one core.
-    ///
-    /// All clients stop and go together. Slowing each by itself would leave few of them to meet in the server.
-    pub fn keep_time(&self, servers: &[u32], cpu_percent: u32) {
-        let used_ms = || servers.iter().copied().chain([std::process::id()]).filter_map(cpu_ms).sum::<i64>();
-        let (mut last_tick, mut last_used_ms, mut credit_ms) = (Instant::now(), used_ms(), 0);
-        while !self.is_stopped() {
-            thread::sleep(TICK);
-            let (tick, used_ms) = (Instant::now(), used_ms());
-            let passed = (tick - last_tick).min(LONGEST_TICK);
-            self.now_us.fetch_add(passed.as_micros() as u64, Relaxed);
-            credit_ms += passed.as_millis() as i64 * i64::from(cpu_percent) / 100 - (used_ms - last_used_ms);
-            credit_ms = credit_ms.clamp(-MOST_CREDIT_MS, MOST_CREDIT_MS);
-            self.is_over_budget.store(credit_ms < 0, Relaxed);
-            (last_tick, last_used_ms) = (tick, used_ms);
-        }
+    pub fn new(name: &'static str, clock: Arc<Clock>, length: Duration) -> Self {
+        Self { name, clock, length, ..Self::default() }
     }
 
     pub fn now(&self) -> Duration {
-        Duration::from_micros(self.now_us.load(Relaxed))
+        self.clock.now()
+    }
+
+    /// Once a time series has had a rule, scripts that write run one at a time. So rules wait for the second half.
+    pub fn allows_rules(&self) -> bool {
+        self.now() > self.length / 2
     }
 
     /// Waits until there is processor time to spend.
     pub fn pace(&self) {
-        while self.is_over_budget.load(Relaxed) && !self.is_dismissed() && !self.is_resting() {
+        while self.clock.is_over_budget() && !self.is_dismissed() && !self.is_resting() {
             thread::sleep(TICK / 2);
         }
     }
@@ -124,7 +113,7 @@ impl Run {
         self.is_dismissed.load(Relaxed)
     }
 
-    /// Ends the clock and the relay.
+    /// Ends the relay.
     pub fn stop_on_drop(&self) -> Raise<'_> {
         Raise(&self.is_stopped)
     }
@@ -144,7 +133,7 @@ impl Run {
     /// Prints and counts a fault.
     pub fn report(&self, who: &str, outcome: Result<()>) {
         if let Err(error) = outcome {
-            println!("FAULT after {} s, {who}: {error:#}", self.now().as_secs());
+            println!("FAULT after {} s, {}, {who}: {error:#}", self.now().as_secs(), self.name);
             self.count("faults", 1);
         }
     }
@@ -152,11 +141,4 @@ impl Run {
     pub fn faults(&self) -> u64 {
         self.total("faults")
     }
-}
-
-/// The user and system time of a process, which Linux gives in hundredths of a second.
-fn cpu_ms(pid: u32) -> Option<i64> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    let times = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
-    times.map(|time| Some(time.parse::<i64>().ok()? * 10)).sum()
 }

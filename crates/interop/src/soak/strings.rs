@@ -11,7 +11,7 @@ use fastrand::Rng;
 use ruddle_testkit::transcript::render;
 use ruddle_testkit::{Client, Value};
 
-use super::clients::{reply, wire, words};
+use super::clients::{connect, is_refusal, reply, wire, words};
 use super::node::Node;
 use super::run::Run;
 use crate::differential::one_in;
@@ -46,7 +46,7 @@ fn request(command: &str, key: u64, records: usize, rng: &mut Rng) -> Vec<Vec<u8
 
 /// Reads the shared strings, and on a primary also changes them.
 pub fn churn(run: &Run, node: &Node, writes: bool, mut rng: Rng) -> Result<()> {
-    let (mut client, own_key) = (connect(run, node)?, rng.u64(SHARED_KEYS + 1..));
+    let (mut client, own_key) = (connect(run, node, SELECT)?, rng.u64(SHARED_KEYS + 1..));
     run.repeat(|| {
         thread::sleep(Duration::from_millis(rng.u64(..20)));
         if writes && one_in(&mut rng, 10) {
@@ -69,7 +69,7 @@ pub fn churn(run: &Run, node: &Node, writes: bool, mut rng: Rng) -> Result<()> {
         client.send_raw(&wire(&keys.iter().map(draw).collect::<Vec<_>>()))?;
         if one_in(&mut rng, 50) {
             // The old connection closes with its replies on the way.
-            client = connect(run, node)?;
+            client = connect(run, node, SELECT)?;
             return Ok(());
         }
         run.count("requests", keys.len());
@@ -108,17 +108,6 @@ fn read_between_writes(run: &Run, client: &mut Client, key: u64, rng: &mut Rng) 
     }
     run.count("requests", 2 * writes.len());
     Ok(())
-}
-
-fn is_refusal(error: &[u8]) -> bool {
-    error.starts_with(b"OOM") || error.starts_with(b"LOADING")
-}
-
-fn connect(run: &Run, node: &Node) -> Result<Client> {
-    let mut client = node.connect()?;
-    client.send(&words(SELECT))?;
-    ensure!(reply(run, &mut client)?.as_error().is_none(), "{SELECT} is refused");
-    Ok(client)
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use fastrand::Rng;
 use ruddle_testkit::Client;
+use ruddle_testkit::transcript::render;
 
 use super::clients::{rounds, wire, words};
 use super::families;
@@ -82,10 +83,11 @@ pub fn ways() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn keep_vanishing(run: &Run, node: &Node, mut rng: Rng) -> Result<()> {
-    let mut next_round = rounds(families::BUSY, rng.fork())?;
+    let mut next_round = rounds(run, families::BUSY, rng.fork())?;
     run.repeat(|| {
         let mut client = node.connect()?;
-        let id = client.try_call(&["CLIENT", "ID"])?.as_integer().context("CLIENT ID gives a number")?;
+        let reply = client.try_call(&["CLIENT", "ID"])?;
+        let id = reply.as_integer().with_context(|| format!("CLIENT ID gave {}", render(&reply)))?;
         let script = |text: &str| wire(&text.replace('?', &id.to_string()).split(" ; ").map(words).collect::<Vec<_>>());
         let (Way(name, sign), requests) = match rng.u32(..1000) {
             0..8 => return stop_reading(node, &mut client, id),

@@ -4,6 +4,9 @@
 //! A lifetime is at most [`LONGEST_SHORT_LIFE`] or else more than a day, so nothing expires during a comparison. Names
 //! with `<unique>` in them never return, which shows a table that forgets to drop an entry.
 
+mod search;
+mod types;
+
 use std::time::Duration;
 
 use crate::differential::families::{Command, Family, command};
@@ -19,7 +22,11 @@ pub const BUSY: &[&Family] = &[
     &family("scripts", SCRIPTS),
     &family("recipes", RECIPES),
     &family("looking", LOOKING),
+    &types::TYPES,
 ];
+
+pub const SEARCHING: &[&Family] = &[&search::SEARCH];
+pub const COMPACTING: &[&Family] = &[&types::RULES];
 
 pub const WAITING: &[&Family] = &[&family("consumers", CONSUMERS), &family("locks", LOCKS)];
 
@@ -35,7 +42,7 @@ const POOLS: &[Pool] = &[
     pool("payload", &["20*a", "90*b", "300*c", "700*de", "4000*f", "1500*ghi"], &["9000*j", "9000*k", "70000*l"]),
     pool("huge", &["70000*m", "100000*no"], &["1100000*p"]),
     pool("element", &["0..9999", "0..9999", "70*q"], &["200*r"]),
-    pool("library", &[LIBRARY], &[]),
+    pool("library", &[LIBRARY, CONFINED_LIBRARY], &[]),
     pool("script", SCRIPT_BODIES, &[]),
     pool(
         "restore",
@@ -48,6 +55,12 @@ const POOLS: &[Pool] = &[
         &["local token = redis.call('CACHE.GET', KEYS[1], 'LEASE', 50, 'REFRESH', 100)[2] \
            if token and #ARGV[1] < 50 then return redis.call('CACHE.ABORT', KEYS[1], token) end \
            return token and redis.call('CACHE.FILL', KEYS[1], token, ARGV[1], 'PX', 500, 'JITTER', 20)"],
+        &[],
+    ),
+    pool(
+        "hold",
+        &["local token = redis.call('CACHE.GET', KEYS[1], 'LEASE', 50, 'OWNER', 'o')[2] \
+           redis.call('CACHE.RENEW', KEYS[1], token, 90) return redis.call('CACHE.LEAVE', KEYS[1], 'o')"],
         &[],
     ),
     pool(
@@ -65,6 +78,10 @@ const LIBRARY: &str = "#!lua name=soak
     redis.register_function{function_name = 'peek', flags = {'no-writes'}, callback = function(keys)
         return cjson.encode({redis.call('TYPE', keys[1]), redis.call('PTTL', keys[2])}) end}";
 
+const CONFINED_LIBRARY: &str = "#!lua name=confined
+    --!declared-keys-only
+    redis.register_function('pass', function(keys) return redis.call('LMOVE', keys[1], keys[2], 'LEFT', 'RIGHT') end)";
+
 const SCRIPT_BODIES: &[&str] = &[
     "return redis.call('SET', KEYS[1], redis.call('TIME')[2] .. math.random())",
     "for i = 1, 20 do redis.call('INCR', 'undeclared:' .. math.random(200)) end",
@@ -73,6 +90,9 @@ const SCRIPT_BODIES: &[&str] = &[
     "redis.call('APPEND', KEYS[1], 'half') error('after a write')",
     "local rows = {} for i = 1, 2000 do rows[i] = {i, tostring(i)} end return #cmsgpack.pack(rows)",
     "#!lua flags=no-writes\nreturn redis.call('EXISTS', KEYS[1])",
+    "#!lua flags=no-writes\nreturn {redis.call('TYPE', KEYS[1]), redis.call('LLEN', 'queue:' .. math.random(19))}",
+    "--!declared-keys-only\nif redis.call('INCR', KEYS[1]) == 1 then redis.call('PEXPIRE', KEYS[1], 300) end",
+    "--!declared-keys-only\nredis.call('APPEND', KEYS[1], 'half') return redis.call('GET', 'undeclared:1')",
 ];
 
 /// More than `maxmemory` holds.
@@ -129,6 +149,7 @@ const PRODUCERS: &[Command] = &[
     command("ZADD ranking:<0..19> <int> <member>"),
     command("XADD jobs:<0..3> [MAXLEN [~] 100 [DELREF|ACKED]] [IDMP p<0..3> <0..99>] * task <value>"),
     command("XGROUP CREATE jobs:<0..3> workers {0|$} MKSTREAM").weight(3),
+    command("XGROUP SETID jobs:<0..3> workers 0 ENTRIESREAD <0..9999>").weight(1),
     command("XAUTOCLAIM jobs:<0..3> workers w<0..9> <0..50> 0 COUNT <1..20> [JUSTID]").weight(3),
     command("{XGROUP DELCONSUMER jobs:<0..3> workers w<0..9>|DEL jobs:<0..19>|DEL queue:<0..19>}").weight(3),
     command("{PUBLISH|SPUBLISH} news:<0..3> <value>"),
@@ -160,19 +181,21 @@ const SCRIPTS: &[Command] = &[
     command("EVAL return(<unique>) 0"),
     command("EVAL <restore> 2 {<anykey>|jobs:<0..3>|mortal:<0..99>|bloom:<0..5>} restored:<0..9> {0|<life>}"),
     command("SCRIPT LOAD return(1) ; {EVALSHA|EVALSHA_RO} 930269f31393d0be681588b6ab08dccee7d6bb67 0").weight(3),
-    command("FUNCTION LOAD REPLACE <library>").weight(1),
+    command("FUNCTION LOAD REPLACE <library>").weight(2),
+    command("FCALL pass 2 queue:<0..19> queue:<0..19>"),
     command("{FCALL shuffle|FCALL_RO peek} 2 <key:set> <key:zset>").weight(20),
     command("MULTI ; EVAL <script> 1 <key> ; FCALL shuffle 2 <key:set> ranking:<0..19> ; EXEC"),
 ];
 
 const RECIPES: &[Command] = &[
     command("EVAL <fill> 1 cached:<0..9> <payload>"),
+    command("EVAL <hold> 1 missing:<unique>").weight(3),
     command("ID.NEXT id:<0..3> [COUNT <1..99>]"),
     command("CL.THROTTLE {brief:<0..9> 5 10 1|lasting:<0..9> 5 1 900000} [<0..2>]"),
     command("BF.RESERVE bloom:<0..5> 0.01 <10..5000> [EXPANSION <1..3>|NONSCALING]").weight(3),
     command("{BF.ADD|BF.EXISTS} bloom:<0..5> <element>"),
     command("{BF.MADD bloom:<0..5>|BF.MEXISTS bloom:<0..5>|BF.INSERT bloom:<0..5> ITEMS} <element>...50"),
-    command("{BF.INFO|BF.CARD|BF.INFO|BF.CARD|DEL} bloom:<0..5>").weight(5),
+    command("{BF.INFO|BF.CARD|BF.INFO|BF.DEBUG|DEL} bloom:<0..5>").weight(5),
     command("EVAL <copy-filter> 2 bloom:<0..4> bloom:5").weight(1),
 ];
 
@@ -187,7 +210,7 @@ const LOOKING: &[Command] = &[
 mod tests {
     #[test]
     fn every_template_parses() {
-        for families in [super::BUSY, super::WAITING] {
+        for families in [super::BUSY, super::WAITING, super::SEARCHING, super::COMPACTING] {
             assert!(crate::differential::rounds_of(families, 100, 1).unwrap().next().unwrap().len() >= 100);
         }
     }
