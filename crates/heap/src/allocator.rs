@@ -7,13 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use allocator_api2::alloc::{AllocError, Allocator};
 
-use crate::class::{LARGEST_SLAB_BLOCK, class_of, usable_size};
+use crate::class::{FINE_STEP, LARGEST_SLAB_BLOCK, LINE, class_of, usable_size};
 use crate::pools::Pool;
-use crate::slab;
+use crate::{cache, slab};
 
 /// A memory checker cannot see the bounds of blocks that share a page. For its sake every block can come from the
 /// global allocator instead, and then a compaction moves them all.
-const UNPOOLED: bool = cfg!(any(miri, feature = "unpooled"));
+pub(crate) const UNPOOLED: bool = cfg!(feature = "unpooled");
 
 thread_local! {
     static METER: Cell<isize> = const { Cell::new(0) };
@@ -27,11 +27,12 @@ pub fn take_metered() -> isize {
     METER.take()
 }
 
-/// Rounding to the alignment first makes the class a multiple of it, and pages are aligned to more than any class.
+/// Rounding first makes the class a multiple of the alignment, and pages are aligned to more than any class.
 #[inline]
 fn rounded(layout: Layout) -> Layout {
-    let align = layout.align().max(8);
-    let size = usable_size(layout.size().max(1).next_multiple_of(align));
+    let align = layout.align().max(FINE_STEP);
+    let size = layout.size().max(1).next_multiple_of(align);
+    let size = usable_size(if align > LINE { size.next_power_of_two() } else { size });
     Layout::from_size_align(size, align).expect("the block fits the address space")
 }
 
@@ -43,7 +44,7 @@ pub(crate) fn allocate(layout: Layout) -> NonNull<u8> {
         // SAFETY: the size is not zero.
         unsafe { alloc::alloc(layout) }
     } else if layout.size() <= LARGEST_SLAB_BLOCK {
-        return slab::allocate(class_of(layout.size()));
+        return cache::allocate(class_of(layout.size()));
     } else {
         ptr::with_exposed_provenance_mut(Pool::Runs.take(layout.size()))
     };
@@ -61,7 +62,7 @@ pub(crate) unsafe fn free(block: NonNull<u8>, layout: Layout) {
         if UNPOOLED {
             alloc::dealloc(block.as_ptr(), layout);
         } else if layout.size() <= LARGEST_SLAB_BLOCK {
-            slab::free(block, class_of(layout.size()));
+            cache::free(block, class_of(layout.size()));
         } else {
             Pool::Runs.give_back(block.addr().get(), layout.size());
         }

@@ -119,6 +119,7 @@ mod tests {
     use super::{COPY_PIECE, HeapBytes, SHORTEST_UNCACHED};
 
     #[test]
+    #[cfg_attr(miri, ignore = "the instructions that it tests are not used")]
     fn a_stored_copy_is_whole() {
         let bytes: Vec<u8> = (0..SHORTEST_UNCACHED + 200).map(|index| (index % 251) as u8).collect();
         for skipped in [0, 1, 63, 136, 200, 201, bytes.len()] {

@@ -1,7 +1,7 @@
 //! Memory for stored data.
 //!
 //! General allocators round small blocks to 16 bytes, cannot say what one server of several in a process uses, and
-//! are the host's choice when Ruddle is embedded. So stored data lives in a slab heap of its own, with 8-byte steps,
+//! are the host's choice when Ruddle is embedded. So stored data lives in a slab heap of its own, with 4-byte steps,
 //! and every allocation passes a per-thread [meter](take_metered).
 //!
 //! Everything exported is safe. Data structures hold their memory in these types and never in those of `std`, which
@@ -10,6 +10,7 @@
 
 mod allocator;
 mod bytes;
+mod cache;
 mod class;
 mod extents;
 mod long;
@@ -19,17 +20,19 @@ mod relocate;
 mod shared;
 mod slab;
 mod slice;
+mod system;
 mod thin;
 
 pub use allocator::{Heap, take_metered};
 pub use allocator_api2::unsize_box;
 pub use bytes::HeapBytes;
+pub use cache::flush_thread_cache;
 pub use class::usable_size;
 pub use long::LongBytes;
-pub use pools::{PageUsage, page_usage, release_free_pages};
+pub use pools::{PageUsage, page_usage, release_free_pages, release_unused_tail};
 pub use relocate::{Compaction, Moves, Relocate};
 pub use shared::Shared;
-pub use slab::{ClassUsage, class_usage, flush_thread_cache};
+pub use slab::{ClassUsage, class_usage};
 pub use slice::{Aliasable, SharedSlice};
 pub use thin::{SharedThin, Tagged, Thin};
 

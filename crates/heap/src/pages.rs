@@ -6,9 +6,10 @@
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::pools::{CHUNK_SIZE, Pool};
+use crate::class::{LARGEST_FRACTION, SMALL_PAGE};
+use crate::pools::Pool;
+use crate::system::CHUNK_SIZE;
 
-const SMALL_PAGE: usize = 64 << 10;
 const PAGES_PER_CHUNK: usize = CHUNK_SIZE / SMALL_PAGE;
 
 /// The state of a page that is in use, guarded by the lock of its size class.
@@ -36,11 +37,7 @@ const _: () = assert!(size_of::<Headers>() <= SMALL_PAGE);
 /// Where the pages for blocks of this size come from: small ones, unless too much of each would be left over.
 #[inline]
 pub(crate) fn pool_for(block_size: usize) -> Pool {
-    if block_size <= 4096 || (block_size <= 8192 && SMALL_PAGE % block_size <= SMALL_PAGE / 16) {
-        Pool::SmallPages
-    } else {
-        Pool::LargePages
-    }
+    if block_size <= LARGEST_FRACTION { Pool::SmallPages } else { Pool::LargePages }
 }
 
 /// A page, by its address.

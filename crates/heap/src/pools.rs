@@ -4,16 +4,15 @@
 //! timer or because a pool has to touch new memory. The latter keeps the process's size level when the data moves
 //! from one pool to another.
 
-use std::alloc::{Layout, handle_alloc_error};
-use std::ptr;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
+use crate::class::SMALL_PAGE;
 use crate::extents::Extents;
+use crate::system::{self, CHUNK_SIZE, advise_huge_pages};
 
-pub(crate) const CHUNK_SIZE: usize = 32 << 20;
+const HUGE_PAGE: usize = 2 << 20;
 
 /// A longer run is a mapping of its own.
 const LONGEST_POOLED: usize = CHUNK_SIZE / 2;
@@ -35,21 +34,38 @@ pub(crate) enum Pool {
 struct Free {
     resident: Extents,
     released: Extents,
+    /// Where the part of the newest chunk begins that was never handed out.
+    fresh: usize,
+    /// Whether the huge page around `fresh` was broken up to return its unused part.
+    is_tail_released: bool,
 }
 
-static POOLS: [Mutex<Free>; 3] = [const { Mutex::new(Free { resident: Extents::new(), released: Extents::new() }) }; 3];
+impl Free {
+    const fn new() -> Self {
+        Self { resident: Extents::new(), released: Extents::new(), fresh: 0, is_tail_released: false }
+    }
+
+    /// Notes that all is in use up to `fresh`. A huge page that has filled up may become whole again.
+    fn advance(&mut self, fresh: usize) {
+        if self.is_tail_released && fresh / HUGE_PAGE != self.fresh / HUGE_PAGE {
+            advise_huge_pages(self.fresh & !(HUGE_PAGE - 1), HUGE_PAGE, true);
+            self.is_tail_released = false;
+        }
+        self.fresh = fresh;
+    }
+}
+
+static POOLS: [Mutex<Free>; 3] = [const { Mutex::new(Free::new()) }; 3];
 static ACTIVE: AtomicUsize = AtomicUsize::new(0);
 static FREE: AtomicUsize = AtomicUsize::new(0);
 
 impl Pool {
     /// All that the pool hands out is aligned to this and a multiple of it. A chunk's first unit is not handed out.
     pub fn unit(self) -> usize {
-        // SAFETY: `sysconf` only reads.
-        static SYSTEM_PAGE: LazyLock<usize> = LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize);
         match self {
-            Self::SmallPages => 64 << 10,
+            Self::SmallPages => SMALL_PAGE,
             Self::LargePages => 1 << 20,
-            Self::Runs => *SYSTEM_PAGE,
+            Self::Runs => system::page_size(),
         }
     }
 
@@ -57,7 +73,7 @@ impl Pool {
         let len = len.next_multiple_of(self.unit());
         let active = ACTIVE.fetch_add(len, Relaxed);
         let start = if len > LONGEST_POOLED {
-            map(len)
+            system::map(0, len)
         } else {
             let mut free = POOLS[self as usize].lock();
             if let Some(start) = free.resident.take(len) {
@@ -65,14 +81,18 @@ impl Pool {
                 return start;
             }
             if let Some(start) = free.released.take(len) {
+                if (start..start + len).contains(&free.fresh) {
+                    free.advance(start + len);
+                }
                 start
             } else {
-                let (chunk, unit) = (map_chunk(), self.unit());
+                let (chunk, unit) = (system::map_chunk(self == Self::SmallPages), self.unit());
                 let plain = if self == Self::SmallPages { SMALL_HEAP.saturating_sub(active) } else { CHUNK_SIZE };
                 let plain = plain.next_multiple_of(unit);
                 advise_huge_pages(chunk, plain, false);
                 advise_huge_pages(chunk + plain, CHUNK_SIZE - plain, true);
                 free.released.add(chunk + unit + len, CHUNK_SIZE - unit - len);
+                free.advance(chunk + unit + len);
                 chunk + unit
             }
         };
@@ -87,7 +107,7 @@ impl Pool {
         ACTIVE.fetch_sub(len, Relaxed);
         if len > LONGEST_POOLED {
             // SAFETY: by the contract, this is a whole mapping of ours.
-            unsafe { libc::munmap(ptr::with_exposed_provenance_mut(start), len) };
+            unsafe { system::unmap(start, len) };
         } else {
             FREE.fetch_add(len, Relaxed);
             POOLS[self as usize].lock().resident.add(start, len);
@@ -104,7 +124,7 @@ impl Pool {
             advise_huge_pages(start & !(CHUNK_SIZE - 1), CHUNK_SIZE, false);
         }
         // SAFETY: the range is ours, holds no block, and is in neither set, so nobody can take it meanwhile.
-        unsafe { libc::madvise(ptr::with_exposed_provenance_mut(start), len, libc::MADV_DONTNEED) };
+        unsafe { system::discard(start, len) };
         POOLS[self as usize].lock().released.add(start, len);
         Some(len)
     }
@@ -135,6 +155,18 @@ pub fn release_free_pages(mut bytes: usize) {
     }
 }
 
+/// Returns the part of the newest huge page that was never used. The system makes all of one resident at its first touch.
+pub fn release_unused_tail() {
+    let mut free = POOLS[Pool::SmallPages as usize].lock();
+    let unused = free.fresh.next_multiple_of(HUGE_PAGE) - free.fresh;
+    if unused > 0 && !free.is_tail_released {
+        free.is_tail_released = true;
+        advise_huge_pages(free.fresh & !(HUGE_PAGE - 1), HUGE_PAGE, false);
+        // SAFETY: it was never handed out, and cannot be while we hold the lock.
+        unsafe { system::discard(free.fresh, unused) };
+    }
+}
+
 /// Lengthens a run that is a mapping of its own by moving its pages, without a copy. Returns where it then starts.
 ///
 /// # Safety
@@ -146,44 +178,7 @@ pub(crate) unsafe fn remap_run(start: usize, len: usize, new_len: usize) -> Opti
         return None;
     }
     // SAFETY: by the contract, this is a whole mapping of ours.
-    let moved = unsafe { libc::mremap(ptr::with_exposed_provenance_mut(start), len, new_len, libc::MREMAP_MAYMOVE) };
-    if moved == libc::MAP_FAILED {
-        return None;
-    }
+    let moved = unsafe { system::remap(start, len, new_len) }?;
     ACTIVE.fetch_add(new_len - len, Relaxed);
-    Some(moved.expose_provenance())
-}
-
-fn map(len: usize) -> usize {
-    let protection = libc::PROT_READ | libc::PROT_WRITE;
-    // SAFETY: a fresh anonymous mapping touches no existing memory.
-    let mapped = unsafe { libc::mmap(ptr::null_mut(), len, protection, libc::MAP_PRIVATE | libc::MAP_ANON, -1, 0) };
-    if mapped == libc::MAP_FAILED {
-        handle_alloc_error(Layout::array::<u8>(len).unwrap_or(Layout::new::<u8>()));
-    }
-    mapped.expose_provenance()
-}
-
-fn map_chunk() -> usize {
-    let start = map(2 * CHUNK_SIZE);
-    let chunk = start.next_multiple_of(CHUNK_SIZE);
-    // SAFETY: both ranges are the unused ends of the mapping just made.
-    unsafe {
-        if chunk > start {
-            libc::munmap(ptr::with_exposed_provenance_mut(start), chunk - start);
-        }
-        libc::munmap(ptr::with_exposed_provenance_mut(chunk + CHUNK_SIZE), start + CHUNK_SIZE - chunk);
-    }
-    chunk
-}
-
-/// Huge pages spare a lookup its TLB misses. Redis must avoid them because it forks; Ruddle does not fork.
-fn advise_huge_pages(start: usize, len: usize, wanted: bool) {
-    #[cfg(target_os = "linux")]
-    {
-        let advice = if wanted { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
-        // SAFETY: this advice leaves the contents alone, and the range lies in one of our chunks.
-        unsafe { libc::madvise(ptr::with_exposed_provenance_mut(start), len, advice) };
-    }
-    let _ = (start, len, wanted);
+    Some(moved)
 }

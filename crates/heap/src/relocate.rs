@@ -7,8 +7,8 @@ use std::alloc::Layout;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use crate::allocator::{allocate, free, is_draining};
-use crate::{Heap, HeapBox, HeapVec, slab};
+use crate::allocator::{UNPOOLED, allocate, free, is_draining};
+use crate::{Heap, HeapBox, HeapVec, SharedSlice, slab};
 
 /// While this lives, the sparsest pages take no new blocks. A process has one at a time.
 pub struct Compaction(());
@@ -18,7 +18,7 @@ impl Compaction {
         if slab::COMPACTING.swap(true, Acquire) {
             return None;
         }
-        slab::flush_thread_cache();
+        crate::flush_thread_cache();
         slab::close_sparse_pages();
         Some(Self(()))
     }
@@ -83,6 +83,21 @@ impl Moves {
             new.copy_from_nonoverlapping(block.cast(), layout.size());
             free(block.cast(), layout);
             new.cast()
+        }
+    }
+}
+
+impl<T> SharedSlice<T> {
+    /// Moves a slice of a few kilobytes out of a page that its size class has no more need for. It takes no compaction,
+    /// and is cheap enough to call on every write.
+    #[inline]
+    pub fn settle(&mut self) {
+        let size = size_of_val::<[T]>(self);
+        // SAFETY: the elements are one live block, and all classes of these sizes have the same kind of page.
+        if !UNPOOLED && slab::SELF_DRAINING.contains(&size) && unsafe { slab::is_draining(self.as_ptr().cast(), size) }
+        {
+            std::hint::cold_path();
+            self.relocate(&mut Moves::default());
         }
     }
 }

@@ -1,32 +1,47 @@
-//! Blocks of one size class: a lock-free cache per thread, in front of the class's pages.
+//! The pages of each size class, and the blocks in them.
 
-use std::cell::Cell;
-use std::ptr::{self, NonNull};
+use std::ops::RangeInclusive;
+use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use crate::class::{CLASS_COUNT, block_size};
+use crate::class::{CLASS_COUNT, LARGEST_FRACTION, block_size};
 use crate::pages::{Header, Page, pool_for};
 
 /// The pages of one class. Those that are full are in neither list.
-struct Class {
+pub(crate) struct Class {
     /// Pages with room for another block.
     open: Vec<Page>,
-    /// Pages that a compaction is emptying.
+    /// Pages that are being emptied: by a compaction, or because the class [shrinks by itself](SELF_DRAINING).
     draining: Vec<Page>,
     pages: usize,
     blocks: usize,
 }
 
-static CLASSES: [Mutex<Class>; CLASS_COUNT] =
+pub(crate) static CLASSES: [Mutex<Class>; CLASS_COUNT] =
     [const { Mutex::new(Class { open: Vec::new(), draining: Vec::new(), pages: 0, blocks: 0 }) }; CLASS_COUNT];
 
-/// Whether any page may be draining.
+/// Classes of these sizes close their surplus pages as soon as they have any, and owners can then move out.
+///
+/// The segments of growing tables pass through them together. Each page would otherwise wait for its last one to grow.
+pub(crate) const SELF_DRAINING: RangeInclusive<usize> = LARGEST_FRACTION / 4..=LARGEST_FRACTION;
+
+/// How many pages are compared to find a sparse one.
+const CANDIDATES: usize = 8;
+
+/// Whether any page of the other classes may be draining.
 pub(crate) static COMPACTING: AtomicBool = AtomicBool::new(false);
 
 impl Class {
     fn open_page(&mut self, size: usize) -> Page {
+        if !COMPACTING.load(Relaxed)
+            && let Some(page) = self.draining.pop()
+        {
+            page.set_draining(false);
+            enlist(&mut self.open, page);
+            return page;
+        }
         let page = Page::take(pool_for(size));
         // SAFETY: the pool gave the page to this class alone.
         unsafe { page.header().write(Header { free: ptr::null_mut(), live: 0, untouched: 0, position: 0 }) };
@@ -35,7 +50,7 @@ impl Class {
         page
     }
 
-    fn take(&mut self, size: usize) -> *mut u8 {
+    pub fn take(&mut self, size: usize) -> *mut u8 {
         let page = match self.open.last() {
             Some(&page) => page,
             None => self.open_page(size),
@@ -49,7 +64,7 @@ impl Class {
         } else {
             let block = header.free;
             // SAFETY: a free block begins with the link to the next.
-            header.free = unsafe { block.cast::<*mut u8>().read() };
+            header.free = unsafe { block.cast::<*mut u8>().read_unaligned() };
             block
         };
         header.live += 1;
@@ -62,7 +77,7 @@ impl Class {
 
     /// # Safety
     /// `block` came from `take` of this class and is not used again.
-    unsafe fn give_back(&mut self, block: *mut u8, size: usize) {
+    pub unsafe fn give_back(&mut self, block: *mut u8, size: usize) {
         // SAFETY: by the contract.
         let page = unsafe { Page::of(block, pool_for(size)) };
         // SAFETY: a page with a live block belongs to this class, whose lock we hold.
@@ -71,23 +86,41 @@ impl Class {
             header.position = self.open.len();
             self.open.push(page);
         }
-        // SAFETY: the block is ours again, and is aligned and large enough for a link.
-        unsafe { block.cast::<*mut u8>().write(header.free) };
+        // SAFETY: the block is ours again, and is large enough for a link.
+        unsafe { block.cast::<*mut u8>().write_unaligned(header.free) };
         header.free = block;
         header.live -= 1;
         self.blocks -= 1;
         if header.live == 0 {
-            let (list, position) =
-                (if page.is_draining() { &mut self.draining } else { &mut self.open }, header.position);
-            list.swap_remove(position);
-            if let Some(moved) = list.get(position) {
-                // SAFETY: another page of this class.
-                unsafe { (*moved.header()).position = position };
-            }
+            delist(if page.is_draining() { &mut self.draining } else { &mut self.open }, page);
             page.set_draining(false);
             self.pages -= 1;
             // SAFETY: it is empty, and in no list.
             unsafe { page.give_back(pool_for(size)) };
+        } else if SELF_DRAINING.contains(&size) {
+            self.close_one_if_surplus(size);
+        }
+    }
+
+    /// Leaves half a page of room in the others, so that a block or two coming and going close and open nothing.
+    fn close_one_if_surplus(&mut self, size: usize) {
+        let per_page = pool_for(size).unit() / size;
+        if (self.pages - self.draining.len()) * per_page < self.blocks + per_page + per_page / 2 {
+            return;
+        }
+        let step = self.open.len().div_ceil(CANDIDATES).max(1);
+        // SAFETY: the pages belong to this class, whose lock we hold.
+        if let Some(&page) = self.open.iter().step_by(step).min_by_key(|page| unsafe { (*page.header()).live }) {
+            delist(&mut self.open, page);
+            enlist(&mut self.draining, page);
+            page.set_draining(true);
+        }
+    }
+
+    fn reopen(&mut self) {
+        if !self.draining.is_empty() {
+            self.open.append(&mut self.draining);
+            self.renumber();
         }
     }
 
@@ -103,6 +136,25 @@ impl Class {
                 unsafe { (*page.header()).position = position };
                 page.set_draining(draining);
             }
+        }
+    }
+}
+
+/// Adds a page to a list of its class, whose lock the caller holds.
+fn enlist(list: &mut Vec<Page>, page: Page) {
+    // SAFETY: the lock guards the header.
+    unsafe { (*page.header()).position = list.len() };
+    list.push(page);
+}
+
+/// Takes a page off the list that it is in, whose class's lock the caller holds.
+fn delist(list: &mut Vec<Page>, page: Page) {
+    // SAFETY: the lock guards the headers of all pages in the list.
+    unsafe {
+        let position = (*page.header()).position;
+        list.swap_remove(position);
+        if let Some(moved) = list.get(position) {
+            (*moved.header()).position = position;
         }
     }
 }
@@ -135,6 +187,7 @@ pub fn class_usage() -> impl Iterator<Item = ClassUsage> {
 pub(crate) fn close_sparse_pages() {
     for (class, pages) in CLASSES.iter().enumerate() {
         let pages = &mut *pages.lock();
+        pages.reopen();
         // Only open pages have holes, so there are at least as many of them.
         let surplus = pages.usage(block_size(class)).surplus_pages();
         if surplus > 0 {
@@ -148,11 +201,7 @@ pub(crate) fn close_sparse_pages() {
 
 pub(crate) fn reopen_pages() {
     for pages in &CLASSES {
-        let pages = &mut *pages.lock();
-        if !pages.draining.is_empty() {
-            pages.open.append(&mut pages.draining);
-            pages.renumber();
-        }
+        pages.lock().reopen();
     }
 }
 
@@ -162,156 +211,4 @@ pub(crate) fn reopen_pages() {
 pub(crate) unsafe fn is_draining(block: *const u8, size: usize) -> bool {
     // SAFETY: by the contract.
     unsafe { Page::of(block, pool_for(size)) }.is_draining()
-}
-
-/// One thread's free blocks of one class, linked through their first word.
-struct Bin {
-    head: Cell<*mut u8>,
-    len: Cell<u32>,
-    /// How many blocks move to or from the class at a time. The bin holds up to twice that.
-    batch: u32,
-}
-
-const LARGEST_BATCH: usize = 64;
-
-impl Bin {
-    #[inline]
-    fn pop(&self) -> *mut u8 {
-        let block = self.head.get();
-        // SAFETY: callers pop only from a bin that has a block, which begins with its link.
-        self.head.set(unsafe { block.cast::<*mut u8>().read() });
-        self.len.set(self.len.get() - 1);
-        block
-    }
-
-    /// # Safety
-    /// `block` is an unused block of this bin's class.
-    #[inline]
-    unsafe fn push(&self, block: *mut u8) {
-        // SAFETY: by the contract.
-        unsafe { block.cast::<*mut u8>().write(self.head.get()) };
-        self.head.set(block);
-        self.len.set(self.len.get() + 1);
-    }
-
-    #[cold]
-    fn refill(&self, class: usize) {
-        let mut blocks = [ptr::null_mut(); LARGEST_BATCH];
-        let blocks = &mut blocks[..self.batch as usize];
-        let mut pages = CLASSES[class].lock();
-        blocks.fill_with(|| pages.take(block_size(class)));
-        // The first touch of a new page faults, which other threads need not wait for.
-        drop(pages);
-        for &block in blocks.iter().rev() {
-            // SAFETY: just taken from the class.
-            unsafe { self.push(block) };
-        }
-    }
-
-    #[cold]
-    fn flush(&self, class: usize, keep: u32) {
-        let mut pages = CLASSES[class].lock();
-        while self.len.get() > keep {
-            // SAFETY: the bin holds only unused blocks of this class.
-            unsafe { pages.give_back(self.pop(), block_size(class)) };
-        }
-    }
-}
-
-struct Cache {
-    bins: [Bin; CLASS_COUNT],
-    refills: Cell<u8>,
-}
-
-impl Cache {
-    const fn new() -> Self {
-        let mut bins = [const { Bin { head: Cell::new(ptr::null_mut()), len: Cell::new(0), batch: 0 } }; CLASS_COUNT];
-        let mut class = 0;
-        while class < CLASS_COUNT {
-            let batch = 8192_usize.div_ceil(block_size(class));
-            bins[class].batch = if batch < LARGEST_BATCH { batch } else { LARGEST_BATCH } as u32;
-            class += 1;
-        }
-        Self { bins, refills: Cell::new(0) }
-    }
-
-    /// Every 256th refill first empties the whole cache. A growing table uses each size class only for a while, and one
-    /// cached block of such a class keeps its page from being reused.
-    #[cold]
-    fn refill(&self, class: usize) {
-        let refills = self.refills.get().wrapping_add(1);
-        self.refills.set(refills);
-        if refills == 0 {
-            self.flush();
-        }
-        self.bins[class].refill(class);
-    }
-
-    fn flush(&self) {
-        for (class, bin) in self.bins.iter().enumerate().filter(|(_, bin)| bin.len.get() > 0) {
-            bin.flush(class, 0);
-        }
-    }
-}
-
-impl Drop for Cache {
-    fn drop(&mut self) {
-        self.flush();
-    }
-}
-
-thread_local! {
-    static CACHE: Cache = const { Cache::new() };
-}
-
-/// Gives back the free blocks that this thread keeps at hand, each of which may be all that holds its page.
-pub fn flush_thread_cache() {
-    CACHE.with(Cache::flush);
-}
-
-#[inline]
-pub(crate) fn allocate(class: usize) -> NonNull<u8> {
-    let cached = CACHE.try_with(|cache| {
-        let bin = &cache.bins[class];
-        if bin.len.get() == 0 {
-            cache.refill(class);
-        }
-        bin.pop()
-    });
-    // The cache is gone while the thread is ending.
-    let block = cached.unwrap_or_else(|_| CLASSES[class].lock().take(block_size(class)));
-    // SAFETY: every block lies inside a mapped page.
-    unsafe { NonNull::new_unchecked(block) }
-}
-
-/// # Safety
-/// `block` came from `allocate(class)` on any thread and is not used again.
-#[inline]
-pub(crate) unsafe fn free(block: NonNull<u8>, class: usize) {
-    // From the cache, a block of a draining page would be handed out again.
-    // SAFETY: by the contract.
-    if COMPACTING.load(Relaxed) && unsafe { is_draining(block.as_ptr(), block_size(class)) } {
-        // SAFETY: by the contract.
-        return unsafe { free_uncached(block, class) };
-    }
-    let cached = CACHE.try_with(|cache| {
-        let bin = &cache.bins[class];
-        if bin.len.get() == 2 * bin.batch {
-            bin.flush(class, bin.batch);
-        }
-        // SAFETY: by the contract.
-        unsafe { bin.push(block.as_ptr()) };
-    });
-    if cached.is_err() {
-        // SAFETY: by the contract.
-        unsafe { free_uncached(block, class) };
-    }
-}
-
-/// # Safety
-/// As for [`free`].
-#[cold]
-unsafe fn free_uncached(block: NonNull<u8>, class: usize) {
-    // SAFETY: by the contract.
-    unsafe { CLASSES[class].lock().give_back(block.as_ptr(), block_size(class)) };
 }

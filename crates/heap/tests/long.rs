@@ -30,7 +30,7 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(128))]
+    #![proptest_config(ProptestConfig { cases: if cfg!(miri) { 3 } else { 128 }, failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn clones_behave_like_separate_vectors(steps in prop::collection::vec((any::<usize>(), step()), 0..50)) {
@@ -92,15 +92,16 @@ fn a_write_copies_its_page_until_the_other_owner_leaves() {
 #[test]
 fn writes_are_kept_while_another_thread_folds() {
     let (mut string, mut model) = (long(&vec![0; 2 << 20]), vec![0; 2 << 20]);
-    for round in 1..10 {
+    let (rounds, steps) = if cfg!(miri) { (2, 40) } else { (9, 1000) };
+    for round in 1..=rounds {
         let new = string.clone();
         let mut old = Some(std::mem::replace(&mut string, new));
         std::thread::scope(|scope| {
-            for step in 0..1000 {
+            for step in 0..steps {
                 let offset = step * 4099 % model.len();
                 string.write_at(offset, &[round]);
                 model[offset] = round;
-                if let Some(old) = old.take_if(|_| step == 500) {
+                if let Some(old) = old.take_if(|_| step == steps / 2) {
                     scope.spawn(move || drop(old));
                 }
             }

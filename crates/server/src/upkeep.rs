@@ -106,6 +106,7 @@ async fn release_memory() {
     loop {
         sleep(Duration::from_secs(1)).await;
         ruddle_heap::flush_thread_cache();
+        ruddle_heap::release_unused_tail();
         for _ in 0..free_before.min(ruddle_heap::page_usage().free) / RELEASE_STEP {
             ruddle_heap::release_free_pages(RELEASE_STEP);
             yield_now().await;

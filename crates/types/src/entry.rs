@@ -1,32 +1,43 @@
 //! A key with its value, in one allocation.
 //!
 //! ```text
-//! | flags | access: 3 | key length: varint | key | deadline: 8, if flagged | inline value, or a pointer: 8 |
-//! flags: | snapshot mark | variant: 2 | large | deadline | tag: 3 |
+//! | lead | access: 3 | key | deadline: 8, if flagged | value |                                     a plain string
+//! | lead | access: 3 | flags | key length: varint | key | deadline: 8, if flagged | value, or a pointer: 8 |
+//! lead:  | key length of a plain string, or all ones: 6 | snapshot mark | deadline |
+//! flags: | unused: 2 | variant: 2 | large | tag: 3 |
 //! ```
-#![allow(unsafe_code, reason = "a large value's pointer is stored among the entry's bytes")]
+//!
+//! A plain string is one whose flags would all be 0, as those of most keys are, and whose key is short. It gains its
+//! flags when one is first set.
 
-use std::mem::ManuallyDrop;
-use std::num::NonZeroUsize;
+mod large;
+#[cfg(test)]
+mod tests;
+
 use std::ops::Range;
-use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
 
-use ruddle_heap::{Moves, Relocate, Shared, Thin, usable_size};
+use ruddle_heap::Thin;
 
 use crate::extension::{AnyExtension, Related};
 use crate::large::Large;
 use crate::packed::{Varint, take_item};
 use crate::{Kind, UnixMs};
 
-const TAG: u8 = 0b111;
-const DEADLINE: u8 = 1 << 3;
-/// Set exactly while the last eight bytes are a share of a `Shared<Large>` that the entry owns.
-const LARGE: u8 = 1 << 4;
-const VARIANT_SHIFT: u8 = 5;
-const VARIANT: u8 = 0b11 << VARIANT_SHIFT;
-const MARK: u8 = 1 << 7;
+const DEADLINE: u8 = 1;
+const MARK: u8 = 1 << 1;
+const KEY_LEN_SHIFT: u8 = 2;
+/// In the lead, this says that the entry has flags.
+const HAS_FLAGS: u8 = u8::MAX << KEY_LEN_SHIFT;
+const LONGEST_PLAIN_KEY: usize = (HAS_FLAGS >> KEY_LEN_SHIFT) as usize - 1;
 
+const TAG: u8 = 0b111;
+/// Set exactly while the last eight bytes are a share of a `Shared<Large>` that the entry owns.
+const LARGE: u8 = 1 << 3;
+const VARIANT_SHIFT: u8 = 4;
+const VARIANT: u8 = 0b11 << VARIANT_SHIFT;
+
+/// The lead and the access bits.
 const HEADER: usize = 4;
 
 type AsExtension = fn(&Entry) -> &dyn AnyExtension;
@@ -60,9 +71,12 @@ impl Entry {
     #[inline]
     pub(crate) fn new(key: &[u8], tag: Tag, variant: u8, value: &[u8]) -> Self {
         let flags = tag as u8 | variant << VARIANT_SHIFT & VARIANT;
+        if flags == 0 && key.len() <= LONGEST_PLAIN_KEY {
+            return Self(Thin::concat(&[&[(key.len() as u8) << KEY_LEN_SHIFT, 0, 0, 0], key, value]));
+        }
         match u8::try_from(key.len()) {
-            Ok(len @ ..0x80) => Self(Thin::concat(&[&[flags, 0, 0, 0, len], key, value])),
-            _ => Self(Thin::concat(&[&[flags, 0, 0, 0], &Varint::len_of(key), key, value])),
+            Ok(len @ ..0x80) => Self(Thin::concat(&[&[HAS_FLAGS, 0, 0, 0, flags, len], key, value])),
+            _ => Self(Thin::concat(&[&[HAS_FLAGS, 0, 0, 0, flags], &Varint::len_of(key), key, value])),
         }
     }
 
@@ -78,18 +92,47 @@ impl Entry {
     }
 
     #[inline]
-    fn has(&self, flag: u8) -> bool {
-        self.0[0] & flag != 0
+    fn lead(&self) -> u8 {
+        self.0[0]
+    }
+
+    #[inline]
+    fn set_lead(&mut self, mask: u8, bits: u8) {
+        let lead = &mut self.0[0];
+        *lead = *lead & !mask | bits & mask;
+    }
+
+    #[inline]
+    fn is_plain(&self) -> bool {
+        self.lead() < HAS_FLAGS
+    }
+
+    #[inline]
+    fn flags(&self) -> u8 {
+        if self.is_plain() { 0 } else { self.0[HEADER] }
     }
 
     #[inline]
     fn set_flags(&mut self, mask: u8, bits: u8) {
-        self.0[0] = self.0[0] & !mask | bits & mask;
+        if self.is_plain() {
+            if bits & mask == 0 {
+                return;
+            }
+            self.add_flags();
+        }
+        let flags = &mut self.0[HEADER];
+        *flags = *flags & !mask | bits & mask;
+    }
+
+    /// Gives a plain string its flags, which are all 0.
+    fn add_flags(&mut self) {
+        self.0.splice(HEADER..HEADER, &[&[0, self.lead() >> KEY_LEN_SHIFT]]);
+        self.set_lead(HAS_FLAGS, HAS_FLAGS);
     }
 
     #[inline]
     pub(crate) fn tag(&self) -> Tag {
-        match self.0[0] & TAG {
+        match self.flags() & TAG {
             0 => Tag::String,
             1 => Tag::List,
             2 => Tag::Set,
@@ -139,16 +182,25 @@ impl Entry {
         }
     }
 
+    /// The key, and all that follows it.
+    #[inline(always)]
+    fn split_at_key(&self) -> (&[u8], &[u8]) {
+        let (&[lead, ..], rest) = self.0.split_first_chunk::<HEADER>().expect("an entry has a header");
+        if lead < HAS_FLAGS {
+            return rest.split_at(usize::from(lead >> KEY_LEN_SHIFT));
+        }
+        let mut rest = &rest[1..];
+        (take_item(&mut rest), rest)
+    }
+
     #[inline]
     pub fn key(&self) -> &[u8] {
-        take_item(&mut &self.0[HEADER..])
+        self.split_at_key().0
     }
 
     #[inline]
     fn after_key(&self) -> &[u8] {
-        let mut rest = &self.0[HEADER..];
-        take_item(&mut rest);
-        rest
+        self.split_at_key().1
     }
 
     #[inline]
@@ -158,7 +210,7 @@ impl Entry {
 
     #[inline]
     fn deadline_len(&self) -> usize {
-        usize::from(self.0[0] & DEADLINE)
+        usize::from(self.lead() & DEADLINE) * size_of::<UnixMs>()
     }
 
     #[inline(always)]
@@ -167,7 +219,14 @@ impl Entry {
     }
 
     pub fn set_key(&mut self, key: &[u8]) {
-        self.0.splice(HEADER..self.key_end(), &[&Varint::len_of(key), key]);
+        let (old, flags) = (HEADER..self.key_end(), self.flags());
+        if flags == 0 && key.len() <= LONGEST_PLAIN_KEY {
+            self.0.splice(old, &[key]);
+            self.set_lead(HAS_FLAGS, (key.len() as u8) << KEY_LEN_SHIFT);
+        } else {
+            self.0.splice(old, &[&[flags], &Varint::len_of(key), key]);
+            self.set_lead(HAS_FLAGS, HAS_FLAGS);
+        }
         if let Some(value) = self.related_mut() {
             value.set_key(key);
         }
@@ -176,7 +235,7 @@ impl Entry {
     /// When the key expires.
     #[inline(always)]
     pub fn deadline(&self) -> Option<UnixMs> {
-        if !self.has(DEADLINE) {
+        if self.deadline_len() == 0 {
             return None;
         }
         self.after_key().first_chunk().map(|bytes| UnixMs(i64::from_ne_bytes(*bytes)))
@@ -184,12 +243,12 @@ impl Entry {
 
     #[inline]
     pub fn set_deadline(&mut self, deadline: Option<UnixMs>) {
-        if deadline.is_none() && !self.has(DEADLINE) {
+        if deadline.is_none() && self.deadline_len() == 0 {
             return;
         }
         let bytes = deadline.map(|deadline| deadline.0.to_ne_bytes());
         self.0.splice(self.key_end()..self.value_start(), &[bytes.as_ref().map_or(&[], |bytes| bytes)]);
-        self.set_flags(DEADLINE, if deadline.is_some() { DEADLINE } else { 0 });
+        self.set_lead(DEADLINE, if deadline.is_some() { DEADLINE } else { 0 });
     }
 
     /// 24 bits in which the keyspace notes how recently or how often the key was used.
@@ -206,17 +265,17 @@ impl Entry {
     /// A bit by which the keyspace tells whether the running snapshot has seen the entry.
     #[inline]
     pub fn mark(&self) -> bool {
-        self.has(MARK)
+        self.lead() & MARK != 0
     }
 
     #[inline]
     pub fn set_mark(&mut self, mark: bool) {
-        self.set_flags(MARK, if mark { MARK } else { 0 });
+        self.set_lead(MARK, if mark { MARK } else { 0 });
     }
 
     #[inline]
     pub(crate) fn variant(&self) -> u8 {
-        (self.0[0] & VARIANT) >> VARIANT_SHIFT
+        (self.flags() & VARIANT) >> VARIANT_SHIFT
     }
 
     #[inline]
@@ -226,21 +285,24 @@ impl Entry {
 
     #[inline]
     pub(crate) fn is_large(&self) -> bool {
-        self.has(LARGE)
+        self.flags() & LARGE != 0
     }
 
-    /// The heap bytes that a clone takes anew, which leaves out the blocks of a large value.
-    pub fn own_size(&self) -> usize {
-        self.0.heap_size() + if self.is_large() { usable_size(size_of::<(usize, Large)>()) } else { 0 }
+    /// The value of a plain string, by the shortest way.
+    #[inline(always)]
+    pub(crate) fn plain_value(&self) -> Option<&[u8]> {
+        self.0.get(self.plain_value_start()?..)
     }
 
     #[inline(always)]
-    pub(crate) fn payload(&self) -> Payload<'_> {
-        match self.share() {
-            // SAFETY: the entry's share keeps the value alive, and unchanged while the entry is borrowed.
-            Some(share) => Payload::Large(unsafe { NonNull::<Large>::from_ref(&share).as_ref() }),
-            None => Payload::Inline(&self.after_key()[self.deadline_len()..]),
-        }
+    pub(crate) fn plain_value_mut(&mut self) -> Option<&mut [u8]> {
+        let start = self.plain_value_start()?;
+        self.0.get_mut(start..)
+    }
+
+    #[inline(always)]
+    fn plain_value_start(&self) -> Option<usize> {
+        self.is_plain().then(|| HEADER + usize::from(self.lead() >> KEY_LEN_SHIFT) + self.deadline_len())
     }
 
     /// The inline value. The entry must not be large.
@@ -264,89 +326,5 @@ impl Entry {
     pub(crate) fn set_inline(&mut self, parts: &[&[u8]]) {
         self.release_large();
         self.0.splice(self.value_start()..self.0.len(), parts);
-    }
-
-    /// Replaces the value, inline or large, with a large one.
-    pub(crate) fn set_large(&mut self, value: Large) {
-        self.set_inline(&[&[0; 8]]);
-        self.store_share(Shared::new(value));
-    }
-
-    /// The large value, made private to this entry first.
-    #[inline]
-    pub(crate) fn large_mut(&mut self) -> Option<&mut Large> {
-        let mut share = self.share()?;
-        let value = ptr::from_mut(share.make_mut());
-        self.store_share(ManuallyDrop::into_inner(share));
-        // SAFETY: the entry holds the only share, and stays borrowed exclusively.
-        Some(unsafe { &mut *value })
-    }
-
-    /// Copies the blocks that the value shares with others, so that it takes the memory that it would on its own.
-    pub fn unshare(&mut self) {
-        if let Some(value) = self.large_mut() {
-            value.unshare();
-        }
-    }
-
-    /// Offers the entry's own blocks to a compaction. Returns whether there is more for [`Self::relocate_value`].
-    #[inline]
-    pub fn relocate(&mut self, moves: &mut Moves) -> bool {
-        self.0.relocate(moves);
-        let Some(mut share) = self.share() else { return false };
-        share.relocate(moves);
-        self.store_share(ManuallyDrop::into_inner(share));
-        true
-    }
-
-    /// Offers a part of a large value to a compaction, and returns the next. The first is 0. A shared value stays.
-    pub fn relocate_value(&mut self, part: usize, moves: &mut Moves) -> Option<usize> {
-        self.share()?.get_mut()?.relocate(part, moves)
-    }
-
-    /// The entry's own share, which the caller must either leave alone or replace.
-    #[inline]
-    fn share(&self) -> Option<ManuallyDrop<Shared<Large>>> {
-        if !self.is_large() {
-            return None;
-        }
-        let address = NonZeroUsize::new(usize::from_ne_bytes(*self.0.last_chunk()?))?;
-        // SAFETY: `LARGE` is set, so these bytes were written by `store_share`.
-        Some(ManuallyDrop::new(unsafe { Shared::from_raw(NonNull::with_exposed_provenance(address)) }))
-    }
-
-    /// Writes `share` over the last eight bytes, without releasing what they held.
-    #[inline]
-    fn store_share(&mut self, share: Shared<Large>) {
-        let start = self.0.len() - 8;
-        self.0[start..].copy_from_slice(&share.into_raw().expose_provenance().get().to_ne_bytes());
-        self.set_flags(LARGE, LARGE);
-    }
-
-    #[inline]
-    fn release_large(&mut self) {
-        if let Some(share) = self.share() {
-            self.set_flags(LARGE, 0);
-            drop(ManuallyDrop::into_inner(share));
-        }
-    }
-}
-
-const _: () = assert!(DEADLINE as usize == size_of::<UnixMs>(), "the flag doubles as the deadline's length");
-
-impl Clone for Entry {
-    fn clone(&self) -> Self {
-        let mut copy = Self(self.0.clone());
-        if let Some(share) = self.share() {
-            copy.store_share(Shared::clone(&share));
-        }
-        copy
-    }
-}
-
-impl Drop for Entry {
-    #[inline]
-    fn drop(&mut self) {
-        self.release_large();
     }
 }

@@ -46,3 +46,14 @@ pub use stream::Stream;
 pub use string::Str;
 pub use time::{UnixMs, since_epoch};
 pub use value::{Collection, Value};
+
+/// The settings for a property test that Miri runs too. It is far slower, and gives no access to files.
+#[cfg(test)]
+fn cases(count: u32) -> proptest::test_runner::Config {
+    let config = proptest::test_runner::Config::with_cases(count);
+    if cfg!(miri) {
+        proptest::test_runner::Config { cases: count / 32, failure_persistence: None, ..config }
+    } else {
+        config
+    }
+}

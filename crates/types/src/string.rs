@@ -56,8 +56,12 @@ impl Str {
 
     /// All bytes as one slice. For a long string that has changed while it is shared, that takes a copy, which
     /// [`Self::len`], [`Self::part`] and [`Self::pieces`] avoid.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self) -> &[u8] {
+        self.0.plain_value().unwrap_or_else(|| self.bytes_of_any_form())
+    }
+
+    fn bytes_of_any_form(&self) -> &[u8] {
         match self.0.payload() {
             Payload::Inline(bytes) => bytes,
             Payload::Large(Large::String(bytes)) => bytes,
@@ -104,6 +108,13 @@ impl Str {
     /// Replaces the value. One of about the same size takes the old one's place without allocating.
     #[inline]
     pub fn set(&mut self, value: &[u8]) {
+        match self.0.plain_value_mut() {
+            Some(old) if old.len() == value.len() => old.copy_from_slice(value),
+            _ => self.replace(value),
+        }
+    }
+
+    fn replace(&mut self, value: &[u8]) {
         self.0.set_variant(0);
         if value.len() <= LONGEST_INLINE {
             self.0.set_inline(&[value]);

@@ -6,9 +6,9 @@ use super::segment::Segment;
 use super::{CURSOR_BITS, Item, Table};
 
 /// A cursor must hold a prefix and a tag.
-const MAX_DEPTH: u8 = CURSOR_BITS as u8 - 16;
+pub(super) const MAX_DEPTH: u8 = CURSOR_BITS as u8 - 16;
 
-/// Two halves merge when they hold this few items together, far below the 896 at which they would split again.
+/// Two halves merge when they hold this few items together, far below the 960 at which they would split again.
 const MERGE_LEN: usize = 320;
 
 /// Items that share a long prefix would double the directory with every split. Past this many directory slots per
@@ -40,7 +40,7 @@ impl<T: Item> Table<T> {
         if segment.should_split() && (segment.depth < self.depth || may_deepen) {
             self.split(index);
         } else {
-            segment.resize(segment.len() + 1);
+            segment.resize(segment.capacity() + 1);
             self.widest = self.widest.max(segment.slots() as u32);
         }
     }
@@ -51,21 +51,21 @@ impl<T: Item> Table<T> {
             self.rebuild_directory(self.depth + 1);
         }
         let depth = old.depth + 1;
-        let side = |position: u64| (position >> (64 - depth) & 1) as usize;
-        let positions: Vec<u64> = old.iter().map(|item| self.position(self.hash(item.key()))).collect();
-        let upper: usize = positions.iter().map(|&position| side(position)).sum();
-        let mut halves = [
-            Segment::new(old.start, depth, self.group_bits(), positions.len() - upper + 1),
-            Segment::new(old.start | 1 << (64 - depth), depth, self.group_bits(), upper + 1),
-        ];
-        for (mut item, position) in old.drain().zip(positions) {
-            let half = &mut halves[side(position)];
-            let tag = half.tag(position);
-            item.set_spare_bits(tag, item.pointer().flag());
-            if let Some(due) = item.due() {
-                half.mark(tag, due);
+        let mut halves = [0, 1].map(|side| Segment::new(old.start | side << (64 - depth), depth, self.group_bits(), 0));
+        let mut items = [0, 1].map(|_| Vec::with_capacity(old.len()));
+        old.prefetch_items();
+        old.drain(|mut item| {
+            let position = self.position(self.hash(item.key()));
+            let side = (position >> (64 - depth) & 1) as usize;
+            let (tag, is_timed) = (halves[side].tag(position), item.pointer().flag());
+            item.set_spare_bits(tag, is_timed);
+            if is_timed && let Some(due) = item.due() {
+                halves[side].mark(tag, due);
             }
-            half.insert(item);
+            items[side].push(item);
+        });
+        for (half, items) in halves.iter_mut().zip(items) {
+            half.fill(items.len() + 1, items);
         }
         self.deepest += if depth == self.depth { 2 } else { 0 };
         for half in halves {
@@ -130,7 +130,7 @@ impl<T: Item> Table<T> {
         self.directory[first..][..1 << (self.depth - segment.depth)].fill(index as u32);
     }
 
-    fn rebuild_directory(&mut self, depth: u8) {
+    pub(super) fn rebuild_directory(&mut self, depth: u8) {
         self.depth = depth;
         self.deepest = self.segments.iter().filter(|segment| segment.depth == depth).count() as u32;
         self.directory = HeapVec::new_in(Heap);

@@ -2,10 +2,10 @@
 //!
 //! Items are ordered by a 64-bit *position*, their hash multiplied by a salt of the table. A directory maps the top
 //! bits of a position to a [segment](segment::Segment) of at most 128 cache lines. The next 16 bits are the item's
-//! *tag*, kept in the spare bits of its pointer, and choose its bucket.
+//! *tag*, kept in the spare bits of its pointer, and choose its [two buckets](cuckoo).
 //!
-//! - **No pauses.** A segment grows by a fifth or so at a time and then splits in two, so no step moves more than 896
-//!   items. The small steps also keep the table between 65 % and 87 % full, where doubling would leave it half empty.
+//! - **No pauses.** A segment grows by a tenth or so at a time and then splits in two, so no step moves more than 960
+//!   items. The small steps also keep a large table about 90 % full, where doubling would leave it half empty.
 //! - **Cursors survive resizing.** Growing, splitting and merging all preserve the order of positions. A cursor is a
 //!   position, so an item that is there throughout a scan is passed exactly when the cursor crosses it.
 //! - **No second table for expiry.** Each segment keeps the earliest deadline of each 64th of its tags.
@@ -16,6 +16,8 @@
 //! target at a time, in quadratic time.
 
 mod bucket;
+mod build;
+mod cuckoo;
 mod directory;
 mod groups;
 mod sample;
@@ -30,6 +32,7 @@ use std::hash::{BuildHasher, Hasher};
 use ruddle_heap::{Heap, HeapVec, Moves, Relocate, Tagged};
 
 use crate::UnixMs;
+pub use cuckoo::Probe;
 pub use groups::GROUP_BITS;
 use groups::Groups;
 pub use sample::Among;
@@ -107,7 +110,7 @@ impl<T: Item> Table<T> {
     /// Hands over all items.
     pub fn drain(mut self, mut take: impl FnMut(T)) {
         for segment in &mut self.segments {
-            segment.drain().for_each(&mut take);
+            segment.drain(&mut take);
         }
     }
 
@@ -195,15 +198,16 @@ impl<T: Item> Table<T> {
         self.slot(key).occupied().map(Occupied::remove)
     }
 
-    /// Starts loading the bucket of `hash`.
+    /// Starts loading the buckets of `hash`.
     #[inline]
-    pub fn prefetch_bucket(&self, hash: KeyHash) {
-        if let Some((segment, tag)) = self.segment(hash) {
-            segment.prefetch_bucket(tag);
-        }
+    pub fn prefetch_bucket(&self, hash: KeyHash) -> Option<Probe<'_, T>> {
+        let (segment, tag) = self.segment(hash)?;
+        let probe = segment.candidates(tag);
+        probe.prefetch();
+        Some(probe)
     }
 
-    /// Starts loading the item that `hash` probably belongs to. This reads the bucket, so prefetch that well before.
+    /// Starts loading the item that `hash` probably belongs to. This reads the buckets, so prefetch those well before.
     #[inline]
     pub fn prefetch_item(&self, hash: KeyHash) {
         if let Some(item) = self.likely_item(hash) {
@@ -215,7 +219,7 @@ impl<T: Item> Table<T> {
     #[inline]
     pub fn likely_item(&self, hash: KeyHash) -> Option<&T> {
         let (segment, tag) = self.segment(hash)?;
-        segment.likely_item(tag)
+        segment.candidates(tag).likely_item()
     }
 
     /// All items in no particular order, loading ahead of the caller.

@@ -41,14 +41,9 @@ impl<T: Item> Table<T> {
     }
 
     /// Visits every item whose key has this hash.
-    pub fn for_each_with_hash<'a>(&'a self, hash: KeyHash, mut visit: impl FnMut(&'a T)) {
+    pub fn for_each_with_hash<'a>(&'a self, hash: KeyHash, visit: impl FnMut(&'a T)) {
         if let Some((segment, tag)) = self.segment(hash) {
-            segment.probe(tag, |item| {
-                if self.hash(item.key()) == hash {
-                    visit(item);
-                }
-                false
-            });
+            segment.with_tags(tag..=tag).filter(|item| self.hash(item.key()) == hash).for_each(visit);
         }
     }
 

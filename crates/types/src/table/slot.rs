@@ -3,7 +3,7 @@
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 
-use super::segment::Place;
+use super::cuckoo::Place;
 use super::{Item, KeyHash, Table};
 
 pub enum Slot<'a, T: Item> {

@@ -131,7 +131,7 @@ fn stays_dense_and_gives_memory_back() {
     let mut table = filled(1000);
     for key in 1000..30_000 {
         table.insert(entry(key, None));
-        assert!(key % 100 != 0 || table.heap_size(1, |_| 0) < 13 * table.len());
+        assert!(key % 100 != 0 || table.heap_size(1, |_| 0) < 11 * table.len());
     }
     (10..30_000u32).for_each(|key| drop(table.remove(&key.to_be_bytes())));
     assert!(table.heap_size(1, |_| 0) < 1024);
@@ -142,4 +142,66 @@ fn random_reaches_every_item() {
     let table = filled(1500);
     let seen: BTreeSet<u32> = (0..60_000).map(|_| number(table.random().unwrap())).collect();
     assert_eq!(seen.len(), 1500);
+}
+
+#[test]
+fn chance_makes_hardly_any_strays() {
+    let table = filled(60_000);
+    assert!(table.segments.iter().filter(|segment| segment.has_strays()).count() <= 1);
+}
+
+#[test]
+fn keys_whose_hashes_collide_are_all_kept() {
+    let mut table =
+        Table::grouped(|key| if key[3] % 4 == 0 { KeyHash(u64::from(key[3] % 8) << 50) } else { KeyHash::of(key) });
+    let due = |key: u32| key.is_multiple_of(3).then_some(UnixMs(1));
+    (0..3000).for_each(|key| assert!(table.insert(entry(key, due(key))).is_none()));
+    assert!(table.segments.iter().any(Segment::has_strays));
+    assert_scanned_once(&table);
+    let (mut colliding, mut swept) = (0, Vec::new());
+    table.for_each_with_hash(KeyHash(0), |_| colliding += 1);
+    assert_eq!(colliding, 3000 / 8);
+    assert!(table.sweep(UnixMs(2), usize::MAX, |entry| swept.push(number(entry))));
+    swept.sort_unstable();
+    assert!(swept.into_iter().eq((0..3000).step_by(3)));
+    (0..3000u32).for_each(|key| assert_eq!(table.remove(&key.to_be_bytes()).as_ref().map(number), Some(key)));
+    assert!(table.is_empty());
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(20))]
+
+    #[test]
+    fn a_table_built_at_once_is_dense_and_changes_like_any(
+        count in prop_oneof![0..20u32, 0..8000u32],
+        distinct in prop_oneof![1..10u32, 1..16_000u32],
+    ) {
+        let sources: Vec<_> = (0..count).map(|index| ((index % distinct).to_be_bytes(), UnixMs(index.into()))).collect();
+        let mut table: Table<Entry> = Table::build(&sources, |(key, _)| key, |slot, &(key, due)| match slot {
+            Slot::Vacant(vacant) => drop(vacant.insert(entry(u32::from_be_bytes(key), Some(due)))),
+            Slot::Occupied(mut earlier) => earlier.set_deadline(Some(due)),
+        });
+        let mut model: Model = sources.iter().map(|&(key, due)| (u32::from_be_bytes(key), Some(due))).collect();
+        assert_holds(&table, &model);
+        assert_scanned_once(&table);
+        prop_assert!(table.segments.iter().map(Segment::slots).sum::<usize>() <= model.len() * 2 + 8);
+        prop_assert!(table.earliest() <= model.values().copied().min().flatten());
+        for key in count / 2..count + 2000 {
+            prop_assert_eq!(table.insert(entry(key, None)).is_some(), model.insert(key, None).is_some());
+        }
+        model.retain(|key, _| key % 50 == 0 || table.remove(&key.to_be_bytes()).is_none());
+        assert_holds(&table, &model);
+    }
+}
+
+#[test]
+fn keys_that_differ_in_one_byte_are_told_apart() {
+    let mut table = Table::<Entry>::grouped(|_| KeyHash(0));
+    for len in 0..40 {
+        for odd in 0..=len {
+            let key: Vec<u8> = (0..len).map(|index| u8::from(index == odd)).collect();
+            assert!(table.insert(Str::with_value(&key, b"").into()).is_none(), "{key:?}");
+            assert_eq!(table.get(&key).map(Entry::key), Some(&*key));
+        }
+    }
 }

@@ -24,13 +24,12 @@ impl LargeSortedSet {
     /// From members in ascending order, unless one is there twice.
     pub(crate) fn from_sorted<'a>(members: impl Iterator<Item = (&'a [u8], f64)>) -> Option<Self> {
         let members: Vec<Scored> = members.map(|(member, score)| Scored::new(member, score)).collect();
-        let mut table = Table::new();
-        for member in &members {
-            if table.insert(member.clone()).is_some() {
-                return None;
+        let table = Table::build(&members, Scored::member, |slot, member| {
+            if let Slot::Vacant(vacant) = slot {
+                vacant.insert(member.clone());
             }
-        }
-        Some(Self { table, tree: Tree::from_sorted(members) })
+        });
+        (table.len() == members.len()).then(|| Self { table, tree: Tree::from_sorted(members) })
     }
 
     /// Builds the set anew, since clones share each member too.

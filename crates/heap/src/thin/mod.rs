@@ -1,28 +1,14 @@
 //! Byte strings behind a one-word pointer that has 17 bits to spare.
-//!
-//! ```text
-//! pointer:  | tag: 16 | address: 45 | unused: 2 | flag: 1 |
-//! block:    | length: u8, below 255       | bytes |
-//!           | 255 | length: 7 bytes, LE   | bytes |
-//! ```
-//!
-//! A block does not store its capacity: that is the size class of its length.
 
-use std::alloc::Layout;
-use std::num::NonZeroUsize;
+mod block;
+
 use std::ops::{Deref, DerefMut, Range};
-use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU8, Ordering, fence};
 use std::{fmt, slice};
 
-use crate::allocator::{allocate, free};
 use crate::class::usable_size;
 use crate::{Moves, Relocate};
-
-const _: () = assert!(usize::BITS == 64, "Ruddle needs a 64-bit target");
-
-const ADDRESS: usize = (1 << 48) - 8;
-const LONG: usize = 255;
+use block::{Block, FLAG, total_len, write_parts};
 
 /// A pointer whose spare bits a table may use. They belong to the handle, not to the bytes, and a clone keeps them.
 pub trait Tagged {
@@ -36,7 +22,7 @@ pub trait Tagged {
 
     #[inline]
     fn flag(&self) -> bool {
-        self.word() & 1 != 0
+        self.word() & FLAG != 0
     }
 
     fn set_spare_bits(&mut self, tag: u16, flag: bool);
@@ -47,103 +33,6 @@ pub trait Tagged {
     #[inline]
     fn prefetch(&self) {
         crate::prefetch_block(self.address());
-    }
-}
-
-/// A block in which `LEAD` bytes come before the length.
-#[derive(Clone, Copy)]
-struct Block<const LEAD: usize>(NonZeroUsize);
-
-impl<const LEAD: usize> Block<LEAD> {
-    #[inline]
-    fn header_size(len: usize) -> usize {
-        LEAD + if len < LONG { 1 } else { 8 }
-    }
-
-    #[inline]
-    fn layout(len: usize) -> Layout {
-        Layout::from_size_align(Self::header_size(len) + len, 8).expect("the string fits the address space")
-    }
-
-    /// A block with its length set and its bytes unwritten.
-    #[inline]
-    fn allocate(len: usize) -> Self {
-        let address = allocate(Self::layout(len)).expose_provenance();
-        assert!(address.get() & !ADDRESS == 0, "the allocator returned an address above 48 bits");
-        let block = Self(address);
-        // SAFETY: allocated for that length.
-        unsafe { block.set_len(len) };
-        block
-    }
-
-    #[inline]
-    fn concat(parts: &[&[u8]]) -> Self {
-        let block = Self::allocate(total_len(parts));
-        // SAFETY: the block is fresh and as long as the parts together.
-        unsafe { write_parts(block.bytes().0, parts) };
-        block
-    }
-
-    #[inline]
-    fn start(self) -> *mut u8 {
-        ptr::with_exposed_provenance_mut(self.0.get() & ADDRESS)
-    }
-
-    /// # Safety
-    /// The block is ours alone, and its size class is that of `len`.
-    #[inline]
-    unsafe fn set_len(self, len: usize) {
-        // SAFETY: the header fits, by the contract.
-        unsafe {
-            let at = self.start().add(LEAD);
-            if len < LONG { at.write(len as u8) } else { at.cast::<usize>().write_unaligned((len << 8 | LONG).to_le()) }
-        }
-    }
-
-    /// # Safety
-    /// The block is live.
-    #[inline]
-    unsafe fn bytes(self) -> (*mut u8, usize) {
-        // SAFETY: a live block has its header.
-        unsafe {
-            let at = self.start().add(LEAD);
-            match usize::from(at.read()) {
-                LONG => (at.add(8), usize::from_le(at.cast::<usize>().read_unaligned()) >> 8),
-                len => (at.add(1), len),
-            }
-        }
-    }
-
-    /// # Safety
-    /// The block is live, and is not used again.
-    #[inline]
-    unsafe fn free(self) {
-        // SAFETY: the length gives the size class that the block was allocated in.
-        unsafe { free(NonNull::new_unchecked(self.start()), Self::layout(self.bytes().1)) }
-    }
-
-    #[inline]
-    fn with_spare_bits(self, bits: usize) -> Self {
-        // SAFETY: the address is not null.
-        Self(unsafe { NonZeroUsize::new_unchecked(self.0.get() & ADDRESS | bits & !ADDRESS) })
-    }
-}
-
-#[inline]
-fn total_len(parts: &[&[u8]]) -> usize {
-    parts.iter().fold(0, |len, part| len.strict_add(part.len()))
-}
-
-/// # Safety
-/// There is room at `to` for all parts, which lie elsewhere.
-#[inline]
-unsafe fn write_parts(mut to: *mut u8, parts: &[&[u8]]) {
-    for part in parts {
-        // SAFETY: by the contract.
-        unsafe {
-            to.copy_from_nonoverlapping(part.as_ptr(), part.len());
-            to = to.add(part.len());
-        }
     }
 }
 
@@ -172,19 +61,18 @@ impl Thin {
         let (old_len, added) = (self.len(), total_len(parts));
         let new_len = (old_len - self[range.clone()].len()).strict_add(added);
         let tail_len = old_len - range.end;
-        let size = |len| (len < LONG, usable_size(Block::<0>::layout(len).size()));
         // SAFETY: `range` was checked by indexing. The target has room for `new_len` bytes, which head, parts and
         // tail fill exactly. The parts cannot borrow from `self`.
         unsafe {
             let old = self.0.bytes().0;
-            if size(new_len) == size(old_len) {
+            if self.0.suits(new_len) {
                 if tail_len > 0 && new_len != old_len {
                     old.add(range.start + added).copy_from(old.add(range.end), tail_len);
                 }
                 write_parts(old.add(range.start), parts);
                 self.0.set_len(new_len);
             } else {
-                let block = Block::allocate(new_len).with_spare_bits(self.0.0.get());
+                let block = Block::allocate(new_len).with_spare_bits(self.0.word());
                 let new = block.bytes().0;
                 new.copy_from_nonoverlapping(old, range.start);
                 write_parts(new.add(range.start), parts);
@@ -199,7 +87,7 @@ impl Relocate for Thin {
     #[inline]
     fn relocate(&mut self, moves: &mut Moves) {
         // SAFETY: the block is live, and its length gives its layout.
-        if unsafe { moves.wants(self.0.start(), Block::<0>::layout(self.len())) } {
+        if unsafe { moves.wants(self.0.start(), self.0.layout()) } {
             *self = self.clone();
         }
     }
@@ -218,7 +106,7 @@ impl DerefMut for Thin {
 
 impl Clone for Thin {
     fn clone(&self) -> Self {
-        Self(Block::concat(&[self]).with_spare_bits(self.0.0.get()))
+        Self(Block::concat(&[self]).with_spare_bits(self.0.word()))
     }
 }
 
@@ -252,7 +140,7 @@ impl SharedThin {
     /// A copy elsewhere, if the block's page is being emptied. The caller puts it in the place of every handle.
     pub fn relocated(&self, moves: &mut Moves) -> Option<Self> {
         // SAFETY: the block is live, and its length gives its layout.
-        unsafe { moves.wants(self.0.start(), Block::<1>::layout(self.len())) }.then(|| self.copy())
+        unsafe { moves.wants(self.0.start(), self.0.layout()) }.then(|| self.copy())
     }
 
     fn copy(&self) -> Self {
@@ -315,7 +203,7 @@ macro_rules! common_traits {
         impl Tagged for $handle {
             #[inline]
             fn word(&self) -> usize {
-                self.0.0.get()
+                self.0.word()
             }
 
             #[inline]
