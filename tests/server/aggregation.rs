@@ -7,14 +7,12 @@ use ruddle_testkit::cluster::Cluster;
 use ruddle_testkit::transcript::{self, Target};
 use ruddle_testkit::{Client, Server};
 
+use crate::search::start;
+use crate::search::stored::Stored;
 use crate::{RUDDLE, in_parallel};
 
-const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/spelling/ruddle.rdb");
-
-/// No query runs out of time, however loaded the machine is.
-fn start(more: &[&str]) -> Server {
-    crate::start(&[&["--search-timeout", "0", "--repl-diskless-sync-delay", "0"], more].concat())
-}
+const WORDS: Stored =
+    Stored { fixture: concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/spelling/ruddle.rdb"), define, check };
 
 fn define(client: &mut Client) {
     for command in [
@@ -44,21 +42,12 @@ fn check(client: &mut Client) {
 
 #[test]
 fn words_survive_in_an_rdb_file() {
-    let mut server = start(&[]);
-    define(&mut server.client());
-    server.client().check("SAVE", "+OK");
-    if std::env::var_os("RUDDLE_WRITE_FIXTURES").is_some() && !fs::exists(FIXTURE).unwrap() {
-        fs::copy(server.dir().join("dump.rdb"), FIXTURE).unwrap();
-    }
-    server.restart();
-    check(&mut server.client());
+    WORDS.check_rdb_file();
 }
 
 #[test]
 fn the_file_of_an_earlier_version_opens() {
-    let folder = tempfile::tempdir().unwrap();
-    fs::copy(FIXTURE, folder.path().join("dump.rdb")).unwrap();
-    check(&mut Server::start_in(RUDDLE, folder.path(), &["--search-timeout", "0"]).unwrap().client());
+    WORDS.check_fixture();
 }
 
 #[test]
@@ -81,14 +70,7 @@ fn the_dictionaries_in_a_file_of_redis_are_loaded() {
 
 #[test]
 fn words_survive_in_an_aof_before_and_after_its_rewrite() {
-    let mut server = start(&["--appendonly", "yes"]);
-    define(&mut server.client());
-    server.restart();
-    check(&mut server.client());
-    server.client().check("BGREWRITEAOF", "like +*");
-    server.client().check_eventually("INFO persistence", r#"like "*aof_rewrite_in_progress:0*aof_rewrites:1*""#);
-    server.restart();
-    check(&mut server.client());
+    WORDS.check_aof_and_its_rewrite();
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod count_min;
 pub mod cuckoo;
 mod fields;
 mod room;
+mod sub_filters;
 mod t_digest;
 mod top_k;
 

@@ -5,6 +5,7 @@ mod concurrent;
 pub mod model;
 mod redis_files;
 mod storage;
+pub mod stored;
 
 use std::collections::BTreeSet;
 
@@ -12,7 +13,7 @@ use ruddle_testkit::transcript::{self, Target};
 use ruddle_testkit::{Client, Server, Value};
 
 /// No query runs out of time, however loaded the machine is.
-fn start(more: &[&str]) -> Server {
+pub fn start(more: &[&str]) -> Server {
     let usual = ["--search-timeout", "0", "--enable-debug-command", "yes", "--repl-diskless-sync-delay", "0"];
     crate::start(&[&usual, more].concat())
 }

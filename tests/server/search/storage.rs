@@ -1,14 +1,14 @@
 //! Definitions in files, on replicas and in a cluster.
 
-use std::fs;
-
+use ruddle_testkit::Client;
 use ruddle_testkit::cluster::Cluster;
-use ruddle_testkit::{Client, Server};
 
+use super::stored::Stored;
 use super::{replica_of, start};
 use crate::RUDDLE;
 
-const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/search/ruddle.rdb");
+const DEFINITIONS: Stored =
+    Stored { fixture: concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/search/ruddle.rdb"), define, check };
 
 fn define(client: &mut Client) {
     for command in [
@@ -38,34 +38,17 @@ fn check(client: &mut Client) {
 
 #[test]
 fn definitions_survive_in_an_rdb_file() {
-    let mut server = start(&[]);
-    define(&mut server.client());
-    server.client().check("SAVE", "+OK");
-    if std::env::var_os("RUDDLE_WRITE_FIXTURES").is_some() && !fs::exists(FIXTURE).unwrap() {
-        fs::copy(server.dir().join("dump.rdb"), FIXTURE).unwrap();
-    }
-    server.restart();
-    check(&mut server.client());
+    DEFINITIONS.check_rdb_file();
 }
 
 #[test]
 fn the_file_of_an_earlier_version_opens() {
-    let folder = tempfile::tempdir().unwrap();
-    fs::copy(FIXTURE, folder.path().join("dump.rdb")).unwrap();
-    check(&mut Server::start_in(RUDDLE, folder.path(), &["--search-timeout", "0"]).unwrap().client());
+    DEFINITIONS.check_fixture();
 }
 
 #[test]
 fn definitions_survive_in_an_aof_before_and_after_its_rewrite() {
-    let mut server = start(&["--appendonly", "yes"]);
-    define(&mut server.client());
-    server.restart();
-    let mut client = server.client();
-    check(&mut client);
-    client.run("BGREWRITEAOF");
-    client.check_eventually("INFO persistence", r#"like "*aof_rewrite_in_progress:0*aof_rewrite_scheduled:0*""#);
-    server.restart();
-    check(&mut server.client());
+    DEFINITIONS.check_aof_and_its_rewrite();
 }
 
 #[test]

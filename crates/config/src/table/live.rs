@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::directive::{Directive, Effect};
-use super::{INT, LONG, PORT, ULONG, Unused, row};
+use super::{INT, LONG, PORT, ULONG, settings};
 use crate::choices::{
     ClientAuth, DisklessLoad, EndpointType, SaveBehavior, ScorerName, Supervised, SyslogFacility, TimeoutPolicy,
     UserField,
@@ -17,39 +16,6 @@ use crate::{
     AppendFsync, BindAddress, ChannelDefault, EventClasses, EvictionPolicy, LogLevel, OutputLimits, Permission,
     RdbDialect, RedisRelease, Repeated, SaveRule, ShutdownFlags,
 };
-
-macro_rules! settings {
-    ($(
-        $(#[doc = $summary:literal])+
-        $field:ident: $type:ty = $($name:literal)|+: $syntax:expr, $default:literal, $access:ident;
-    )+) => {
-        /// The configuration of one server.
-        #[derive(Clone, Debug, PartialEq)]
-        pub struct Settings {
-            $($(#[doc = $summary])+ pub $field: $type,)+
-            pub unused: Unused,
-        }
-
-        impl Default for Settings {
-            fn default() -> Self {
-                let mut settings = Settings { $($field: Default::default(),)+ unused: Unused::default() };
-                for directive in LIVE {
-                    // Only `dir` can fail, if the working directory is gone. It then stays empty, which means the same.
-                    let _ = directive.assign_text(&mut settings, directive.default.as_bytes());
-                }
-                settings
-            }
-        }
-
-        pub(crate) static LIVE: &[Directive] = &[$(
-            row!($($name)|+: $syntax, $default, $access, Effect::Live {
-                summary: concat!($($summary),+),
-                field: |settings| &settings.$field,
-                field_mut: |settings| &mut settings.$field,
-            })
-        ),+];
-    };
-}
 
 const MB: i128 = 1 << 20;
 const MOST_DATABASES: i128 = 1 << 24;

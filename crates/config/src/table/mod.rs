@@ -6,6 +6,7 @@
 pub(crate) mod directive;
 mod inert;
 mod live;
+mod macros;
 mod pinned;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 pub(crate) use inert::INERT;
 pub(crate) use live::LIVE;
 pub use live::Settings;
+use macros::{row, settings};
 pub(crate) use pinned::PINNED;
 
 const INT: i128 = i32::MAX as i128;
@@ -30,20 +32,6 @@ impl Settings {
 /// The values given to directives that have no field.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Unused(pub(crate) BTreeMap<&'static str, Vec<u8>>);
-
-macro_rules! row {
-    ($name:literal $(| $old:literal)*: $syntax:expr, $default:literal, $access:ident, $effect:expr) => {
-        $crate::table::directive::Directive {
-            name: $name,
-            old_names: &[$($old),*],
-            syntax: $syntax,
-            default: $default,
-            access: $crate::table::directive::Access::$access,
-            effect: $effect,
-        }
-    };
-}
-use row;
 
 #[cfg(test)]
 mod tests {

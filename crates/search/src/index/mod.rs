@@ -107,10 +107,6 @@ impl Index {
         self.is_dropped.load(Acquire)
     }
 
-    pub fn document_count(&self) -> usize {
-        self.contents.read().words.len()
-    }
-
     pub(crate) fn version(&self) -> u64 {
         self.version.load(Acquire)
     }

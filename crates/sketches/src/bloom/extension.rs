@@ -1,12 +1,13 @@
 //! What the rest of the server needs of a filter.
 
-use ruddle_heap::{Moves, Relocate, usable_size};
+use ruddle_heap::Moves;
 use ruddle_types::excerpt::Excerpt;
 use ruddle_types::extension::{Damaged, Extension, FieldReader, FieldWriter, Format, Framing, LoadedBy, ModuleId};
 
 use super::{Filter, Kind, Layer, redis, ruddle, valkey};
-use crate::blocks::relocate_part;
+use crate::blocks::Blocks;
 use crate::fields::{Digester, properties, redis_versions};
+use crate::sub_filters::{self, SubFilter};
 
 /// By version.
 const REDIS: [Format; 5] = redis_versions(b"MBbloom--");
@@ -17,6 +18,16 @@ const VALKEY: Format =
     Format { framing: Framing::Module(ModuleId::new(b"bloomfltr", 1)), loaded_by: LoadedBy::RuddleOnly };
 
 pub(super) const DAMAGED: Damaged = Damaged("a Bloom filter is damaged");
+
+impl SubFilter for Layer {
+    fn blocks(&self) -> &Blocks<u8> {
+        &self.bits
+    }
+
+    fn blocks_mut(&mut self) -> &mut Blocks<u8> {
+        &mut self.bits
+    }
+}
 
 impl Extension for Filter {
     const NAME: &str = "MBbloom--";
@@ -54,23 +65,19 @@ impl Extension for Filter {
     }
 
     fn unshare(&mut self) {
-        for layer in &mut self.layers {
-            layer.bits.unshare();
-        }
+        sub_filters::unshare(&mut self.layers);
     }
 
     fn relocate(&mut self, part: usize, moves: &mut Moves) -> Option<usize> {
-        self.layers.relocate(moves);
-        relocate_part(part, self.layers.len(), |layer, block| self.layers[layer].bits.relocate(block, moves))
+        sub_filters::relocate(&mut self.layers, part, moves)
     }
 
     fn heap_size(&self, _samples: usize) -> usize {
-        usable_size(self.layers.capacity() * size_of::<Layer>())
-            + self.layers.iter().map(|layer| layer.bits.heap_size()).sum::<usize>()
+        sub_filters::heap_size(&self.layers)
     }
 
     fn free_effort(&self) -> usize {
-        self.layers.iter().map(|layer| layer.bits.block_count()).sum()
+        sub_filters::block_count(&self.layers)
     }
 
     fn is_exhausted(&self) -> bool {

@@ -5,13 +5,14 @@
 //! before:    tables, buckets, items; each table's slots
 //! ```
 
-use ruddle_heap::{Heap, HeapVec, Moves, Relocate, usable_size};
+use ruddle_heap::{Heap, HeapVec, Moves};
 use ruddle_types::excerpt::Excerpt;
 use ruddle_types::extension::{Damaged, Extension, FieldReader, FieldWriter, Format};
 
 use super::{Filter, Header, Plan, Table};
-use crate::blocks::{Blocks, relocate_part};
+use crate::blocks::Blocks;
 use crate::fields::{Digester, properties, redis_versions};
+use crate::sub_filters::{self, SubFilter};
 
 const VERSIONS: [Format; 5] = redis_versions(b"MBbloomCF");
 const FORMAT: Format = VERSIONS[4];
@@ -30,6 +31,16 @@ fn load_header(format: Format, fields: &mut dyn FieldReader) -> Result<Header, D
         plan = Plan { bucket_size: narrow(fields)?, most_moves: narrow(fields)?, expansion: narrow(fields)? };
     }
     Some(Header { plan, items, deletes, buckets, tables }).filter(Header::is_valid).ok_or(DAMAGED)
+}
+
+impl SubFilter for Table {
+    fn blocks(&self) -> &Blocks<u8> {
+        &self.slots
+    }
+
+    fn blocks_mut(&mut self) -> &mut Blocks<u8> {
+        &mut self.slots
+    }
 }
 
 impl Extension for Filter {
@@ -74,23 +85,19 @@ impl Extension for Filter {
     }
 
     fn unshare(&mut self) {
-        for table in &mut self.tables {
-            table.slots.unshare();
-        }
+        sub_filters::unshare(&mut self.tables);
     }
 
     fn relocate(&mut self, part: usize, moves: &mut Moves) -> Option<usize> {
-        self.tables.relocate(moves);
-        relocate_part(part, self.tables.len(), |table, block| self.tables[table].slots.relocate(block, moves))
+        sub_filters::relocate(&mut self.tables, part, moves)
     }
 
     fn heap_size(&self, _samples: usize) -> usize {
-        usable_size(self.tables.capacity() * size_of::<Table>())
-            + self.tables.iter().map(|table| table.slots.heap_size()).sum::<usize>()
+        sub_filters::heap_size(&self.tables)
     }
 
     fn free_effort(&self) -> usize {
-        self.tables.iter().map(|table| table.slots.block_count()).sum()
+        sub_filters::block_count(&self.tables)
     }
 
     fn is_exhausted(&self) -> bool {
