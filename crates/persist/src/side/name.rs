@@ -6,8 +6,10 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 
+use chrono::{DateTime, NaiveDateTime};
 use ruddle_types::UnixMs;
-use time::{Date, Month, UtcDateTime};
+
+const STAMP: &str = "%Y%m%dT%H%M%S%.3fZ";
 
 /// Why data was set aside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,10 +52,8 @@ impl fmt::Display for Reason {
 }
 
 pub(super) fn format(time: UnixMs, reason: Reason, origin: &OsStr) -> OsString {
-    let utc = UtcDateTime::from_unix_timestamp_nanos(i128::from(time.0) * 1_000_000).unwrap_or(UtcDateTime::UNIX_EPOCH);
-    let ((year, month, day), (hour, minute, second, ms)) = (utc.to_calendar_date(), utc.as_hms_milli());
-    let month = u8::from(month);
-    let start = format!("side-{year:04}{month:02}{day:02}T{hour:02}{minute:02}{second:02}.{ms:03}Z-{reason}-");
+    let stamp = DateTime::from_timestamp_millis(time.0).unwrap_or(DateTime::UNIX_EPOCH).format(STAMP);
+    let start = format!("side-{stamp}-{reason}-");
     OsString::from_iter([start.as_ref(), origin])
 }
 
@@ -62,10 +62,26 @@ pub(super) fn parse(name: &OsStr, origin: &OsStr) -> Option<(UnixMs, Reason)> {
     let middle = name.as_bytes().strip_prefix(b"side-")?.strip_suffix(origin.as_bytes())?.strip_suffix(b"-")?;
     let (stamp, reason) = str::from_utf8(middle).ok()?.split_once('-')?;
     let reason = Reason::ALL.into_iter().find(|known| known.name() == reason)?;
-    let pair = |at: usize| stamp.get(at..at + 2)?.parse::<u8>().ok();
-    let date =
-        Date::from_calendar_date(stamp.get(..4)?.parse().ok()?, Month::try_from(pair(4)?).ok()?, pair(6)?).ok()?;
-    let utc = date.with_hms_milli(pair(9)?, pair(11)?, pair(13)?, stamp.get(16..19)?.parse().ok()?).ok()?.as_utc();
-    let time = UnixMs((utc.unix_timestamp_nanos() / 1_000_000) as i64);
+    let time = UnixMs(NaiveDateTime::parse_from_str(stamp, STAMP).ok()?.and_utc().timestamp_millis());
     (format(time, reason, origin) == name).then_some((time, reason))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_has_one_spelling() {
+        let parsed = |name: &str| parse(name.as_ref(), "dump.rdb".as_ref());
+        for (ms, name) in [
+            (1_801_439_999_123, "side-20270131T235959.123Z-resync-dump.rdb"),
+            (0, "side-19700101T000000.000Z-resync-dump.rdb"),
+        ] {
+            assert_eq!(format(UnixMs(ms), Reason::Resync, "dump.rdb".as_ref()), name);
+            assert_eq!(parsed(name), Some((UnixMs(ms), Reason::Resync)));
+        }
+        for stamp in ["20270131T235959Z", "20270131T235960.123Z", "20270231T235959.123Z", "2027131T235959.123Z"] {
+            assert_eq!(parsed(&format!("side-{stamp}-resync-dump.rdb")), None, "{stamp}");
+        }
+    }
 }
