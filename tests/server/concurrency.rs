@@ -168,7 +168,7 @@ fn a_subscriber_that_does_not_read_is_dropped_and_holds_up_nobody() {
 fn serving_a_waiter_does_not_deadlock_with_a_transaction_that_inspects_it() {
     let server = start();
     let (mut waiter, mut holder, mut writer) = (server.client(), server.client(), server.client());
-    holder.run("SETRANGE slow 1000 x");
+    holder.run("SETRANGE slow 8000 x");
     for round in 0..5 {
         let target = format!("target:{round}");
         waiter.send(&["BLMOVE", "source", &target, "LEFT", "LEFT", "0"]).unwrap();

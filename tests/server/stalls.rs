@@ -81,9 +81,9 @@ fn a_snapshot_that_waits_for_one_shard_keeps_no_other() {
 
 #[test]
 fn a_command_that_keeps_its_thread_busy_stops_no_other_thread() {
-    let server = start(&["--threads", "4", "--proto-max-bulk-len", "1000gb"]);
+    let server = start(&["--threads", "4", "--proto-max-bulk-len", "1000000gb"]);
     let mut slow = server.client();
-    slow.check("SETRANGE long 90000 x", "90001");
+    slow.check("SETRANGE long 3000000 x", "3000001");
     // It takes minutes, and the server is killed long before that.
     slow.send(&["LCS", "long", "long", "LEN"]).unwrap();
     assert!(slow.receive_within(Duration::from_millis(50)).is_err());
