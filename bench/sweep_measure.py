@@ -44,6 +44,10 @@ class Contestant:
     table: Table
     tls_port: int
 
+    def takes_part(self, case: Case, commands: set[str]) -> bool:
+        only = case.tags & {"redis", "valkey"}
+        return commands <= self.table.keys() and (not only or self.server.name.split()[0].lower() in only)
+
     def settled_cpu_ns(self) -> int:
         """Its CPU time once all threads sleep, so that freeing in the background counts."""
         tasks = f"/proc/{self.server.pid}/task"
@@ -81,16 +85,8 @@ class Arena:
     def measure(self, case: Case, rounds: int) -> dict[str, float]:
         """The median CPU nanoseconds per call, for each server that has the commands."""
         ours, *peers = self.contestants
-        names = [name_of(command, ours.table) for command in (*case.preparation, *case.commands)]
-        wanted = case.tags & {"redis", "valkey"} or {"redis", "valkey"}
-        able = [
-            ours,
-            *(
-                peer
-                for peer in peers
-                if peer.server.name.split()[0].lower() in wanted and all(name in peer.table for name in names)
-            ),
-        ]
+        names = {name_of(command, ours.table) for command in (*case.preparation, *case.commands)}
+        able = [ours, *(peer for peer in peers if peer.takes_part(case, names))]
         if len(able) == 1:
             raise BenchError("no peer has the command")
         self._build(case, able)
