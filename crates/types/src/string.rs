@@ -151,6 +151,16 @@ impl Str {
         self.0.set_variant(EDITED);
     }
 
+    /// As [`Self::set_raw`], without a copy of long bytes.
+    pub fn take_raw(&mut self, value: HeapBytes) {
+        if value.len() <= LONGEST_INLINE {
+            self.0.set_inline(&[&value]);
+        } else {
+            self.0.set_large(large(value));
+        }
+        self.0.set_variant(EDITED);
+    }
+
     /// All bytes for editing in place, after padding them with zeros to at least `min_len`.
     pub fn bytes_mut(&mut self, min_len: usize) -> &mut [u8] {
         self.0.set_variant(EDITED);

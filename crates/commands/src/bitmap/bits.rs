@@ -107,11 +107,12 @@ pub fn bitop(cx: &mut Context, args: Args) -> Result {
         return Ok(());
     }
     let mut string = Str::new(destination);
-    string.set_raw(&result);
+    string.take_raw(result);
+    let logged = (!is_known_to_all(operator) && cx.db.is_logging()).then(|| string.clone());
     cx.db.put(string, Event::string("set"));
-    if !is_known_to_all(operator) {
+    if let Some(result) = logged {
         let readers = readers_of_result(cx, NEW_OPERATORS);
-        log_either(cx.db, args, readers, |db| db.log_as(&[b"SET", destination, &result]));
+        log_either(cx.db, args, readers, |db| db.log_as(&[b"SET", destination, result.bytes()]));
     }
     Ok(())
 }

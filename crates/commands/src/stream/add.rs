@@ -147,7 +147,7 @@ pub fn xsetid(cx: &mut Context, args: Args) -> Result {
     if last_id < old.max_deleted_id && !cx.origin.is_replay() {
         return Err(smaller("ID", "current max_deleted_entry_id"));
     }
-    if entries.last().is_some_and(|last| last_id < last.id) {
+    if last_id < old.last_id && entries.last().is_some_and(|last| last_id < last.id) {
         return Err(smaller("ID", "the target stream top item"));
     }
     if added.is_some_and(|added| added < entries.len() as u64) {

@@ -27,13 +27,15 @@ pub struct Writer<'a> {
     depth: usize,
     /// Whether the innermost open container has no item yet.
     is_first: bool,
+    /// A newline, and as many indents as the deepest line has had.
+    line_start: Vec<u8>,
 }
 
 impl<'a> Writer<'a> {
     #[inline]
     pub fn new(out: &'a mut Vec<u8>, style: Style<'a>, limit: usize) -> Self {
         let is_compact = style.indent.is_empty() && style.newline.is_empty() && style.space.is_empty();
-        Self { out, style, is_compact, limit, depth: 0, is_first: true }
+        Self { out, style, is_compact, limit, depth: 0, is_first: true, line_start: Vec::new() }
     }
 
     /// Whether the text has passed the limit. It may then be incomplete.
@@ -78,11 +80,17 @@ impl<'a> Writer<'a> {
 
     #[inline]
     fn new_line(&mut self) {
-        for level in (0..=self.depth).take_while(|_| !self.is_compact) {
-            if self.out.len() <= self.limit {
-                self.out.extend_from_slice(if level == 0 { self.style.newline } else { self.style.indent });
-            }
+        if self.is_compact || self.is_full() {
+            return;
         }
+        let len = self.style.newline.len() + self.depth * self.style.indent.len();
+        if self.line_start.is_empty() {
+            self.line_start.extend_from_slice(self.style.newline);
+        }
+        while self.line_start.len() < len && self.out.len() + self.line_start.len() <= self.limit {
+            self.line_start.extend_from_slice(self.style.indent);
+        }
+        self.out.extend_from_slice(&self.line_start[..len.min(self.line_start.len())]);
     }
 
     #[inline]

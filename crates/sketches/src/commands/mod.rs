@@ -6,6 +6,8 @@ mod cuckoo;
 mod t_digest;
 mod top_k;
 
+use std::sync::Arc;
+
 use ruddle_engine::prelude::*;
 use ruddle_engine::table::Group;
 use ruddle_engine::{Allowance, Family, Handler};
@@ -13,6 +15,7 @@ use ruddle_resp::Reply;
 use ruddle_resp::peers::Module;
 use ruddle_text::DoubleText;
 
+use crate::blocks::BLOCK_BYTES;
 use crate::{NoRoom, Room};
 
 const PEERS: Peers = Peers::redis(8, 0).with(Module::Bloom);
@@ -45,6 +48,24 @@ fn reads(name: &'static str, arity: isize, speed: Flags, handler: Handler) -> Ro
 
 fn writes(name: &'static str, arity: isize, access: KeyFlags, handler: Handler) -> Row {
     Row::new(name, arity, WRITE | DENYOOM, handler).key(1, RW | access).peers(PEERS)
+}
+
+/// A chunk is a copy already, so the reply takes it as it is.
+fn write_chunk(reply: &mut Reply, chunk: Vec<u8>) {
+    struct Lent(Arc<Vec<u8>>);
+
+    impl AsRef<[u8]> for Lent {
+        fn as_ref(&self) -> &[u8] {
+            &self.0
+        }
+    }
+
+    if chunk.len() > BLOCK_BYTES && reply.may_borrow(chunk.len()) {
+        let chunk = Arc::new(chunk);
+        reply.borrow_bulk(&chunk, || Lent(chunk.clone()));
+    } else {
+        reply.bulk(chunk);
+    }
 }
 
 const SLOW: Flags = Flags::empty();

@@ -6,6 +6,7 @@
 //!
 //! The chance comes from a counter that is stored with the list, so replicas and a replayed log draw the same numbers.
 
+mod chance;
 mod extension;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use ruddle_types::murmur::murmur_32;
 use crate::blocks::Blocks;
 use crate::count_min::Grid;
 use crate::{NoRoom, Room, mix};
+use chance::Chance;
 
 /// A key that holds a list.
 pub type TopK = Extended<Ranking>;
@@ -156,13 +158,13 @@ impl Ranking {
         }
         self.draws = self.draws.wrapping_add(1);
         let draw = (mix(u64::from(fingerprint) << 32 | u64::from(self.draws)) >> 11) as f64 / (1u64 << 53) as f64;
-        let chance = libm::pow(self.decay, count.into());
+        let Chance { chance, log_of_miss, .. } = Chance::of(self.decay, count);
         if draw < chance {
             return Some(0);
         } else if draw >= chance * f64::from(tries) {
             return None;
         }
-        Some((libm::log1p(-draw) / libm::log1p(-chance)) as u32).filter(|&misses| misses < tries)
+        Some((libm::log1p(-draw) / log_of_miss) as u32).filter(|&misses| misses < tries)
     }
 
     /// As in Redis, a leader goes below an equal one only at its first step. That decides who is dropped among equals.

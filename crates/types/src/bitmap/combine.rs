@@ -1,6 +1,7 @@
 //! BITOP.
 
 use multiversion::multiversion;
+use ruddle_heap::{HeapBytes, usable_size};
 
 /// The result is made in pieces of this size, so that it stays in the first-level cache while each source passes.
 const BLOCK_LEN: usize = 8192;
@@ -27,11 +28,11 @@ pub enum Operator {
 }
 
 /// The result is as long as the longest source. Shorter ones count as padded with zeros.
-pub fn combine(operator: Operator, sources: &[&[u8]]) -> Vec<u8> {
+pub fn combine(operator: Operator, sources: &[&[u8]]) -> HeapBytes {
     let len = sources.iter().map(|source| source.len()).max().unwrap_or(0);
-    let mut result = Vec::with_capacity(len);
+    let mut result = HeapBytes::stored(&[], usable_size(len));
     for start in (0..len).step_by(BLOCK_LEN) {
-        result.resize(len.min(start + BLOCK_LEN), 0);
+        result.pad_to(len.min(start + BLOCK_LEN));
         combine_block(operator, sources, start, &mut result[start..]);
     }
     result

@@ -180,9 +180,7 @@ impl SketchBuf {
         if union.has_dense_part() {
             self.pack(union);
         } else {
-            for (index, rank) in union.ranks().enumerate().filter(|&(_, rank)| rank > 0) {
-                self.add(Observation { index, rank });
-            }
+            union.sparse_observations().for_each(|observation| _ = self.add(observation));
         }
         mark_stale(&mut self.bytes);
     }

@@ -127,3 +127,13 @@ proptest! {
         prop_assert_eq!(sparse::is_valid(&body), sums == (REGISTERS, body.len()));
     }
 }
+
+#[test]
+fn a_union_of_sparse_sketches_counts_as_a_dense_one() {
+    for len in [0, 1, 60, 255, 300] {
+        let mut union = Union::of(sketch_of(0..len, 3000).as_sketch());
+        union.include(sketch_of(len / 2..len * 3 / 2, 3000).as_sketch());
+        assert!(!union.has_dense_part());
+        assert_eq!(union.count(), sketch_of(0..len * 3 / 2, 0).as_sketch().count());
+    }
+}

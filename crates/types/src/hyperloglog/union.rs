@@ -4,7 +4,7 @@ use multiversion::multiversion;
 
 use super::dense::{self, GROUP_SIZE, GROUPS};
 use super::estimate::{self, EMPTY_HISTOGRAM, HIGHEST_EXACT_RANK, Histogram};
-use super::{REGISTERS, Sketch};
+use super::{Observation, REGISTERS, Sketch};
 
 /// A byte a register. Register `i` is in plane `i % 4` at `i / 4`, so that the four registers of a dense group go to
 /// the same lane of four vectors and need not be shuffled back into order.
@@ -14,11 +14,17 @@ struct Planes([[u8; GROUPS]; GROUP_SIZE]);
 pub struct Union {
     planes: Planes,
     has_dense_part: bool,
+    /// A bit for each register that a sparse sketch has raised, and how often one has.
+    raised: [u64; REGISTERS / 64],
+    raises: usize,
 }
+
+/// So few registers are visited sooner one by one than all are with vector instructions.
+const FEW_RAISES: usize = 512;
 
 impl Default for Union {
     fn default() -> Self {
-        Self { planes: Planes([[0; GROUPS]; GROUP_SIZE]), has_dense_part: false }
+        Self { planes: Planes([[0; GROUPS]; GROUP_SIZE]), has_dense_part: false, raised: [0; _], raises: 0 }
     }
 }
 
@@ -41,7 +47,9 @@ impl Union {
                 for index in start..start + run.len {
                     let rank = &mut self.planes.0[index % GROUP_SIZE][index / GROUP_SIZE];
                     *rank = run.rank.max(*rank);
+                    self.raised[index / 64] |= 1 << (index % 64);
                 }
+                self.raises += run.len;
             }
             start += run.len;
         }
@@ -49,6 +57,12 @@ impl Union {
 
     /// Estimates the number of distinct elements. At most `i64::MAX`.
     pub fn count(&self) -> u64 {
+        if !self.has_dense_part && self.raises <= FEW_RAISES {
+            let mut histogram = EMPTY_HISTOGRAM;
+            self.sparse_observations().for_each(|observation| histogram[usize::from(observation.rank)] += 1);
+            histogram[0] = REGISTERS as u32 - histogram.iter().sum::<u32>();
+            return estimate::count(&histogram);
+        }
         let Summary { weight, empty, highest } = summarize(&self.planes);
         if highest > HIGHEST_EXACT_RANK {
             return estimate::count(&self.histogram());
@@ -66,7 +80,22 @@ impl Union {
 
     /// Every register, in order.
     pub fn ranks(&self) -> impl Iterator<Item = u8> {
-        (0..REGISTERS).map(|index| self.planes.0[index % GROUP_SIZE][index / GROUP_SIZE])
+        (0..REGISTERS).map(|index| self.rank(index))
+    }
+
+    fn rank(&self, index: usize) -> u8 {
+        self.planes.0[index % GROUP_SIZE][index / GROUP_SIZE]
+    }
+
+    /// The registers that sparse sketches have raised, in order.
+    pub(super) fn sparse_observations(&self) -> impl Iterator<Item = Observation> {
+        self.raised.iter().enumerate().flat_map(move |(word, &(mut bits))| {
+            std::iter::from_fn(move || {
+                let index = word * 64 + bits.trailing_zeros() as usize;
+                bits &= bits.checked_sub(1)?;
+                Some(Observation { index, rank: self.rank(index) })
+            })
+        })
     }
 
     pub(super) fn has_dense_part(&self) -> bool {

@@ -4,7 +4,7 @@ use ruddle_engine::prelude::*;
 
 use crate::Bloom;
 use crate::bloom::{Filter, Header};
-use crate::commands::{CHUNK_BYTES, Limits, NOT_FOUND, TOO_LARGE, no_room};
+use crate::commands::{CHUNK_BYTES, Limits, NOT_FOUND, TOO_LARGE, no_room, write_chunk};
 
 const BAD_DATA: Error = Error::of(ErrorKind::NotUnderstood, "ERR received bad data");
 const EVENT: Event = Event::module("bf.loadchunk");
@@ -21,7 +21,7 @@ pub fn scandump(cx: &mut Context, args: Args) -> Result {
     };
     cx.reply.array(2);
     cx.reply.count(next);
-    cx.reply.bulk(chunk);
+    write_chunk(cx.reply, chunk);
     Ok(())
 }
 

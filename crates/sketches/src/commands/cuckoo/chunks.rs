@@ -2,7 +2,7 @@
 
 use ruddle_engine::prelude::*;
 
-use crate::commands::{CHUNK_BYTES, EXISTS, Limits, NOT_FOUND, TOO_LARGE, no_room};
+use crate::commands::{CHUNK_BYTES, EXISTS, Limits, NOT_FOUND, TOO_LARGE, no_room, write_chunk};
 use crate::cuckoo::{Cuckoo, Filter, Header};
 
 const BAD_ITERATOR: Error = Error::new("Invalid position");
@@ -22,7 +22,11 @@ pub fn scandump(cx: &mut Context, args: Args) -> Result {
     };
     cx.reply.array(2);
     cx.reply.count(next);
-    cx.reply.bulk_or_null((next > 0).then_some(chunk));
+    if next > 0 {
+        write_chunk(cx.reply, chunk)
+    } else {
+        cx.reply.null()
+    }
     Ok(())
 }
 
