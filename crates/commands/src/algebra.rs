@@ -1,11 +1,17 @@
 //! Union, intersection and difference, over sets and sorted sets alike. A member of a plain set has the score 1.
 
+use std::collections::VecDeque;
+
 use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use ruddle_engine::prelude::*;
+use ruddle_types::lookahead::LOOKAHEAD;
 use ruddle_types::set::Member;
 use ruddle_types::{Entry, Set, SortedSet, Value};
+
+/// An operand of this size is too large for the nearer caches.
+const LARGE: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
@@ -94,6 +100,34 @@ impl<'a> Operand<'a> {
         }
     }
 
+    /// Passes `members` on, and meanwhile loads what looking them up here will need.
+    fn prefetching(self, mut members: Members<'a>) -> Members<'a> {
+        if self.len() < LARGE {
+            return members;
+        }
+        let mut batch = VecDeque::with_capacity(LOOKAHEAD);
+        Box::new(std::iter::from_fn(move || {
+            if batch.is_empty() {
+                batch.extend(members.by_ref().take(LOOKAHEAD));
+                let names = batch.iter().map(|(member, _)| &**member);
+                match self.source {
+                    Source::Missing => {}
+                    Source::Set(set) => set.prefetch(names),
+                    Source::SortedSet(set) => set.prefetch(names),
+                }
+            }
+            batch.pop_front()
+        }))
+    }
+
+    /// The members, which are about to be looked up in the first of `others`.
+    fn members_for(self, others: &[Self]) -> Members<'a> {
+        match others.first() {
+            Some(other) => other.prefetching(self.members()),
+            None => self.members(),
+        }
+    }
+
     fn members(self) -> Members<'a> {
         match self.source {
             Source::Missing => Box::new(std::iter::empty()),
@@ -130,8 +164,21 @@ fn union<'a>(operands: &[Operand<'a>], aggregate: Aggregate) -> Members<'a> {
     Box::new(scores.into_iter())
 }
 
+/// The members of a union, each with any one of its scores. A large operand is asked, and not copied into a map.
+pub fn union_without_scores(mut operands: Vec<Operand<'_>>) -> Members<'_> {
+    operands.sort_by_key(Operand::len);
+    let (largest, rest) = match operands[..] {
+        [only] => return only.members(),
+        [other, largest] if largest.len() >= LARGE => (largest, other.members()),
+        [ref others @ .., largest] if largest.len() >= LARGE => (largest, union(others, Aggregate::Count)),
+        _ => return union(&operands, Aggregate::Count),
+    };
+    let rest = largest.prefetching(rest).filter(move |(member, _)| largest.score(member).is_none());
+    Box::new(rest.chain(largest.members()))
+}
+
 fn intersection<'a>(smallest: Operand<'a>, others: Vec<Operand<'a>>, aggregate: Aggregate) -> Members<'a> {
-    Box::new(smallest.members().filter_map(move |(member, score)| {
+    Box::new(smallest.members_for(&others).filter_map(move |(member, score)| {
         let mut score = zero_if_nan(aggregate.weigh(score, smallest.weight));
         for other in &others {
             score = aggregate.combine(score, aggregate.weigh(other.score(&member)?, other.weight));
@@ -146,7 +193,9 @@ fn difference<'a>(first: Operand<'a>, others: Vec<Operand<'a>>) -> Members<'a> {
     let gathering = first.len() + others.iter().map(Operand::len).sum::<usize>();
     if first.len().saturating_mul(others.len()) / 2 <= gathering {
         return Box::new(
-            first.members().filter(move |(member, _)| others.iter().all(|other| other.score(member).is_none())),
+            first
+                .members_for(&others)
+                .filter(move |(member, _)| others.iter().all(|other| other.score(member).is_none())),
         );
     }
     let unwanted: HashSet<Member> = others.into_iter().flat_map(Operand::members).map(|(member, _)| member).collect();
@@ -168,4 +217,42 @@ pub fn parse_limit(mut options: Options) -> Result<usize> {
         }
     }
     Ok(if limit == 0 { usize::MAX } else { limit })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use ruddle_config::Settings;
+    use ruddle_types::Collection;
+
+    use super::*;
+
+    type Model = BTreeSet<Vec<u8>>;
+
+    #[test]
+    fn large_operands_give_what_plain_sets_do() {
+        let names =
+            |step: usize, len: usize| BTreeSet::from_iter((0..len).map(|n| format!("m{}", n * step).into_bytes()));
+        let models = [names(2, LARGE + 7), names(3, LARGE + 50), names(5, 70)];
+        let sets = models.each_ref().map(|model| {
+            let mut set = Set::new(b"key");
+            set.insert_all(&Vec::from_iter(model), Settings::default().set_limits());
+            set
+        });
+        for picked in [&[0][..], &[0, 0], &[0, 1], &[1, 2], &[2, 1, 0]] {
+            let operands =
+                || picked.iter().map(|&at| Operand { source: Source::Set(&sets[at]), weight: 1.0 }).collect();
+            let check = |members: Members, combine: fn(&Model, &Model) -> Model| {
+                let expected =
+                    picked[1..].iter().fold(models[picked[0]].clone(), |all, &at| combine(&all, &models[at]));
+                let mut found = Vec::from_iter(members.map(|(member, _)| member.to_vec()));
+                found.sort();
+                assert!(found.iter().eq(&expected), "{picked:?}");
+            };
+            check(union_without_scores(operands()), |a, b| a | b);
+            check(Operation::Intersection.apply(operands(), Aggregate::Count), |a, b| a & b);
+            check(Operation::Difference.apply(operands(), Aggregate::Count), |a, b| a - b);
+        }
+    }
 }

@@ -20,6 +20,12 @@ impl<'a> Counted<'a> {
         Self { count: u32::from_ne_bytes(*count) as usize, items }
     }
 
+    /// Makes these items the entry's value.
+    #[inline]
+    pub fn set(entry: &mut Entry, items: &[u8], count: usize) {
+        entry.set_inline(&[&(count as u32).to_ne_bytes(), items]);
+    }
+
     /// Replaces a range of the entry's items with the parts, which changes the count by `added`.
     #[inline]
     pub fn splice(entry: &mut Entry, items: Range<usize>, parts: &[&[u8]], added: isize) {

@@ -21,6 +21,7 @@ mod kind;
 mod large;
 pub mod list;
 pub mod lock;
+pub mod lookahead;
 pub mod murmur;
 pub mod packable;
 pub mod packed;

@@ -2,6 +2,8 @@
 
 use std::ops::Deref;
 
+use foldhash::{HashSet, HashSetExt};
+
 /// A number in LEB128: seven bits to a byte, lowest first, the top bit set on all bytes but the last.
 #[derive(Clone, Copy)]
 pub struct Varint {
@@ -64,6 +66,16 @@ impl Deref for Varint {
     }
 }
 
+/// Appends the length of `item` and its bytes.
+#[inline]
+pub(crate) fn push_item(bytes: &mut Vec<u8>, item: &[u8]) {
+    match item.len() {
+        len @ ..0x80 => bytes.push(len as u8),
+        _ => bytes.extend_from_slice(&Varint::len_of(item)),
+    }
+    bytes.extend_from_slice(item);
+}
+
 /// Takes a length and that many bytes off the front of `bytes`.
 #[inline]
 pub fn take_item<'a>(bytes: &mut &'a [u8]) -> &'a [u8] {
@@ -71,6 +83,28 @@ pub fn take_item<'a>(bytes: &mut &'a [u8]) -> &'a [u8] {
     let (item, rest) = bytes.split_at(len);
     *bytes = rest;
     item
+}
+
+/// Whether no item is there twice.
+pub(crate) fn are_distinct<'a>(mut items: impl ExactSizeIterator<Item = &'a [u8]> + Clone) -> bool {
+    /// So few are compared sooner than hashed.
+    const FEW: usize = 8;
+    if items.len() > FEW {
+        let mut seen = HashSet::with_capacity(items.len());
+        return items.all(|item| seen.insert(item));
+    }
+    while let Some(item) = items.next() {
+        if items.clone().any(|other| is_same(other, item)) {
+            return false;
+        }
+    }
+    true
+}
+
+/// Items often share a prefix, so their last bytes tell most apart without a call to compare them.
+#[inline]
+pub fn is_same(one: &[u8], other: &[u8]) -> bool {
+    one.last() == other.last() && one == other
 }
 
 /// How large a collection may be while it is packed: Redis's `*-max-listpack-entries` and `*-max-listpack-value`.

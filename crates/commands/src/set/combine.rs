@@ -2,7 +2,6 @@
 
 use ruddle_engine::prelude::*;
 use ruddle_keyspace::Txn;
-use ruddle_text::parse_i64;
 use ruddle_types::set::{Form, Member};
 use ruddle_types::{Collection, Set};
 
@@ -13,30 +12,76 @@ fn operands<'a>(sets: &[Option<&'a Set>]) -> Result<Vec<Operand<'a>>> {
     sets.iter().map(|set| Operand::of(set.map(Set::as_ref))).collect()
 }
 
-fn members<'a>(db: &'a mut Txn, keys: Args, operation: Operation) -> Result<Vec<Member<'a>>> {
+enum Combined<'a> {
+    /// In ascending order, as Redis gives them. Programs come to rely on that.
+    Integers(Vec<i64>),
+    Members(Vec<Member<'a>>),
+}
+
+fn combine<'a>(db: &'a mut Txn, keys: Args, operation: Operation) -> Result<Combined<'a>> {
     let sets = db.read_all::<Set>(keys)?;
-    let mut members: Vec<_> = operation.apply(operands(&sets)?, Aggregate::Count).map(|(member, _)| member).collect();
-    // Redis gives a union of small sets of integers in order, and programs come to rely on that.
-    if operation == Operation::Union && sets.iter().flatten().all(|set| set.form() == Form::Integers) {
-        members.sort_by_cached_key(|member| parse_i64(member));
+    if sets.iter().flatten().all(|set| set.form() == Form::Integers) {
+        return Ok(Combined::Integers(combine_integers(&sets, operation)));
     }
-    Ok(members)
+    let members = match operation {
+        Operation::Union => algebra::union_without_scores(operands(&sets)?),
+        _ => operation.apply(operands(&sets)?, Aggregate::Count),
+    };
+    Ok(Combined::Members(members.map(|(member, _)| member).collect()))
+}
+
+fn combine_integers(sets: &[Option<&Set>], operation: Operation) -> Vec<i64> {
+    let mut operands = sets.iter().map(|set| set.and_then(Set::integers).unwrap_or_default());
+    let mut result = operands.next().unwrap_or_default();
+    match operation {
+        Operation::Union => {
+            result.extend(operands.flatten());
+            // This sort finds the ascending runs, and only merges them.
+            result.sort();
+            result.dedup();
+        }
+        Operation::Intersection => {
+            for other in operands {
+                let mut other = other.into_iter().peekable();
+                result.retain(|number| {
+                    while other.next_if(|own| own < number).is_some() {}
+                    other.peek() == Some(number)
+                });
+            }
+        }
+        Operation::Difference => {
+            let mut unwanted: Vec<_> = operands.flatten().collect();
+            unwanted.sort();
+            result.retain(|number| unwanted.binary_search(number).is_err());
+        }
+    }
+    result
 }
 
 pub fn reply(cx: &mut Context, args: Args, operation: Operation) -> Result {
-    let members = members(cx.db, &args[1..], operation)?;
-    cx.reply.set(members.len());
-    for member in &members {
-        cx.reply.bulk(member);
+    match combine(cx.db, &args[1..], operation)? {
+        Combined::Integers(numbers) => {
+            cx.reply.set(numbers.len());
+            numbers.into_iter().for_each(|number| cx.reply.bulk_integer(number));
+        }
+        Combined::Members(members) => {
+            cx.reply.set(members.len());
+            members.iter().for_each(|member| cx.reply.bulk(member));
+        }
     }
     Ok(())
 }
 
 pub fn store(cx: &mut Context, args: Args, operation: Operation, event: &'static str) -> Result {
-    let (mut result, limits) = (Set::new(args[1]), cx.settings.set_limits());
-    for member in members(cx.db, &args[2..], operation)? {
-        result.insert(&member, limits);
-    }
+    let limits = cx.settings.set_limits();
+    let result = match combine(cx.db, &args[2..], operation)? {
+        Combined::Integers(numbers) => Set::of_integers(args[1], &numbers, limits),
+        Combined::Members(members) => {
+            let mut set = Set::new(args[1]);
+            set.insert_all(&members, limits);
+            set
+        }
+    };
     cx.reply.count(result.len());
     cx.db.put(result, Event::set(event));
     Ok(())

@@ -19,10 +19,7 @@ fn add(cx: &mut Context, key: &[u8], members: Args) -> Result<usize> {
     let (mut edit, limits) = (cx.db.edit_or_create::<Set>(key)?, cx.settings.set_limits());
     let set = &mut *edit;
     set.reserve(members[0], members.len(), limits);
-    let mut added = 0;
-    for member in members {
-        added += usize::from(set.insert(member, limits));
-    }
+    let added = set.insert_all(members, limits);
     edit.record(ADDED, added);
     Ok(added)
 }

@@ -4,7 +4,7 @@ use ruddle_engine::prelude::*;
 use ruddle_types::Set;
 
 use super::members::write_members;
-use crate::sampling::{Population, Sample};
+use crate::sampling::Sample;
 
 const POPPED: Event = Event::set("spop");
 
@@ -32,20 +32,17 @@ pub fn spop(cx: &mut Context, args: Args) -> Result {
 }
 
 fn pop_one(cx: &mut Context, key: &[u8]) -> Result {
-    let member = cx.db.find::<Set>(key)?.and_then(Set::random).map(|member| member.to_vec());
-    cx.reply.bulk_or_null(member.as_ref());
-    remove(cx, key, member.as_slice())
+    if cx.db.find::<Set>(key)?.is_none() {
+        cx.reply.null();
+    }
+    pop(cx, key, 1)
 }
 
 fn pop_several(cx: &mut Context, key: &[u8], count: usize) -> Result {
     let set = cx.db.find::<Set>(key)?;
-    if let Some(set) = set.filter(|set| count < set.len()) {
-        let members: Vec<_> = set.distinct(count).iter().map(|member| member.to_vec()).collect();
+    if set.is_some_and(|set| count < set.len()) {
         cx.reply.set(count);
-        for member in &members {
-            cx.reply.bulk(member);
-        }
-        return remove(cx, key, &members);
+        return pop(cx, key, count);
     }
     write_members(cx.reply, set);
     if set.is_some() {
@@ -56,17 +53,20 @@ fn pop_several(cx: &mut Context, key: &[u8], count: usize) -> Result {
     Ok(())
 }
 
-fn remove(cx: &mut Context, key: &[u8], members: &[Vec<u8>]) -> Result {
+/// Removes so many members, and replies with each.
+fn pop(cx: &mut Context, key: &[u8], count: usize) -> Result {
+    let (is_logging, mut logged) = (cx.db.is_logging(), Vec::new());
     if let Some(mut set) = cx.db.edit::<Set>(key)? {
-        for member in members {
-            set.remove(member);
+        if count > 0 {
+            set.pop(count, |member| {
+                cx.reply.bulk(member);
+                logged.extend(is_logging.then(|| member.to_vec()));
+            });
         }
-        set.record(POPPED, members.len());
+        set.record(POPPED, count);
     }
-    if cx.db.is_logging() {
-        for batch in members.chunks(LOGGED_BATCH) {
-            cx.db.log_as(&[b"SREM", key].into_iter().chain(batch.iter().map(Vec::as_slice)).collect::<Vec<_>>());
-        }
+    for batch in logged.chunks(LOGGED_BATCH) {
+        cx.db.log_as(&[b"SREM", key].into_iter().chain(batch.iter().map(Vec::as_slice)).collect::<Vec<_>>());
     }
     Ok(())
 }

@@ -11,8 +11,9 @@
 
 use ruddle_types::hash::{Field, Lifetime};
 use ruddle_types::packed::PackLimits;
-use ruddle_types::{Collection, Hash, UnixMs};
+use ruddle_types::{Hash, UnixMs};
 
+use super::gathered::Gathered;
 use super::listpack::{ListpackReader, ListpackWriter};
 use super::value::is_packed;
 use super::value_type::*;
@@ -28,46 +29,37 @@ const LATEST_IN_REDIS: i64 = (1 << 48) - 1;
 const TWICE: &str = "a hash has a field twice";
 const BAD_DEADLINE: Problem = Problem::Malformed("the deadline of a field is out of range");
 
-/// Gathers fields while they may still be packed, which is done in one go, and fills a table from then on.
 struct Builder<'k> {
     key: &'k [u8],
     limits: PackLimits,
-    bytes: Vec<u8>,
-    /// The lengths of each name and value in `bytes`, and the deadline.
-    gathered: Vec<(usize, usize, Option<UnixMs>)>,
-    table: Option<Hash>,
+    /// The name and the value of each of the first fields, and their deadlines.
+    gathered: Gathered,
+    deadlines: Vec<Option<UnixMs>>,
+    /// The hash, once no more can be gathered.
+    built: Option<Hash>,
 }
 
 impl Builder<'_> {
+    #[inline]
     fn add(&mut self, name: &[u8], value: &[u8], deadline: Option<UnixMs>) -> Result<(), Problem> {
-        if let Some(table) = &mut self.table {
-            return ensure(
-                table.set(name, value, deadline.map_or(Lifetime::Unlimited, Lifetime::Until), self.limits),
-                TWICE,
-            );
+        if self.built.is_none() && self.gathered.has_room_for(name.len() + value.len()) {
+            self.gathered.push(name);
+            self.gathered.push(value);
+            self.deadlines.push(deadline);
+            return Ok(());
         }
-        self.bytes.extend_from_slice(name);
-        self.bytes.extend_from_slice(value);
-        self.gathered.push((name.len(), value.len(), deadline));
-        if self.gathered.len() > self.limits.entries || name.len().max(value.len()) > self.limits.item_len {
-            self.table = Some(self.build()?);
-        }
-        Ok(())
+        let hash = self.build()?;
+        let lifetime = deadline.map_or(Lifetime::Unlimited, Lifetime::Until);
+        ensure(self.built.insert(hash).set(name, value, lifetime, self.limits), TWICE)
     }
 
     fn build(&mut self) -> Result<Hash, Problem> {
-        if let Some(table) = self.table.take() {
-            return Ok(table);
-        } else if self.gathered.is_empty() {
-            return Ok(Hash::new(self.key));
+        if let Some(hash) = self.built.take() {
+            return Ok(hash);
         }
-        let mut bytes = &self.bytes[..];
-        let mut take = |len: usize| bytes.split_off(..len).unwrap_or_default();
-        let fields = self.gathered.iter().map(|&(name, value, deadline)| Field {
-            name: take(name),
-            value: take(value),
-            deadline,
-        });
+        let mut strings = self.gathered.iter();
+        let mut next = || strings.next().expect("each field has two strings");
+        let fields = self.deadlines.iter().map(|&deadline| Field { name: next(), value: next(), deadline });
         Hash::with_fields(self.key, &Vec::from_iter(fields), self.limits).ok_or(Problem::Malformed(TWICE))
     }
 
@@ -120,7 +112,8 @@ pub(super) fn read(
     key: &[u8],
     limits: PackLimits,
 ) -> Result<Hash, Problem> {
-    let mut builder = Builder { key, limits, bytes: Vec::new(), gathered: Vec::new(), table: None };
+    let mut builder =
+        Builder { key, limits, gathered: Gathered::new(), deadlines: Vec::with_capacity(60), built: None };
     if value_type == EXPIRING_HASH_LISTPACK {
         let _earliest = reader.i64()?;
     }

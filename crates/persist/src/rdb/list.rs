@@ -1,7 +1,7 @@
 //! Lists: a count and that many strings, one ziplist, or a count and that many nodes.
 
-use ruddle_types::list::{End, ListLimit};
-use ruddle_types::{Collection, List};
+use ruddle_types::List;
+use ruddle_types::list::{ListBuilder, ListLimit};
 
 use super::listpack::ListpackReader;
 use super::value_type::{LIST, LIST_ZIPLIST, LIST_ZIPLISTS};
@@ -20,9 +20,9 @@ const NODE_BYTES: usize = 8 << 10;
 const ELEMENT_OVERHEAD: usize = 7;
 
 pub(super) fn read(reader: &mut Reader<'_, '_>, value_type: u8, key: &[u8], limit: ListLimit) -> Result<List, Problem> {
-    let mut list = List::new(key);
+    let mut list = ListBuilder::new(limit);
     let mut push = |element: &[u8]| {
-        list.push(End::Right, [element].into_iter(), limit);
+        list.push(element);
         Ok(())
     };
     for _ in 0..if value_type == LIST_ZIPLIST { 1 } else { reader.length()? } {
@@ -36,7 +36,7 @@ pub(super) fn read(reader: &mut Reader<'_, '_>, value_type: u8, key: &[u8], limi
             },
         }
     }
-    Ok(list)
+    Ok(list.finish(key))
 }
 
 pub(super) fn write(writer: &mut Writer<'_>, list: &List, begin: impl FnOnce(&mut Writer<'_>, u8)) {

@@ -12,6 +12,7 @@ mod checksum;
 pub mod dictionaries;
 mod extension;
 pub mod formats;
+mod gathered;
 mod hash;
 pub mod intset;
 mod list;

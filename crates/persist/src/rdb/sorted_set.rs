@@ -4,6 +4,7 @@ use ruddle_text::DoubleText;
 use ruddle_types::SortedSet;
 use ruddle_types::packed::PackLimits;
 
+use super::gathered::Gathered;
 use super::listpack::ListpackReader;
 use super::value::is_packed;
 use super::value_type::{SORTED_SET, SORTED_SET_LISTPACK, SORTED_SET_ZIPLIST};
@@ -14,22 +15,18 @@ use crate::Problem;
 const BAD_SCORE: Problem = Problem::Malformed("a score is not a number");
 
 /// The members of a set, gathered so that it can be built in one go.
-#[derive(Default)]
 struct Members {
-    names: Vec<u8>,
-    /// The length of each name, and its score.
-    scored: Vec<(usize, f64)>,
+    names: Gathered,
+    scores: Vec<f64>,
 }
 
 impl Members {
     fn add_counted(&mut self, reader: &mut Reader<'_, '_>, value_type: u8) -> Result<(), Problem> {
         for _ in 0..reader.length()? {
-            let name = reader.string()?;
-            self.names.extend_from_slice(name);
-            let len = name.len();
+            self.names.push(reader.string()?);
             let score =
                 if value_type == SORTED_SET { f64::from_le_bytes(reader.array()?) } else { text_score(reader)? };
-            self.scored.push((len, score));
+            self.scores.push(score);
         }
         Ok(())
     }
@@ -41,9 +38,8 @@ impl Members {
                 Element::Integer(number) => number as f64,
                 Element::Bytes(text) => parse_score(text)?,
             };
-            let name = name.text(&mut digits);
-            self.names.extend_from_slice(name);
-            self.scored.push((name.len(), score));
+            self.names.push(name.text(&mut digits));
+            self.scores.push(score);
         }
         Ok(())
     }
@@ -55,17 +51,16 @@ pub(super) fn read(
     key: &[u8],
     limits: PackLimits,
 ) -> Result<SortedSet, Problem> {
-    let mut members = Members::default();
+    let mut members = Members { names: Gathered::new(), scores: Vec::with_capacity(125) };
     match value_type {
         SORTED_SET_LISTPACK => members.add_packed(ListpackReader::new(reader.string()?)?)?,
         SORTED_SET_ZIPLIST => members.add_packed(ZiplistReader::new(reader.string()?)?)?,
         _ => members.add_counted(reader, value_type)?,
     }
-    if members.scored.iter().any(|(_, score)| score.is_nan()) {
+    if members.scores.iter().any(|score| score.is_nan()) {
         return Err(BAD_SCORE);
     }
-    let mut names = &members.names[..];
-    let named = members.scored.into_iter().map(|(len, score)| (names.split_off(..len).unwrap_or_default(), score));
+    let named = members.names.iter().zip(members.scores);
     SortedSet::from_members(key, named.collect(), limits).ok_or(Problem::Malformed("a sorted set has a member twice"))
 }
 
@@ -89,7 +84,10 @@ pub(super) fn write(writer: &mut Writer<'_>, set: &SortedSet, begin: impl FnOnce
         let mut ziplist = ZiplistWriter::default();
         for (member, score) in set.iter() {
             ziplist.push(member);
-            ziplist.push(DoubleText::new(score).as_bytes());
+            match score as i32 {
+                whole if f64::from(whole).to_bits() == score.to_bits() => ziplist.push_integer(whole.into()),
+                _ => ziplist.push(DoubleText::new(score).as_bytes()),
+            }
         }
         ziplist.write_to(writer);
     } else {

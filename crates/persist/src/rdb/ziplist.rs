@@ -39,6 +39,7 @@ impl<'a> ZiplistReader<'a> {
         Ok(Self { rest, announced: signed_le(&header[8..]) as u16, seen: 0, previous_size: 0, last_size })
     }
 
+    #[inline(always)]
     fn take_item(&mut self) -> Option<Element<'a>> {
         let rest = &mut self.rest;
         let before = rest.len();
@@ -67,6 +68,7 @@ impl<'a> ZiplistReader<'a> {
 }
 
 impl<'a> Elements<'a> for ZiplistReader<'a> {
+    #[inline]
     fn next(&mut self) -> Result<Option<Element<'a>>, Problem> {
         if self.rest.is_empty() {
             ensure(self.announced == u16::MAX || usize::from(self.announced) == self.seen, DAMAGED)?;
@@ -87,7 +89,9 @@ pub struct ZiplistWriter {
 
 impl Default for ZiplistWriter {
     fn default() -> Self {
-        Self { bytes: vec![0; HEADER_LEN], count: 0, last_size: 0 }
+        let mut bytes = Vec::with_capacity(1000);
+        bytes.resize(HEADER_LEN, 0);
+        Self { bytes, count: 0, last_size: 0 }
     }
 }
 
@@ -105,7 +109,7 @@ impl ZiplistWriter {
         }
     }
 
-    fn push_integer(&mut self, number: i64) {
+    pub fn push_integer(&mut self, number: i64) {
         let bytes = number.to_le_bytes();
         match number {
             0..=12 => self.push_item(&[0xf1 + bytes[0]], &[]),
@@ -117,7 +121,7 @@ impl ZiplistWriter {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_item(&mut self, encoding: &[u8], data: &[u8]) {
         let start = self.bytes.len();
         if self.last_size < 0xfe {

@@ -1,5 +1,6 @@
 mod aof;
 mod files;
+mod gathering;
 mod journal;
 mod long_strings;
 mod primitives;

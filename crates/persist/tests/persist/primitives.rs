@@ -62,7 +62,7 @@ proptest! {
     #[test]
     fn intsets_read_back(numbers in prop::collection::btree_set(number(), 0..8)) {
         let numbers = Vec::from_iter(numbers);
-        prop_assert_eq!(Vec::from_iter(intset::read(&intset::pack(&numbers)).unwrap()), numbers);
+        prop_assert_eq!(intset::read(&intset::pack(&numbers)).unwrap(), numbers);
     }
 }
 

@@ -15,11 +15,11 @@ use crate::large::Large;
 use crate::large::deadlines::Deadlines;
 pub use crate::large::hash_field::Field;
 use crate::large::hash_field::Stored;
-use crate::packed::PackLimits;
+use crate::packed::{PackLimits, are_distinct};
 use crate::table::{Item, Slot, Table};
 use crate::value::{Inspect, value_type};
 use crate::{Collection, Entry, UnixMs};
-use field::Layout;
+use field::{Layout, pack_deadline};
 pub use live::LiveHash;
 use packed::{Draft, Packed};
 
@@ -57,18 +57,19 @@ impl Hash {
     pub fn with_fields(key: &[u8], fields: &[Field], limits: PackLimits) -> Option<Self> {
         let mut hash = Self::new(key);
         if fields.len() > limits.entries || !fields.iter().all(|field| fits(field.name, field.value, limits)) {
-            hash.0.set_large(table_of(fields.iter().copied()));
+            hash.0.set_large(table_of(fields));
             return (hash.len() == fields.len()).then_some(hash);
         }
-        let mut sorted = fields.to_vec();
-        sorted.sort_unstable_by_key(|field| field.name);
-        if sorted.windows(2).any(|pair| pair[0].name == pair[1].name) {
+        if !are_distinct(fields.iter().map(|field| field.name)) {
             return None;
         }
-        sorted.copy_from_slice(fields);
-        sorted.sort_by_key(Field::rank);
-        let layout = if fields.iter().any(|field| field.deadline.is_some()) { Layout::Timed } else { Layout::Plain };
-        Draft::new(sorted.into_iter(), layout).store(&mut hash.0);
+        if fields.iter().any(|field| field.deadline.is_some()) {
+            let mut sorted = fields.to_vec();
+            sorted.sort_by_key(Field::rank);
+            Draft::new(sorted.into_iter(), Layout::Timed).store(&mut hash.0);
+        } else {
+            Draft::new(fields.iter().copied(), Layout::Plain).store(&mut hash.0);
+        }
         Some(hash)
     }
 
@@ -195,18 +196,15 @@ impl Hash {
                 field.pack(layout, |parts| Counted::splice(&mut self.0, bytes, parts, 0));
             }
             Some((bytes, _)) => {
-                Counted::splice(&mut self.0, bytes, &[], -1);
-                self.insert_packed(field);
+                let place = packed.place_for(field.deadline);
+                field.pack(layout, |parts| packed::rewrite(&mut self.0, bytes.clone(), bytes.len(), parts, place));
             }
-            None => self.insert_packed(field),
+            None => {
+                let place = packed.place_for(field.deadline);
+                field.pack(layout, |parts| Counted::splice(&mut self.0, place..place, parts, 1));
+            }
         }
         Some(is_new)
-    }
-
-    fn insert_packed(&mut self, field: Field) {
-        let Content::Packed(packed) = self.content() else { unreachable!("the hash is packed") };
-        let at = packed.place_for(&field);
-        field.pack(packed.layout, |parts| Counted::splice(&mut self.0, at..at, parts, 1));
     }
 
     /// Gives a field another deadline or none, and returns whether the field exists.
@@ -218,9 +216,16 @@ impl Hash {
             *stored = Stored::new(Field { deadline, ..stored.field() });
             return true;
         }
-        let Some(value) = self.get(name).map(|field| field.value.to_vec()) else { return false };
-        let unlimited = PackLimits { entries: usize::MAX, item_len: usize::MAX };
-        self.set(name, &value, deadline.map_or(Lifetime::Unlimited, Lifetime::Until), unlimited);
+        let Content::Packed(packed) = self.content() else { unreachable!("the hash is packed") };
+        let Some((bytes, Field { deadline: old, .. })) = packed.named(name) else { return false };
+        if packed.layout == Layout::Plain && deadline.is_some() {
+            self.allow_deadlines();
+            return self.set_field_deadline(name, deadline);
+        }
+        if old.or(deadline).is_some() {
+            let place = packed.place_for(deadline);
+            packed::rewrite(&mut self.0, bytes, pack_deadline(old).len(), &[&pack_deadline(deadline)], place);
+        }
         true
     }
 
@@ -291,7 +296,8 @@ impl Hash {
 
     #[cold]
     fn unpack(&mut self) {
-        self.0.set_large(table_of(self.iter()));
+        let table = table_of(&Vec::from_iter(self.iter()));
+        self.0.set_large(table);
     }
 }
 
@@ -300,12 +306,19 @@ fn fits(name: &[u8], value: &[u8], limits: PackLimits) -> bool {
     name.len().max(value.len()) <= limits.item_len
 }
 
-fn table_of<'a>(fields: impl Iterator<Item = Field<'a>>) -> Large {
-    let (mut table, mut deadlines) = (Table::new(), Deadlines::default());
-    for field in fields {
-        let replaced = table.insert(Stored::new(field));
-        deadlines.change(replaced.and_then(|stored| stored.due()), field.deadline);
-    }
+/// Of fields with the same name, the first stays.
+fn table_of(fields: &[Field]) -> Large {
+    let mut deadlines = Deadlines::default();
+    let table = Table::build(
+        fields,
+        |field| field.name,
+        |slot, &field| {
+            if let Slot::Vacant(vacant) = slot {
+                deadlines.change(None, field.deadline);
+                vacant.insert(Stored::new(field));
+            }
+        },
+    );
     Large::Hash(table, deadlines)
 }
 

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use super::field::Layout;
-use crate::Entry;
+use super::field::{Layout, pack_deadline};
 use crate::counted::Counted;
 use crate::large::hash_field::Field;
+use crate::packed::{is_same, push_item};
+use crate::{Entry, UnixMs};
 
 /// An iterator over the fields that remain.
 #[derive(Clone, Copy)]
@@ -35,10 +36,9 @@ impl<'a> Packed<'a> {
         None
     }
 
-    /// Names often share a prefix, so their last bytes are compared first.
     #[inline]
     pub fn named(self, name: &[u8]) -> Option<(Range<usize>, Field<'a>)> {
-        self.locate(|field| field.name.last() == name.last() && field.name == name)
+        self.locate(|field| is_same(field.name, name))
     }
 
     #[inline]
@@ -46,10 +46,10 @@ impl<'a> Packed<'a> {
         self.fields.items.len()
     }
 
-    /// The offset at which `field` belongs. As in Redis, that is before others with the same deadline.
+    /// The offset at which a field belongs. As in Redis, that is before others with the same deadline.
     #[inline]
-    pub fn place_for(self, field: &Field) -> usize {
-        let later = field.deadline.and_then(|deadline| self.locate(|other| other.rank() >= deadline));
+    pub fn place_for(self, deadline: Option<UnixMs>) -> usize {
+        let later = deadline.and_then(|deadline| self.locate(|other| other.rank() >= deadline));
         later.map_or(self.end(), |(bytes, _)| bytes.start)
     }
 }
@@ -80,20 +80,31 @@ pub(super) struct Draft {
 
 impl Draft {
     pub fn new<'a>(fields: impl ExactSizeIterator<Item = Field<'a>>, layout: Layout) -> Self {
-        let (mut bytes, count) = (Vec::new(), fields.len());
+        let (mut bytes, count) = (Vec::with_capacity(32 * fields.len()), fields.len());
         for field in fields {
-            field.pack(layout, |parts| {
-                for part in parts {
-                    bytes.extend_from_slice(part);
-                }
-            });
+            if layout == Layout::Timed {
+                bytes.extend_from_slice(&pack_deadline(field.deadline));
+            }
+            push_item(&mut bytes, field.name);
+            push_item(&mut bytes, field.value);
         }
         Self { bytes, count, layout }
     }
 
     pub fn store(self, entry: &mut Entry) {
-        entry.set_inline(&[Counted::EMPTY]);
+        Counted::set(entry, &self.bytes, self.count);
         entry.set_variant(self.layout as u8);
-        Counted::splice(entry, 0..0, &[&self.bytes], self.count as isize);
+    }
+}
+
+/// Puts `parts` in the place of the first `replaced` bytes of the field at `field`, and moves it to the offset `place`.
+pub(super) fn rewrite(entry: &mut Entry, field: Range<usize>, replaced: usize, parts: &[&[u8]], place: usize) {
+    let len = field.len() - replaced + parts.iter().map(|part| part.len()).sum::<usize>();
+    Counted::splice(entry, field.start..field.start + replaced, parts, 0);
+    let fields = &mut entry.inline_mut()[Counted::EMPTY.len()..];
+    if place <= field.start {
+        fields[place..field.start + len].rotate_right(len);
+    } else {
+        fields[field.start..place - field.len() + len].rotate_left(len);
     }
 }

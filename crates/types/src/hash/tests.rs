@@ -20,7 +20,7 @@ enum Step {
 fn step() -> impl Strategy<Value = Step> {
     let name = || (0..40usize).prop_map(|number| number.to_string().repeat(number % 5 * number / 2).into_bytes());
     let value = (any::<u8>(), 0..200usize).prop_map(|(byte, len)| vec![byte; len]);
-    let time = || (1..300i64).prop_map(UnixMs);
+    let time = || prop_oneof![3 => 1..300i64, 1 => 1i64 << 34..1 << 43].prop_map(UnixMs);
     let lifetime = prop_oneof![Just(Lifetime::Unlimited), Just(Lifetime::Unchanged), time().prop_map(Lifetime::Until)];
     prop_oneof![
         8 => (name(), value, lifetime).prop_map(|(name, value, lifetime)| Step::Set(name, value, lifetime)),

@@ -2,12 +2,14 @@
 //!
 //! The name of the encoding follows Redis's limits and is kept apart from that choice, in the entry's variant.
 
+mod builder;
 mod elements;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
 
+pub use builder::ListBuilder;
 pub use elements::Elements;
 
 use crate::counted::Counted;
@@ -216,8 +218,7 @@ impl List {
         }
         if matches!(self.content(), Content::Blocks(blocks) if blocks.weight() <= LIGHT) {
             let (chain, len) = (chain::pack(self.iter()), self.len());
-            self.0.set_inline(&[Counted::EMPTY]);
-            Counted::splice(&mut self.0, 0..0, &[&chain], len as isize);
+            Counted::set(&mut self.0, &chain, len);
         }
     }
 }

@@ -91,6 +91,28 @@ proptest! {
     #![proptest_config(ProptestConfig::with_cases(96))]
 
     #[test]
+    fn a_built_list_is_like_a_pushed_one(
+        runs in prop::collection::vec((prop_oneof![6 => 0..20usize, 2 => 120..270usize, 1 => 1000..10_000usize], 1..30usize), 0..12),
+        (size, compress_depth) in (prop_oneof![-2..0i64, 1..200i64], 0..2usize),
+        steps in prop::collection::vec(step(), 0..10),
+    ) {
+        let limit = ListLimit { size, compress_depth };
+        let mut model: Model = runs.into_iter().flat_map(|(len, times)| repeat_n(vec![b'1'; len], times)).collect();
+        let (mut builder, mut pushed) = (ListBuilder::new(limit), List::new(b"key"));
+        for element in &model {
+            builder.push(element);
+            pushed.push(End::Right, once(&element[..]), limit);
+        }
+        let mut list = builder.finish(b"key");
+        prop_assert_eq!(list.encoding(), pushed.encoding());
+        steps.into_iter().for_each(|step| apply(&mut list, &mut model, step, limit));
+        prop_assert!(list.iter().eq(model.iter().map(Cow::from)));
+        let weight: usize = list.iter().map(|element| listpack::weight(&element)).sum();
+        prop_assert!(list.is_within((model.len(), weight)));
+        prop_assert!(weight == 0 || !list.is_within((model.len(), weight - 1)));
+    }
+
+    #[test]
     fn behaves_like_a_deque(steps in prop::collection::vec(step(), 0..150)) {
         let (mut list, mut model, mut copies) = (List::new(b"key"), Model::new(), Vec::new());
         let mut limit = LIMIT;

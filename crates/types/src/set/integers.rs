@@ -22,10 +22,13 @@ fn width_of(number: i64) -> usize {
 
 /// Packs distinct numbers in ascending order.
 pub(super) fn pack(numbers: &[i64]) -> Vec<u8> {
-    let width = numbers.iter().map(|&number| width_of(number)).fold(2, usize::max);
-    let mut packed = vec![width as u8];
-    for number in numbers {
-        packed.extend_from_slice(&number.to_le_bytes()[..width]);
+    let width = numbers.first().into_iter().chain(numbers.last()).map(|&number| width_of(number)).fold(2, usize::max);
+    let mut packed = Vec::with_capacity(1 + numbers.len() * width);
+    packed.push(width as u8);
+    match width {
+        2 => packed.extend(numbers.iter().flat_map(|&number| (number as i16).to_le_bytes())),
+        4 => packed.extend(numbers.iter().flat_map(|&number| (number as i32).to_le_bytes())),
+        _ => packed.extend(numbers.iter().flat_map(|number| number.to_le_bytes())),
     }
     packed
 }

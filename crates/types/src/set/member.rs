@@ -14,7 +14,8 @@ enum Text<'a> {
 }
 
 impl Member<'_> {
-    pub(super) fn integer(number: i64) -> Self {
+    #[inline]
+    pub fn integer(number: i64) -> Self {
         let (mut buffer, mut bytes) = (itoa::Buffer::new(), [0; 20]);
         let digits = buffer.format(number).as_bytes();
         bytes[..digits.len()].copy_from_slice(digits);

@@ -2,6 +2,7 @@
 //!
 //! It moves from one [`Form`] to the next when Redis does, and never back.
 
+mod bulk;
 mod integers;
 mod member;
 #[cfg(test)]
@@ -16,10 +17,10 @@ use crate::counted::Counted;
 use crate::entry::{Payload, Tag};
 use crate::large::Large;
 use crate::large::set_member::Stored;
-use crate::packed::{PackLimits, Varint, take_item};
+use crate::packed::{PackLimits, Varint, is_same, push_item, take_item};
 use crate::table::{Item, Slot, Table};
 use crate::value::{Inspect, value_type};
-use crate::{Collection, Entry};
+use crate::{Collection, Entry, lookahead};
 use integers::Integers;
 pub use member::Member;
 
@@ -104,6 +105,19 @@ impl Set {
             Content::Packed(packed) => find(packed.items, member).is_some(),
             Content::Table(table) => table.get(member).is_some(),
         }
+    }
+
+    /// Starts loading what [`Self::contains`] will need for these few members.
+    pub fn prefetch<'a>(&self, members: impl Iterator<Item = &'a [u8]>) {
+        if let Content::Table(table) = self.content() {
+            lookahead::prefetch(table, members);
+        }
+    }
+
+    /// The members in ascending order, if they are kept as integers.
+    pub fn integers(&self) -> Option<Vec<i64>> {
+        let Content::Integers(integers) = self.content() else { return None };
+        Some(integers.iter().collect())
     }
 
     /// The members, in the order that Redis gives while the set is inline.
@@ -207,24 +221,36 @@ impl Set {
         match form {
             Form::Integers => {}
             Form::Packed => {
-                let (mut packed, len) = (Vec::new(), self.len());
-                for member in self.iter() {
-                    packed.extend_from_slice(&Varint::len_of(&member));
-                    packed.extend_from_slice(&member);
-                }
-                self.0.set_inline(&[Counted::EMPTY]);
-                self.0.set_variant(Form::Packed as u8);
-                Counted::splice(&mut self.0, 0..0, &[&packed], len as isize);
+                let (packed, len) = (pack(self.iter()), self.len());
+                self.set_packed(&packed, len);
             }
             Form::Table => {
-                let mut table = Table::new();
-                for member in self.iter() {
-                    table.insert(Stored(Thin::concat(&[&member])));
-                }
+                let table = table_of(&Vec::from_iter(self.iter()));
                 self.0.set_large(Large::Set(table));
             }
         }
     }
+
+    fn set_packed(&mut self, items: &[u8], count: usize) {
+        self.0.set_variant(Form::Packed as u8);
+        Counted::set(&mut self.0, items, count);
+    }
+}
+
+fn pack(members: impl Iterator<Item: AsRef<[u8]>>) -> Vec<u8> {
+    let mut packed = Vec::with_capacity(16 * members.size_hint().0);
+    for member in members {
+        push_item(&mut packed, member.as_ref());
+    }
+    packed
+}
+
+fn table_of<M: AsRef<[u8]>>(members: &[M]) -> Table<Stored> {
+    Table::build(members, M::as_ref, |slot, member| {
+        if let Slot::Vacant(vacant) = slot {
+            vacant.insert(Stored(Thin::concat(&[member.as_ref()])));
+        }
+    })
 }
 
 fn items(Counted { count, mut items }: Counted<'_>) -> impl ExactSizeIterator<Item = &[u8]> {
@@ -238,7 +264,7 @@ fn find(items: &[u8], member: &[u8]) -> Option<Range<usize>> {
     while !rest.is_empty() {
         let start = items.len() - rest.len();
         let own = take_item(&mut rest);
-        if own.last() == member.last() && own == member {
+        if is_same(own, member) {
             return Some(start..items.len() - rest.len());
         }
     }

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 use ruddle_heap::take_metered;
 
-use super::{Set, SetLimits};
+use super::{Form, Set, SetLimits};
 use crate::Collection;
 use crate::packed::PackLimits;
 
@@ -46,6 +46,33 @@ proptest! {
             prop_assert_eq!(set.random().is_some_and(|member| set.contains(&member)), !model.is_empty());
         }
         prop_assert_eq!(BTreeSet::from_iter(members(&set)), model);
+    }
+
+    #[test]
+    fn adding_all_at_once_is_adding_one_by_one(
+        form in prop::sample::select(&[Form::Integers, Form::Packed, Form::Table][..]),
+        added in prop_oneof![prop::collection::vec(member(), 0..12), prop::collection::vec(member(), 0..40)],
+    ) {
+        let (mut set, mut model) = (Set::in_form(b"key", form), Set::in_form(b"key", form));
+        let new = added.iter().filter(|member| model.insert(member.as_bytes(), LIMITS)).count();
+        prop_assert_eq!(set.insert_all(&added, LIMITS), new);
+        prop_assert_eq!(set.form(), model.form());
+        prop_assert!(added.iter().all(|member| set.contains(member.as_bytes())));
+        prop_assert!(set.form() == Form::Table || members(&set) == members(&model));
+    }
+
+    #[test]
+    fn popping_takes_distinct_members_and_keeps_the_order_of_the_rest(
+        added in prop::collection::vec(member(), 1..24),
+        share in 0.0..=1.0,
+    ) {
+        let (mut set, mut model) = (set_of(&added), set_of(&added));
+        let count = (set.len() as f64 * share) as usize;
+        let mut popped = 0;
+        set.pop(count, |member| popped += usize::from(model.remove(member)));
+        prop_assert_eq!((popped, set.form(), set.len()), (count, model.form(), model.len()));
+        prop_assert!(model.iter().all(|member| set.contains(&member)));
+        prop_assert!(set.form() == Form::Table || members(&set) == members(&model));
     }
 }
 

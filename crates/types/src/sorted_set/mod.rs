@@ -14,10 +14,10 @@ use crate::entry::{Payload, Tag};
 use crate::large::Large;
 use crate::large::sorted_set::LargeSortedSet;
 use crate::large::sorted_set::tree::Walk;
-use crate::packed::PackLimits;
+use crate::packed::{PackLimits, are_distinct};
 use crate::table::Item;
 use crate::value::{Inspect, value_type};
-use crate::{Collection, Entry};
+use crate::{Collection, Entry, lookahead};
 use small::Pairs;
 
 value_type! {
@@ -47,20 +47,10 @@ impl SortedSet {
             set.0.set_large(Large::SortedSet(LargeSortedSet::from_sorted(sorted())?));
             return Some(set);
         }
-        let mut names: Vec<&[u8]> = sorted().map(|(member, _)| member).collect();
-        names.sort_unstable();
-        if !names.is_sorted_by(|a, b| a < b) {
+        if !are_distinct(sorted().map(|(member, _)| member)) {
             return None;
         }
-        let mut packed = Vec::new();
-        for (member, score) in sorted() {
-            small::encode(member, score, |parts| {
-                for part in parts {
-                    packed.extend_from_slice(part);
-                }
-            });
-        }
-        Counted::splice(&mut set.0, 0..0, &[&packed], members.len() as isize);
+        Counted::set(&mut set.0, &small::pack(sorted()), members.len());
         Some(set)
     }
 
@@ -96,6 +86,13 @@ impl SortedSet {
         match self.form() {
             Form::Small(pairs) => pairs.find_member(member).map(|found| found.score),
             Form::Large(large) => large.table.get(member).map(|found| found.score()),
+        }
+    }
+
+    /// Starts loading what [`Self::score`] will need for these few members.
+    pub fn prefetch<'a>(&self, members: impl Iterator<Item = &'a [u8]>) {
+        if let Form::Large(large) = self.form() {
+            lookahead::prefetch(&large.table, members);
         }
     }
 
@@ -230,6 +227,9 @@ impl SortedSet {
     pub fn remove_ranks(&mut self, ranks: Range<usize>) {
         let ranks = self.existing(ranks);
         match self.large_mut() {
+            Some(large) if ranks.len() == large.table.len() => {
+                *large = LargeSortedSet::from_sorted(std::iter::empty()).expect("no member is there twice");
+            }
             Some(large) => large.remove_ranks(ranks),
             None => small::remove_ranks(&mut self.0, ranks),
         }

@@ -11,7 +11,7 @@ use std::ops::Range;
 use crate::Entry;
 use crate::counted::Counted;
 use crate::entry::Payload;
-use crate::packed::{Varint, take_item};
+use crate::packed::{Varint, is_same, push_item, take_item};
 
 /// The pairs in a stretch of the packed bytes.
 #[derive(Clone)]
@@ -39,12 +39,24 @@ fn decode(score: &[u8]) -> f64 {
     f64::from_bits(score.iter().zip((0..8).rev()).fold(0, |bits, (&byte, place)| bits | u64::from(byte) << (8 * place)))
 }
 
-/// Passes the encoding of a pair to `write`. Adding 0 turns -0 into 0, as a listpack does in Redis.
+/// The bytes of a score, and how many of them are kept. Adding 0 turns -0 into 0, as a listpack does in Redis.
 #[inline]
-pub(super) fn encode(member: &[u8], score: f64, write: impl FnOnce(&[&[u8]])) {
+fn encode(score: f64) -> ([u8; 8], usize) {
     let bits = (score + 0.0).to_bits();
-    let len = 8 - bits.trailing_zeros() as usize / 8;
-    write(&[&Varint::len_of(member), member, &[len as u8], &bits.to_be_bytes()[..len]]);
+    (bits.to_be_bytes(), 8 - bits.trailing_zeros() as usize / 8)
+}
+
+/// Packs pairs that are in ascending order.
+pub(super) fn pack<'a>(pairs: impl ExactSizeIterator<Item = (&'a [u8], f64)>) -> Vec<u8> {
+    let mut packed = Vec::with_capacity(24 * pairs.len());
+    for (member, score) in pairs {
+        let (score, len) = encode(score);
+        push_item(&mut packed, member);
+        packed.push(len as u8);
+        packed.extend_from_slice(&score);
+        packed.truncate(packed.len() - (score.len() - len));
+    }
+    packed
 }
 
 impl<'a> Pairs<'a> {
@@ -78,8 +90,7 @@ impl<'a> Pairs<'a> {
         (0..self.len).find_map(|rank| {
             let start = self.bytes.len() - rest.len();
             let (own, score) = take_pair(&mut rest);
-            // Members often share a prefix, so the last byte tells most apart without a call to compare them.
-            (own.last() == member.last() && own == member).then(|| Found {
+            is_same(own, member).then(|| Found {
                 rank,
                 score: decode(score),
                 bytes: start..self.bytes.len() - rest.len(),
@@ -133,7 +144,13 @@ pub(super) fn insert(entry: &mut Entry, member: &[u8], score: f64) {
     while pairs.next().is_some_and(|(own, own_score)| (own_score, own) < (score, member)) {
         after = pairs.bytes.len();
     }
-    encode(member, score, |parts| Counted::splice(entry, all - after..all - after, parts, 1));
+    let (score, len) = encode(score);
+    Counted::splice(
+        entry,
+        all - after..all - after,
+        &[&Varint::len_of(member), member, &[len as u8], &score[..len]],
+        1,
+    );
 }
 
 pub(super) fn remove(entry: &mut Entry, found: Found) {

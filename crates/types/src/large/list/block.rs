@@ -15,6 +15,12 @@ pub(crate) const BLOCK_BYTES: usize = 4096;
 /// The same in a list that is compressed, since larger blocks shrink more.
 pub(crate) const COMPRESSIBLE_BYTES: usize = 2 * BLOCK_BYTES;
 
+/// The size up to which a block is filled, in a list that is compressed beyond this depth.
+#[inline]
+pub(crate) fn full_bytes(depth: usize) -> usize {
+    if depth > 0 { COMPRESSIBLE_BYTES } else { BLOCK_BYTES }
+}
+
 /// The first buffer of a block that pushing starts. It is small, so that pushing and popping in turn there is cheap.
 const FIRST_BYTES: usize = 256;
 
@@ -41,6 +47,11 @@ impl Block {
     pub fn new(chain: &[u8], first: isize) -> Self {
         let tally = |(count, sum), element| (count + 1, sum + weight(element));
         let (count, weight) = Walk::new(chain, End::Left).fold((0, 0), tally);
+        Self::measured(chain, first, count, weight)
+    }
+
+    /// For a chain whose elements have been counted and weighed.
+    pub fn measured(chain: &[u8], first: isize, count: usize, weight: usize) -> Self {
         let (buffer, used) = lay_out(chain, chain.len(), End::Right);
         Self { buffer, used, expanded_len: 0, first, count, weight }
     }

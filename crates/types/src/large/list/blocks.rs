@@ -10,7 +10,7 @@ use std::ops::Range;
 use ruddle_heap::{Moves, Relocate};
 
 use super::End;
-use super::block::{BLOCK_BYTES, Block, COMPRESSIBLE_BYTES};
+use super::block::{BLOCK_BYTES, Block, full_bytes};
 use super::chain::{self, Walk};
 use super::listpack::weight;
 use super::ring::Ring;
@@ -96,7 +96,7 @@ impl Blocks {
 
     #[inline]
     pub(crate) fn push(&mut self, end: End, element: &[u8], depth: usize) {
-        let (weight, most_bytes) = (weight(element), if depth > 0 { COMPRESSIBLE_BYTES } else { BLOCK_BYTES });
+        let (weight, most_bytes) = (weight(element), full_bytes(depth));
         loop {
             if self.ring.len() > 0 {
                 let place = self.outer(end);
@@ -113,6 +113,15 @@ impl Blocks {
         }
         self.len += 1;
         self.weight += weight;
+    }
+
+    /// Adds a chain of `count` elements, which is not 0, as a block at the right end.
+    pub(crate) fn append(&mut self, chain: &[u8], count: usize, weight: usize, depth: usize) {
+        let first = self.ring.get(0).map_or(0, |block| block.first) + self.len as isize;
+        self.ring.insert(self.ring.len(), Block::measured(chain, first, count, weight));
+        self.len += count;
+        self.weight += weight;
+        self.compress_inner(0..0, depth);
     }
 
     #[cold]

@@ -11,6 +11,7 @@
 use std::ops::{Deref, Range};
 
 use super::End;
+use crate::packed::is_same;
 
 pub(crate) const EMPTY: &[u8] = &[0];
 
@@ -191,35 +192,75 @@ impl<'a> Edit<'a> {
     }
 }
 
+/// A chain that grows at its right end, and so far lacks the link there.
+#[derive(Default)]
+pub(crate) struct Draft {
+    bytes: Vec<u8>,
+    last_len: usize,
+}
+
+impl Draft {
+    /// The bytes that the chain would have with `element`.
+    #[inline]
+    pub fn len_with(&self, element: &[u8]) -> usize {
+        self.bytes.len() + Link::len_of(self.last_len ^ element.len()) + element.len() + Link::len_of(element.len())
+    }
+
+    #[inline]
+    pub fn push(&mut self, element: &[u8]) {
+        match self.last_len ^ element.len() {
+            narrow @ ..WIDE => self.bytes.push(narrow as u8),
+            wide => self.bytes.extend_from_slice(&Link::new(wide).bytes),
+        }
+        self.bytes.extend_from_slice(element);
+        self.last_len = element.len();
+    }
+
+    /// Hands over the chain, and starts the next.
+    pub fn finish(&mut self, take: impl FnOnce(&[u8])) {
+        self.push(&[]);
+        take(&self.bytes);
+        self.bytes.clear();
+    }
+}
+
 /// A new chain of the elements.
 pub(crate) fn pack(elements: impl Iterator<Item: AsRef<[u8]>>) -> Vec<u8> {
-    let (mut chain, mut left) = (Vec::new(), 0);
-    for element in elements {
-        let element = element.as_ref();
-        chain.extend_from_slice(&Link::new(left ^ element.len()));
-        chain.extend_from_slice(element);
-        left = element.len();
-    }
-    chain.extend_from_slice(&Link::new(left));
-    chain
+    let mut draft = Draft::default();
+    elements.for_each(|element| draft.push(element.as_ref()));
+    draft.push(&[]);
+    draft.bytes
 }
 
 /// A new chain that lacks up to `limit` occurrences of `unwanted`, those nearest to `from`, and how many it lacks.
 pub(crate) fn without(chain: &[u8], unwanted: &[u8], from: End, limit: usize) -> Option<(Vec<u8>, usize)> {
-    let found = Walk::new(chain, End::Left).filter(|element| *element == unwanted).count();
-    let removed = found.min(limit);
+    // The outer gaps of each run of occurrences, between which the chain is copied as it is.
+    let (mut runs, mut removed) = (Vec::<(Gap, Gap)>::new(), 0);
+    let mut walk = Walk::new(chain, from);
+    while removed < limit {
+        let before = walk.gap;
+        let Some(element) = walk.next() else { break };
+        if is_same(element, unwanted) {
+            removed += 1;
+            match runs.last_mut() {
+                Some((_, end)) if end.at == before.at => *end = walk.gap,
+                _ => runs.push((before, walk.gap)),
+            }
+        }
+    }
     if removed == 0 {
         return None;
     }
-    let to_remove = if from == End::Left { 0..removed } else { found - removed..found };
-    let (mut kept, mut occurrence) = (Vec::new(), 0);
-    for element in Walk::new(chain, End::Left) {
-        if element != unwanted || !to_remove.contains(&occurrence) {
-            kept.push(element);
-        }
-        if element == unwanted {
-            occurrence += 1;
-        }
+    if from == End::Right {
+        runs.reverse();
     }
-    Some((pack(kept.into_iter()), removed))
+    let (mut rest, mut copied) = (Vec::with_capacity(chain.len()), 0);
+    for (one, other) in runs {
+        let edit = Edit::new(one, other, None);
+        rest.extend_from_slice(&chain[copied..edit.range.start]);
+        rest.extend_from_slice(&edit.links[0]);
+        copied = edit.range.end;
+    }
+    rest.extend_from_slice(&chain[copied..]);
+    Some((rest, removed))
 }
