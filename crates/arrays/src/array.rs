@@ -1,13 +1,13 @@
 //! An array is a tree of packed blocks, so time and memory go by its elements and never by the gaps between them.
 
 use std::ops::Bound::Included;
-use std::ops::RangeInclusive;
+use std::ops::{ControlFlow, RangeInclusive};
 
 use ruddle_heap::Moves;
 use ruddle_types::Extended;
 use ruddle_types::tree::Tree;
 
-use crate::block::{Block, Element};
+use crate::block::{Block, Draft, Element};
 
 /// One less than all ones, so that an array's length fits 64 bits.
 pub const LAST_INDEX: u64 = u64::MAX - 1;
@@ -69,6 +69,32 @@ impl Elements {
         if start <= end { Box::new(self.ascending(start..=end)) } else { Box::new(self.descending(end..=start)) }
     }
 
+    /// Visits what [`Self::between`] gives, in a fraction of the time.
+    #[inline]
+    pub fn visit<'a>(&'a self, start: u64, end: u64, mut visit: impl FnMut(Element<'a>) -> ControlFlow<()>) {
+        if start > end {
+            _ = self.descending(end..=start).try_for_each(visit);
+            return;
+        }
+        let first = self.block_for(start).map_or(start, |(base, _)| *base);
+        for (base, block) in self.blocks.ascending(Included(&first)) {
+            for element @ (index, _) in block.iter(*base) {
+                if index > end || index >= start && visit(element).is_break() {
+                    return;
+                }
+            }
+        }
+    }
+
+    /// Sets each element in turn, and returns how many indexes were empty.
+    pub fn set_all<'a>(&mut self, elements: impl Iterator<Item = Element<'a>>) -> usize {
+        if elements.size_hint().0 <= 2 {
+            return elements.map(|(index, value)| usize::from(self.set(index, value))).sum();
+        }
+        let mut filler = Filler::new(self);
+        elements.map(|(index, value)| usize::from(filler.set(index, value))).sum()
+    }
+
     /// Returns whether the index was empty.
     pub fn set(&mut self, index: u64, value: &[u8]) -> bool {
         let mut is_new = true;
@@ -104,7 +130,7 @@ impl Elements {
         let (before, mut highest) = (self.count, Some(*indexes.end()));
         while let Some(&(base, ref block)) = highest.and_then(|index| self.block_for(index)) {
             let span = block.span(base, indexes.clone());
-            if span.outside == 0 {
+            if block.is_covered_by(&span) {
                 self.blocks.remove(&base);
             } else if span.inside > 0 {
                 let rest = block.without(&span);
@@ -161,6 +187,57 @@ impl Elements {
         let measured = if samples == 0 { self.blocks.len() } else { samples.min(self.blocks.len()) };
         let bytes: usize = self.blocks.iter().take(measured).map(|(_, block)| block.heap_size()).sum();
         self.blocks.heap_size() + (bytes as f64 / measured.max(1) as f64 * self.blocks.len() as f64) as usize
+    }
+}
+
+/// Sets many elements. Those that come behind all others make whole blocks, which join the array when it is dropped.
+pub struct Filler<'a> {
+    array: &'a mut Elements,
+    extent: u64,
+    last: Option<Draft>,
+}
+
+impl<'a> Filler<'a> {
+    pub fn new(array: &'a mut Elements) -> Self {
+        Self { extent: array.extent(), array, last: None }
+    }
+
+    /// Returns whether the index was empty.
+    pub fn set(&mut self, index: u64, value: &[u8]) -> bool {
+        let is_appended = index >= self.extent && self.append((index, value));
+        self.extent = self.extent.max(index + 1);
+        if is_appended {
+            self.array.count += 1;
+            return true;
+        }
+        self.flush();
+        self.array.set(index, value)
+    }
+
+    fn append(&mut self, element: Element) -> bool {
+        if self.last.is_none() {
+            let open = self.array.blocks.last().filter(|(_, block)| !block.is_oversized());
+            self.last = open.map(|(base, block)| Draft::continuing(*base, block));
+        }
+        if self.last.as_mut().is_some_and(|last| last.try_push(element)) {
+            return true;
+        }
+        self.flush();
+        let mut next = Draft::new(element.0);
+        self.last = next.try_push(element).then_some(next);
+        self.last.is_some()
+    }
+
+    fn flush(&mut self) {
+        if let Some((base, block)) = self.last.take().map(Draft::finish) {
+            self.array.blocks.insert(base, block);
+        }
+    }
+}
+
+impl Drop for Filler<'_> {
+    fn drop(&mut self) {
+        self.flush();
     }
 }
 

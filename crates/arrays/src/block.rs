@@ -26,9 +26,46 @@ pub struct Block(SharedThin);
 /// Where the elements of a range of indexes lie in a block, or would lie.
 pub struct Span {
     bytes: Range<usize>,
-    /// How many elements are inside the range, and how many are not.
+    /// How many elements lie before the range, and how many inside it.
+    before: usize,
     pub inside: usize,
-    pub outside: usize,
+}
+
+/// A block that is being filled from left to right.
+pub struct Draft {
+    base: u64,
+    bytes: Vec<u8>,
+    count: usize,
+}
+
+impl Draft {
+    pub fn new(base: u64) -> Self {
+        Self { base, bytes: Vec::with_capacity(MOST_BYTES), count: 0 }
+    }
+
+    pub fn continuing(base: u64, block: &Block) -> Self {
+        let mut draft = Self { count: block.iter(base).count(), ..Self::new(base) };
+        draft.bytes.extend_from_slice(&block.0);
+        draft
+    }
+
+    /// Adds an element behind the others, if it fits.
+    #[inline]
+    pub fn try_push(&mut self, (index, value): Element) -> bool {
+        let head = [Varint::new(index - self.base), Varint::len_of(value)];
+        let len = self.bytes.len() + head[0].len() + head[1].len() + value.len();
+        let fits = self.count < MOST_ELEMENTS && len <= MOST_BYTES;
+        if fits {
+            head.iter().flat_map(|number| number.iter()).for_each(|&byte| self.bytes.push(byte));
+            self.bytes.extend_from_slice(value);
+            self.count += 1;
+        }
+        fits
+    }
+
+    pub fn finish(self) -> (u64, Block) {
+        (self.base, Block(SharedThin::concat(&[&self.bytes])))
+    }
 }
 
 impl Block {
@@ -45,17 +82,16 @@ impl Block {
             Self::pack(low, take);
             return Self::pack(high, take);
         }
-        let mut bytes = Vec::with_capacity(MOST_BYTES);
-        for element in elements {
-            head(element).iter().for_each(|number| bytes.extend_from_slice(number));
-            bytes.extend_from_slice(element.1);
+        let mut draft = Draft::new(base);
+        for &element in elements {
+            assert!(draft.try_push(element), "the elements have been measured");
         }
-        take(base, Self(SharedThin::concat(&[&bytes])));
+        take(base, draft.finish().1);
     }
 
+    #[inline]
     pub fn iter(&self, base: u64) -> impl Iterator<Item = Element<'_>> {
-        let mut rest = &self.0[..];
-        std::iter::from_fn(move || (!rest.is_empty()).then(|| (base + Varint::take(&mut rest), take_item(&mut rest))))
+        records(&self.0, base)
     }
 
     pub fn iter_reversed(&self, base: u64) -> impl Iterator<Item = Element<'_>> {
@@ -68,22 +104,27 @@ impl Block {
     }
 
     pub fn span(&self, base: u64, indexes: RangeInclusive<u64>) -> Span {
-        let (mut span, mut rest) = (Span { bytes: 0..0, inside: 0, outside: 0 }, &self.0[..]);
+        let (bytes, (low, high)) = (&self.0[..], indexes.into_inner());
+        let (mut span, mut rest) = (Span { bytes: 0..0, before: 0, inside: 0 }, bytes);
         while !rest.is_empty() {
             let index = base + Varint::take(&mut rest);
+            if index > high {
+                break;
+            }
             take_item(&mut rest);
-            let end = self.0.len() - rest.len();
-            if indexes.contains(&index) {
-                span.inside += 1;
-                span.bytes.end = end;
+            span.bytes.end = bytes.len() - rest.len();
+            if index < low {
+                span.bytes.start = span.bytes.end;
+                span.before += 1;
             } else {
-                span.outside += 1;
-                if index < *indexes.start() {
-                    span.bytes = end..end;
-                }
+                span.inside += 1;
             }
         }
         span
+    }
+
+    pub fn is_covered_by(&self, span: &Span) -> bool {
+        span.bytes.len() == self.0.len()
     }
 
     /// Whether the span lies behind all elements.
@@ -100,7 +141,9 @@ impl Block {
     pub fn with(&self, base: u64, span: &Span, (index, value): Element) -> Option<Self> {
         let (offset, len) = (Varint::new(index.checked_sub(base)?), Varint::len_of(value));
         let parts: [&[u8]; 5] = [&self.0[..span.bytes.start], &offset, &len, value, &self.0[span.bytes.end..]];
-        let fits = span.outside < MOST_ELEMENTS && parts.iter().map(|part| part.len()).sum::<usize>() <= MOST_BYTES;
+        let has_place =
+            span.inside > 0 || span.before + records(&self.0[span.bytes.end..], base).count() < MOST_ELEMENTS;
+        let fits = has_place && parts.iter().map(|part| part.len()).sum::<usize>() <= MOST_BYTES;
         fits.then(|| Self(SharedThin::concat(&parts)))
     }
 
@@ -121,4 +164,9 @@ impl Block {
     pub fn heap_size(&self) -> usize {
         self.0.heap_size()
     }
+}
+
+#[inline]
+fn records(mut bytes: &[u8], base: u64) -> impl Iterator<Item = Element<'_>> {
+    std::iter::from_fn(move || (!bytes.is_empty()).then(|| (base + Varint::take(&mut bytes), take_item(&mut bytes))))
 }

@@ -8,7 +8,7 @@ use ruddle_heap::Moves;
 use ruddle_types::excerpt::{Excerpt, cell, table};
 use ruddle_types::extension::{Damaged, Extension, FieldReader, FieldWriter, Format, Framing, LoadedBy};
 
-use crate::array::{Elements, LAST_INDEX};
+use crate::array::{Elements, Filler, LAST_INDEX};
 use crate::number::{as_double, as_integer, double_text};
 
 const FORMAT: Format = Format { framing: Framing::Array, loaded_by: LoadedBy::Redis88 };
@@ -37,18 +37,20 @@ impl Extension for Elements {
             1 => read_index(fields)? + 1,
             _ => return Err(Damaged("an array's cursor is damaged")),
         };
+        let mut filler = Filler::new(&mut array);
         for _ in 0..count {
             let index = read_index(fields)?;
             let is_new = match fields.unsigned()? {
-                STRING | SHORT_STRING => array.set(index, fields.string()?),
-                INTEGER => array.set(index, itoa::Buffer::new().format(fields.signed()?).as_bytes()),
-                DOUBLE => array.set(index, &double_text(fields.double()?)),
+                STRING | SHORT_STRING => filler.set(index, fields.string()?),
+                INTEGER => filler.set(index, itoa::Buffer::new().format(fields.signed()?).as_bytes()),
+                DOUBLE => filler.set(index, &double_text(fields.double()?)),
                 _ => return Err(Damaged("an array's element is of an unknown kind")),
             };
             if !is_new {
                 return Err(Damaged("an array has an index twice"));
             }
         }
+        drop(filler);
         Ok(array)
     }
 

@@ -24,10 +24,7 @@ pub fn double_text(number: f64) -> Vec<u8> {
     text
 }
 
-/// What a value counts as in `AROP`, if it is a number.
+/// What a value that is no integer counts as in `AROP`, if it is a number.
 pub fn operand(value: &[u8]) -> Option<LongDouble> {
-    if let Some(integer) = parse_i64(value) {
-        return Some(LongDouble::from_i64(integer));
-    }
     as_double(value).map_or_else(|| LongDouble::parse(value), LongDouble::from_f64)
 }

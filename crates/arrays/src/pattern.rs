@@ -2,7 +2,9 @@
 //!
 //! They are rewritten for the `regex` crate, which matches in time proportional to the value.
 
+use std::cell::RefCell;
 use std::fmt::Write;
+use std::rc::Rc;
 
 use regex::bytes::{Regex, RegexBuilder};
 
@@ -26,8 +28,36 @@ const MOST_REPEATS: u32 = 255;
 const CLASSES: [&str; 12] =
     ["alnum", "alpha", "blank", "cntrl", "digit", "graph", "lower", "print", "punct", "space", "upper", "xdigit"];
 
+/// Compiling takes as long as searching hundreds of values, so each thread keeps its latest expression if that is small.
+const KEPT_BYTES: usize = 128 << 10;
+
+struct Kept {
+    pattern: Vec<u8>,
+    ignores_case: bool,
+    expression: Rc<Regex>,
+}
+
+thread_local! {
+    static LATEST: RefCell<Option<Kept>> = const { RefCell::new(None) };
+}
+
 /// `most_bytes` bounds the compiled form, and with that the work for each byte of a value.
-pub fn compile(pattern: &[u8], ignores_case: bool, most_bytes: usize) -> Result<Regex, Invalid> {
+pub fn compile(pattern: &[u8], ignores_case: bool, most_bytes: usize) -> Result<Rc<Regex>, Invalid> {
+    LATEST.with_borrow_mut(|latest| {
+        if most_bytes >= KEPT_BYTES {
+            if latest.as_ref().is_none_or(|kept| kept.pattern != pattern || kept.ignores_case != ignores_case) {
+                let small = compile_within(pattern, ignores_case, KEPT_BYTES).ok().map(Rc::new);
+                *latest = small.map(|expression| Kept { pattern: pattern.to_vec(), ignores_case, expression });
+            }
+            if let Some(kept) = latest {
+                return Ok(kept.expression.clone());
+            }
+        }
+        compile_within(pattern, ignores_case, most_bytes).map(Rc::new)
+    })
+}
+
+fn compile_within(pattern: &[u8], ignores_case: bool, most_bytes: usize) -> Result<Regex, Invalid> {
     if pattern.is_empty() {
         return Err("ERR regular expression is empty");
     }

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 
 use proptest::prelude::*;
 use ruddle_heap::{Moves, take_metered};
@@ -49,6 +50,12 @@ fn assert_same(array: &Elements, model: &Model, (low, high): (u64, u64)) {
     assert!(array.iter().eq(model.iter().map(|(index, value)| (*index, &value[..]))));
     assert!(array.ascending(range.clone()).eq(in_range()));
     assert!(array.descending(range.clone()).eq(in_range().rev()));
+    let mut visited = Vec::new();
+    array.visit(low, high, |element| {
+        visited.push(element);
+        ControlFlow::Continue(())
+    });
+    assert!(array.between(low, high).eq(visited));
 }
 
 fn restore(payload: &[u8]) -> Option<Entry> {
@@ -66,9 +73,13 @@ proptest! {
             match change {
                 Change::Fill { start, len, is_downward, value } => {
                     let step = |step| if is_downward { start.checked_sub(step) } else { start.checked_add(step) };
-                    for index in (0..len).filter_map(step).filter(|&index| index <= LAST_INDEX) {
-                        assert_eq!(array.set(index, &value), model.insert(index, value.clone()).is_none());
-                    }
+                    let indexes = Vec::from_iter((0..len).filter_map(step).filter(|&index| index <= LAST_INDEX));
+                    let new = indexes.iter().filter(|&&index| model.insert(index, value.clone()).is_none()).count();
+                    let added = match len % 2 {
+                        0 => array.set_all(indexes.iter().map(|&index| (index, &value[..]))),
+                        _ => indexes.iter().filter(|&&index| array.set(index, &value)).count(),
+                    };
+                    assert_eq!(added, new);
                 }
                 Change::Remove(low, high) => {
                     assert_eq!(array.remove(low..=high), model.extract_if(low..=high, |_, _| true).count());
@@ -124,6 +135,28 @@ fn memory_goes_by_the_elements_and_all_of_it_comes_back() {
         assert_eq!(array.remove(0..=LAST_INDEX), 1000);
         assert_eq!(take_metered(), -taken);
     }
+}
+
+#[test]
+fn a_kept_expression_serves_only_the_same_request() {
+    let matches =
+        |text: &str, ignores_case| pattern::compile(text.as_bytes(), ignores_case, 8 << 20).unwrap().is_match(b"AB");
+    assert_eq!(
+        [matches("a", true), matches("a", true), matches("a", false), matches("A", false)],
+        [true, true, false, true]
+    );
+    assert!(!matches("(A{255}){30}", false));
+    assert!(pattern::compile(b"(A{255}){30}", false, 32 << 10).is_err());
+}
+
+#[test]
+fn small_batches_fill_their_blocks() {
+    let (mut batched, mut single) = (Elements::default(), Elements::default());
+    for start in (0..300).step_by(3) {
+        batched.set_all((start..start + 3).map(|index| (index, &b"value"[..])));
+        (start..start + 3).for_each(|index| _ = single.set(index, b"value"));
+    }
+    assert_eq!(batched.block_count(), single.block_count());
 }
 
 #[test]

@@ -1,9 +1,13 @@
 //! `ARGREP`.
 
+use std::ops::ControlFlow;
+use std::rc::Rc;
+
 use memchr::memmem::Finder;
 use regex::bytes::Regex;
 use ruddle_engine::prelude::*;
 use ruddle_text::Glob;
+use ruddle_types::packed::is_same;
 
 use super::{index, limit, reply_elements};
 use crate::array::{Array, LAST_INDEX};
@@ -97,13 +101,14 @@ enum Predicate<'a> {
     /// It finds the text in lower case.
     SubstringInAnyCase(Finder<'a>),
     Glob(Glob),
-    Expression(Regex),
+    Expression(Rc<Regex>),
 }
 
 impl Predicate<'_> {
+    #[inline]
     fn holds_for(&self, value: &[u8], scratch: &mut Vec<u8>) -> bool {
         match self {
-            Self::Exact(text) => value == *text,
+            Self::Exact(text) => is_same(value, text),
             Self::ExactInAnyCase(text) => value.eq_ignore_ascii_case(text),
             Self::Substring(finder) => finder.find(value).is_some(),
             Self::SubstringInAnyCase(finder) => {
@@ -131,10 +136,17 @@ pub fn grep(cx: &mut Context, args: Args) -> Result {
     let (predicates, mut scratch) = (query.compile()?, Vec::new());
     let array = cx.db.read::<Array>(args[1])?;
     let [start, end] = bounds.map(|bound| bound.or(array.map(|array| array.extent() - 1)).unwrap_or(LAST_INDEX));
-    let matching = array.into_iter().flat_map(|array| array.between(start, end)).filter(|(_, value)| {
-        let holds = |predicate: &Predicate| predicate.holds_for(value, &mut scratch);
-        if query.needs_all { predicates.iter().all(holds) } else { predicates.iter().any(holds) }
-    });
-    reply_elements(cx.reply, matching.take(query.limit), query.with_values);
+    let mut matching = Vec::new();
+    if let Some(array) = array {
+        array.visit(start, end, |element @ (_, value)| {
+            let holds = |predicate: &Predicate| predicate.holds_for(value, &mut scratch);
+            let matches = if query.needs_all { predicates.iter().all(holds) } else { predicates.iter().any(holds) };
+            if matches {
+                matching.push(element);
+            }
+            if matching.len() < query.limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+    }
+    reply_elements(cx.reply, matching.into_iter(), query.with_values);
     Ok(())
 }

@@ -101,7 +101,7 @@ fn index(word: &[u8]) -> Result<u64> {
 /// Checks all of the words before it gives the first, so that a write fails before it has changed anything.
 fn indexes<'a>(words: impl Iterator<Item = &'a &'a [u8]> + Clone) -> Result<impl Iterator<Item = u64>> {
     words.clone().try_for_each(|word| index(word).map(drop))?;
-    Ok(words.flat_map(|word| index(word)))
+    Ok(words.map(|word| index(word).expect("each has been checked")))
 }
 
 fn limit(word: &[u8]) -> Result<usize> {

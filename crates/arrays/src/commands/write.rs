@@ -14,11 +14,8 @@ fn store<'a>(
     elements: impl Iterator<Item = (u64, &'a &'a [u8])>,
     event: &'static str,
 ) -> Result {
-    let (mut array, mut written, mut added) = (cx.db.edit_or_create::<Array>(key)?, 0, 0);
-    for (index, value) in elements {
-        added += usize::from(array.set(index, value));
-        written += 1;
-    }
+    let (mut array, mut written) = (cx.db.edit_or_create::<Array>(key)?, 0);
+    let added = array.set_all(elements.map(|(index, value)| (index, *value)).inspect(|_| written += 1));
     array.record(Event::array(event), written);
     cx.reply.count(added);
     Ok(())
@@ -41,9 +38,7 @@ pub fn insert(cx: &mut Context, args: Args) -> Result {
     let (mut array, values) = (cx.db.edit_or_create::<Array>(args[1])?, &args[2..]);
     let start = array.cursor;
     let end = start.checked_add(values.len() as u64).ok_or(Error::new("ERR insert index overflow"))?;
-    for (index, value) in (start..end).zip(values) {
-        array.set(index, value);
-    }
+    array.set_all((start..end).zip(values.iter().copied()));
     array.cursor = end;
     array.record(Event::array("arinsert"), values.len());
     reply_index(cx.reply, end - 1);
