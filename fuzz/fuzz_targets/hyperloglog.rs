@@ -2,7 +2,7 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use ruddle_types::hyperloglog::{Observation, Sketch, SketchBuf, Union};
+use ruddle_hyperloglog::{Observation, Sketch, SketchBuf, Union};
 
 fuzz_target!(|bytes: &[u8]| {
     let Ok(before) = Sketch::parse(bytes) else { return };

@@ -2,8 +2,10 @@
 
 use ruddle_engine::args::Keyword;
 use ruddle_engine::prelude::*;
+use ruddle_hyperloglog::{
+    self as hyperloglog, Encoding, Invalid, Observation, REGISTERS, Run, Sketch, SketchBuf, Union,
+};
 use ruddle_types::Str;
-use ruddle_types::hyperloglog::{self, Encoding, Invalid, Observation, REGISTERS, Run, Sketch, SketchBuf, Union};
 
 const PFADD: Event = Event::string("pfadd");
 

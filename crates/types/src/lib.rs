@@ -15,7 +15,6 @@ mod extended;
 pub mod extension;
 pub mod geo;
 pub mod hash;
-pub mod hyperloglog;
 mod inspect;
 mod kind;
 mod large;

@@ -1,7 +1,7 @@
 //! From an element to a register and a rank.
 
 use super::{INDEX_BITS, REGISTERS};
-use crate::murmur::murmur_64a;
+use ruddle_types::murmur::murmur_64a;
 
 /// It is part of the sketch format.
 const SEED: u64 = 0xadc8_3b19;
