@@ -74,8 +74,8 @@ fn every_kind_of_request_may_come_in_a_round() {
 
 #[test]
 fn a_slow_command_in_a_round_holds_up_neither_those_before_it_nor_those_after() {
-    let server = start(&["--threads", "2", "--proto-max-bulk-len", "1000gb"]);
-    server.client().check("SETRANGE long 90000 x", "90001");
+    let server = start(&["--threads", "2", "--proto-max-bulk-len", "1000000gb"]);
+    server.client().check("SETRANGE long 3000000 x", "3000001");
     let mut clients = seated(&server, 20);
     at_once(&server, || {
         for (number, client) in clients.iter_mut().enumerate() {
