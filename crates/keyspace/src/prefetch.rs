@@ -6,7 +6,7 @@
 
 use arrayvec::ArrayVec;
 use ruddle_heap::Tagged;
-use ruddle_types::table::{Item, KeyHash, Table};
+use ruddle_types::table::{Item, KeyHash, Probe, Table};
 
 use crate::lock::Glance;
 use crate::shard::Shard;
@@ -69,18 +69,15 @@ fn locate(keyspace: &Keyspace, db: DbIndex, keys: &[KeyHash], entries: &mut Arra
         for &hash in keys {
             shards.push(keyspace.shards.glance(hash.into()));
         }
-        let mut tables = [None; GROUP];
-        for ((table, shard), &hash) in tables.iter_mut().zip(&shards).zip(keys) {
+        let mut probes = ArrayVec::<_, GROUP>::new();
+        for (shard, &hash) in shards.iter().zip(keys) {
             // The lock may have been taken for an earlier key.
             let earlier = || shards[keys.iter().position(|&key| ShardId::from(key) == hash.into())?].as_ref();
-            *table = shard.as_ref().or_else(earlier).and_then(|shard| shard.table(db));
-            if let Some(table) = table {
-                table.prefetch_bucket(hash);
-            }
+            probes.push(shard.as_ref().or_else(earlier).and_then(|shard| shard.table(db)?.prefetch_bucket(hash)));
         }
-        for (table, &hash) in tables.iter().zip(keys) {
+        for probe in &probes {
             // Any address that is in the cache will do for a key that is not found.
-            let item = table.and_then(|table| table.likely_item(hash));
+            let item = probe.and_then(Probe::likely_item);
             entries.push(item.map_or(keys.as_ptr().cast(), |item| item.pointer().address()));
         }
     }
