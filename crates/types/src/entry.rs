@@ -193,7 +193,7 @@ impl Entry {
         (take_item(&mut rest), rest)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn key(&self) -> &[u8] {
         self.split_at_key().0
     }
