@@ -2,19 +2,16 @@
 //!
 //! The first member leads, but for short handovers. Only the third is ever restarted, so the other two show any growth.
 
-use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Error, Result, ensure};
 use fastrand::Rng;
 
-use super::clients::{self, Work};
+use super::clients;
 use super::compare::{self, Data};
+use super::disturbances::{Disturbances, RECONNECTED};
 use super::node::Node;
 use super::proof::Line;
 use super::run::Run;
@@ -24,24 +21,18 @@ use crate::differential::pick;
 /// A request outwaits any election, so that no client gets `MASTERDOWN`.
 const SETTINGS: &str = "--group-election-timeout 4000 --group-leader-wait 60000 --maxmemory 6mb";
 
-/// How long after a disturbance a client may still find its connection closed.
-const AFTERMATH: Duration = Duration::from_secs(3);
-
 const HANDOVER: &str = "handovers";
 const LEADER_KILL: &str = "kills of the leader";
 const LEADER_SHUTDOWN: &str = "shutdowns of the leader";
 const LONG_ABSENCE: &str = "kills of a follower";
 const CAUGHT_UP: &str = "times caught up from a snapshot";
-const RECONNECTED: &str = "clients cut off by those";
 
 /// Besides those of every deployment.
 const CHORES: &[(usize, &str)] = &[(2, HANDOVER), (1, LEADER_KILL), (1, LEADER_SHUTDOWN), (1, LONG_ABSENCE)];
 
 pub struct Group {
     members: [Node; 3],
-    is_disturbed: AtomicBool,
-    /// When the last disturbance is over for the clients too.
-    calm_from: Mutex<Duration>,
+    disturbances: Disturbances,
 }
 
 impl Group {
@@ -51,23 +42,7 @@ impl Group {
         for (member, command) in members.iter().zip(["CREATE", "ADD", "ADD"]) {
             members[0].ask(&format!("GROUP {command} 127.0.0.1:{}", member.port))?;
         }
-        Ok(Self { members, is_disturbed: AtomicBool::new(false), calm_from: Mutex::default() })
-    }
-
-    /// Keeps a client at work. It may lose its connection to a disturbance, and to nothing else.
-    fn keep_working(&self, run: &Run, member: &Node, work: Work, mut rng: Rng) -> Result<()> {
-        while let Err(error) = work(run, member, rng.fork()) {
-            let is_calm = !self.is_disturbed.load(SeqCst) && run.now() > *self.calm_from.lock().unwrap();
-            if is_calm || !is_outage(&error) {
-                return Err(error.context(member.name));
-            }
-            if run.is_dismissed() {
-                break;
-            }
-            run.count(RECONNECTED, 1);
-            thread::sleep(Duration::from_millis(300));
-        }
-        Ok(())
+        Ok(Self { members, disturbances: Disturbances::default() })
     }
 
     fn operate(&self, run: &Run, rng: Rng) -> Result<()> {
@@ -96,13 +71,11 @@ impl Group {
 
     /// Returns once the first member leads again, and all are well.
     fn disturb(&self, run: &Run, disturbance: impl FnOnce() -> Result<()>) -> Result<()> {
-        self.is_disturbed.store(true, SeqCst);
-        disturbance()?;
-        run.eventually(|| self.check_health())?;
-        hand_over(run, &self.members[0])?;
-        *self.calm_from.lock().unwrap() = run.now() + AFTERMATH;
-        self.is_disturbed.store(false, SeqCst);
-        Ok(())
+        self.disturbances.make(run, || {
+            disturbance()?;
+            run.eventually(|| self.check_health())?;
+            hand_over(run, &self.members[0])
+        })
     }
 
     fn lend_lead(&self, run: &Run, member: &Node) -> Result<()> {
@@ -166,13 +139,13 @@ impl Deployment for Group {
         let mut jobs: Vec<Job> = vec![("the operator", Box::new(move |rng| self.operate(run, rng)))];
         let crowd = clients::CROWD.iter().flat_map(|&(name, count, work)| vec![(name, work); count.div_ceil(2)]);
         for ((name, work), member) in crowd.zip(self.members.iter().cycle()) {
-            jobs.push((name, Box::new(move |rng| self.keep_working(run, member, work, rng))));
+            jobs.push((name, Box::new(move |rng| self.disturbances.keep_working(run, member, work, rng))));
         }
         jobs
     }
 
     fn is_as_usual(&self) -> bool {
-        !self.is_disturbed.load(SeqCst)
+        !self.disturbances.is_one_on()
     }
 
     /// A member keeps up to four idle links to each of the others, and they to it. It began with at least one to or from each.
@@ -214,13 +187,4 @@ fn hand_over(run: &Run, member: &Node) -> Result<()> {
         ensure!(leads()?, "the {} does not take the lead", member.name);
         Ok(())
     })
-}
-
-/// Whether a connection was closed or refused, or its member was loading or stopping. Silence is none of those.
-fn is_outage(error: &Error) -> bool {
-    use ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, UnexpectedEof};
-    match error.downcast_ref::<io::Error>() {
-        Some(error) => matches!(error.kind(), BrokenPipe | ConnectionRefused | ConnectionReset | UnexpectedEof),
-        None => ["LOADING ", "is shutting down"].iter().any(|text| error.root_cause().to_string().contains(text)),
-    }
 }

@@ -6,6 +6,7 @@
 mod clients;
 mod clock;
 mod compare;
+mod disturbances;
 mod families;
 mod group;
 mod growth;

@@ -11,6 +11,7 @@ use fastrand::Rng;
 
 use super::clients::{self, Work};
 use super::compare::{self, Data};
+use super::disturbances::Disturbances;
 use super::node::Node;
 use super::proof::Line;
 use super::run::Run;
@@ -36,6 +37,8 @@ pub struct Replicas {
     steady: Node,
     /// The replica behind the relay. It has an AOF.
     flaky: Node,
+    /// While it deserts it takes its reader's writes. Following again, it closes a connection whose write is still held.
+    desertions: Disturbances,
     relay: TcpListener,
     program: PathBuf,
     folder: PathBuf,
@@ -49,19 +52,16 @@ impl Replicas {
         let steady = start("steady-replica", format!("--replicaof 127.0.0.1 {}", primary.port))?;
         let relay_port = relay.local_addr()?.port();
         let flaky = start("flaky-replica", format!("--replicaof 127.0.0.1 {relay_port} --appendonly yes"))?;
-        Ok(Self { primary, steady, flaky, relay, program: program.to_owned(), folder: folder.to_owned() })
+        let (desertions, program, folder) = (Disturbances::default(), program.to_owned(), folder.to_owned());
+        Ok(Self { primary, steady, flaky, desertions, relay, program, folder })
     }
 
     fn operate(&self, run: &Run, rng: Rng) -> Result<()> {
         let relay_port = self.relay.local_addr()?.port();
         operator::deal(run, CHORES, rng, |chore, rng| {
             if chore == DESERTION {
-                return operator::perform(
-                    run,
-                    &self.flaky,
-                    &format!("{chore} ; REPLICAOF 127.0.0.1 {relay_port}"),
-                    rng,
-                );
+                let chore = format!("{chore} ; REPLICAOF 127.0.0.1 {relay_port}");
+                return self.desertions.make(run, || operator::perform(run, &self.flaky, &chore, rng));
             }
             run.count(REWRITES, usize::from(chore == "BGREWRITEAOF" || chore.ends_with("appendonly yes")));
             operator::perform(run, &self.primary, chore, rng)
@@ -100,12 +100,13 @@ impl Deployment for Replicas {
         for &(name, count, work) in clients::CROWD {
             add(name, count, &self.primary, work);
         }
-        for replica in [&self.steady, &self.flaky] {
-            add("a reader", 1, replica, |run, node, rng| clients::talk(run, node, ALL, rng));
-            add("a reader of cursors", 1, replica, probes::page);
-        }
+        let read: Work = |run, node, rng| clients::talk(run, node, ALL, rng);
+        add("a reader", 1, &self.steady, read);
+        add("a reader of cursors", 1, &self.steady, probes::page);
+        add("a reader of cursors", 1, &self.flaky, probes::page);
         add("a replica's listener", 1, &self.flaky, clients::listen);
         add("a reader of long strings", 2, &self.steady, |run, node, rng| strings::churn(run, node, false, rng));
+        jobs.push(("a reader", Box::new(move |rng| self.desertions.keep_working(run, &self.flaky, read, rng))));
         jobs
     }
 

@@ -150,6 +150,11 @@ const PRODUCERS: &[Command] = &[
     command("XADD jobs:<0..3> [MAXLEN [~] 100 [DELREF|ACKED]] [IDMP p<0..3> <0..99>] * task <value>"),
     command("XGROUP CREATE jobs:<0..3> workers {0|$} MKSTREAM").weight(3),
     command("XGROUP SETID jobs:<0..3> workers 0 ENTRIESREAD <0..9999>").weight(1),
+    command(
+        "XADD marks 1-1 f v ; XCFGSET marks IDMP-MAXSIZE 9 ; XIDMPRECORD marks p i 1-1 ; XSETID marks 1-1 ; \
+         XGROUP CREATE marks g 0 ; XREADGROUP GROUP g c STREAMS marks > ; XNACK marks g FAIL IDS 1 1-1 ; DEL marks",
+    )
+    .weight(1),
     command("XAUTOCLAIM jobs:<0..3> workers w<0..9> <0..50> 0 COUNT <1..20> [JUSTID]").weight(3),
     command("{XGROUP DELCONSUMER jobs:<0..3> workers w<0..9>|DEL jobs:<0..19>|DEL queue:<0..19>}").weight(3),
     command("{PUBLISH|SPUBLISH} news:<0..3> <value>"),
