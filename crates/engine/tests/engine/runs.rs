@@ -43,7 +43,7 @@ fn effects(commands: &[&str], is_inline: bool) -> (Vec<String>, Vec<[i64; 4]>) {
     let before_sync = client.receive();
     let stats = &rig.engine.stats;
     let counts = (0..rig.engine.table.row_count()).map(|id| {
-        let (row, timed) = (&stats.local().commands[id], stats.times(id).map_or(0, |times| times.calls));
+        let (row, timed) = (&stats.local().commands[id], stats.times()(id).map_or(0, |times| times.calls));
         [row.calls.get(), row.failed.get(), row.rejected.get(), timed]
     });
     (vec![before_sync, rig.sync(), client.receive(), waiter.receive(), watcher.receive()], counts.collect())
