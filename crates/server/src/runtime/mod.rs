@@ -6,12 +6,17 @@ mod yielding;
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
 
 use rounds::Rounds;
 use watchdog::Watchdog;
 pub use yielding::{let_others_run, yield_now};
+
+/// How long a thread that has stood in for a worker waits for more such work. Those that wait take turns, so with a
+/// longer time a little work would keep all of them alive, each with its own caches.
+const SPARE_THREAD_LIFE: Duration = Duration::from_millis(200);
 
 /// A worker that runs out of work offers its core to others before it sleeps, unless it is the last one awake.
 ///
@@ -25,6 +30,7 @@ pub fn start(threads: usize) -> io::Result<Runtime> {
     let runtime = Builder::new_multi_thread()
         .worker_threads(threads)
         .thread_name("ruddle-worker")
+        .thread_keep_alive(SPARE_THREAD_LIFE)
         .on_thread_start(move || on_start.watch_this_thread())
         .on_thread_park(move || {
             if on_park.note_sleep() > 0 {
@@ -51,7 +57,6 @@ pub fn run_blocking(work: &mut dyn FnMut()) {
 #[cfg(test)]
 mod tests {
     use std::sync::mpsc;
-    use std::time::Duration;
 
     use tokio::time::sleep;
 
