@@ -42,6 +42,27 @@ fn reader(server: &Server, requests: &str) -> Client {
 }
 
 #[test]
+fn a_short_range_does_not_keep_its_string_alive() {
+    let (server, mut admin, _) = start_with_value(16_000_000, &[]);
+    let _reader = reader(&server, &"GETRANGE k 0 39999\r\n".repeat(2000));
+    await_stalled(&mut admin, 1);
+    admin.check("DEL k h", "2");
+    let is_freed = poll(|| admin.info("used_memory")?.parse::<usize>().ok().filter(|&used| used < 12 << 20));
+    assert!(is_freed.is_some());
+}
+
+#[test]
+fn a_set_of_integers_that_is_named_many_times_takes_no_memory_for_each() {
+    let server = start(&[]);
+    let (mut client, numbers) = (server.client(), (0..512).map(|number| number.to_string()).collect::<Vec<_>>());
+    client.check(&format!("SADD i {}", numbers.join(" ")), "512");
+    let (before, keys) = (peak_mb(&server), " i".repeat(4000));
+    assert_eq!(client.run(&format!("SUNION{keys}")), client.run("SMEMBERS i"));
+    client.check(&format!("SDIFFSTORE none{keys}"), "0");
+    assert!(peak_mb(&server) < before + 16, "from {before} MB to {}", peak_mb(&server));
+}
+
+#[test]
 fn slow_readers_cost_little_whatever_they_ask_for() {
     for (len, clients, requests) in [
         (1_000_000, 40, "GET k\r\n".repeat(1000)),

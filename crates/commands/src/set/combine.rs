@@ -2,11 +2,15 @@
 
 use ruddle_engine::prelude::*;
 use ruddle_keyspace::Txn;
+use ruddle_text::parse_i64;
 use ruddle_types::set::{Form, Member};
 use ruddle_types::{Collection, Set};
 
 use crate::algebra::{self, Aggregate, Operand, Operation};
 use crate::multi_pop::parse_key_count;
+
+/// Merging holds all its operands at once, so more integers than this go the way of other members.
+const MOST_MERGED: usize = 1 << 16;
 
 fn operands<'a>(sets: &[Option<&'a Set>]) -> Result<Vec<Operand<'a>>> {
     sets.iter().map(|set| Operand::of(set.map(Set::as_ref))).collect()
@@ -20,13 +24,19 @@ enum Combined<'a> {
 
 fn combine<'a>(db: &'a mut Txn, keys: Args, operation: Operation) -> Result<Combined<'a>> {
     let sets = db.read_all::<Set>(keys)?;
-    if sets.iter().flatten().all(|set| set.form() == Form::Integers) {
+    let are_integers = sets.iter().flatten().all(|set| set.form() == Form::Integers);
+    if are_integers && sets.iter().flatten().map(|set| set.len()).sum::<usize>() <= MOST_MERGED {
         return Ok(Combined::Integers(combine_integers(&sets, operation)));
     }
     let members = match operation {
         Operation::Union => algebra::union_without_scores(operands(&sets)?),
         _ => operation.apply(operands(&sets)?, Aggregate::Count),
     };
+    if are_integers {
+        let mut numbers: Vec<_> = members.filter_map(|(member, _)| parse_i64(&member)).collect();
+        numbers.sort_unstable();
+        return Ok(Combined::Integers(numbers));
+    }
     Ok(Combined::Members(members.map(|(member, _)| member).collect()))
 }
 

@@ -37,7 +37,10 @@ pub fn write_string(reply: &mut Reply, string: Option<&Str>) {
 /// As [`write_string`], for a range of one.
 pub fn write_substring(reply: &mut Reply, string: &Str, range: Range<usize>) {
     match string.part(range.clone()) {
-        Cow::Borrowed(bytes) if bytes.len() > LONGEST_UNSHARED => write_long_string(reply, string, range.start, bytes),
+        // A loan keeps the whole string alive, while the limits count only what is sent.
+        Cow::Borrowed(bytes) if bytes.len() > LONGEST_UNSHARED.max(string.len() / 2) => {
+            write_long_string(reply, string, range.start, bytes);
+        }
         part => reply.bulk(part),
     }
 }
