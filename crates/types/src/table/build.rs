@@ -1,24 +1,35 @@
 //! Making a table of many items at once, with every segment at its final size.
 
+use ruddle_heap::prefetch;
+
 use super::directory::MAX_DEPTH;
 use super::segment::{MOST_ITEMS, Segment};
 use super::{Item, KeyHash, Slot, Table};
 
-/// How many keys ahead a bucket starts loading.
+/// How many keys ahead a key or its bucket starts loading.
 const AHEAD: usize = 8;
 
 impl<T: Item> Table<T> {
     /// Calls `put` for each source in order, with the slot of its key. That is occupied if an earlier one has filled it.
     pub fn build<S>(sources: &[S], key: impl Fn(&S) -> &[u8], mut put: impl FnMut(Slot<'_, T>, &S)) -> Self {
-        let hashes: Vec<KeyHash> = sources.iter().map(|source| KeyHash::of(key(source))).collect();
+        // The keys may lie anywhere, as those of another table do.
+        let prefetch_key = |index: usize| sources.get(index).inspect(|later| prefetch(key(later).as_ptr()));
+        let mut hashes = Vec::with_capacity(sources.len());
+        for (index, source) in sources.iter().enumerate() {
+            prefetch_key(index + 2 * AHEAD);
+            hashes.push(KeyHash::of(key(source)));
+        }
         let mut table = Self::with_room_for(&hashes);
         for (index, (source, &hash)) in sources.iter().zip(&hashes).enumerate() {
             if let Some(&later) = hashes.get(index + AHEAD) {
                 table.prefetch_bucket(later);
+                prefetch_key(index + AHEAD);
             }
             put(table.slot_hashed(hash, key(source)), source);
         }
-        if table.len() < sources.len() - sources.len() / 8 { table.fitted() } else { table }
+        // The repeats of one key all ask for room in the same segment.
+        let is_lopsided = table.widest as usize > 2 * MOST_ITEMS;
+        if is_lopsided || table.len() < sources.len() - sources.len() / 8 { table.fitted() } else { table }
     }
 
     /// The same items, in no more room than they need.

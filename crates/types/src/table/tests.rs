@@ -127,6 +127,20 @@ fn assert_scanned_once(table: &Table<Entry>) {
 }
 
 #[test]
+fn repeats_of_one_key_leave_no_wide_segment() {
+    let keys: Vec<_> = (0..80_000u32).chain([0; 11_000]).map(u32::to_be_bytes).collect();
+    let put = |slot: Slot<Entry>, &key: &[u8; 4]| {
+        if let Slot::Vacant(vacant) = slot {
+            vacant.insert(entry(u32::from_be_bytes(key), None));
+        }
+    };
+    let table = Table::build(&keys, |key| key, put);
+    assert_eq!(table.len(), 80_000);
+    assert!(table.widest <= 2048, "{}", table.widest);
+    assert_scanned_once(&table);
+}
+
+#[test]
 fn stays_dense_and_gives_memory_back() {
     let mut table = filled(1000);
     for key in 1000..30_000 {

@@ -222,7 +222,7 @@ impl<T: Item> Segment<T> {
         let (first, count) = (self.tag(position), self.buckets.len());
         let [bucket, _] = choices(first, count);
         let end_of = |bucket: usize| ((bucket + 1) << 16).div_ceil(count);
-        if bucket + 2 < count {
+        if bucket + 2 < count && count <= 1 << u16::BITS {
             let later = end_of(bucket + 1) as u16..=(end_of(bucket + 2) - 1) as u16;
             self.with_tags(later).for_each(|item| item.pointer().prefetch());
         }
