@@ -115,7 +115,29 @@ impl Listeners {
             by_db.remove(index);
             if by_db.is_empty() {
                 entry.remove();
+                if self.by_key.len() < self.by_key.capacity() / 16 {
+                    self.by_key.shrink_to(2 * self.by_key.len());
+                }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_shrinks_as_its_keys_leave() {
+        let (mut listeners, watch) = (Listeners::default(), Arc::default());
+        for key in (0..10_000u32).map(u32::to_be_bytes) {
+            listeners.change(DbIndex(0), &key, |listeners| listeners.watch(&watch));
+        }
+        for key in (1..10_000u32).map(u32::to_be_bytes) {
+            listeners.change(DbIndex(0), &key, |listeners| listeners.unwatch(&watch));
+        }
+        assert!(listeners.by_key.capacity() < 64, "{}", listeners.by_key.capacity());
+        listeners.get(DbIndex(0), &[0; 4]).unwrap().break_watches();
+        assert!(watch.is_broken());
     }
 }
