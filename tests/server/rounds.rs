@@ -92,6 +92,27 @@ fn a_slow_command_in_a_round_holds_up_neither_those_before_it_nor_those_after() 
 }
 
 #[test]
+fn a_reply_does_not_wait_for_a_slower_command_later_in_its_round() {
+    // With this seed each key has a shard of its own.
+    let server = start(&["--threads", "2", "--proto-max-bulk-len", "1000000gb", "--hash-seed", "rounds"]);
+    // The other worker is busy with `b` when `a` ends.
+    let lengths = [("a", 5_000), ("b", 15_000), ("endless", 3_000_000)];
+    let mut clients = seated(&server, 8);
+    for (key, len) in lengths {
+        clients[0].run(&format!("SETRANGE {key} {len} x"));
+    }
+    at_once(&server, || {
+        for (number, client) in clients.iter_mut().enumerate() {
+            match lengths.get(number) {
+                Some((key, _)) => client.send(&["LCS", key, key, "LEN"]).unwrap(),
+                None => client.send(&["PING"]).unwrap(),
+            }
+        }
+    });
+    assert_eq!(render(&clients[0].receive().unwrap()), "5001");
+}
+
+#[test]
 fn a_script_in_the_round_of_a_lone_worker_can_be_killed() {
     let server = start(&["--threads", "1", "--busy-reply-threshold", "1"]);
     let mut clients = seated(&server, 3);

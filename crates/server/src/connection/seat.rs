@@ -151,11 +151,15 @@ impl<S: Socket> rounds::Seat for Seat<S> {
 
     fn receive(&self, wants_key: bool) -> Option<(DbIndex, KeyHash)> {
         let mut key = None;
-        // No waker is lost here, since `send` follows.
         self.step(|Occupant { connection, .. }| {
+            // It may be in two rounds, and the end of its input must not be seen before what has arrived is run.
+            if !connection.input.unread().is_empty() {
+                return;
+            }
+            // No waker is lost here, since `send` follows or the task is woken.
             match connection.poll_receive(&mut Context::from_waker(Waker::noop())) {
                 Poll::Ready(Ok(())) if wants_key => {
-                    key = self.engine.lone_key(&connection.session, connection.input.unread())
+                    key = self.engine.lone_key(&connection.session, connection.input.unread());
                 }
                 Poll::Ready(Ok(())) | Poll::Pending => {}
                 Poll::Ready(failure) => connection.leave_rounds(failure),
@@ -198,5 +202,49 @@ impl<S> Connection<S> {
     #[cold]
     fn leave_rounds(&mut self, outcome: Result<(), End>) {
         (self.suits_rounds, self.ending) = (false, outcome.err());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ruddle_config::Settings;
+    use ruddle_engine::client::Peer;
+    use ruddle_engine::{Host, Mode, Plugins, Stop};
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::UnixStream;
+
+    use super::rounds::Seat as _;
+    use super::*;
+
+    struct Steady;
+
+    impl Host for Steady {
+        fn stop(&self, _: Stop) {
+            panic!("nothing stops this server");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_last_request_is_run_although_two_rounds_have_read_before_either_runs() {
+        let engine =
+            Engine::new(Mode::Standalone, &crate::node::COMMANDS, Settings::default(), Box::new(Steady), |work| work());
+        let (engine, (socket, mut client)) = (Arc::new(engine.unwrap()), UnixStream::pair().unwrap());
+        engine.plug_in(Plugins::default());
+        client.write_all(b"SET k v\r\n").await.unwrap();
+        client.shutdown().await.unwrap();
+        socket.readable().await.unwrap();
+        let connection = Connection::new(Arc::clone(&engine), socket, engine.connect(Peer::default()).unwrap());
+        let (connection, seat) =
+            (Box::new(Connection { suits_rounds: true, ..connection }), Seat::new(&engine, Waker::noop()));
+        *seat.occupant.lock() = Some(Occupant { connection, bell: Waker::noop().clone() });
+        for _ in 0..2 {
+            seat.receive(false);
+        }
+        seat.run();
+        seat.send();
+        drop(seat);
+        let mut reply = String::new();
+        client.read_to_string(&mut reply).await.unwrap();
+        assert_eq!(reply, "+OK\r\n");
     }
 }

@@ -10,9 +10,11 @@
 
 use std::cell::OnceCell;
 use std::collections::VecDeque;
+use std::ops::ControlFlow;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{Ordering, fence};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, fence};
 use std::task::{Context, Poll, Waker};
 use std::thread::{self, ThreadId};
 
@@ -51,7 +53,7 @@ pub trait Seat: Send + Sync {
 pub struct Rounds {
     queue: Mutex<Queue>,
     /// What each runner is serving, unless that is a single seat.
-    running: Box<[Mutex<Option<Round>>]>,
+    running: Box<[Mutex<Option<Arc<Round>>>]>,
 }
 
 #[derive(Default)]
@@ -63,10 +65,12 @@ struct Queue {
 }
 
 struct Round {
-    seats: Arc<[Arc<dyn Seat>]>,
+    seats: Vec<Arc<dyn Seat>>,
     thread: ThreadId,
     /// Whether the watchdog has seen it before.
-    is_overdue: bool,
+    is_overdue: AtomicBool,
+    /// Whether it has been broken up. Nobody watches it then, so its runner must begin no other step.
+    is_broken: AtomicBool,
 }
 
 /// A task that only [`queue`] wakes.
@@ -150,46 +154,46 @@ impl Rounds {
         if len <= 1 {
             let seat = queue.seats.pop_front();
             drop(queue);
-            return serve(seat.as_slice());
+            return serve(seat.as_slice(), &AtomicBool::new(false));
         }
-        let seats: Arc<[_]> = queue.seats.drain(..len).collect();
+        let (seats, thread) = (queue.seats.drain(..len).collect(), thread::current().id());
         drop(queue);
-        let round = Round { seats: Arc::clone(&seats), thread: thread::current().id(), is_overdue: false };
-        *self.running[runner].lock() = Some(round);
-        serve(&seats);
+        let round = Arc::new(Round { seats, thread, is_overdue: false.into(), is_broken: false.into() });
+        *self.running[runner].lock() = Some(Arc::clone(&round));
+        serve(&round.seats, &round.is_broken);
         *self.running[runner].lock() = None;
     }
 
     /// Breaks up the rounds that were being served at the last call too.
     pub(super) fn break_up_overdue(&self) {
-        self.break_up(|round| std::mem::replace(&mut round.is_overdue, true));
+        self.break_up(|round| round.is_overdue.swap(true, Relaxed));
     }
 
-    fn break_up(&self, mut is_chosen: impl FnMut(&mut Round) -> bool) {
+    fn break_up(&self, is_chosen: impl Fn(&Round) -> bool) {
         for running in &self.running {
-            let round = running.lock().take_if(&mut is_chosen);
-            for seat in round.iter().flat_map(|round| round.seats.iter()) {
-                seat.wake_task();
-            }
+            let Some(round) = running.lock().take_if(|round| is_chosen(round)) else { continue };
+            round.is_broken.store(true, Relaxed);
+            round.seats.iter().for_each(|seat| seat.wake_task());
         }
     }
 }
 
-fn serve(seats: &[Arc<dyn Seat>]) {
-    if !seats.is_empty() {
-        seats.chunks(seats.len().div_ceil(seats.len().div_ceil(MOST_SEATS))).for_each(serve_part);
-    }
+fn serve(seats: &[Arc<dyn Seat>], is_broken: &AtomicBool) {
+    let part_len = seats.len().div_ceil(seats.len().div_ceil(MOST_SEATS).max(1)).max(1);
+    let is_finished = seats.chunks(part_len).try_for_each(|part| serve_part(part, is_broken)).is_continue();
     // A task says that it wants its connection and then tries the lock. We have unlocked, and now look.
-    fence(Ordering::SeqCst);
+    fence(SeqCst);
     // Not sooner: the task that a worker wakes last is one that no other worker can take over.
-    for seat in seats.iter().filter(|seat| seat.wants_task()) {
+    for seat in seats.iter().filter(|seat| !is_finished || seat.wants_task()) {
         seat.wake_task();
     }
 }
 
-fn serve_part(seats: &[Arc<dyn Seat>]) {
+fn serve_part(seats: &[Arc<dyn Seat>], is_broken: &AtomicBool) -> ControlFlow<()> {
+    let go_on = || if is_broken.load(Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
     let (mut keys, mut has_key, mut place) = (ArrayVec::<_, MOST_SEATS>::new(), [false; MOST_SEATS], None);
     for (seat, has_key) in seats.iter().zip(&mut has_key) {
+        go_on()?;
         if let Some((db, key)) = seat.receive(seats.len() > 1) {
             // They are only prefetched, so those of another database do no harm.
             place.get_or_insert_with(|| (seat.keyspace(), db));
@@ -202,9 +206,12 @@ fn serve_part(seats: &[Arc<dyn Seat>]) {
         if let Some(lookahead) = lookahead.as_mut().filter(|_| has_key) {
             lookahead.advance();
         }
+        go_on()?;
         seat.run();
     }
     for seat in seats {
+        go_on()?;
         seat.send();
     }
+    ControlFlow::Continue(())
 }
