@@ -36,8 +36,12 @@ pub struct Census {
 }
 
 impl Census {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of(entry: &Entry) -> Self {
+        if entry.is_ordinary() { Self { keys: 1, ..Self::default() } } else { Self::of_any(entry) }
+    }
+
+    fn of_any(entry: &Entry) -> Self {
         let deadline = entry.deadline();
         let mut extensions = [0; LoadedBy::COUNT];
         if let Some(value) = entry.extension() {

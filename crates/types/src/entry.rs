@@ -91,7 +91,7 @@ impl Entry {
         ruddle_heap::Tagged::set_spare_bits(&mut self.0, tag, flag);
     }
 
-    #[inline]
+    #[inline(always)]
     fn lead(&self) -> u8 {
         self.0[0]
     }
@@ -102,12 +102,12 @@ impl Entry {
         *lead = *lead & !mask | bits & mask;
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_plain(&self) -> bool {
         self.lead() < HAS_FLAGS
     }
 
-    #[inline]
+    #[inline(always)]
     fn flags(&self) -> u8 {
         if self.is_plain() { 0 } else { self.0[HEADER] }
     }
@@ -130,7 +130,7 @@ impl Entry {
         self.set_lead(HAS_FLAGS, HAS_FLAGS);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn tag(&self) -> Tag {
         match self.flags() & TAG {
             0 => Tag::String,
@@ -208,7 +208,7 @@ impl Entry {
         self.0.len() - self.after_key().len()
     }
 
-    #[inline]
+    #[inline(always)]
     fn deadline_len(&self) -> usize {
         usize::from(self.lead() & DEADLINE) * size_of::<UnixMs>()
     }
@@ -283,7 +283,7 @@ impl Entry {
         self.set_flags(VARIANT, variant << VARIANT_SHIFT);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_large(&self) -> bool {
         self.flags() & LARGE != 0
     }

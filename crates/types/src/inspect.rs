@@ -44,6 +44,12 @@ impl Entry {
         self.own_size() + if self.is_large() { self.inspect().large_size(samples) } else { 0 }
     }
 
+    /// Whether it has no deadline, can have no field with one, and is of a type that every server loads.
+    #[inline(always)]
+    pub fn is_ordinary(&self) -> bool {
+        !matches!(self.tag(), Tag::Hash | Tag::Extension) && self.deadline().is_none()
+    }
+
     /// No field of the value expires before this time.
     #[inline]
     pub fn field_deadline(&self) -> Option<UnixMs> {

@@ -15,12 +15,12 @@ pub trait Collection: Value {
 }
 
 impl Value for Entry {
-    #[inline]
+    #[inline(always)]
     fn of(entry: &Entry) -> Option<&Self> {
         Some(entry)
     }
 
-    #[inline]
+    #[inline(always)]
     fn of_mut(entry: &mut Entry) -> Option<&mut Self> {
         Some(entry)
     }
@@ -35,12 +35,12 @@ macro_rules! value_type {
         pub struct $name($crate::Entry);
 
         impl $crate::Value for $name {
-            #[inline]
+            #[inline(always)]
             fn of(entry: &$crate::Entry) -> Option<&Self> {
                 (entry.tag() == $crate::entry::Tag::$tag).then(|| ref_cast::RefCast::ref_cast(entry))
             }
 
-            #[inline]
+            #[inline(always)]
             fn of_mut(entry: &mut $crate::Entry) -> Option<&mut Self> {
                 (entry.tag() == $crate::entry::Tag::$tag).then(|| ref_cast::RefCast::ref_cast_mut(entry))
             }

@@ -94,7 +94,7 @@ impl Relocate for Thin {
 }
 
 impl DerefMut for Thin {
-    #[inline]
+    #[inline(always)]
     fn deref_mut(&mut self) -> &mut [u8] {
         // SAFETY: the block is live, written and ours alone.
         unsafe {
@@ -190,7 +190,7 @@ macro_rules! common_traits {
         impl Deref for $handle {
             type Target = [u8];
 
-            #[inline]
+            #[inline(always)]
             fn deref(&self) -> &[u8] {
                 // SAFETY: the block is live and written while a handle exists.
                 unsafe {

@@ -35,7 +35,7 @@ pub struct Edit<'t, 'k, T> {
 }
 
 impl<'t, 'k, T: Value> Edit<'t, 'k, T> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn existing(slot: Occupied<'t, Entry>, recorder: Recorder<'t, 'k>) -> Result<Self, WrongType> {
         let slot = recorder.touch(slot);
         T::of(&slot).ok_or(WrongType)?;
@@ -71,13 +71,13 @@ impl<T> Edit<'_, '_, T> {
         self.counted.keys == 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry(&self) -> &Entry {
         self.slot.as_ref().expect("present until dropped")
     }
 
     /// The entry itself, for changing its deadline.
-    #[inline]
+    #[inline(always)]
     pub fn entry_mut(&mut self) -> &mut Entry {
         let entry = &mut **self.slot.as_mut().expect("present until dropped");
         if self.state == State::Untouched {
@@ -174,14 +174,14 @@ impl Edit<'_, '_, Hash> {
 impl<T: Value> Deref for Edit<'_, '_, T> {
     type Target = T;
 
-    #[inline]
+    #[inline(always)]
     fn deref(&self) -> &T {
         T::of(self.entry()).expect("the type was checked")
     }
 }
 
 impl<T: Value> DerefMut for Edit<'_, '_, T> {
-    #[inline]
+    #[inline(always)]
     fn deref_mut(&mut self) -> &mut T {
         T::of_mut(self.entry_mut()).expect("the type was checked")
     }

@@ -34,8 +34,10 @@ impl Entry {
     #[inline]
     pub(crate) fn large_mut(&mut self) -> Option<&mut Large> {
         let mut share = self.share()?;
-        let value = ptr::from_mut(share.make_mut());
-        self.store_share(ManuallyDrop::into_inner(share));
+        let (shared, value) = (ptr::from_ref::<Large>(&share), ptr::from_mut(share.make_mut()));
+        if !ptr::eq(shared, value) {
+            self.store_share(ManuallyDrop::into_inner(share));
+        }
         // SAFETY: the entry holds the only share, and stays borrowed exclusively.
         Some(unsafe { &mut *value })
     }
@@ -63,7 +65,7 @@ impl Entry {
     }
 
     /// The entry's own share, which the caller must either leave alone or replace.
-    #[inline]
+    #[inline(always)]
     fn share(&self) -> Option<ManuallyDrop<Shared<Large>>> {
         if !self.is_large() {
             return None;

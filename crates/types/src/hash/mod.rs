@@ -73,7 +73,7 @@ impl Hash {
         Some(hash)
     }
 
-    #[inline]
+    #[inline(always)]
     fn content(&self) -> Content<'_> {
         match self.0.payload() {
             Payload::Inline(bytes) => Content::Packed(Packed::read(bytes, self.0.variant())),

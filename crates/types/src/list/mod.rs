@@ -44,7 +44,7 @@ enum Content<'a> {
 }
 
 impl List {
-    #[inline]
+    #[inline(always)]
     fn content(&self) -> Content<'_> {
         match self.0.payload() {
             Payload::Inline(bytes) => Content::Inline(Counted::read(bytes)),
@@ -59,7 +59,7 @@ impl List {
         blocks
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn len(&self) -> usize {
         match self.content() {
             Content::Inline(inline) => inline.count,
