@@ -241,8 +241,10 @@ mod tests {
             seat.receive(false);
         }
         seat.run();
-        seat.send();
-        drop(seat);
+        let mut connection = seat.vacate().unwrap();
+        let ending = connection.converse(&engine).await.map(drop);
+        connection.conclude(ending).await;
+        drop(connection);
         let mut reply = String::new();
         client.read_to_string(&mut reply).await.unwrap();
         assert_eq!(reply, "+OK\r\n");
