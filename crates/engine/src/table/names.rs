@@ -40,9 +40,8 @@ impl NameIndex {
         Self(Box::new([Slot::default(); SLOTS]))
     }
 
-    /// The name is in lower case.
     pub fn add(&mut self, name: &str, index: usize) {
-        let (lower, upper) = (ends(name.as_bytes()), ends(name.to_ascii_uppercase().as_bytes()));
+        let [lower, upper] = [name.to_ascii_lowercase(), name.to_ascii_uppercase()].map(|name| ends(name.as_bytes()));
         let mut place = first_slot(lower);
         while self.0[place].len != 0 {
             place = (place + 1) % SLOTS;
@@ -73,7 +72,7 @@ impl NameIndex {
 mod tests {
     use super::NameIndex;
 
-    const NAMES: [&str; 9] = ["x", "ab", "get", "gget", "hset", "ts.add", "eval_ro", "json.set", "zrangebyscore"];
+    const NAMES: [&str; 9] = ["x", "ab", "get", "gget", "VADD", "ts.add", "eval_ro", "json.set", "zrangebyscore"];
 
     #[test]
     fn a_name_is_found_in_any_case_and_with_no_other_change() {
@@ -87,6 +86,7 @@ mod tests {
         };
         for name in NAMES.map(str::as_bytes) {
             check(&name.to_ascii_uppercase());
+            check(&name.to_ascii_lowercase());
             for (place, byte) in (0..name.len()).flat_map(|place| (0..=u8::MAX).map(move |byte| (place, byte))) {
                 check(&[&name[..place], &[byte], &name[place + 1..]].concat());
                 check(&[&name[..place], &[byte], &name[place..]].concat());

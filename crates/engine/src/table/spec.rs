@@ -37,7 +37,7 @@ pub(crate) enum Judge {
 }
 
 pub struct Spec {
-    /// In lower case. A subcommand's is `container|name`.
+    /// As Redis has it, which is mostly in lower case. A subcommand's is `container|name`.
     pub name: &'static str,
     /// The number of words, the name included. A negative one is a minimum.
     pub arity: isize,
