@@ -39,13 +39,10 @@ fn register(engine: &Engine, peer: Peer) -> Result<Session, &'static str> {
 }
 
 pub fn plain(engine: &Arc<Engine>, socket: impl Socket, peer: Peer) {
-    let (session, engine) = (register(engine, peer), Arc::clone(engine));
-    tokio::spawn(async move {
-        match session {
-            Ok(session) => serve(engine, socket, session).await,
-            Err(refusal) => refuse(socket, refusal).await,
-        }
-    });
+    match register(engine, peer) {
+        Ok(session) => drop(tokio::spawn(serve(Arc::clone(engine), socket, session))),
+        Err(refusal) => drop(tokio::spawn(refuse(socket, refusal))),
+    }
 }
 
 /// The client counts against `maxclients` from before its handshake.

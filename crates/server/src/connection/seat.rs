@@ -37,9 +37,14 @@ struct Owner<S> {
 }
 
 /// Serves a client to the end, or until it turns out to be another member of a group.
-pub async fn serve(engine: Arc<Engine>, socket: impl Socket, session: Session) {
+///
+/// The connection is boxed first, since a future keeps room for its arguments as long as it lives.
+pub fn serve(engine: Arc<Engine>, socket: impl Socket, session: Session) -> impl Future<Output = ()> {
     let connection = Box::new(Connection::new(Arc::clone(&engine), socket, session));
-    let mut owner = Owner { connection: Some(connection), seat: None };
+    attend(engine, Owner { connection: Some(connection), seat: None })
+}
+
+async fn attend(engine: Arc<Engine>, mut owner: Owner<impl Socket>) {
     while let Some(connection) = &mut owner.connection {
         let ending = match connection.converse(&engine).await {
             Ok(Lull::Idle) => {
