@@ -10,7 +10,7 @@ use fastrand::Rng;
 
 use super::clients::Work;
 use super::node::Node;
-use super::run::Run;
+use super::run::{LAST_GOOD_STEP, Run};
 
 pub const RECONNECTED: &str = "clients cut off by those";
 
@@ -37,8 +37,11 @@ impl Disturbances {
 
     /// Keeps a client at work. It may lose its connection to a disturbance, and to nothing else.
     pub fn keep_working(&self, run: &Run, node: &Node, work: Work, mut rng: Rng) -> Result<()> {
-        while let Err(error) = work(run, node, rng.fork()) {
-            if run.now() > *self.calm_from.lock().unwrap() || !is_outage(&error) {
+        loop {
+            LAST_GOOD_STEP.set(run.now());
+            let Err(error) = work(run, node, rng.fork()) else { break };
+            // A client that has been kept from working finds out only at its next step, however late that is.
+            if LAST_GOOD_STEP.get() > *self.calm_from.lock().unwrap() || !is_outage(&error) {
                 return Err(error.context(node.name));
             }
             if run.is_dismissed() {

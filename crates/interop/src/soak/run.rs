@@ -1,5 +1,6 @@
 //! What the threads of one deployment share: its pace, its rests, its counts and its faults.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,6 +14,11 @@ use super::clock::{Clock, TICK};
 
 /// What takes longer than this hangs.
 pub const HANG: Duration = Duration::from_secs(60);
+
+thread_local! {
+    /// When the last step began that this thread's client has finished.
+    pub static LAST_GOOD_STEP: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
 
 #[derive(Default)]
 pub struct Run {
@@ -77,7 +83,9 @@ impl Run {
             if self.is_resting() {
                 thread::sleep(TICK);
             } else {
+                let began = self.now();
                 step()?;
+                LAST_GOOD_STEP.set(began);
             }
         }
         Ok(())
