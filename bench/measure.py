@@ -19,6 +19,8 @@ CONNECTIONS = 48
 WARM_UP_SECONDS = 0.1
 # Lets a server finish rehashing and free the buffers of the connection that filled it.
 SETTLE_SECONDS = 1.0
+# The peers' allocator takes ten seconds to return what they have freed, such as a table that has been outgrown.
+RELEASE_SECONDS = 12.0
 RUNS = 3
 
 T = TypeVar("T")
@@ -98,7 +100,7 @@ class Bench:
                 for server in servers:
                     for load in loads:
                         self._send(server, load, seed=0)
-                time.sleep(SETTLE_SECONDS)
+                time.sleep(RELEASE_SECONDS)
                 return [(it.resident_bytes() - before) / items for it, before in zip(servers, empty, strict=True)]
 
         return medians(run() for _ in range(self.runs))
