@@ -206,6 +206,30 @@ impl<T> SharedSlice<T> {
     }
 }
 
+impl SharedSlice<u8> {
+    pub fn zeros(len: usize) -> Self {
+        Self::from_fn(len, |_| 0)
+    }
+
+    /// As [`Self::make_mut`], copying all bytes at once.
+    #[inline]
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        if !self.sharing.get_mut().is_null() {
+            self.unshare_bytes();
+        }
+        self.make_mut()
+    }
+
+    #[cold]
+    fn unshare_bytes(&mut self) {
+        if self.get_mut().is_none() {
+            let mut copy = Self::zeros(self.len());
+            copy.make_mut().copy_from_slice(self);
+            *self = copy;
+        }
+    }
+}
+
 impl<T> Relocate for SharedSlice<T> {
     fn relocate(&mut self, moves: &mut Moves) {
         if let Some(len) = self.get_mut().map(|elements| elements.len()) {

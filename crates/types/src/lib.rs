@@ -13,7 +13,6 @@ pub mod entry;
 pub mod excerpt;
 mod extended;
 pub mod extension;
-pub mod geo;
 pub mod hash;
 mod inspect;
 mod kind;

@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 
 use chrono::{DateTime, Datelike, Timelike, Utc};
+use ruddle_geo::Point;
 use ruddle_text::parse_f64;
-use ruddle_types::geo::Point;
 
 use super::{MOST_WORK, dates};
 use crate::error::{Error, Result};

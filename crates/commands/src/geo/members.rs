@@ -1,9 +1,9 @@
 //! Adding members and reading their positions.
 
 use ruddle_engine::prelude::*;
+use ruddle_geo::Point;
 use ruddle_resp::Reply;
 use ruddle_types::SortedSet;
-use ruddle_types::geo::Point;
 
 use super::{parse_point, parse_unit, write_distance, write_point};
 use crate::sorted_set::zadd;

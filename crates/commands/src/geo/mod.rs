@@ -7,9 +7,9 @@ mod search;
 use ruddle_engine::args::Keyword;
 use ruddle_engine::prelude::*;
 use ruddle_engine::table::keys::{Begin, Find};
+use ruddle_geo::Point;
 use ruddle_resp::Reply;
 use ruddle_text::DoubleText;
-use ruddle_types::geo::Point;
 
 use query::Form;
 

@@ -1,9 +1,9 @@
 //! The arguments of the six search commands.
 
 use ruddle_engine::prelude::*;
+use ruddle_geo::{Point, Shape};
 use ruddle_text::parse_f64;
 use ruddle_types::SortedSet;
-use ruddle_types::geo::{Point, Shape};
 
 use super::members::position;
 use super::{parse_point, parse_unit};

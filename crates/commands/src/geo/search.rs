@@ -1,9 +1,9 @@
 //! Running a search, and replying with or storing what it finds.
 
 use ruddle_engine::prelude::*;
+use ruddle_geo::{Point, Search};
 use ruddle_resp::Reply;
 use ruddle_types::SortedSet;
-use ruddle_types::geo::{Point, Search};
 
 use super::query::{Extras, Form, Query, Stored};
 use super::{write_distance, write_point};

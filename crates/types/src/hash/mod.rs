@@ -13,10 +13,11 @@ use crate::counted::Counted;
 use crate::entry::{Payload, Tag};
 use crate::large::Large;
 use crate::large::deadlines::Deadlines;
+use crate::large::elements::{Element, Elements, Found};
 pub use crate::large::hash_field::Field;
 use crate::large::hash_field::Stored;
 use crate::packed::{PackLimits, are_distinct};
-use crate::table::{Item, Slot, Table};
+use crate::table::Item;
 use crate::value::{Inspect, value_type};
 use crate::{Collection, Entry, UnixMs};
 use field::{Layout, pack_deadline};
@@ -49,7 +50,7 @@ impl Lifetime {
 
 enum Content<'a> {
     Packed(Packed<'a>),
-    Table(&'a Table<Stored>, &'a Deadlines),
+    Table(&'a Elements<Stored>, &'a Deadlines),
 }
 
 impl Hash {
@@ -83,7 +84,7 @@ impl Hash {
     }
 
     #[inline]
-    fn table_mut(&mut self) -> (&mut Table<Stored>, &mut Deadlines) {
+    fn table_mut(&mut self) -> (&mut Elements<Stored>, &mut Deadlines) {
         let Some(Large::Hash(table, deadlines)) = self.0.large_mut() else { unreachable!("the hash is a table") };
         (table, deadlines)
     }
@@ -104,7 +105,7 @@ impl Hash {
     pub fn get(&self, name: &[u8]) -> Option<Field<'_>> {
         match self.content() {
             Content::Packed(packed) => packed.named(name).map(|(_, field)| field),
-            Content::Table(table, _) => table.get(name).map(Stored::field),
+            Content::Table(table, _) => table.get(name),
         }
     }
 
@@ -112,7 +113,7 @@ impl Hash {
     pub fn iter(&self) -> impl Iterator<Item = Field<'_>> {
         let (packed, table) = match self.content() {
             Content::Packed(packed) => (Some(packed), None),
-            Content::Table(table, _) => (None, Some(table.iter().map(Stored::field))),
+            Content::Table(table, _) => (None, Some(table.iter())),
         };
         table.into_iter().flatten().chain(packed.into_iter().flatten())
     }
@@ -121,15 +122,15 @@ impl Hash {
     pub fn random(&self) -> Option<Field<'_>> {
         match self.content() {
             Content::Packed(packed) => fastrand::choice(packed),
-            Content::Table(table, _) => table.random().map(Stored::field),
+            Content::Table(table, _) => table.random(),
         }
     }
 
     /// Visits the few fields at `cursor`, or all of a small hash, and returns the next cursor, which is 0 at the end.
-    pub fn scan<'a>(&'a self, cursor: u64, mut visit: impl FnMut(Field<'a>)) -> u64 {
+    pub fn scan<'a>(&'a self, cursor: u64, visit: impl FnMut(Field<'a>)) -> u64 {
         match self.content() {
             Content::Packed(packed) => packed.for_each(visit),
-            Content::Table(table, _) => return table.scan(cursor, |stored| visit(stored.field())),
+            Content::Table(table, _) => return table.scan(cursor, visit),
         }
         0
     }
@@ -162,13 +163,19 @@ impl Hash {
             }
         }
         let (table, deadlines) = self.table_mut();
-        match table.slot(name) {
-            Slot::Vacant(vacant) => {
-                deadlines.change(None, lifetime.after(None));
-                vacant.insert(Stored::new(Field { name, value, deadline: lifetime.after(None) }));
+        let field = Field { name, value, deadline: lifetime.after(None) };
+        match table.find(name) {
+            Found::Nothing(vacancy) => {
+                deadlines.change(None, field.deadline);
+                vacancy.insert(field);
                 true
             }
-            Slot::Occupied(mut stored) => {
+            Found::Paged(paged) => {
+                deadlines.change(None, field.deadline);
+                paged.replace(field);
+                false
+            }
+            Found::Loose(mut stored) => {
                 let old = stored.due();
                 match lifetime.after(old) {
                     deadline if deadline == old => stored.annotate().set_value(value),
@@ -211,9 +218,18 @@ impl Hash {
     pub fn set_field_deadline(&mut self, name: &[u8], deadline: Option<UnixMs>) -> bool {
         if self.0.is_large() {
             let (table, deadlines) = self.table_mut();
-            let Some(mut stored) = table.slot(name).occupied() else { return false };
-            deadlines.change(stored.due(), deadline);
-            *stored = Stored::new(Field { deadline, ..stored.field() });
+            match table.find(name) {
+                Found::Nothing(_) => return false,
+                Found::Paged(_) if deadline.is_none() => {}
+                Found::Paged(paged) => {
+                    deadlines.change(None, deadline);
+                    paged.loosen(|field| Stored::new(Field { deadline, ..field }));
+                }
+                Found::Loose(mut stored) => {
+                    deadlines.change(stored.due(), deadline);
+                    *stored = Stored::new(Field { deadline, ..stored.field() });
+                }
+            }
             return true;
         }
         let Content::Packed(packed) = self.content() else { unreachable!("the hash is packed") };
@@ -239,7 +255,12 @@ impl Hash {
 
     fn remove_from_table(&mut self, name: &[u8]) -> bool {
         let (table, deadlines) = self.table_mut();
-        table.remove(name).inspect(|stored| deadlines.change(stored.due(), None)).is_some()
+        match table.find(name) {
+            Found::Nothing(_) => return false,
+            Found::Paged(paged) => paged.remove(),
+            Found::Loose(stored) => deadlines.change(stored.remove().due(), None),
+        }
+        true
     }
 
     /// How many fields have a deadline that is past. In a table, none of them is visited.
@@ -281,7 +302,7 @@ impl Hash {
     fn sweep_table(&mut self, now: UnixMs, limit: usize, mut report: impl FnMut(&[u8])) -> usize {
         let (mut removed, mut due) = (0, Vec::new());
         while removed < limit {
-            self.table_mut().0.sweep(now, limit - removed, |stored| due.push(stored.key().to_vec()));
+            self.table_mut().0.loose.sweep(now, limit - removed, |stored| due.push(stored.key().to_vec()));
             if due.is_empty() {
                 break;
             }
@@ -306,20 +327,13 @@ fn fits(name: &[u8], value: &[u8], limits: PackLimits) -> bool {
     name.len().max(value.len()) <= limits.item_len
 }
 
-/// Of fields with the same name, the first stays.
+/// If two fields have the same name, the result is good only for its length.
 fn table_of(fields: &[Field]) -> Large {
     let mut deadlines = Deadlines::default();
-    let table = Table::build(
-        fields,
-        |field| field.name,
-        |slot, &field| {
-            if let Slot::Vacant(vacant) = slot {
-                deadlines.change(None, field.deadline);
-                vacant.insert(Stored::new(field));
-            }
-        },
-    );
-    Large::Hash(table, deadlines)
+    for field in fields {
+        deadlines.change(None, field.deadline);
+    }
+    Large::Hash(Elements::build(fields.iter().copied()), deadlines)
 }
 
 impl Collection for Hash {
@@ -347,6 +361,6 @@ impl Inspect for Hash {
 
     fn large_size(&self, samples: usize) -> usize {
         let Content::Table(table, deadlines) = self.content() else { return 0 };
-        table.heap_size(samples, Stored::heap_size) + deadlines.heap_size()
+        table.heap_size(samples) + deadlines.heap_size()
     }
 }

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use proptest::prelude::*;
+use ruddle_heap::take_metered;
 
 use super::*;
 
@@ -118,6 +119,34 @@ fn a_repeated_name_is_refused_in_bulk() {
 }
 
 #[test]
-fn a_field_of_30_bytes_takes_32() {
-    assert_eq!(Stored::new(Field { name: &[0; 14], value: &[0; 16], deadline: None }).heap_size(), 32);
+fn a_field_of_30_bytes_takes_under_39() {
+    take_metered();
+    let mut hash = Hash::new(b"key");
+    for number in 0..30_000 {
+        hash.set(format!("field:{number:08}").as_bytes(), &[0; 16], Lifetime::Unlimited, LIMITS);
+    }
+    let bytes = take_metered() as usize;
+    assert!(bytes < 39 * 30_000, "{bytes} bytes");
+    assert!(hash.as_ref().heap_size(0).abs_diff(bytes) < bytes / 100);
+}
+
+#[test]
+fn fields_in_pages_take_deadlines_and_long_values() {
+    let (mut hash, mut model, mut rng) = (Hash::new(b"key"), Model::new(), fastrand::Rng::with_seed(1));
+    for round in 0..6000 {
+        let (name, time) = (rng.u32(..1500).to_string().into_bytes(), UnixMs(rng.i64(1..300)));
+        let step = match rng.u8(..20) {
+            _ if round % 2000 == 1999 => Step::Copy,
+            0 if round % 10 == 0 => Step::Expire(time),
+            0 | 1 => Step::SetDeadline(name, rng.bool().then_some(time)),
+            2 => Step::Set(name, vec![1; 9], Lifetime::Until(time)),
+            3 => Step::Set(name, vec![2; rng.usize(100..140)], Lifetime::Unchanged),
+            4..8 => Step::Remove(name),
+            _ => Step::Set(name, vec![rng.u8(..); rng.usize(..3)], Lifetime::Unlimited),
+        };
+        apply(&mut hash, &mut model, step, LIMITS);
+        assert_eq!(hash.len(), model.len());
+    }
+    assert_eq!(hash.earliest_deadline(), model.values().filter_map(|(_, deadline)| *deadline).min());
+    assert_eq!(model_of(&hash), model);
 }

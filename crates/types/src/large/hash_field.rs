@@ -6,6 +6,7 @@
 
 use ruddle_heap::{Moves, Relocate, Thin};
 
+use super::elements::Element;
 use crate::UnixMs;
 use crate::packed::Varint;
 use crate::table::{Item, held_by};
@@ -29,10 +30,17 @@ impl Field<'_> {
 #[derive(Clone)]
 pub(crate) struct Stored(Thin);
 
-impl Stored {
+#[inline]
+fn header(field: Field) -> Varint {
+    Varint::new((field.name.len() as u64) << 1 | u64::from(field.deadline.is_some()))
+}
+
+impl Element for Stored {
+    type View<'a> = Field<'a>;
+
     #[inline]
-    pub fn new(field: Field) -> Self {
-        let header = Varint::new((field.name.len() as u64) << 1 | u64::from(field.deadline.is_some()));
+    fn new(field: Field) -> Self {
+        let header = header(field);
         match field.deadline {
             None => Self(Thin::concat(&[&header, field.name, field.value])),
             Some(deadline) => Self(Thin::concat(&[&header, field.name, &deadline.0.to_ne_bytes(), field.value])),
@@ -40,8 +48,26 @@ impl Stored {
     }
 
     #[inline]
-    pub fn field(&self) -> Field<'_> {
-        let mut rest = &*self.0;
+    fn key_of<'a>(field: Self::View<'a>) -> &'a [u8] {
+        field.name
+    }
+
+    #[inline]
+    fn record_len(field: Field) -> Option<usize> {
+        field.deadline.is_none().then(|| header(field).len() + field.name.len() + field.value.len())
+    }
+
+    #[inline]
+    fn write(field: Field, record: &mut [u8]) {
+        let (front, value) = record.split_at_mut(record.len() - field.value.len());
+        let (start, name) = front.split_at_mut(front.len() - field.name.len());
+        start.iter_mut().zip(&*header(field)).for_each(|(to, &byte)| *to = byte);
+        name.copy_from_slice(field.name);
+        value.copy_from_slice(field.value);
+    }
+
+    #[inline]
+    fn read(mut rest: &[u8]) -> Field<'_> {
         let header = Varint::take(&mut rest) as usize;
         let (name, rest) = rest.split_at(header >> 1);
         match rest.split_first_chunk() {
@@ -53,13 +79,22 @@ impl Stored {
     }
 
     #[inline]
+    fn key_in(mut rest: &[u8]) -> &[u8] {
+        let header = Varint::take(&mut rest) as usize;
+        &rest[..header >> 1]
+    }
+}
+
+impl Stored {
+    #[inline]
+    pub fn field(&self) -> Field<'_> {
+        Self::read(&self.0)
+    }
+
+    #[inline]
     pub fn set_value(&mut self, value: &[u8]) {
         let end = self.0.len();
         self.0.splice(end - self.field().value.len()..end, &[value]);
-    }
-
-    pub fn heap_size(&self) -> usize {
-        self.0.heap_size()
     }
 }
 
@@ -74,9 +109,7 @@ impl Item for Stored {
 
     #[inline]
     fn key(&self) -> &[u8] {
-        let mut rest = &*self.0;
-        let header = Varint::take(&mut rest) as usize;
-        &rest[..header >> 1]
+        Self::key_in(&self.0)
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! The forms that values take once they are too large to lie in their entries. Nothing here knows an entry.
 
 pub mod deadlines;
+pub mod elements;
 pub mod hash_field;
 pub mod list;
 pub mod set_member;
@@ -10,7 +11,7 @@ pub mod stream;
 use ruddle_heap::{HeapBox, HeapBytes, LongBytes, Moves, Relocate};
 
 use crate::extension::Boxed;
-use crate::table::Table;
+use elements::Elements;
 
 /// A clone shares the blocks, and takes time in their number at most.
 #[derive(Clone)]
@@ -19,8 +20,8 @@ pub(crate) enum Large {
     String(HeapBytes),
     LongString(LongBytes),
     List(list::blocks::Blocks),
-    Hash(Table<hash_field::Stored>, deadlines::Deadlines),
-    Set(Table<set_member::Stored>),
+    Hash(Elements<hash_field::Stored>, deadlines::Deadlines),
+    Set(Elements<set_member::Stored>),
     SortedSet(sorted_set::LargeSortedSet),
     Extension(Boxed),
 }
@@ -62,12 +63,12 @@ impl Large {
             // Its bytes have pages of their own.
             Self::LongString(_) => 1,
             Self::Hash(table, deadlines) => {
-                table.relocate(part, moves, Relocate::relocate);
+                table.relocate(part, moves);
                 deadlines.relocate(part, moves);
                 table.parts().max(deadlines.parts())
             }
             Self::Set(table) => {
-                table.relocate(part, moves, Relocate::relocate);
+                table.relocate(part, moves);
                 table.parts()
             }
         };

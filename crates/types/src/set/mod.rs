@@ -10,15 +10,14 @@ mod tests;
 
 use std::ops::Range;
 
-use ruddle_heap::Thin;
 use ruddle_text::parse_i64;
 
 use crate::counted::Counted;
 use crate::entry::{Payload, Tag};
 use crate::large::Large;
+use crate::large::elements::{Elements, Found};
 use crate::large::set_member::Stored;
 use crate::packed::{PackLimits, Varint, is_same, push_item, take_item};
-use crate::table::{Item, Slot, Table};
 use crate::value::{Inspect, value_type};
 use crate::{Collection, Entry, lookahead};
 use integers::Integers;
@@ -47,7 +46,7 @@ value_type! {
 enum Content<'a> {
     Integers(Integers<'a>),
     Packed(Counted<'a>),
-    Table(&'a Table<Stored>),
+    Table(&'a Elements<Stored>),
 }
 
 impl Set {
@@ -71,7 +70,7 @@ impl Set {
     }
 
     #[inline]
-    fn table_mut(&mut self) -> &mut Table<Stored> {
+    fn table_mut(&mut self) -> &mut Elements<Stored> {
         let Some(Large::Set(table)) = self.0.large_mut() else { unreachable!("the set is a table") };
         table
     }
@@ -126,7 +125,7 @@ impl Set {
         match self.content() {
             Content::Integers(content) => integers = Some(content.iter().map(Member::integer)),
             Content::Packed(content) => packed = Some(items(content).map(Member::from)),
-            Content::Table(content) => table = Some(content.iter().map(|stored| Member::from(stored.key()))),
+            Content::Table(content) => table = Some(content.iter().map(Member::from)),
         }
         table.into_iter().flatten().chain(packed.into_iter().flatten()).chain(integers.into_iter().flatten())
     }
@@ -138,14 +137,14 @@ impl Set {
                 fastrand::choice(0..integers.len()).map(|at| Member::integer(integers.get(at)))
             }
             Content::Packed(packed) => fastrand::choice(items(packed)).map(Member::from),
-            Content::Table(table) => table.random().map(|stored| stored.key().into()),
+            Content::Table(table) => table.random().map(Member::from),
         }
     }
 
     /// Visits the few members at `cursor`, or all of a small set, and returns the next cursor, which is 0 at the end.
     pub fn scan<'a>(&'a self, cursor: u64, mut visit: impl FnMut(Member<'a>)) -> u64 {
         if let Content::Table(table) = self.content() {
-            return table.scan(cursor, |stored| visit(stored.key().into()));
+            return table.scan(cursor, |member| visit(member.into()));
         }
         self.iter().for_each(visit);
         0
@@ -171,8 +170,8 @@ impl Set {
             |len: usize, item_len: usize| len < limits.packed.entries && item_len <= limits.packed.item_len;
         let next_form = match self.content() {
             Content::Table(_) => {
-                let Slot::Vacant(vacant) = self.table_mut().slot(member) else { return false };
-                vacant.insert(Stored(Thin::concat(&[member])));
+                let Found::Nothing(vacancy) = self.table_mut().find(member) else { return false };
+                vacancy.insert(member);
                 return true;
             }
             Content::Packed(packed) if find(packed.items, member).is_some() => return false,
@@ -203,7 +202,11 @@ impl Set {
     /// Removes a member, and returns whether it was there.
     pub fn remove(&mut self, member: &[u8]) -> bool {
         match self.content() {
-            Content::Table(_) => return self.table_mut().remove(member).is_some(),
+            Content::Table(_) => match self.table_mut().find(member) {
+                Found::Paged(paged) => paged.remove(),
+                Found::Loose(loose) => drop(loose.remove()),
+                Found::Nothing(_) => return false,
+            },
             Content::Packed(packed) => {
                 let Some(bytes) = find(packed.items, member) else { return false };
                 Counted::splice(&mut self.0, bytes, &[], -1);
@@ -245,12 +248,8 @@ fn pack(members: impl Iterator<Item: AsRef<[u8]>>) -> Vec<u8> {
     packed
 }
 
-fn table_of<M: AsRef<[u8]>>(members: &[M]) -> Table<Stored> {
-    Table::build(members, M::as_ref, |slot, member| {
-        if let Slot::Vacant(vacant) = slot {
-            vacant.insert(Stored(Thin::concat(&[member.as_ref()])));
-        }
-    })
+fn table_of<M: AsRef<[u8]>>(members: &[M]) -> Elements<Stored> {
+    Elements::build(members.iter().map(M::as_ref))
 }
 
 fn items(Counted { count, mut items }: Counted<'_>) -> impl ExactSizeIterator<Item = &[u8]> {
@@ -296,6 +295,6 @@ impl Inspect for Set {
 
     fn large_size(&self, samples: usize) -> usize {
         let Content::Table(table) = self.content() else { return 0 };
-        table.heap_size(samples, |stored| stored.0.heap_size())
+        table.heap_size(samples)
     }
 }

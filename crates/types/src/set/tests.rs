@@ -94,11 +94,11 @@ fn forms_change_at_the_limits() {
 }
 
 #[test]
-fn a_member_of_14_bytes_takes_under_30() {
+fn a_member_of_14_bytes_takes_under_21() {
     take_metered();
     let set = set_of((0..30_000).map(|n| format!("member:{n:07}")));
     let bytes = take_metered();
-    assert!(bytes < 30 * 30_000, "{bytes} bytes");
+    assert!(bytes < 21 * 30_000, "{bytes} bytes");
     drop(set);
     assert_eq!(take_metered(), -bytes);
 }

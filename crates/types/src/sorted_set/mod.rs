@@ -109,8 +109,8 @@ impl SortedSet {
     pub fn ranks_by_score(&self, scores: impl RangeBounds<f64>) -> Range<usize> {
         self.ranks_between(scores.start_bound(), scores.end_bound(), |&score, equal| match (self.form(), equal) {
             (Form::Small(pairs), _) => pairs.take_while(|(_, own)| equal.is_before(own, &score)).count(),
-            (Form::Large(large), Equal::After) => large.tree.count(|keys| keys.below(score)),
-            (Form::Large(large), Equal::Before) => large.tree.count(|keys| keys.up_to(score)),
+            (Form::Large(large), Equal::After) => large.tree.count_below(score),
+            (Form::Large(large), Equal::Before) => large.tree.count_up_to(score),
         })
     }
 
@@ -120,7 +120,7 @@ impl SortedSet {
             let is_before = |own: &[u8]| equal.is_before(own, member);
             match self.form() {
                 Form::Small(pairs) => pairs.take_while(|(own, _)| is_before(own)).count(),
-                Form::Large(large) => large.tree.count(|keys| keys.partition(0..keys.len(), is_before)),
+                Form::Large(large) => large.tree.count_before(is_before),
             }
         })
     }

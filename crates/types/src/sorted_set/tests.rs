@@ -119,7 +119,7 @@ fn building_refuses_a_repeated_member() {
 }
 
 #[test]
-fn a_member_of_14_bytes_takes_under_58_in_any_order() {
+fn a_member_of_14_bytes_takes_under_49_in_any_order() {
     const LEN: u32 = 31_250;
     let orders: [fn(u32) -> f64; 3] = [f64::from, |n| -f64::from(n), |n| fastrand::Rng::with_seed(n.into()).f64()];
     for score in orders {
@@ -129,7 +129,7 @@ fn a_member_of_14_bytes_takes_under_58_in_any_order() {
             set.insert(format!("member:{n:07}").as_bytes(), score(n), LIMITS);
         }
         let bytes = take_metered() as usize;
-        assert!(bytes < 58 * LEN as usize, "{bytes} bytes");
+        assert!(bytes < 49 * LEN as usize, "{bytes} bytes");
         assert!(set.as_ref().heap_size(0).abs_diff(bytes) < bytes / 100);
     }
 }

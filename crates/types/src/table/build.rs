@@ -2,7 +2,7 @@
 
 use ruddle_heap::prefetch;
 
-use super::directory::MAX_DEPTH;
+use super::directory::{Directory, MAX_DEPTH, top_bits};
 use super::segment::{MOST_ITEMS, Segment};
 use super::{Item, KeyHash, Slot, Table};
 
@@ -51,26 +51,16 @@ impl<T: Item> Table<T> {
         if hashes.is_empty() {
             return table;
         }
-        let finest = (hashes.len() / (MOST_ITEMS / 4) + 1).ilog2().min(MAX_DEPTH.into());
+        let finest = (hashes.len() / (MOST_ITEMS / 4) + 1).ilog2().min(MAX_DEPTH.into()) as u8;
         let mut counts = vec![0; 1 << finest];
         for &hash in hashes {
-            counts[(table.position(hash) >> 1 >> (63 - finest)) as usize] += 1;
+            counts[top_bits(table.position(hash), finest)] += 1;
         }
-        table.lay_out(0, 0, &counts);
-        table.segments.shrink_to_fit();
+        table.segments = Directory::laid_out(&counts, |prefix, counts| {
+            let count = counts.iter().sum();
+            (count <= MOST_ITEMS || counts.len() == 1).then(|| Segment::new(prefix, 0, count))
+        });
         table.widest = table.segments.iter().map(Segment::slots).max().unwrap_or(0) as u32;
-        table.rebuild_directory(table.segments.iter().map(|segment| segment.depth).max().unwrap_or(0));
         table
-    }
-
-    /// Adds segments for the positions with one prefix, whose equal parts will get `counts` items.
-    fn lay_out(&mut self, start: u64, depth: u8, counts: &[usize]) {
-        let count = counts.iter().sum();
-        if count <= MOST_ITEMS || counts.len() == 1 {
-            return self.segments.push(Segment::new(start, depth, 0, count));
-        }
-        let (lower, upper) = counts.split_at(counts.len() / 2);
-        self.lay_out(start, depth + 1, lower);
-        self.lay_out(start | 1 << (63 - depth), depth + 1, upper);
     }
 }

@@ -1,142 +1,185 @@
-//! Growing and shrinking a table, one segment at a time.
+//! Extendible hashing: finding the part of a table that holds a position, by the position's top bits.
 
-use ruddle_heap::{Heap, HeapVec, Tagged};
+use std::ops::{Deref, DerefMut};
 
-use super::segment::Segment;
-use super::{CURSOR_BITS, Item, Table};
+use ruddle_heap::{Heap, HeapVec, Moves, Relocate};
+
+use super::CURSOR_BITS;
 
 /// A cursor must hold a prefix and a tag.
-pub(super) const MAX_DEPTH: u8 = CURSOR_BITS as u8 - 16;
+pub(crate) const MAX_DEPTH: u8 = CURSOR_BITS as u8 - 16;
 
-/// Two halves merge when they hold this few items together, far below the 960 at which they would split again.
-const MERGE_LEN: usize = 320;
+/// Items that share a long prefix would double the directory with every split. So it stops at this many slots for each
+/// part, which chance does not reach.
+const MAX_SLOTS_PER_PART: usize = 256;
 
-/// Items that share a long prefix would double the directory with every split. Past this many directory slots per
-/// segment, which chance does not reach, their segment grows instead.
-const MAX_SLOTS_PER_SEGMENT: usize = 256;
+/// The positions that share their top `depth` bits with `start`, which is the first of them.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Prefix {
+    pub start: u64,
+    pub depth: u8,
+}
 
-impl<T: Item> Table<T> {
-    /// The segment for `position`, with room for one more item.
+impl Prefix {
+    pub fn halves(self) -> [Self; 2] {
+        [0, 1].map(|side| Self { start: self.start | side << (63 - self.depth), depth: self.depth + 1 })
+    }
+
+    /// Which of the halves holds a position.
+    pub fn side_of(self, position: u64) -> usize {
+        (position >> (63 - self.depth) & 1) as usize
+    }
+
+    /// The position after the last, which is 0 if there is none.
+    pub fn end(self) -> u64 {
+        (self.start | u64::MAX >> self.depth).wrapping_add(1)
+    }
+}
+
+/// The top `depth` bits of a position.
+#[inline]
+pub(crate) fn top_bits(position: u64, depth: u8) -> usize {
+    (position >> 1 >> (63 - depth)) as usize
+}
+
+pub(crate) trait Part {
+    fn prefix(&self) -> Prefix;
+}
+
+/// Parts whose prefixes cover every position once, or no parts. As a slice, they are in no particular order.
+#[derive(Clone)]
+pub(crate) struct Directory<P> {
+    /// For each value of a position's top `depth` bits, an index into `parts`.
+    slots: HeapVec<u32>,
+    parts: HeapVec<P>,
+    depth: u8,
+    /// How many parts use all `depth` bits. The directory halves when none does.
+    deepest: u32,
+}
+
+impl<P: Part> Directory<P> {
+    pub fn new() -> Self {
+        Self { slots: HeapVec::new_in(Heap), parts: HeapVec::new_in(Heap), depth: 0, deepest: 0 }
+    }
+
+    /// One part for all positions.
+    pub fn of(part: P) -> Self {
+        let mut directory = Self::new();
+        directory.parts.reserve_exact(1);
+        directory.parts.push(part);
+        directory.rebuild(0);
+        directory
+    }
+
+    /// The fewest parts for items that are known in advance.
+    ///
+    /// `cells` describe equal shares of all positions. `part` gets a prefix with its cells, and makes the part unless they
+    /// are too much for one. It must not refuse a single cell.
+    pub fn laid_out<C>(cells: &[C], part: impl Fn(Prefix, &[C]) -> Option<P>) -> Self {
+        let (mut directory, mut left) = (Self::new(), vec![(Prefix::default(), cells)]);
+        while let Some((prefix, cells)) = left.pop() {
+            match part(prefix, cells) {
+                Some(part) => directory.parts.push(part),
+                None => left.extend(prefix.halves().into_iter().zip(cells.chunks(cells.len() / 2))),
+            }
+        }
+        directory.parts.shrink_to_fit();
+        directory.rebuild(directory.iter().map(|part| part.prefix().depth).max().unwrap_or(0));
+        directory
+    }
+
     #[inline]
-    pub(super) fn segment_with_room(&mut self, position: u64) -> usize {
-        loop {
-            match self.segment_index(position) {
-                Some(index) if !self.segments[index].is_full() => return index,
-                full => self.grow(full),
-            }
-        }
+    pub fn index_of(&self, position: u64) -> Option<usize> {
+        self.slots.get(top_bits(position, self.depth)).map(|&index| index as usize)
     }
 
-    #[cold]
-    fn grow(&mut self, full: Option<usize>) {
-        let Some(index) = full else {
-            self.directory.push(0);
-            self.segments.reserve_exact(1);
-            self.deepest = 1;
-            return self.add(Segment::new(0, 0, self.group_bits(), 1));
-        };
-        let may_deepen = self.depth < MAX_DEPTH && self.directory.len() < self.segments.len() * MAX_SLOTS_PER_SEGMENT;
-        let segment = &mut self.segments[index];
-        if segment.should_split() && (segment.depth < self.depth || may_deepen) {
-            self.split(index);
-        } else {
-            segment.resize(segment.capacity() + 1);
-            self.widest = self.widest.max(segment.slots() as u32);
-        }
+    pub fn may_split(&self, index: usize) -> bool {
+        self[index].prefix().depth < self.depth
+            || self.depth < MAX_DEPTH && self.slots.len() < self.len() * MAX_SLOTS_PER_PART
     }
 
-    fn split(&mut self, index: usize) {
-        let mut old = self.take(index);
-        if old.depth == self.depth {
-            self.rebuild_directory(self.depth + 1);
-        }
-        let depth = old.depth + 1;
-        let mut halves = [0, 1].map(|side| Segment::new(old.start | side << (64 - depth), depth, self.group_bits(), 0));
-        let mut items = [0, 1].map(|_| Vec::with_capacity(old.len()));
-        old.prefetch_items();
-        old.drain(|mut item| {
-            let position = self.position(self.hash(item.key()));
-            let side = (position >> (64 - depth) & 1) as usize;
-            let (tag, is_timed) = (halves[side].tag(position), item.pointer().flag());
-            item.set_spare_bits(tag, is_timed);
-            if is_timed && let Some(due) = item.due() {
-                halves[side].mark(tag, due);
-            }
-            items[side].push(item);
-        });
-        for (half, items) in halves.iter_mut().zip(items) {
-            half.fill(items.len() + 1, items);
+    /// Puts its two halves in the place of a part.
+    pub fn split(&mut self, index: usize, [lower, upper]: [P; 2]) {
+        let depth = lower.prefix().depth;
+        self.parts[index] = lower;
+        self.parts.push(upper);
+        if depth > self.depth {
+            return self.rebuild(depth);
         }
         self.deepest += if depth == self.depth { 2 } else { 0 };
-        for half in halves {
-            self.add(half);
+        self.point_at(self.len() - 1);
+    }
+
+    /// The other half of the prefix that a part is a half of, if that is one part too.
+    pub fn buddy(&self, index: usize) -> Option<usize> {
+        let prefix = Some(self[index].prefix()).filter(|prefix| prefix.depth > 0)?;
+        let buddy = self.index_of(prefix.start ^ 1 << (64 - prefix.depth))?;
+        (self[buddy].prefix().depth == prefix.depth).then_some(buddy)
+    }
+
+    /// Replaces a part and its buddy by what `join` makes of the lower and the upper. Returns the new part's index.
+    pub fn merge(&mut self, index: usize, buddy: usize, join: impl FnOnce([P; 2]) -> P) -> usize {
+        let mut halves = [self.take(index.max(buddy)), self.take(index.min(buddy))];
+        halves.sort_by_key(|half| half.prefix().start);
+        self.deepest -= if halves[0].prefix().depth == self.depth { 2 } else { 0 };
+        self.parts.push(join(halves));
+        self.point_at(self.len() - 1);
+        if self.deepest == 0 {
+            self.rebuild(self.depth - 1);
+            self.parts.shrink_to_fit();
         }
+        self.len() - 1
     }
 
-    /// Gives back memory after the segment at `index` lost an item.
-    #[inline]
-    pub(super) fn shrink(&mut self, index: usize) {
-        if self.len == 0 {
-            *self = Self::empty(self.salt, self.groups.take());
-        } else if self.segments[index].is_sparse() {
-            self.merge_or_resize(index);
-        }
-    }
-
-    #[cold]
-    fn merge_or_resize(&mut self, mut index: usize) {
-        while let Some(buddy) = self.mergeable_buddy(index) {
-            let mut halves = [self.take(index.max(buddy)), self.take(index.min(buddy))];
-            halves.sort_by_key(|half| half.start);
-            self.deepest -= if halves[0].depth == self.depth { 2 } else { 0 };
-            index = self.segments.len();
-            self.add(Segment::merge(halves));
-            if self.deepest == 0 {
-                self.rebuild_directory(self.depth - 1);
-                self.segments.shrink_to_fit();
-            }
-        }
-        let segment = &mut self.segments[index];
-        if segment.is_sparse() && segment.slots() > 8 {
-            segment.resize(segment.len() + segment.len() / 2);
-        }
-    }
-
-    fn mergeable_buddy(&self, index: usize) -> Option<usize> {
-        let segment = Some(&self.segments[index]).filter(|segment| segment.depth > self.group_bits())?;
-        let buddy = self.segment_index(segment.start ^ 1 << (64 - segment.depth))?;
-        let other = &self.segments[buddy];
-        (other.depth == segment.depth && segment.len() + other.len() <= MERGE_LEN).then_some(buddy)
-    }
-
-    fn add(&mut self, segment: Segment<T>) {
-        self.widest = self.widest.max(segment.slots() as u32);
-        self.segments.push(segment);
-        self.point_at(self.segments.len() - 1);
-    }
-
-    /// Removes a segment. Its part of the directory is stale until segments that cover it are added.
-    fn take(&mut self, index: usize) -> Segment<T> {
-        let segment = self.segments.swap_remove(index);
-        if index < self.segments.len() {
+    /// Removes a part. Its slots are stale until another covers them.
+    fn take(&mut self, index: usize) -> P {
+        let part = self.parts.swap_remove(index);
+        if index < self.len() {
             self.point_at(index);
         }
-        segment
+        part
     }
 
     fn point_at(&mut self, index: usize) {
-        let segment = &self.segments[index];
-        let first = (segment.start >> 1 >> (63 - self.depth)) as usize;
-        self.directory[first..][..1 << (self.depth - segment.depth)].fill(index as u32);
+        let Prefix { start, depth } = self[index].prefix();
+        self.slots[top_bits(start, self.depth)..][..1 << (self.depth - depth)].fill(index as u32);
     }
 
-    pub(super) fn rebuild_directory(&mut self, depth: u8) {
+    fn rebuild(&mut self, depth: u8) {
         self.depth = depth;
-        self.deepest = self.segments.iter().filter(|segment| segment.depth == depth).count() as u32;
-        self.directory = HeapVec::new_in(Heap);
-        self.directory.resize(1 << depth, 0);
-        for index in 0..self.segments.len() {
+        self.deepest = self.iter().filter(|part| part.prefix().depth == depth).count() as u32;
+        self.slots = HeapVec::with_capacity_in(1 << depth, Heap);
+        self.slots.resize(1 << depth, 0);
+        for index in 0..self.len() {
             self.point_at(index);
         }
+    }
+
+    /// Without what the parts point at.
+    pub fn heap_size(&self) -> usize {
+        self.slots.capacity() * size_of::<u32>() + self.parts.capacity() * size_of::<P>()
+    }
+}
+
+impl<P> Relocate for Directory<P> {
+    fn relocate(&mut self, moves: &mut Moves) {
+        self.slots.relocate(moves);
+        self.parts.relocate(moves);
+    }
+}
+
+impl<P> Deref for Directory<P> {
+    type Target = [P];
+
+    #[inline]
+    fn deref(&self) -> &[P] {
+        &self.parts
+    }
+}
+
+impl<P> DerefMut for Directory<P> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [P] {
+        &mut self.parts
     }
 }

@@ -8,6 +8,7 @@
 //! and a cursor in it is the segment's start and a tag. That still means the same in the lower half after a split, and
 //! the upper half is then scanned from its beginning. A merge would skip items, so segments of different groups never merge.
 
+use super::directory::Part;
 use super::{Item, KeyHash, Table};
 
 /// How many of a hash's top bits name its group.
@@ -64,9 +65,9 @@ impl<T: Item> Table<T> {
 
     /// The items of a group, in no particular order.
     pub fn group(&self, group: usize) -> impl Iterator<Item = &T> {
-        let at = |position| self.segment_index(position).map(|index| &self.segments[index]);
+        let at = |position| self.segments.index_of(position).map(|index| &self.segments[index]);
         let segments = std::iter::successors(at((group as u64) << (64 - GROUP_BITS)), move |segment| {
-            Some(segment.end()).filter(|&end| end != 0 && group_of(end) == group).and_then(at)
+            Some(segment.prefix().end()).filter(|&end| end != 0 && group_of(end) == group).and_then(at)
         });
         let items = segments.flat_map(move |segment| {
             let is_shared = segment.depth < GROUP_BITS;

@@ -1,6 +1,6 @@
 //! The hash table behind the keyspace and behind large hashes, sets and sorted sets.
 //!
-//! Items are ordered by a 64-bit *position*, their hash multiplied by a salt of the table. A directory maps the top
+//! Items are ordered by a 64-bit *position*, their hash multiplied by a salt of the table. A [directory] maps the top
 //! bits of a position to a [segment](segment::Segment) of at most 128 cache lines. The next 16 bits are the item's
 //! *tag*, kept in the spare bits of its pointer, and choose its [two buckets](cuckoo).
 //!
@@ -18,8 +18,9 @@
 mod bucket;
 mod build;
 mod cuckoo;
-mod directory;
+pub(crate) mod directory;
 mod groups;
+mod resize;
 mod sample;
 mod seed;
 mod segment;
@@ -29,15 +30,17 @@ mod tests;
 
 use std::hash::{BuildHasher, Hasher};
 
-use ruddle_heap::{Heap, HeapVec, Moves, Relocate, Tagged};
+use ruddle_heap::{Moves, Relocate, Tagged};
 
 use crate::UnixMs;
 pub use cuckoo::Probe;
+use directory::Directory;
 pub use groups::GROUP_BITS;
 use groups::Groups;
 pub use sample::Among;
 pub use seed::fix_seed;
 use segment::Segment;
+pub(crate) use segment::is_same_key;
 pub use slot::{Occupied, Slot, Vacant};
 
 /// Every scan cursor is below `1 << CURSOR_BITS`.
@@ -72,18 +75,14 @@ impl KeyHash {
 
 #[derive(Clone)]
 pub struct Table<T> {
-    /// For each value of a position's top `depth` bits, an index into `segments`. Both are empty in an empty table.
-    directory: HeapVec<u32>,
-    segments: HeapVec<Segment<T>>,
+    /// An empty table has none.
+    segments: Directory<Segment<T>>,
     salt: u64,
-    depth: u8,
     len: usize,
     /// No item is due before this.
     earliest: UnixMs,
     /// No segment has more slots than this.
     widest: u32,
-    /// How many segments use all `depth` bits. The directory halves when none does.
-    deepest: u32,
     groups: Option<Box<Groups>>,
 }
 
@@ -109,23 +108,13 @@ impl<T: Item> Table<T> {
 
     /// Hands over all items.
     pub fn drain(mut self, mut take: impl FnMut(T)) {
-        for segment in &mut self.segments {
+        for segment in self.segments.iter_mut() {
             segment.drain(&mut take);
         }
     }
 
     fn empty(salt: u64, groups: Option<Box<Groups>>) -> Self {
-        Self {
-            directory: HeapVec::new_in(Heap),
-            segments: HeapVec::new_in(Heap),
-            salt,
-            depth: 0,
-            len: 0,
-            earliest: UnixMs::MAX,
-            widest: 0,
-            deepest: 0,
-            groups,
-        }
+        Self { segments: Directory::new(), salt, len: 0, earliest: UnixMs::MAX, widest: 0, groups }
     }
 
     #[inline]
@@ -143,16 +132,11 @@ impl<T: Item> Table<T> {
         hash.0.wrapping_mul(self.salt)
     }
 
-    #[inline]
-    fn segment_index(&self, position: u64) -> Option<usize> {
-        self.directory.get((position >> 1 >> (63 - self.depth)) as usize).map(|&index| index as usize)
-    }
-
     /// The segment for a hash, and the tag within it.
     #[inline]
     fn segment(&self, hash: KeyHash) -> Option<(&Segment<T>, u16)> {
         let position = self.position(hash);
-        let segment = self.segments.get(self.segment_index(position)?)?;
+        let segment = self.segments.get(self.segments.index_of(position)?)?;
         Some((segment, segment.tag(position)))
     }
 
@@ -171,7 +155,7 @@ impl<T: Item> Table<T> {
     #[inline(always)]
     pub fn get_to_annotate(&mut self, hash: KeyHash, key: &[u8]) -> Option<&mut T> {
         let position = self.position(hash);
-        let index = self.segment_index(position)?;
+        let index = self.segments.index_of(position)?;
         let segment = self.segments.get_mut(index)?;
         let (place, _) = segment.find(segment.tag(position), key)?;
         Some(segment.at_mut(place))
@@ -230,14 +214,14 @@ impl<T: Item> Table<T> {
     /// Visits the few items at `cursor`, and returns the cursor after them, which is 0 at the end.
     pub fn scan<'a>(&'a self, cursor: u64, visit: impl FnMut(&'a T)) -> u64 {
         let position = cursor << (64 - CURSOR_BITS);
-        let Some(index) = self.segment_index(position) else { return 0 };
+        let Some(index) = self.segments.index_of(position) else { return 0 };
         self.segments[index].scan(position, visit) >> (64 - CURSOR_BITS)
     }
 
     /// As [`Self::scan`], with the access of [`Occupied::annotate`].
     pub fn scan_to_annotate(&mut self, cursor: u64, visit: impl FnMut(&mut T)) -> u64 {
         let position = cursor << (64 - CURSOR_BITS);
-        let Some(index) = self.segment_index(position) else { return 0 };
+        let Some(index) = self.segments.index_of(position) else { return 0 };
         self.segments[index].scan_to_annotate(position, visit) >> (64 - CURSOR_BITS)
     }
 
@@ -266,7 +250,7 @@ impl<T: Item> Table<T> {
             return true;
         }
         let mut earliest = UnixMs::MAX;
-        for segment in &mut self.segments {
+        for segment in self.segments.iter_mut() {
             if !segment.sweep(now, &mut limit, &mut report) {
                 return false;
             }
@@ -278,7 +262,7 @@ impl<T: Item> Table<T> {
 
     /// Copies the segments that clones share, with their items.
     pub fn unshare(&mut self) {
-        for segment in &mut self.segments {
+        for segment in self.segments.iter_mut() {
             segment.unshare();
         }
     }
@@ -293,7 +277,6 @@ impl<T: Item> Table<T> {
     /// A change to the table may renumber its parts, so a walk with pauses can miss some.
     pub fn relocate(&mut self, part: usize, moves: &mut Moves, relocate_item: impl FnMut(&mut T, &mut Moves)) {
         if part == 0 {
-            self.directory.relocate(moves);
             self.segments.relocate(moves);
         }
         if let Some(segment) = self.segments.get_mut(part) {
@@ -303,9 +286,7 @@ impl<T: Item> Table<T> {
 
     /// The heap bytes of the table itself, plus those of its items as estimated from `samples` (all, for 0).
     pub fn heap_size(&self, samples: usize, item_size: impl Fn(&T) -> usize) -> usize {
-        let own = self.directory.capacity() * size_of::<u32>()
-            + self.segments.capacity() * size_of::<Segment<T>>()
-            + self.segments.iter().map(Segment::heap_size).sum::<usize>();
+        let own = self.segments.heap_size() + self.segments.iter().map(Segment::heap_size).sum::<usize>();
         let samples = if samples == 0 { self.len } else { samples.min(self.len) };
         let sampled: usize = self.iter().take(samples).map(item_size).sum();
         own + (sampled as u128 * self.len as u128 / samples.max(1) as u128) as usize

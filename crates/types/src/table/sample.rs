@@ -50,7 +50,7 @@ impl<T: Item> Table<T> {
     /// An item whose key has this hash, with the access of [`Occupied::annotate`](super::Occupied::annotate).
     pub fn find_hash(&mut self, hash: KeyHash) -> Option<&mut T> {
         let position = self.position(hash);
-        let index = self.segment_index(position)?;
+        let index = self.segments.index_of(position)?;
         let segment = &self.segments[index];
         let (place, _) = segment.probe(segment.tag(position), |item| self.hash(item.key()) == hash)?;
         Some(self.segments[index].at_mut(place))

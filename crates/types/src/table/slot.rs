@@ -26,7 +26,7 @@ impl<T: Item> Table<T> {
     #[inline(always)]
     pub fn slot_hashed(&mut self, hash: KeyHash, key: &[u8]) -> Slot<'_, T> {
         let position = self.position(hash);
-        if let Some(segment) = self.segment_index(position) {
+        if let Some(segment) = self.segments.index_of(position) {
             let tag = self.segments[segment].tag(position);
             if let Some((place, _)) = self.segments[segment].find(tag, key) {
                 let location = Location { table: self, segment, place, position };

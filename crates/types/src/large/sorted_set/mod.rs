@@ -90,6 +90,6 @@ impl LargeSortedSet {
     #[inline]
     pub(crate) fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
         let found = self.table.get(member)?;
-        Some((self.tree.count(|keys| keys.through(found)) - 1, found.score()))
+        Some((self.tree.rank(found), found.score()))
     }
 }

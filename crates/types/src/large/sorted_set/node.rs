@@ -1,4 +1,6 @@
-//! The nodes of the tree: rows stored column by column, so that a search reads scores and nothing else.
+//! The nodes of the tree: rows stored column by column, so that a search in a branch reads scores and nothing else.
+//!
+//! A leaf has no column of scores, which would be a sixth of the set's memory. A search there asks the members.
 
 use std::ops::Range;
 use std::ptr;
@@ -8,15 +10,16 @@ use ruddle_heap::{Shared, Tagged, prefetch};
 use super::scored::Scored;
 use crate::table::Item;
 
-/// With its length and its count of owners, a leaf of this many rows fills eight cache lines.
-pub(crate) const ROWS: usize = 31;
+/// With its length and its count of owners, a leaf of this many rows fills four cache lines.
+pub(crate) const ROWS: usize = 30;
+
+/// A search in a leaf asks the last member of each group of this many, and then the rest of one group.
+const GROUP: usize = 5;
 
 /// Sorted members. In a leaf they are the content; in a branch, each is the first member below its row.
 #[repr(C)]
 pub(crate) struct Keys {
     len: usize,
-    /// Infinite after `len`, so that counting the lower ones needs no bound.
-    scores: [f64; ROWS],
     members: [Option<Scored>; ROWS],
 }
 
@@ -24,13 +27,13 @@ impl Clone for Keys {
     /// Each member gets another owner, so all start loading first.
     fn clone(&self) -> Self {
         self.members().iter().flatten().for_each(|member| member.pointer().prefetch());
-        Self { members: self.members.clone(), ..*self }
+        Self { members: self.members.clone(), len: self.len }
     }
 }
 
 impl Keys {
     pub fn new() -> Self {
-        Self { len: 0, scores: [f64::INFINITY; ROWS], members: [const { None }; ROWS] }
+        Self { len: 0, members: [const { None }; ROWS] }
     }
 
     #[inline]
@@ -43,6 +46,64 @@ impl Keys {
         &self.members[..self.len]
     }
 
+    /// How many rows at the front are `is_before`. It waits for memory twice, where bisecting would five times.
+    #[inline]
+    pub fn partition(&self, is_before: impl Fn(&Scored) -> bool) -> usize {
+        let is_before = |row: &Option<Scored>| usize::from(row.as_ref().is_some_and(&is_before));
+        let groups: usize = self.members.as_chunks::<GROUP>().0.iter().map(|group| is_before(&group[GROUP - 1])).sum();
+        groups * GROUP + self.members[groups * GROUP..].iter().take(GROUP - 1).map(is_before).sum::<usize>()
+    }
+
+    /// The row of a member that is here. Its address finds it without reading any other.
+    #[inline]
+    pub fn row_of(&self, key: &Scored) -> usize {
+        let same = self.members().iter().position(|row| row.as_ref().is_some_and(|row| row.same_block(key)));
+        same.unwrap_or_else(|| self.partition(|member| member.precedes(key)))
+    }
+
+    #[inline]
+    pub fn insert(&mut self, row: usize, key: Scored) {
+        insert(&mut self.members[row..=self.len], Some(key));
+        self.len += 1;
+    }
+
+    #[inline]
+    pub fn remove(&mut self, rows: Range<usize>) {
+        remove(&mut self.members[rows.start..self.len], rows.len(), None);
+        self.len -= rows.len();
+    }
+
+    fn deal(&mut self, right: &mut Self, keep: usize) {
+        let lens = (self.len, right.len);
+        deal(&mut self.members, &mut right.members, lens, keep);
+        (self.len, right.len) = (keep, lens.0 + lens.1 - keep);
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Branch {
+    /// Those of the keys. Infinite after the last, so that counting the lower ones needs no bound.
+    scores: [f64; ROWS],
+    pub keys: Keys,
+    /// How many members are below each row.
+    pub sizes: [usize; ROWS],
+    children: [Option<Node>; ROWS],
+}
+
+impl Branch {
+    pub fn of(children: impl IntoIterator<Item = Node>) -> Self {
+        let mut branch = Self {
+            scores: [f64::INFINITY; ROWS],
+            keys: Keys::new(),
+            sizes: [0; ROWS],
+            children: [const { None }; ROWS],
+        };
+        for child in children {
+            branch.insert(branch.keys.len, child);
+        }
+        branch
+    }
+
     /// How many rows have a score below `score`. Comparing all beats bisecting: it vectorizes and never mispredicts.
     #[inline]
     pub fn below(&self, score: f64) -> usize {
@@ -51,13 +112,7 @@ impl Keys {
 
     #[inline]
     pub fn up_to(&self, score: f64) -> usize {
-        self.scores.iter().map(|&own| usize::from(own <= score)).sum::<usize>().min(self.len)
-    }
-
-    /// The first of `rows` whose member does not satisfy `is_before`.
-    #[inline]
-    pub fn partition(&self, rows: Range<usize>, is_before: impl Fn(&[u8]) -> bool) -> usize {
-        rows.start + self.members[rows].partition_point(|row| row.as_ref().is_some_and(|row| is_before(row.member())))
+        self.scores.iter().map(|&own| usize::from(own <= score)).sum::<usize>().min(self.keys.len)
     }
 
     /// How many rows sort before `key` or equal it. Only members with the same score are read.
@@ -68,46 +123,8 @@ impl Keys {
         if self.scores.get(below) != Some(&score) {
             return below;
         }
-        self.partition(below..self.up_to(score), |member| member <= key.member())
-    }
-
-    #[inline]
-    pub fn insert(&mut self, row: usize, key: Scored) {
-        insert(&mut self.scores[row..=self.len], key.score());
-        insert(&mut self.members[row..=self.len], Some(key));
-        self.len += 1;
-    }
-
-    #[inline]
-    pub fn remove(&mut self, rows: Range<usize>) {
-        remove(&mut self.scores[rows.start..self.len], rows.len(), f64::INFINITY);
-        remove(&mut self.members[rows.start..self.len], rows.len(), None);
-        self.len -= rows.len();
-    }
-
-    fn deal(&mut self, right: &mut Self, keep: usize) {
-        let lens = (self.len, right.len);
-        deal(&mut self.scores, &mut right.scores, lens, keep);
-        deal(&mut self.members, &mut right.members, lens, keep);
-        (self.len, right.len) = (keep, lens.0 + lens.1 - keep);
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct Branch {
-    pub keys: Keys,
-    /// How many members are below each row.
-    pub sizes: [usize; ROWS],
-    children: [Option<Node>; ROWS],
-}
-
-impl Branch {
-    pub fn of(children: impl IntoIterator<Item = Node>) -> Self {
-        let mut branch = Self { keys: Keys::new(), sizes: [0; ROWS], children: [const { None }; ROWS] };
-        for child in children {
-            branch.insert(branch.keys.len, child);
-        }
-        branch
+        let tied = &self.keys.members[below..self.up_to(score)];
+        below + tied.partition_point(|row| row.as_ref().is_some_and(|row| row.member() <= key.member()))
     }
 
     /// The child at `row`. A leaf is probably not in the cache, so all its lines start loading at once.
@@ -153,12 +170,14 @@ impl Branch {
 
     fn insert(&mut self, row: usize, child: Node) {
         let len = self.keys.len;
+        insert(&mut self.scores[row..=len], child.first().score());
         self.keys.insert(row, child.first().clone());
         insert(&mut self.sizes[row..=len], child.size());
         insert(&mut self.children[row..=len], Some(child));
     }
 
     fn remove(&mut self, row: usize) {
+        remove(&mut self.scores[row..self.keys.len], 1, f64::INFINITY);
         remove(&mut self.sizes[row..self.keys.len], 1, 0);
         remove(&mut self.children[row..self.keys.len], 1, None);
         self.keys.remove(row..row + 1);
@@ -166,7 +185,7 @@ impl Branch {
 
     #[inline]
     pub fn set_key(&mut self, row: usize, key: Scored) {
-        self.keys.scores[row] = key.score();
+        self.scores[row] = key.score();
         self.keys.members[row] = Some(key);
     }
 
@@ -203,6 +222,7 @@ impl Branch {
 
     fn deal(&mut self, right: &mut Self, keep: usize) {
         let lens = (self.keys.len, right.keys.len);
+        deal(&mut self.scores, &mut right.scores, lens, keep);
         deal(&mut self.sizes, &mut right.sizes, lens, keep);
         deal(&mut self.children, &mut right.children, lens, keep);
         self.keys.deal(&mut right.keys, keep);

@@ -23,6 +23,18 @@ impl Scored {
         f64::from_ne_bytes(*self.0.first_chunk().expect("the score comes first"))
     }
 
+    /// Whether it sorts before another.
+    #[inline]
+    pub fn precedes(&self, other: &Self) -> bool {
+        let (score, other_score) = (self.score(), other.score());
+        if score == other_score { self.member() < other.member() } else { score < other_score }
+    }
+
+    #[inline]
+    pub fn same_block(&self, other: &Self) -> bool {
+        self.0.same_block(&other.0)
+    }
+
     pub fn relocated(&self, moves: &mut Moves) -> Option<Self> {
         self.0.relocated(moves).map(Self)
     }

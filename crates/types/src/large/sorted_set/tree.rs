@@ -54,19 +54,42 @@ impl Tree {
         Self { root: level.pop().unwrap_or_else(|| Node::Leaf(Shared::new(Keys::new()))) }
     }
 
-    /// How many members come before a point. `rows_before` answers the same for the keys of one node.
+    /// The rank of a member that is in the tree.
     #[inline]
-    pub fn count(&self, rows_before: impl Fn(&Keys) -> usize) -> usize {
+    pub fn rank(&self, key: &Scored) -> usize {
+        self.count(|branch| branch.through(key), |leaf| leaf.row_of(key))
+    }
+
+    /// How many members have a lower score.
+    #[inline]
+    pub fn count_below(&self, score: f64) -> usize {
+        self.count(|branch| branch.below(score), |leaf| leaf.partition(|member| member.score() < score))
+    }
+
+    /// How many members have a lower score or the same.
+    #[inline]
+    pub fn count_up_to(&self, score: f64) -> usize {
+        self.count(|branch| branch.up_to(score), |leaf| leaf.partition(|member| member.score() <= score))
+    }
+
+    /// How many members at the front are `is_before`.
+    #[inline]
+    pub fn count_before(&self, is_before: impl Fn(&[u8]) -> bool) -> usize {
+        let is_before = |row: &Option<Scored>| row.as_ref().is_some_and(|row| is_before(row.member()));
+        let rows = |keys: &Keys| keys.members().partition_point(is_before);
+        self.count(|branch| rows(&branch.keys), rows)
+    }
+
+    /// How many members come before a point, given how many rows do so in a branch and in a leaf.
+    #[inline]
+    fn count(&self, in_branch: impl Fn(&Branch) -> usize, in_leaf: impl Fn(&Keys) -> usize) -> usize {
         let (mut node, mut count) = (&self.root, 0);
-        loop {
-            match (node, rows_before(node.keys())) {
-                (Node::Branch(branch), rows @ 1..) => {
-                    node = branch.child(rows - 1);
-                    count += branch.sizes[..rows - 1].iter().sum::<usize>();
-                }
-                (_, rows) => return count + rows,
-            }
+        while let Node::Branch(branch) = node {
+            let Some(row) = in_branch(branch).checked_sub(1) else { return count };
+            node = branch.child(row);
+            count += branch.sizes[..row].iter().sum::<usize>();
         }
+        count + in_leaf(node.keys())
     }
 
     /// Offers the nodes on the way to `rank` to a compaction. Returns how many members that has dealt with.
@@ -115,15 +138,15 @@ impl Tree {
         loop {
             let branch = match node {
                 Node::Leaf(leaf) => {
-                    let row = leaf.through(&key);
+                    let row = leaf.partition(|member| member.precedes(&key));
                     return leaf.make_mut().insert(row, key);
                 }
                 Node::Branch(branch) => branch.make_mut(),
             };
-            let mut before = branch.keys.through(&key);
+            let mut before = branch.through(&key);
             if branch.child_rows(before.saturating_sub(1)) == Some(ROWS) {
                 make_room(branch, before.saturating_sub(1));
-                before = branch.keys.through(&key);
+                before = branch.through(&key);
             }
             if before == 0 {
                 branch.set_key(0, key.clone());
@@ -198,7 +221,7 @@ fn remove_below(node: &mut Node, target: Target) -> Removed {
         Node::Branch(branch) => branch.make_mut(),
         Node::Leaf(leaf) => {
             let (first, count) = match target {
-                Target::Key(key) => (leaf.through(key) - 1, 1),
+                Target::Key(key) => (leaf.row_of(key), 1),
                 Target::Ranks { first, count } => (first, count.min(leaf.len() - first)),
             };
             leaf.make_mut().remove(first..first + count);
@@ -206,7 +229,7 @@ fn remove_below(node: &mut Node, target: Target) -> Removed {
         }
     };
     let (row, target) = match target {
-        Target::Key(key) => (branch.keys.through(key) - 1, target),
+        Target::Key(key) => (branch.through(key) - 1, target),
         Target::Ranks { first, count } => {
             let (row, first) = branch.locate(first);
             (row, Target::Ranks { first, count })

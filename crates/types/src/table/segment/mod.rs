@@ -9,6 +9,7 @@ use ruddle_heap::{HeapBox, Moves, Relocate, SharedSlice, Tagged, usable_size};
 use super::Item;
 use super::bucket::{Bucket, SLOTS};
 use super::cuckoo::{self, Filler, Place, Probe, choices};
+use super::directory::{Part, Prefix};
 use marks::Marks;
 
 /// A segment of this many buckets splits rather than grows.
@@ -21,7 +22,7 @@ pub(super) struct Segment<T> {
     buckets: SharedSlice<Bucket<T>>,
     marks: Option<HeapBox<Marks>>,
     /// The first position of the segment. All its positions share their top `depth` bits with it.
-    pub start: u64,
+    start: u64,
     len: u32,
     pub depth: u8,
     /// How many bits of a position come before the tag: `depth`, or all those of the group if they are more.
@@ -66,7 +67,7 @@ fn with_tags<T: Item>(buckets: &[Bucket<T>], has_strays: bool, tags: RangeInclus
 
 /// Compares keys of the usual lengths by their two ends, which is faster than a call.
 #[inline(always)]
-fn is_same(a: &[u8], b: &[u8]) -> bool {
+pub(crate) fn is_same_key(a: &[u8], b: &[u8]) -> bool {
     #[inline(always)]
     fn ends_match<const N: usize>(a: &[u8], b: &[u8]) -> bool {
         a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
@@ -114,8 +115,14 @@ fn offer<'a, T: Item + 'a, I: Iterator<Item = &'a T>>(
     accepted
 }
 
+impl<T> Part for Segment<T> {
+    fn prefix(&self) -> Prefix {
+        Prefix { start: self.start, depth: self.depth }
+    }
+}
+
 impl<T: Item> Segment<T> {
-    pub fn new(start: u64, depth: u8, group_bits: u8, room: usize) -> Self {
+    pub fn new(Prefix { start, depth }: Prefix, group_bits: u8, room: usize) -> Self {
         let buckets = empty_buckets(room);
         Self { buckets, marks: None, start, len: 0, depth, tag_offset: depth.max(group_bits), has_strays: false }
     }
@@ -156,14 +163,9 @@ impl<T: Item> Segment<T> {
         (position << self.tag_offset >> 48) as u16
     }
 
-    /// The position after the segment's last, which is 0 for the last segment.
-    pub fn end(&self) -> u64 {
-        (self.start | u64::MAX >> self.depth).wrapping_add(1)
-    }
-
     #[inline(always)]
     pub fn find(&self, tag: u16, key: &[u8]) -> Option<(Place, &T)> {
-        self.probe(tag, |item| is_same(item.key(), key))
+        self.probe(tag, |item| is_same_key(item.key(), key))
     }
 
     #[inline(always)]
@@ -227,7 +229,8 @@ impl<T: Item> Segment<T> {
             self.with_tags(later).for_each(|item| item.pointer().prefetch());
         }
         let end = end_of(bucket);
-        let next = if end >> 16 > 0 { self.end() } else { self.start + ((end as u64) << (48 - self.tag_offset)) };
+        let next =
+            if end >> 16 > 0 { self.prefix().end() } else { self.start + ((end as u64) << (48 - self.tag_offset)) };
         (first..=(end - 1) as u16, next)
     }
 
@@ -313,7 +316,7 @@ impl<T: Item> Segment<T> {
     /// Joins two halves of one prefix. Their tags lose the lowest bit and gain the one that told them apart.
     pub fn merge(halves: [Self; 2]) -> Self {
         let len = halves[0].len() + halves[1].len();
-        let mut merged = Self::new(halves[0].start, halves[0].depth - 1, 0, 0);
+        let mut merged = Self::new(Prefix { start: halves[0].start, depth: halves[0].depth - 1 }, 0, 0);
         let mut items = Vec::with_capacity(len);
         for (side, mut half) in (0..).zip(halves) {
             let retag = |tag: u16| side << 15 | tag >> 1;
