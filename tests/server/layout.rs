@@ -8,7 +8,7 @@ const CRATES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/crates");
 
 const FLOORS: [&str; 6] = [
     "text heap resp",
-    "types fulltext hnsw config keyspace persist topology script tls raft aggregate survey hyperloglog geo",
+    "table types fulltext hnsw config keyspace persist topology script tls raft aggregate survey hyperloglog geo",
     "engine",
     "commands scripting search queries recipes arrays json sketches timeseries vectors \
      durability replication sentinel cluster group",

@@ -1,7 +1,5 @@
 //! Union, intersection and difference, over sets and sorted sets alike. A member of a plain set has the score 1.
 
-use std::collections::VecDeque;
-
 use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
@@ -65,6 +63,9 @@ pub struct Operand<'a> {
 
 pub type Members<'a> = Box<dyn Iterator<Item = (Member<'a>, f64)> + 'a>;
 
+/// At most [`LOOKAHEAD`] members, which are looked up together.
+type Batch<'a> = Vec<(Member<'a>, f64)>;
+
 impl<'a> Operand<'a> {
     pub fn of(entry: Option<&'a Entry>) -> Result<Self> {
         let source = match entry {
@@ -92,39 +93,30 @@ impl<'a> Operand<'a> {
         scores.all(|score| score.fract() == 0.0 && score.abs() <= largest as f64)
     }
 
-    fn score(&self, member: &[u8]) -> Option<f64> {
+    /// Keeps those of a batch for which `keep` says so. It gets a member's score so far, and the one that it has here.
+    #[inline]
+    fn retain(&self, batch: &mut Batch, mut keep: impl FnMut(&mut f64, Option<f64>) -> bool) {
+        let names = batch.iter().map(|(member, _)| &**member);
         match self.source {
-            Source::Missing => None,
-            Source::Set(set) => set.contains(member).then_some(1.0),
-            Source::SortedSet(set) => set.score(member),
-        }
-    }
-
-    /// Passes `members` on, and meanwhile loads what looking them up here will need.
-    fn prefetching(self, mut members: Members<'a>) -> Members<'a> {
-        if self.len() < LARGE {
-            return members;
-        }
-        let mut batch = VecDeque::with_capacity(LOOKAHEAD);
-        Box::new(std::iter::from_fn(move || {
-            if batch.is_empty() {
-                batch.extend(members.by_ref().take(LOOKAHEAD));
-                let names = batch.iter().map(|(member, _)| &**member);
-                match self.source {
-                    Source::Missing => {}
-                    Source::Set(set) => set.prefetch(names),
-                    Source::SortedSet(set) => set.prefetch(names),
-                }
+            Source::Missing => batch.retain_mut(|(_, score)| keep(score, None)),
+            Source::Set(set) => {
+                let mut found = set.contains_each(names).into_iter();
+                batch.retain_mut(|(_, score)| keep(score, (found.next() == Some(true)).then_some(1.0)));
             }
-            batch.pop_front()
-        }))
+            Source::SortedSet(set) => {
+                if set.len() >= LARGE {
+                    set.prefetch(names);
+                }
+                batch.retain_mut(|(member, score)| keep(score, set.score(member)));
+            }
+        }
     }
 
-    /// The members, which are about to be looked up in the first of `others`.
-    fn members_for(self, others: &[Self]) -> Members<'a> {
-        match others.first() {
-            Some(other) => other.prefetching(self.members()),
-            None => self.members(),
+    /// As [`sift`], on its members.
+    fn sift(self, refine: impl FnMut(&mut Batch<'a>) + 'a) -> Members<'a> {
+        match self.source {
+            Source::Set(set) => sift(set.iter().map(|member| (member, 1.0)), refine),
+            _ => sift(self.members(), refine),
         }
     }
 
@@ -135,6 +127,27 @@ impl<'a> Operand<'a> {
             Source::SortedSet(set) => Box::new(set.iter().map(|(member, score)| (member.into(), score))),
         }
     }
+}
+
+/// What `refine` leaves of the members, a batch at a time.
+fn sift<'a>(
+    mut members: impl Iterator<Item = (Member<'a>, f64)> + 'a,
+    mut refine: impl FnMut(&mut Batch<'a>) + 'a,
+) -> Members<'a> {
+    let (mut batch, mut taken) = (Vec::with_capacity(LOOKAHEAD), 0);
+    Box::new(std::iter::from_fn(move || {
+        while taken == batch.len() {
+            batch.clear();
+            taken = 0;
+            batch.extend(members.by_ref().take(LOOKAHEAD));
+            if batch.is_empty() {
+                return None;
+            }
+            refine(&mut batch);
+        }
+        taken += 1;
+        Some(batch[taken - 1])
+    }))
 }
 
 impl Operation {
@@ -165,26 +178,36 @@ fn union<'a>(operands: &[Operand<'a>], aggregate: Aggregate) -> Members<'a> {
 }
 
 /// The members of a union, each with any one of its scores. A large operand is asked, and not copied into a map.
-pub fn union_without_scores(mut operands: Vec<Operand<'_>>) -> Members<'_> {
+pub fn union_without_scores<'a>(mut operands: Vec<Operand<'a>>) -> Members<'a> {
     operands.sort_by_key(Operand::len);
+    let lacks = |largest: Operand<'a>| move |batch: &mut Batch| largest.retain(batch, |_, own| own.is_none());
     let (largest, rest) = match operands[..] {
         [only] => return only.members(),
-        [other, largest] if largest.len() >= LARGE => (largest, other.members()),
-        [ref others @ .., largest] if largest.len() >= LARGE => (largest, union(others, Aggregate::Count)),
+        [other, largest] if largest.len() >= LARGE => (largest, other.sift(lacks(largest))),
+        [ref others @ .., largest] if largest.len() >= LARGE => {
+            (largest, sift(union(others, Aggregate::Count), lacks(largest)))
+        }
         _ => return union(&operands, Aggregate::Count),
     };
-    let rest = largest.prefetching(rest).filter(move |(member, _)| largest.score(member).is_none());
     Box::new(rest.chain(largest.members()))
 }
 
 fn intersection<'a>(smallest: Operand<'a>, others: Vec<Operand<'a>>, aggregate: Aggregate) -> Members<'a> {
-    Box::new(smallest.members_for(&others).filter_map(move |(member, score)| {
-        let mut score = zero_if_nan(aggregate.weigh(score, smallest.weight));
-        for other in &others {
-            score = aggregate.combine(score, aggregate.weigh(other.score(&member)?, other.weight));
+    smallest.sift(move |batch| {
+        for (_, score) in batch.iter_mut() {
+            *score = zero_if_nan(aggregate.weigh(*score, smallest.weight));
         }
-        Some((member, score))
-    }))
+        for other in &others {
+            other.retain(batch, |score, own| {
+                let Some(own) = own else { return false };
+                *score = aggregate.combine(*score, aggregate.weigh(own, other.weight));
+                true
+            });
+            if batch.is_empty() {
+                break;
+            }
+        }
+    })
 }
 
 /// Looking each member up in each other operand costs the product of their numbers. With many small operands it is
@@ -192,11 +215,14 @@ fn intersection<'a>(smallest: Operand<'a>, others: Vec<Operand<'a>>, aggregate: 
 fn difference<'a>(first: Operand<'a>, others: Vec<Operand<'a>>) -> Members<'a> {
     let gathering = first.len() + others.iter().map(Operand::len).sum::<usize>();
     if first.len().saturating_mul(others.len()) / 2 <= gathering {
-        return Box::new(
-            first
-                .members_for(&others)
-                .filter(move |(member, _)| others.iter().all(|other| other.score(member).is_none())),
-        );
+        return first.sift(move |batch| {
+            for other in &others {
+                other.retain(batch, |_, own| own.is_none());
+                if batch.is_empty() {
+                    break;
+                }
+            }
+        });
     }
     let unwanted: HashSet<Member> = others.into_iter().flat_map(Operand::members).map(|(member, _)| member).collect();
     Box::new(first.members().filter(move |(member, _)| !unwanted.contains(member)))

@@ -36,9 +36,12 @@ pub struct Census {
 }
 
 impl Census {
+    pub(crate) const ORDINARY_KEY: Self =
+        Self { keys: 1, with_deadline: 0, with_field_deadline: 0, deadline_sum: 0, extensions: [0; LoadedBy::COUNT] };
+
     #[inline(always)]
     pub(crate) fn of(entry: &Entry) -> Self {
-        if entry.is_ordinary() { Self { keys: 1, ..Self::default() } } else { Self::of_any(entry) }
+        if entry.is_ordinary() { Self::ORDINARY_KEY } else { Self::of_any(entry) }
     }
 
     fn of_any(entry: &Entry) -> Self {

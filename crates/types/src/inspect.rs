@@ -44,10 +44,14 @@ impl Entry {
         self.own_size() + if self.is_large() { self.inspect().large_size(samples) } else { 0 }
     }
 
-    /// Whether it has no deadline, can have no field with one, and is of a type that every server loads.
+    /// Whether neither it nor a field of it has a deadline, and it is of a type that every server loads.
     #[inline(always)]
     pub fn is_ordinary(&self) -> bool {
-        !matches!(self.tag(), Tag::Hash | Tag::Extension) && self.deadline().is_none()
+        self.deadline().is_none()
+            && match self.tag() {
+                Tag::Hash => self.field_deadline().is_none(),
+                tag => tag != Tag::Extension,
+            }
     }
 
     /// No field of the value expires before this time.

@@ -4,7 +4,7 @@
 //! keeps a small value inline and a large one behind a shared pointer. Cloning an entry is cheap whatever its size,
 //! because large values share their blocks copy-on-write. Other crates add types as [extensions](extension).
 //!
-//! The modules form layers, each using only those before it: `table`, `tree` and `extension`; the `large` forms of values;
+//! The modules form layers, each using only those before it: `tree` and `extension`; the `large` forms of values;
 //! the `entry`; one module for each type; and `inspect`, which asks an entry's type.
 
 pub mod bitmap;
@@ -19,7 +19,6 @@ mod kind;
 mod large;
 pub mod list;
 pub mod lock;
-pub mod lookahead;
 pub mod murmur;
 pub mod packable;
 pub mod packed;
@@ -28,8 +27,6 @@ pub mod set;
 pub mod sorted_set;
 pub mod stream;
 pub mod string;
-pub mod table;
-mod time;
 pub mod tree;
 mod value;
 
@@ -39,11 +36,11 @@ pub use hash::Hash;
 pub use kind::Kind;
 pub use list::List;
 pub use registry::{Registration, Registry};
+pub use ruddle_table::{self as table, UnixMs, lookahead, since_epoch};
 pub use set::Set;
 pub use sorted_set::SortedSet;
 pub use stream::Stream;
 pub use string::Str;
-pub use time::{UnixMs, since_epoch};
 pub use value::{Collection, Value};
 
 /// The settings for a property test that Miri runs too. It is far slower, and gives no access to files.

@@ -194,25 +194,37 @@ impl<T> Drop for Edit<'_, '_, T> {
             debug_assert!(std::thread::panicking(), "a value was borrowed mutably and no change was recorded");
             self.record(Event::UNNAMED, 1);
         }
-        let Some(mut slot) = self.slot.take() else { return };
-        if self.is_provisional {
-            slot.remove();
-        } else if self.state == State::Untouched {
-            // Nothing to settle.
-        } else if slot.is_exhausted() {
-            self.recorder.record.modified(slot.key(), Event::DEL);
-            self.recorder.count(-self.counted);
-            self.recorder.unindex(&slot);
-            self.recorder.record.discard(slot.remove());
-        } else {
-            // The handler may have put another entry in the old one's place.
-            if slot.mark() != self.recorder.mark || self.recorder.record.tracking == Tracking::LastChange {
-                self.recorder.prepare_new(slot.annotate());
-            }
-            let census = Census::of(&slot);
+        if self.state == State::Untouched && !self.is_provisional {
+            return;
+        }
+        let Some(entry) = self.slot.as_mut().map(Occupied::annotate) else { return };
+        if self.is_provisional || entry.is_exhausted() {
+            return self.remove_key();
+        }
+        // The handler may have put another entry in the old one's place.
+        if entry.mark() != self.recorder.mark || self.recorder.record.tracking == Tracking::LastChange {
+            self.recorder.prepare_new(entry);
+        }
+        if !(entry.is_ordinary() && self.counted == Census::ORDINARY_KEY) {
+            let census = Census::of(entry);
             if census != self.counted {
                 self.recorder.count(census - self.counted);
             }
         }
+    }
+}
+
+impl<T> Edit<'_, '_, T> {
+    #[inline(never)]
+    fn remove_key(&mut self) {
+        let Some(slot) = self.slot.take() else { return };
+        if self.is_provisional {
+            slot.remove();
+            return;
+        }
+        self.recorder.record.modified(slot.key(), Event::DEL);
+        self.recorder.count(-self.counted);
+        self.recorder.unindex(&slot);
+        self.recorder.record.discard(slot.remove());
     }
 }

@@ -57,8 +57,9 @@ fn combine_block(operator: Operator, sources: &[&[u8]], start: usize, block: &mu
             }
         }
         Operator::One => {
-            let mut seen = vec![0; block.len()];
-            for part in parts.chain([first]) {
+            apply(block, first, |_, first| first);
+            let mut seen = block.to_vec();
+            for part in parts {
                 for ((once, seen), byte) in block.iter_mut().zip(&mut seen).zip(part) {
                     *once = (*once & !byte) | (byte & !*seen);
                     *seen |= byte;

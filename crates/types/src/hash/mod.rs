@@ -361,6 +361,6 @@ impl Inspect for Hash {
 
     fn large_size(&self, samples: usize) -> usize {
         let Content::Table(table, deadlines) = self.content() else { return 0 };
-        table.heap_size(samples) + deadlines.heap_size()
+        table.heap_size(samples) + deadlines.heap_size(samples)
     }
 }

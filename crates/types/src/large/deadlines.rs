@@ -9,6 +9,7 @@
 use ruddle_heap::{Heap, HeapBox, HeapVec, Moves, Relocate, Shared};
 
 use crate::UnixMs;
+use crate::table::size::estimate_blocks;
 
 const COUNT_BITS: u32 = 16;
 const FULL: u64 = (1 << COUNT_BITS) - 1;
@@ -156,11 +157,11 @@ impl Deadlines {
         self.blocks().len()
     }
 
-    pub fn heap_size(&self) -> usize {
+    pub fn heap_size(&self, samples: usize) -> usize {
         let block_size = |block: &Block| size_of::<(usize, HeapVec<u64>)>() + block.runs.capacity() * size_of::<u64>();
         let own =
             self.0.as_ref().map_or(0, |blocks| size_of::<HeapVec<Block>>() + blocks.capacity() * size_of::<Block>());
-        own + self.blocks().iter().map(block_size).sum::<usize>()
+        own + estimate_blocks(self.blocks().len(), samples, |index| block_size(&self.blocks()[index]))
     }
 }
 
@@ -194,7 +195,7 @@ mod tests {
             for &at in &model {
                 deadlines.change(Some(at), None);
             }
-            prop_assert_eq!((deadlines.earliest(), deadlines.heap_size()), (None, 0));
+            prop_assert_eq!((deadlines.earliest(), deadlines.heap_size(0)), (None, 0));
             prop_assert_eq!((copy.earliest(), copy.count_due(UnixMs::MAX)), (model.iter().min().copied(), model.len()));
         }
     }
@@ -209,6 +210,6 @@ mod tests {
             deadlines.change(Some(UnixMs(5)), Some(UnixMs(6)));
         }
         assert_eq!([5, 6, 7].map(|now| deadlines.count_due(UnixMs(now))), [0, 60_000, 140_000]);
-        assert!(deadlines.heap_size() < 200);
+        assert!(deadlines.heap_size(0) < 200);
     }
 }

@@ -16,11 +16,11 @@ use crate::counted::Counted;
 use crate::entry::{Payload, Tag};
 use crate::large::Large;
 pub use crate::large::list::End;
-use crate::large::list::block::Block;
 use crate::large::list::blocks::Blocks;
 use crate::large::list::chain::{self, Edit, Walk};
 use crate::large::list::listpack;
 pub use crate::large::list::listpack::ListLimit;
+use crate::table::size::estimate_blocks;
 use crate::value::{Inspect, value_type};
 use crate::{Collection, Entry};
 
@@ -245,8 +245,9 @@ impl Inspect for List {
         blocks.ring().len()
     }
 
-    fn large_size(&self, _samples: usize) -> usize {
+    fn large_size(&self, samples: usize) -> usize {
         let Content::Blocks(blocks) = self.content() else { return 0 };
-        blocks.ring().heap_size() + blocks.ring().iter().map(Block::heap_size).sum::<usize>()
+        blocks.ring().heap_size()
+            + estimate_blocks(blocks.ring().len(), samples, |place| blocks.ring()[place].heap_size())
     }
 }

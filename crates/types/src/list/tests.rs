@@ -159,7 +159,7 @@ proptest! {
         for step in once(Step::Push(End::Left, vec![b'x'; 300], 200)).chain(steps) {
             apply(&mut list, &mut model, step, limit);
             let Content::Blocks(blocks) = list.content() else { continue };
-            for (place, block) in blocks.ring().iter().enumerate().filter(|(_, block)| block.chain_len() > 500) {
+            for (place, block) in (0..blocks.ring().len()).map(|place| (place, &blocks.ring()[place])).filter(|(_, block)| block.chain_len() > 500) {
                 let is_inner = place >= depth && place + depth < blocks.ring().len();
                 prop_assert_eq!(block.is_compressed(), is_inner, "block {} of {}", place, blocks.ring().len());
             }

@@ -10,16 +10,24 @@ pub struct Member<'a>(Text<'a>);
 #[derive(Clone, Copy)]
 enum Text<'a> {
     Borrowed(&'a [u8]),
-    Digits { bytes: [u8; 20], len: u8 },
+    Digits(Digits),
+}
+
+/// Aligned, so that a member of either kind is copied in whole words.
+#[derive(Clone, Copy)]
+#[repr(align(8))]
+struct Digits {
+    bytes: [u8; 23],
+    len: u8,
 }
 
 impl Member<'_> {
     #[inline]
     pub fn integer(number: i64) -> Self {
-        let (mut buffer, mut bytes) = (itoa::Buffer::new(), [0; 20]);
+        let (mut buffer, mut bytes) = (itoa::Buffer::new(), [0; _]);
         let digits = buffer.format(number).as_bytes();
         bytes[..digits.len()].copy_from_slice(digits);
-        Self(Text::Digits { bytes, len: digits.len() as u8 })
+        Self(Text::Digits(Digits { bytes, len: digits.len() as u8 }))
     }
 }
 
@@ -37,7 +45,7 @@ impl Deref for Member<'_> {
     fn deref(&self) -> &[u8] {
         match &self.0 {
             Text::Borrowed(bytes) => bytes,
-            Text::Digits { bytes, len } => &bytes[..usize::from(*len)],
+            Text::Digits(Digits { bytes, len }) => &bytes[..usize::from(*len)],
         }
     }
 }

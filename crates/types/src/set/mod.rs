@@ -17,9 +17,10 @@ use crate::entry::{Payload, Tag};
 use crate::large::Large;
 use crate::large::elements::{Elements, Found};
 use crate::large::set_member::Stored;
+use crate::lookahead::LOOKAHEAD;
 use crate::packed::{PackLimits, Varint, is_same, push_item, take_item};
 use crate::value::{Inspect, value_type};
-use crate::{Collection, Entry, lookahead};
+use crate::{Collection, Entry};
 use integers::Integers;
 pub use member::Member;
 
@@ -106,11 +107,17 @@ impl Set {
         }
     }
 
-    /// Starts loading what [`Self::contains`] will need for these few members.
-    pub fn prefetch<'a>(&self, members: impl Iterator<Item = &'a [u8]>) {
+    /// Whether each of the first [`LOOKAHEAD`] members is here. In a table that is faster than asking for each.
+    #[inline]
+    pub fn contains_each<'a>(&self, members: impl Iterator<Item = &'a [u8]> + Clone) -> [bool; LOOKAHEAD] {
         if let Content::Table(table) = self.content() {
-            lookahead::prefetch(table, members);
+            return table.contains_each(members);
         }
+        let mut found = [false; LOOKAHEAD];
+        for (found, member) in found.iter_mut().zip(members) {
+            *found = self.contains(member);
+        }
+        found
     }
 
     /// The members in ascending order, if they are kept as integers.

@@ -316,6 +316,6 @@ impl Inspect for SortedSet {
 
     fn large_size(&self, samples: usize) -> usize {
         let Form::Large(large) = self.form() else { return 0 };
-        large.tree.heap_size() + large.table.heap_size(samples, |member| member.pointer().heap_size())
+        large.tree.heap_size(samples) + large.table.heap_size(samples, |member| member.pointer().heap_size())
     }
 }

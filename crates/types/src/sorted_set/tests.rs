@@ -130,6 +130,7 @@ fn a_member_of_14_bytes_takes_under_49_in_any_order() {
         }
         let bytes = take_metered() as usize;
         assert!(bytes < 49 * LEN as usize, "{bytes} bytes");
+        assert!(set.as_ref().heap_size(5).abs_diff(bytes) < bytes / 10);
         assert!(set.as_ref().heap_size(0).abs_diff(bytes) < bytes / 100);
     }
 }

@@ -16,8 +16,8 @@ pub use crate::large::stream::group::{Consumer, Group, MOST_DELIVERIES, Pending}
 pub use crate::large::stream::id::{IdText, StreamId};
 use crate::large::stream::name::Name;
 pub use crate::large::stream::producers::{Producers, Retention};
-use crate::large::stream::size::estimate;
 use crate::large::stream::{Groups, State};
+use crate::table::size::estimate;
 use crate::value::{Inspect, value_type};
 use crate::{Collection, Entry};
 

@@ -74,8 +74,8 @@ impl Extension for Handle {
         set.graph.relocate(part, moves).or(blocks.iter().any(|&count| part + 1 < count).then_some(part + 1))
     }
 
-    fn heap_size(&self, _samples: usize) -> usize {
-        let tables = self.graph.heap_size() + self.members.heap_size() + self.order.heap_size();
+    fn heap_size(&self, samples: usize) -> usize {
+        let tables = self.graph.heap_size() + self.members.heap_size() + self.order.heap_size(samples);
         let own = usable_size(size_of::<(usize, VectorSet)>());
         own + tables + self.string_bytes + self.matrix().map_or(0, Rows::heap_size)
     }

@@ -4,6 +4,7 @@ use std::ops::Bound;
 
 use ruddle_heap::{Heap, HeapVec, Moves, Relocate, SharedSlice, usable_size};
 use ruddle_hnsw::Rows;
+use ruddle_types::table::size::estimate_blocks;
 
 use super::{Member, name_of};
 
@@ -95,10 +96,10 @@ impl NameOrder {
         self.blocks.len()
     }
 
-    pub fn heap_size(&self) -> usize {
+    pub fn heap_size(&self, samples: usize) -> usize {
         let list = self.blocks.capacity() * size_of::<SharedSlice<u32>>();
-        let sizes = self.blocks.iter().map(|block| size_of_val::<[u32]>(block)).chain([list]);
-        sizes.filter(|&size| size > 0).map(usable_size).sum()
+        let size_at = |index: usize| usable_size(size_of_val::<[u32]>(&self.blocks[index]));
+        estimate_blocks(self.blocks.len(), samples, size_at) + if list == 0 { 0 } else { usable_size(list) }
     }
 
     pub fn unshare(&mut self) {

@@ -3,8 +3,8 @@
 //! A short element is a *record* in a [page](page), where it takes 4 bytes besides its own and lies beside others. One that
 //! is long or has a deadline is *loose*: a block of its own in a [`Table`]. So are the first few, which would not pay for pages.
 //!
-//! An element that changes may leave the pages, but never enters them. So a scan that goes through the pages and then
-//! through the table misses none.
+//! An element that changes may leave the pages, but does not enter them, so where it lies depends on its history. Pages and
+//! table have one salt, and a scan goes through both at once. A cursor thus means the same wherever the elements lie.
 
 mod page;
 mod pages;
@@ -13,16 +13,13 @@ mod tests;
 
 use ruddle_heap::{Heap, HeapBox, Moves, Relocate, Thin};
 
-use crate::lookahead::Prefetch;
-use crate::table::{CURSOR_BITS, Item, KeyHash, Occupied, Slot, Table, Vacant};
+use crate::lookahead::LOOKAHEAD;
+use crate::table::{CURSOR_BITS, Item, KeyHash, Occupied, Slot, Table, Vacant, is_same_key};
 use page::LONGEST_RECORD;
 use pages::{Location, Pages};
 
 /// A collection gets pages once it has this many elements.
 const FEWEST_FOR_PAGES: usize = 64;
-
-/// Set in a cursor that has passed the pages.
-const IN_TABLE: u64 = 1 << CURSOR_BITS;
 
 /// A loose element. Its bytes are the same as those of its record.
 pub(crate) trait Element: Item<Pointer = Thin> + Relocate {
@@ -75,18 +72,11 @@ impl<E: Element> Elements<E> {
 
     fn with_room_for<'a>(views: impl Iterator<Item = E::View<'a>> + Clone) -> Self {
         let short = views.clone().filter_map(|view| Some((view, paged_len::<E>(view)?)));
-        let (mut pages, mut loose) = (None, Vec::new());
-        if short.clone().nth(FEWEST_FOR_PAGES - 1).is_some() {
-            let built = Pages::build(Table::<E>::new().salt(), short, |view| loose.push((E::key_of(view), view)));
-            let long = views.filter(|&view| paged_len::<E>(view).is_none());
-            loose.extend(long.map(|view| (E::key_of(view), view)));
-            loose.retain(|(key, _)| built.find(KeyHash::of(key), key).is_none());
-            pages = Some(HeapBox::new_in(built, Heap));
-        } else {
-            loose.extend(views.map(|view| (E::key_of(view), view)));
-        }
+        let has_pages = short.clone().nth(FEWEST_FOR_PAGES - 1).is_some();
+        let others = views.filter(|&view| !has_pages || paged_len::<E>(view).is_none());
+        let others = Vec::from_iter(others.map(|view| (E::key_of(view), view)));
         let loose = Table::build(
-            &loose,
+            &others,
             |(key, _)| key,
             |slot, &(_, view)| {
                 if let Slot::Vacant(vacant) = slot {
@@ -94,7 +84,23 @@ impl<E: Element> Elements<E> {
                 }
             },
         );
-        Self { pages, loose }
+        if !has_pages {
+            return Self { pages: None, loose };
+        }
+        let mut refused = Vec::new();
+        let mut pages = Pages::build(loose.salt(), short, |view| refused.push(view));
+        for (key, _) in others {
+            if let Some((at, _)) = pages.find(KeyHash::of(key), key) {
+                pages.remove(at);
+            }
+        }
+        let mut elements = Self { pages: Some(HeapBox::new_in(pages, Heap)), loose };
+        for view in refused {
+            if let Found::Nothing(vacancy) = elements.find(E::key_of(view)) {
+                vacancy.insert(view);
+            }
+        }
+        elements
     }
 
     #[inline]
@@ -107,6 +113,30 @@ impl<E: Element> Elements<E> {
         let hash = KeyHash::of(key);
         let paged = self.pages.as_ref().and_then(|pages| pages.find(hash, key)).map(|(_, record)| record);
         paged.or_else(|| self.loose.get_hashed(hash, key).map(E::bytes)).map(E::read)
+    }
+
+    /// Whether each of the first [`LOOKAHEAD`] keys is here. The lookups wait for memory together.
+    #[inline]
+    pub fn contains_each<'a>(&self, keys: impl Iterator<Item = &'a [u8]> + Clone) -> [bool; LOOKAHEAD] {
+        let (mut hashes, mut count) = ([KeyHash(0); LOOKAHEAD], 0);
+        for (hash, key) in hashes.iter_mut().zip(keys.clone()) {
+            (*hash, count) = (KeyHash::of(key), count + 1);
+            self.pages.iter().for_each(|pages| pages.prefetch_slots(*hash));
+            self.loose.prefetch_bucket(*hash);
+        }
+        let mut likely = [None; LOOKAHEAD];
+        for (likely, &hash) in likely.iter_mut().zip(&hashes[..count]) {
+            *likely = self.pages.as_ref().and_then(|pages| pages.prefetch_likely_record(hash));
+            self.loose.prefetch_item(hash);
+        }
+        let mut found = [false; LOOKAHEAD];
+        for (index, key) in keys.take(count).enumerate() {
+            found[index] = match likely[index] {
+                Some(record) => is_same_key(E::key_in(record), key) || self.get(key).is_some(),
+                None => self.loose.get_hashed(hashes[index], key).is_some(),
+            };
+        }
+        found
     }
 
     #[inline]
@@ -134,16 +164,24 @@ impl<E: Element> Elements<E> {
 
     /// Visits the few elements at `cursor`, and returns the cursor after them, which is 0 at the end.
     pub fn scan<'a>(&'a self, cursor: u64, mut visit: impl FnMut(E::View<'a>)) -> u64 {
-        match &self.pages {
-            Some(pages) if cursor & IN_TABLE == 0 => match pages.scan(cursor, |record| visit(E::read(record))) {
-                0 if !self.loose.is_empty() => IN_TABLE,
-                next => next,
-            },
-            // A cursor from pages that have gone since is no place in the table.
-            _ => {
-                let cursor = if cursor & IN_TABLE == 0 { 0 } else { cursor };
-                let next = self.loose.scan(cursor, |element| visit(E::read(element.bytes())));
-                if next == 0 { 0 } else { next | IN_TABLE }
+        let Some(pages) = &self.pages else { return self.loose.scan(cursor, |it| visit(E::read(it.bytes()))) };
+        let step = |is_loose: bool, cursor, visit: &mut dyn FnMut(&'a [u8])| match is_loose {
+            true => self.loose.scan(cursor, |element| visit(element.bytes())),
+            false => pages.scan(cursor, visit),
+        };
+        // The fuller of the two sets the length of the step.
+        let is_mostly_loose = self.loose.len() > pages.len();
+        let next = step(is_mostly_loose, cursor, &mut |bytes| visit(E::read(bytes)));
+        let passed = cursor % (1 << CURSOR_BITS)..if next == 0 { 1 << CURSOR_BITS } else { next };
+        let mut other = passed.start;
+        loop {
+            other = step(!is_mostly_loose, other, &mut |bytes| {
+                if passed.contains(&pages.cursor_of(E::key_in(bytes))) {
+                    visit(E::read(bytes));
+                }
+            });
+            if other == 0 || other >= passed.end {
+                return next;
             }
         }
     }
@@ -170,24 +208,9 @@ impl<E: Element> Elements<E> {
         }
     }
 
-    /// The loose elements' share is estimated from `samples` of them, or from all for 0.
     pub fn heap_size(&self, samples: usize) -> usize {
         let loose = self.loose.heap_size(samples, |element| element.pointer().heap_size());
-        loose + self.pages.as_ref().map_or(0, |pages| pages.heap_size())
-    }
-}
-
-impl<E: Element> Prefetch for Elements<E> {
-    #[inline]
-    fn prefetch_index(&self, hash: KeyHash) {
-        self.pages.iter().for_each(|pages| pages.prefetch_slots(hash));
-        self.loose.prefetch_bucket(hash);
-    }
-
-    #[inline]
-    fn prefetch_element(&self, hash: KeyHash) {
-        self.pages.iter().for_each(|pages| pages.prefetch_record(hash));
-        self.loose.prefetch_item(hash);
+        loose + self.pages.as_ref().map_or(0, |pages| pages.heap_size(samples))
     }
 }
 

@@ -213,7 +213,6 @@ impl Page {
     /// Adds a record for which there is room, and returns its bytes to be written.
     #[inline]
     pub fn insert(&mut self, position: u64, len: usize) -> &mut [u8] {
-        self.bytes.settle();
         let tag = self.tag(position);
         self.insert_at(self.seek(tag), tag, len)
     }
@@ -284,6 +283,11 @@ impl Page {
             new.insert_at(index, Slot::read(slot).tag(), record.len()).copy_from_slice(record);
         }
         *self = new;
+    }
+
+    #[inline]
+    pub fn settle(&mut self) {
+        self.bytes.settle();
     }
 
     pub fn unshare(&mut self) {

@@ -7,7 +7,11 @@ use ruddle_heap::{Moves, Relocate, prefetch_block};
 use super::Element;
 use super::page::{MOST_BYTES, MOST_RECORDS, Page, SLOT_SIZE};
 use crate::table::directory::{Directory, MAX_DEPTH, Part, Prefix, top_bits};
+use crate::table::size::estimate_blocks;
 use crate::table::{CURSOR_BITS, KeyHash, is_same_key};
+
+/// Enough that each page is looked at several times before it grows again.
+const SETTLED_AT_ONCE: usize = 96;
 
 /// Where a record is, until the next change.
 #[derive(Clone, Copy)]
@@ -22,12 +26,15 @@ pub(super) struct Pages<E> {
     pages: Directory<Page>,
     salt: u64,
     len: usize,
+    /// The page that was last [settled](Self::settle_some).
+    settled: usize,
     element: PhantomData<E>,
 }
 
 impl<E: Element> Pages<E> {
+    /// The salt is that of the table beside them.
     pub fn new(salt: u64) -> Self {
-        Self { pages: Directory::of(Page::new(Prefix::default(), 0)), salt, len: 0, element: PhantomData }
+        Self { pages: Directory::of(Page::new(Prefix::default(), 0)), salt, len: 0, settled: 0, element: PhantomData }
     }
 
     /// Pages at their final size for elements with the lengths of their records. Of those with one key, the first stays.
@@ -62,7 +69,7 @@ impl<E: Element> Pages<E> {
             page.sort();
             page.dedup(|one, other| E::key_in(one) == E::key_in(other));
         }
-        Self { len: pages.iter().map(Page::len).sum(), pages, salt, element: PhantomData }
+        Self { len: pages.iter().map(Page::len).sum(), pages, salt, settled: 0, element: PhantomData }
     }
 
     #[inline]
@@ -73,6 +80,11 @@ impl<E: Element> Pages<E> {
     #[inline]
     fn position(&self, hash: KeyHash) -> u64 {
         hash.0.wrapping_mul(self.salt)
+    }
+
+    /// The cursor at which a scan passes a key.
+    pub fn cursor_of(&self, key: &[u8]) -> u64 {
+        self.position(KeyHash::of(key)) >> (64 - CURSOR_BITS)
     }
 
     #[inline]
@@ -94,13 +106,13 @@ impl<E: Element> Pages<E> {
         self.pages[self.page_at(position)].prefetch_slots(position);
     }
 
-    /// This reads the slots, so prefetch those well before.
+    /// Starts loading the first record whose tag fits. This reads the slots, so prefetch those well before.
     #[inline]
-    pub fn prefetch_record(&self, hash: KeyHash) {
+    pub fn prefetch_likely_record(&self, hash: KeyHash) -> Option<&[u8]> {
         let position = self.position(hash);
-        if let Some((_, record)) = self.pages[self.page_at(position)].find(position, |_| true) {
-            prefetch_block(record.as_ptr());
-        }
+        let (_, record) = self.pages[self.page_at(position)].find(position, |_| true)?;
+        prefetch_block(record.as_ptr());
+        Some(record)
     }
 
     #[inline]
@@ -144,6 +156,7 @@ impl<E: Element> Pages<E> {
 
     #[cold]
     fn make_room(&mut self, position: u64, len: usize) -> Option<usize> {
+        self.settle_some();
         loop {
             let index = self.page_at(position);
             if self.pages[index].make_room(len) {
@@ -159,6 +172,15 @@ impl<E: Element> Pages<E> {
             }
             let halves = halves.map(|(half, records)| Page::of(half, &records));
             self.pages.split(index, halves);
+        }
+    }
+
+    /// Pages grow and shrink together, so they leave each size class together. This moves the stragglers out of the
+    /// memory that the heap is waiting to reuse.
+    fn settle_some(&mut self) {
+        for _ in 0..SETTLED_AT_ONCE.min(self.pages.len()) {
+            self.settled = if self.settled + 1 < self.pages.len() { self.settled + 1 } else { 0 };
+            self.pages[self.settled].settle();
         }
     }
 
@@ -179,6 +201,7 @@ impl<E: Element> Pages<E> {
     /// Two halves merge when they fill half a page together.
     #[cold]
     fn shrink(&mut self, mut index: usize) {
+        self.settle_some();
         let (salt, before) = (self.salt, self.pages.len());
         while let Some(buddy) = self.pages.buddy(index)
             && self.pages[index].len() + self.pages[buddy].len() <= MOST_RECORDS / 2
@@ -212,7 +235,8 @@ impl<E: Element> Pages<E> {
         }
     }
 
-    pub fn heap_size(&self) -> usize {
-        size_of::<Self>() + self.pages.heap_size() + self.pages.iter().map(Page::size).sum::<usize>()
+    pub fn heap_size(&self, samples: usize) -> usize {
+        let pages = estimate_blocks(self.pages.len(), samples, |index| self.pages[index].size());
+        size_of::<Self>() + self.pages.heap_size() + pages
     }
 }

@@ -137,12 +137,34 @@ fn a_scan_goes_on_when_all_elements_leave_the_pages() {
 }
 
 #[test]
+fn a_cursor_means_the_same_wherever_the_elements_lie() {
+    let paged = filled(2000, 1);
+    let mut loose = paged.clone();
+    (0..1500).for_each(|number| set(&mut loose, &name(number), &[0; 200]));
+    let (mut seen, mut cursor) = (BTreeSet::new(), 0);
+    for fields in [&paged, &loose].into_iter().cycle() {
+        cursor = fields.scan(cursor, |field| _ = seen.insert(field.name));
+        if cursor == 0 {
+            break;
+        }
+    }
+    assert_eq!(seen.len(), 2000);
+}
+
+#[test]
+fn a_name_that_comes_with_a_short_value_and_a_long_one_is_kept_once() {
+    let names = Vec::from_iter((0..100).map(name));
+    let all = Vec::from_iter(names.iter().map(|name| field(name, b"")).chain([field(b"7", &[0; 200])]));
+    assert_eq!(Fields::build(all.into_iter()).len(), 100);
+}
+
+#[test]
 fn elements_whose_hashes_collide_are_all_kept() {
     let mut fields = Fields { pages: Some(HeapBox::new_in(Pages::new(0), Heap)), loose: Table::new() };
     let model = Model::from_iter((0..1000).map(|number| (name(number), name(number))));
     model.iter().for_each(|(name, value)| set(&mut fields, name, value));
-    assert_eq!(fields.loose.len(), 1000 - page::MOST_RECORDS);
-    assert_holds(&mut fields, &model);
+    assert_eq!((fields.loose.len(), fields.iter().count()), (1000 - page::MOST_RECORDS, 1000));
+    assert!(model.iter().all(|(name, value)| fields.get(name) == Some(field(name, value))));
     assert!(model.keys().all(|name| remove(&mut fields, name)));
     assert_eq!(fields.heap_size(0), 0);
 }

@@ -36,11 +36,6 @@ impl<T> Ring<T> {
         (index < self.len).then(|| &self[index])
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &T> {
-        (0..self.len).map(|index| &self[index])
-    }
-
-    /// Moves the items on the shorter side of `index`.
     pub fn insert(&mut self, index: usize, item: T) {
         if self.len == self.slots.len() {
             self.resize((self.len * 2).max(1));

@@ -180,17 +180,21 @@ impl Tree {
         removed.count
     }
 
-    /// The heap bytes of the nodes, without the members.
-    pub fn heap_size(&self) -> usize {
-        fn size(node: &Node) -> usize {
-            match node {
-                Node::Leaf(_) => usable_size(size_of::<(usize, Keys)>()),
-                Node::Branch(branch) => {
-                    usable_size(size_of::<(usize, Branch)>()) + branch.children().map(size).sum::<usize>()
+    /// The heap bytes of the nodes, without the members. Unless `samples` is 0, a large branch is judged by its middle child.
+    pub fn heap_size(&self, samples: usize) -> usize {
+        const MOST_MEASURED: usize = 1 << 12;
+        fn size(node: &Node, is_sampled: bool) -> usize {
+            let Node::Branch(branch) = node else { return usable_size(size_of::<(usize, Keys)>()) };
+            let (members, middle): (usize, _) = (branch.sizes.iter().sum(), branch.keys.len() / 2);
+            let children = match is_sampled && members > MOST_MEASURED {
+                true => {
+                    (size(branch.child(middle), true) as f64 * members as f64 / branch.sizes[middle] as f64) as usize
                 }
-            }
+                false => branch.children().map(|child| size(child, is_sampled)).sum(),
+            };
+            usable_size(size_of::<(usize, Branch)>()) + children
         }
-        size(&self.root)
+        size(&self.root, samples > 0)
     }
 }
 

@@ -6,17 +6,16 @@ pub mod group;
 pub mod id;
 pub mod name;
 pub mod producers;
-pub mod size;
 
 use ruddle_heap::HeapBox;
 
+use crate::table::size::estimate;
 use crate::tree::Tree;
 use entries::Entries;
 use group::Group;
 use id::StreamId;
 use name::Name;
 use producers::Producers;
-use size::estimate;
 
 #[derive(Clone, Default)]
 pub(crate) struct State {

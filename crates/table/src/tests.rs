@@ -1,16 +1,36 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::*;
+use ruddle_heap::Thin;
 
 use super::*;
-use crate::{Entry, Str};
 
 type Model = BTreeMap<u32, Option<UnixMs>>;
 
+/// A deadline, or -1, and a key.
+#[derive(Clone)]
+struct Entry(Thin);
+
+impl Entry {
+    fn new(key: &[u8], deadline: Option<UnixMs>) -> Self {
+        Self(Thin::concat(&[&deadline.map_or(-1, |deadline| deadline.0).to_ne_bytes(), key]))
+    }
+}
+
+impl Item for Entry {
+    held_by!(Thin);
+
+    fn key(&self) -> &[u8] {
+        &self.0[size_of::<i64>()..]
+    }
+
+    fn due(&self) -> Option<UnixMs> {
+        Some(UnixMs(i64::from_ne_bytes(*self.0.first_chunk().unwrap()))).filter(|deadline| deadline.0 >= 0)
+    }
+}
+
 fn entry(key: u32, deadline: Option<UnixMs>) -> Entry {
-    let mut entry = Entry::from(Str::with_value(&key.to_be_bytes(), b"value"));
-    entry.set_deadline(deadline);
-    entry
+    Entry::new(&key.to_be_bytes(), deadline)
 }
 
 fn number(entry: &Entry) -> u32 {
@@ -43,7 +63,7 @@ fn fill(mut table: Table<Entry>, len: u32) -> Table<Entry> {
 
 fn assert_holds(table: &Table<Entry>, model: &Model) {
     assert_eq!(table.len(), model.len());
-    assert_eq!(&table.iter().map(|entry| (number(entry), entry.deadline())).collect::<Model>(), model);
+    assert_eq!(&table.iter().map(|entry| (number(entry), entry.due())).collect::<Model>(), model);
     assert!(model.keys().all(|key| table.get(&key.to_be_bytes()).is_some()));
     for group in [0, 1, 36, 37, 38, 63].into_iter().filter(|_| table.groups.is_some()) {
         let expected: BTreeSet<u32> = model.keys().copied().filter(|&key| group_of(key) == group).collect();
@@ -67,11 +87,11 @@ proptest! {
             match action {
                 0 | 1 => for key in first..first + count {
                     let deadline = (action == 1).then(|| UnixMs((time + i64::from(key)) % 1000));
-                    let old = table.insert(entry(key, deadline)).map(|old| old.deadline());
+                    let old = table.insert(entry(key, deadline)).map(|old| old.due());
                     prop_assert_eq!(old, model.insert(key, deadline));
                 },
                 2 => for key in first.saturating_sub(count)..first + count {
-                    prop_assert_eq!(table.remove(&key.to_be_bytes()).map(|old| old.deadline()), model.remove(&key));
+                    prop_assert_eq!(table.remove(&key.to_be_bytes()).map(|old| old.due()), model.remove(&key));
                 },
                 3 => {
                     while table.earliest().is_some_and(|due| due.is_past(UnixMs(time))) {
@@ -193,7 +213,7 @@ proptest! {
         let sources: Vec<_> = (0..count).map(|index| ((index % distinct).to_be_bytes(), UnixMs(index.into()))).collect();
         let mut table: Table<Entry> = Table::build(&sources, |(key, _)| key, |slot, &(key, due)| match slot {
             Slot::Vacant(vacant) => drop(vacant.insert(entry(u32::from_be_bytes(key), Some(due)))),
-            Slot::Occupied(mut earlier) => earlier.set_deadline(Some(due)),
+            Slot::Occupied(mut earlier) => *earlier = Entry::new(&key, Some(due)),
         });
         let mut model: Model = sources.iter().map(|&(key, due)| (u32::from_be_bytes(key), Some(due))).collect();
         assert_holds(&table, &model);
@@ -214,7 +234,7 @@ fn keys_that_differ_in_one_byte_are_told_apart() {
     for len in 0..40 {
         for odd in 0..=len {
             let key: Vec<u8> = (0..len).map(|index| u8::from(index == odd)).collect();
-            assert!(table.insert(Str::with_value(&key, b"").into()).is_none(), "{key:?}");
+            assert!(table.insert(Entry::new(&key, None)).is_none(), "{key:?}");
             assert_eq!(table.get(&key).map(Entry::key), Some(&*key));
         }
     }

@@ -18,21 +18,23 @@
 mod bucket;
 mod build;
 mod cuckoo;
-pub(crate) mod directory;
+pub mod directory;
 mod groups;
+pub mod lookahead;
 mod resize;
 mod sample;
 mod seed;
 mod segment;
+pub mod size;
 mod slot;
 #[cfg(test)]
 mod tests;
+mod time;
 
 use std::hash::{BuildHasher, Hasher};
 
 use ruddle_heap::{Moves, Relocate, Tagged};
 
-use crate::UnixMs;
 pub use cuckoo::Probe;
 use directory::Directory;
 pub use groups::GROUP_BITS;
@@ -40,8 +42,10 @@ use groups::Groups;
 pub use sample::Among;
 pub use seed::fix_seed;
 use segment::Segment;
-pub(crate) use segment::is_same_key;
+pub use segment::is_same_key;
+use size::{estimate, estimate_blocks};
 pub use slot::{Occupied, Slot, Vacant};
+pub use time::{UnixMs, since_epoch};
 
 /// Every scan cursor is below `1 << CURSOR_BITS`.
 pub const CURSOR_BITS: u32 = 39;
@@ -284,18 +288,17 @@ impl<T: Item> Table<T> {
         }
     }
 
-    /// The heap bytes of the table itself, plus those of its items as estimated from `samples` (all, for 0).
+    /// The heap bytes of the table and its items, as estimated from `samples` (all, for 0).
     pub fn heap_size(&self, samples: usize, item_size: impl Fn(&T) -> usize) -> usize {
-        let own = self.segments.heap_size() + self.segments.iter().map(Segment::heap_size).sum::<usize>();
-        let samples = if samples == 0 { self.len } else { samples.min(self.len) };
-        let sampled: usize = self.iter().take(samples).map(item_size).sum();
-        own + (sampled as u128 * self.len as u128 / samples.max(1) as u128) as usize
+        let segments = estimate_blocks(self.segments.len(), samples, |index| self.segments[index].heap_size());
+        self.segments.heap_size() + segments + estimate(self.iter().map(item_size), self.len, samples)
     }
 }
 
 /// The part of [`Item`] that is the same for every wrapper whose one field is the pointer.
 ///
 /// The trait cannot provide it from a mutable pointer, since that would let anyone rewrite an entry's bytes.
+#[macro_export]
 macro_rules! held_by {
     ($pointer:ty) => {
         type Pointer = $pointer;
@@ -311,4 +314,3 @@ macro_rules! held_by {
         }
     };
 }
-pub(crate) use held_by;

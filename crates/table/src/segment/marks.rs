@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use ruddle_heap::{Heap, HeapBox, Tagged};
 
 use super::{Segment, offer, with_tags};
+use crate::Item;
 use crate::UnixMs;
-use crate::table::Item;
 
 const LAST_MARK: UnixMs = UnixMs(i64::MAX - 1);
 

@@ -67,7 +67,7 @@ fn with_tags<T: Item>(buckets: &[Bucket<T>], has_strays: bool, tags: RangeInclus
 
 /// Compares keys of the usual lengths by their two ends, which is faster than a call.
 #[inline(always)]
-pub(crate) fn is_same_key(a: &[u8], b: &[u8]) -> bool {
+pub fn is_same_key(a: &[u8], b: &[u8]) -> bool {
     #[inline(always)]
     fn ends_match<const N: usize>(a: &[u8], b: &[u8]) -> bool {
         a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()

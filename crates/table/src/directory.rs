@@ -7,7 +7,7 @@ use ruddle_heap::{Heap, HeapVec, Moves, Relocate};
 use super::CURSOR_BITS;
 
 /// A cursor must hold a prefix and a tag.
-pub(crate) const MAX_DEPTH: u8 = CURSOR_BITS as u8 - 16;
+pub const MAX_DEPTH: u8 = CURSOR_BITS as u8 - 16;
 
 /// Items that share a long prefix would double the directory with every split. So it stops at this many slots for each
 /// part, which chance does not reach.
@@ -15,7 +15,7 @@ const MAX_SLOTS_PER_PART: usize = 256;
 
 /// The positions that share their top `depth` bits with `start`, which is the first of them.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Prefix {
+pub struct Prefix {
     pub start: u64,
     pub depth: u8,
 }
@@ -38,17 +38,17 @@ impl Prefix {
 
 /// The top `depth` bits of a position.
 #[inline]
-pub(crate) fn top_bits(position: u64, depth: u8) -> usize {
+pub fn top_bits(position: u64, depth: u8) -> usize {
     (position >> 1 >> (63 - depth)) as usize
 }
 
-pub(crate) trait Part {
+pub trait Part {
     fn prefix(&self) -> Prefix;
 }
 
 /// Parts whose prefixes cover every position once, or no parts. As a slice, they are in no particular order.
 #[derive(Clone)]
-pub(crate) struct Directory<P> {
+pub struct Directory<P> {
     /// For each value of a position's top `depth` bits, an index into `parts`.
     slots: HeapVec<u32>,
     parts: HeapVec<P>,
@@ -58,7 +58,7 @@ pub(crate) struct Directory<P> {
 }
 
 impl<P: Part> Directory<P> {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { slots: HeapVec::new_in(Heap), parts: HeapVec::new_in(Heap), depth: 0, deepest: 0 }
     }
 
