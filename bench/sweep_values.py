@@ -170,6 +170,7 @@ VALUES: dict[str, Builder] = {
     "pending": read_stream,
     "array": ordered("ARINSERT", named),
     "readings": ordered("ARINSERT", numbered),
+    "decimals": ordered("ARINSERT", lambda index: (f"{index * 7919 % 10_000 / 100:.2f}",)),
     "vectors": vectors,
     "json": lambda key, size: [("JSON.SET", key, "$", document(size))],
     "bloom": after(lambda key, size: ("BF.RESERVE", key, "0.01", str(size.elements * 2)), ordered("BF.MADD", named)),

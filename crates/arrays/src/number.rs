@@ -25,6 +25,8 @@ pub fn double_text(number: f64) -> Vec<u8> {
 }
 
 /// What a value that is no integer counts as in `AROP`, if it is a number.
+#[inline(always)]
 pub fn operand(value: &[u8]) -> Option<LongDouble> {
-    as_double(value).map_or_else(|| LongDouble::parse(value), LongDouble::from_f64)
+    let long = LongDouble::parse(value)?;
+    if long.is_double() { Some(long) } else { as_double(value).map_or(Some(long), LongDouble::from_f64) }
 }

@@ -49,11 +49,12 @@ enum Number {
 }
 
 impl Number {
-    #[inline]
+    #[inline(always)]
     fn parse(value: &[u8]) -> Option<Self> {
         parse_i64(value).map(Self::Integer).or_else(|| operand(value).map(Self::Long))
     }
 
+    #[inline]
     fn long(self) -> Option<LongDouble> {
         match self {
             Self::Integer(integer) => Some(LongDouble::from_i64(integer)),
@@ -64,20 +65,12 @@ impl Number {
 
     #[inline]
     fn plus(self, other: Self) -> Self {
-        if let (Self::Integer(left), Self::Integer(right)) = (self, other)
-            && let Some(sum) = left.checked_add(right)
-        {
-            return Self::Integer(sum);
-        }
         self.long().zip(other.long()).and_then(|(left, right)| left.plus(right)).map_or(Self::Undefined, Self::Long)
     }
 
     #[inline]
     fn compare(self, other: Self) -> Option<Ordering> {
-        match (self, other) {
-            (Self::Integer(left), Self::Integer(right)) => Some(left.cmp(&right)),
-            _ => self.long()?.partial_cmp(&other.long()?),
-        }
+        self.long()?.partial_cmp(&other.long()?)
     }
 
     fn text(self) -> Vec<u8> {
@@ -107,6 +100,27 @@ impl Values<'_> {
         result
     }
 
+    /// Combines the numbers: by `integers` for as long as that can, which spares the usual array any long double.
+    #[inline]
+    fn reduce_numbers(
+        self,
+        integers: impl Fn(i64, i64) -> Option<i64>,
+        longs: impl Fn(Number, Number) -> Number,
+    ) -> Option<Number> {
+        let mut result = None;
+        self.array?.visit(self.start, self.end, |(_, value)| {
+            if let Some(Number::Integer(so_far)) = &mut result
+                && let Some(combined) = parse_i64(value).and_then(|next| integers(*so_far, next))
+            {
+                *so_far = combined;
+            } else if let Some(next) = Number::parse(value) {
+                result = Some(result.map_or(next, |so_far| longs(so_far, next)));
+            }
+            ControlFlow::Continue(())
+        });
+        result
+    }
+
     fn count(self, is_wanted: impl Fn(&[u8]) -> bool) -> usize {
         self.reduce(|value| is_wanted(value).then_some(1), |left, right| left + right).unwrap_or(0)
     }
@@ -116,10 +130,13 @@ pub fn aggregate(cx: &mut Context, args: Args) -> Result {
     let (start, end, operation) = (index(args[2])?, index(args[3])?, Operation::parse(args[4], &args[5..])?);
     let values = Values { array: cx.db.read::<Array>(args[1])?, start, end };
     match operation {
-        Operation::Sum => cx.reply.bulk_or_null(values.reduce(Number::parse, Number::plus).map(Number::text)),
+        Operation::Sum => {
+            cx.reply.bulk_or_null(values.reduce_numbers(i64::checked_add, Number::plus).map(Number::text))
+        }
         Operation::Extreme(wanted) => {
+            let better_integer = |best, next: i64| Some(if next.cmp(&best) == wanted { next } else { best });
             let better = |best, next: Number| if next.compare(best) == Some(wanted) { next } else { best };
-            cx.reply.bulk_or_null(values.reduce(Number::parse, better).map(Number::text));
+            cx.reply.bulk_or_null(values.reduce_numbers(better_integer, better).map(Number::text));
         }
         Operation::Bits(combine) => {
             match values.reduce(|value| parse_i64(value).or_else(|| operand(value)?.truncated()), combine) {

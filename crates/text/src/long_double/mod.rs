@@ -1,84 +1,129 @@
 //! The 80-bit arithmetic of INCRBYFLOAT, HINCRBYFLOAT and AROP, done in software so that it is the same on every CPU.
 
+mod usual;
+
+use std::cmp::Ordering;
+
 use rustc_apfloat::ieee::{Double, X87DoubleExtended as Extended};
 use rustc_apfloat::{Float, FloatConvert, Status};
 
-use crate::float_syntax::{MAX_SOFT_LEN, Numeral, Radix, is_infinity, split_sign};
+use crate::float_syntax::{MAX_SOFT_LEN, Numeral, is_infinity, split_sign};
 
 /// Digits printed after the point, before trailing zeros are dropped.
 const DECIMALS: usize = 17;
 const DECIMALS_UNIT: u128 = 10u128.pow(DECIMALS as u32);
 
-/// An x87 extended-precision number. Never NaN.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub struct LongDouble(Extended);
+const SIGN: u128 = 1 << 79;
+
+/// An x87 extended-precision number, as its bits. Never NaN.
+#[derive(Clone, Copy, Debug)]
+pub struct LongDouble(u128);
+
+impl PartialEq for LongDouble {
+    fn eq(&self, other: &Self) -> bool {
+        self.rank() == other.rank()
+    }
+}
+
+impl PartialOrd for LongDouble {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.rank().cmp(&other.rank()))
+    }
+}
 
 impl LongDouble {
-    pub const ZERO: Self = Self(Extended::ZERO);
+    pub const ZERO: Self = Self(0);
+
+    fn of(number: Extended) -> Self {
+        Self(number.to_bits())
+    }
+
+    fn extended(self) -> Extended {
+        Extended::from_bits(self.0)
+    }
+
+    /// Its place among all numbers. Both zeros have the same.
+    #[inline]
+    fn rank(self) -> i128 {
+        let size = (self.0 & !SIGN) as i128;
+        if self.0 & SIGN == 0 { size } else { -size }
+    }
 
     /// Accepts what [`parse_f64`](crate::parse_f64) does, over the wider range, in at most 5,119 bytes.
+    #[inline]
     pub fn parse(text: &[u8]) -> Option<Self> {
         if text.len() > MAX_SOFT_LEN {
             return None;
         }
+        usual::parse(text).map(Self).or_else(|| Self::parse_any(text))
+    }
+
+    fn parse_any(text: &[u8]) -> Option<Self> {
         let (negative, unsigned) = split_sign(str::from_utf8(text).ok()?);
-        let size = if is_infinity(unsigned) {
-            Extended::INFINITY
-        } else {
-            let numeral = Numeral::parse(unsigned)?;
-            round_short(&numeral).or_else(|| numeral.round())?
-        };
-        Some(Self(if negative { -size } else { size }))
+        let size = if is_infinity(unsigned) { Extended::INFINITY } else { Numeral::parse(unsigned)?.round()? };
+        Some(Self::of(if negative { -size } else { size }))
     }
 
     pub fn from_i64(number: i64) -> Self {
-        Self(Extended::from_i128(number.into()).value)
+        usual::round(number < 0, number.unsigned_abs().into(), 0).map_or(Self::ZERO, Self)
     }
 
     pub fn from_f64(number: f64) -> Option<Self> {
-        (!number.is_nan()).then(|| Self(Double::from_bits(number.to_bits().into()).convert(&mut false).value))
+        (!number.is_nan()).then(|| Self::of(Double::from_bits(number.to_bits().into()).convert(&mut false).value))
     }
 
     /// The whole part, if it fits.
     pub fn truncated(self) -> Option<i64> {
-        let whole = self.0.to_i128(64);
+        let whole = self.extended().to_i128(64);
         (!whole.status.contains(Status::INVALID_OP)).then_some(whole.value as i64)
     }
 
     pub fn negated(self) -> Self {
-        Self(-self.0)
+        Self(self.0 ^ SIGN)
     }
 
     pub fn largest() -> Self {
-        Self(Extended::largest())
+        Self::of(Extended::largest())
     }
 
     pub fn is_finite(self) -> bool {
-        self.0.is_finite()
+        self.extended().is_finite()
     }
 
     /// The sum, if it is finite.
     pub fn checked_add(self, other: Self) -> Option<Self> {
-        Some(Self((self.0 + other.0).value)).filter(|sum| sum.is_finite())
+        self.plus(other).filter(|sum| sum.is_finite())
     }
 
     /// The sum, unless it is that of opposite infinities.
+    #[inline]
     pub fn plus(self, other: Self) -> Option<Self> {
-        Some(Self((self.0 + other.0).value)).filter(|sum| !sum.0.is_nan())
+        usual::add(self.0, other.0)
+            .map(Self)
+            .or_else(|| Some((self.extended() + other.extended()).value).filter(|sum| !sum.is_nan()).map(Self::of))
+    }
+
+    /// Whether a normal double has exactly this value.
+    #[inline]
+    pub fn is_double(self) -> bool {
+        let (significand, exponent) = self.parts();
+        significand.trailing_zeros() >= u64::BITS - f64::MANTISSA_DIGITS
+            && (f64::MIN_EXP..=f64::MAX_EXP).contains(&(exponent + 64))
     }
 
     /// The significand and the power of two of a finite number.
     fn parts(self) -> (u64, i32) {
         // Layout: sign, 15 bits of biased exponent, 64 bits of significand with an explicit leading one.
-        let bits = self.0.to_bits();
+        let bits = self.0;
         (bits as u64, i32::from((bits >> 64) as u16 & 0x7fff).max(1) - 16383 - 63)
     }
 
     /// Rounded to 17 digits, with an exponent if it is very large or small: C's `%.17Lg`.
     pub fn to_general_text(self) -> Vec<u8> {
-        let mut text = if self.0.is_negative() { b"-".to_vec() } else { Vec::new() };
-        if !self.is_finite() || self.0.is_zero() {
-            text.extend_from_slice(if self.0.is_zero() { b"0" } else { b"inf" });
+        let mut text = if self.extended().is_negative() { b"-".to_vec() } else { Vec::new() };
+        if !self.is_finite() || self.extended().is_zero() {
+            text.extend_from_slice(if self.extended().is_zero() { b"0" } else { b"inf" });
             return text;
         }
         // Dividing by a power of two is multiplying by that of five, and moving the point.
@@ -105,7 +150,7 @@ impl LongDouble {
     /// Plain decimal, rounded to 17 places, without trailing zeros.
     pub fn to_text(self) -> Vec<u8> {
         let mut text = Vec::with_capacity(40);
-        if self.0.is_negative() {
+        if self.extended().is_negative() {
             text.push(b'-');
         }
         let (significand, exponent) = self.parts();
@@ -121,16 +166,6 @@ impl LongDouble {
         }
         text
     }
-}
-
-/// Up to 19 digits and a power of ten up to 19 are both exact in 64 bits, so one division rounds correctly.
-fn round_short(numeral: &Numeral) -> Option<Extended> {
-    if numeral.radix != Radix::Decimal || numeral.exponent != 0 || numeral.whole.len() + numeral.fraction.len() > 19 {
-        return None;
-    }
-    let digits = numeral.digits().fold(0, |value, digit| value * 10 + u64::from(digit - b'0'));
-    let divisor = 10u64.pow(numeral.fraction.len() as u32);
-    Some((Extended::from_u128(digits.into()).value / Extended::from_u128(divisor.into()).value).value)
 }
 
 /// Writes `significand / 2^shift`, rounding half to even.
