@@ -15,6 +15,11 @@ unsafe extern "C" {
     safe fn mi_collect(force: bool);
 }
 
+/// Frees the calling thread's empty pages, and those that other threads have emptied for it.
+pub fn trim_thread() {
+    mi_collect(false);
+}
+
 /// Has the pages that were free for a second returned to the system.
 ///
 /// mimalloc looks for them only when it frees another page, so a server that falls quiet would keep its peak for good.
@@ -25,7 +30,7 @@ pub fn keep_trimming() -> io::Result<()> {
         drop(black_box(Box::new(0u8)));
         loop {
             thread::sleep(Duration::from_secs(1));
-            mi_collect(false);
+            trim_thread();
         }
     };
     thread::Builder::new().name("ruddle-trim".into()).spawn(trim).map(drop)

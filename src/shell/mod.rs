@@ -87,7 +87,9 @@ fn run(
         move |old: &Settings, new: &Settings| reconfigure(&log, &user_data, old, new)
     });
     let is_sentinel = config_file.as_ref().is_some_and(ConfigFile::is_sentinel);
-    let mut server = Server::open(settings, Options { config_file, on_change, is_sentinel, ..Options::default() })?;
+    let options =
+        Options { config_file, on_change, is_sentinel, trim_allocator: allocator::trim_thread, ..Options::default() };
+    let mut server = Server::open(settings, options)?;
     log.follow_role_of(server.engine());
     // Written only now, so that a second start, which fails to listen, leaves the first one's file alone.
     let _pidfile = pidfile.and_then(PidFile::create);

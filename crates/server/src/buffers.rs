@@ -34,6 +34,11 @@ thread_local! {
     static SPARES: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
 }
 
+/// Frees the buffers that wait with this thread.
+pub fn free_spares() {
+    SPARES.take();
+}
+
 #[inline]
 fn borrow(buffer: &mut Vec<u8>) {
     if buffer.capacity() == 0 {
@@ -238,15 +243,13 @@ impl Output {
         }
     }
 
-    /// Trades the buffer for a copy while a short reply waits. Returns whether it did.
+    /// Trades the buffer for a copy while a short reply waits.
     #[inline]
-    pub fn rest(&mut self) -> bool {
+    pub fn rest(&mut self) {
         let buffer = self.reply.buffer();
-        let is_short = (1..=LONGEST_WAITING_REPLY).contains(&buffer.len()) && buffer.capacity() >= BUFFER_SIZE;
-        if is_short {
+        if (1..=LONGEST_WAITING_REPLY).contains(&buffer.len()) && buffer.capacity() >= BUFFER_SIZE {
             give_back(std::mem::replace(buffer, buffer.clone()));
         }
-        is_short
     }
 }
 
@@ -259,10 +262,12 @@ mod tests {
         let mut output = Output::default();
         output.reply().bulk(b"hello");
         output.advance(2);
-        assert!(output.rest());
+        output.rest();
         assert!(output.reply().buffer().capacity() < 100);
         output.reply().bulk([b'x'; 20_000]);
-        assert!(!output.rest());
+        let room = output.reply().buffer().capacity();
+        output.rest();
+        assert_eq!(output.reply().buffer().capacity(), room);
         let unsent: Vec<u8> = output.parts(output.len()).iter().flat_map(|part| part.to_vec()).collect();
         assert!(unsent.starts_with(b"\r\nhello\r\n$20000\r\nxxx"));
     }

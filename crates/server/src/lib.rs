@@ -73,6 +73,8 @@ pub struct Options {
     pub is_sentinel: bool,
     /// The folder whose `proc` and `sys` tell of the container's memory.
     pub system_root: PathBuf,
+    /// Has the general allocator give back what it keeps for the calling thread.
+    pub trim_allocator: fn(),
 }
 
 impl Default for Options {
@@ -83,6 +85,7 @@ impl Default for Options {
             on_change: Box::new(|_, _| Ok(())),
             is_sentinel: false,
             system_root: "/".into(),
+            trim_allocator: || {},
         }
     }
 }
@@ -164,8 +167,8 @@ impl Server {
 
     /// The first half of starting: the server listens, and tells clients that it is loading until [`Self::load`].
     pub fn open(settings: Settings, options: Options) -> Result<Self, StartError> {
-        let Options { storage, config_file, on_change, is_sentinel, system_root } = options;
-        let runtime = runtime::start(settings.threads).map_err(StartError::Threads)?;
+        let Options { storage, config_file, on_change, is_sentinel, system_root, trim_allocator } = options;
+        let runtime = runtime::start(settings.threads, trim_allocator).map_err(StartError::Threads)?;
         let (sender, stops) = mpsc::channel();
         let listeners = Arc::new(Mutex::new(Listeners::new(runtime.handle().clone())));
         let surroundings = Surroundings {

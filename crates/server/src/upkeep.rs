@@ -107,7 +107,7 @@ async fn release_memory() {
         sleep(Duration::from_secs(1)).await;
         ruddle_heap::flush_thread_cache();
         ruddle_heap::release_unused_tail();
-        for _ in 0..free_before.min(ruddle_heap::page_usage().free) / RELEASE_STEP {
+        for _ in 0..free_before.min(ruddle_heap::page_usage().free).div_ceil(RELEASE_STEP) {
             ruddle_heap::release_free_pages(RELEASE_STEP);
             yield_now().await;
         }

@@ -21,10 +21,10 @@ struct Gauge {
     residue: u64,
 }
 
-/// An emptied primary keeps its backlog, its threads' buffers, and on each thread a latency histogram of 5 KB for each of
+/// An emptied primary keeps its backlog, the code that has run, and on each thread a latency histogram of 5 KB for each of
 /// some 450 commands. They are scattered over allocator pages of several times their size.
 const GAUGES: [Gauge; 5] = [
-    Gauge { name: "resident", is_bytes: true, drift: 16 * MB, residue: 128 * MB },
+    Gauge { name: "resident", is_bytes: true, drift: 16 * MB, residue: 96 * MB },
     Gauge { name: "used_memory", is_bytes: true, drift: 4 * MB, residue: MB / 4 },
     Gauge { name: "descriptors", is_bytes: false, drift: 2, residue: 0 },
     Gauge { name: "threads", is_bytes: false, drift: 8, residue: 1 },

@@ -1,5 +1,6 @@
 //! The threads that serve connections.
 
+mod rest;
 pub mod rounds;
 mod watchdog;
 mod yielding;
@@ -23,7 +24,7 @@ const SPARE_THREAD_LIFE: Duration = Duration::from_millis(200);
 /// Asleep, it would be woken for each single request. Where it shares a core with the client, each waking would
 /// interrupt that client, and the two would take turns request by request. Those that are awake watch the sockets
 /// meanwhile. On a core that nobody else wants, the offer is over at once.
-pub fn start(threads: usize) -> io::Result<Runtime> {
+pub fn start(threads: usize, trim_allocator: fn()) -> io::Result<Runtime> {
     let rounds = Arc::new(Rounds::new(threads));
     let watchdog = Arc::new(Watchdog::new(threads, Arc::clone(&rounds)));
     let (on_start, on_park, on_unpark) = (Arc::clone(&watchdog), Arc::clone(&watchdog), Arc::clone(&watchdog));
@@ -41,6 +42,7 @@ pub fn start(threads: usize) -> io::Result<Runtime> {
         .enable_all()
         .build()?;
     rounds.start(runtime.handle());
+    runtime.spawn(rest::rest_when_quiet(trim_allocator));
     // A lone worker has nobody to stand in for it.
     if threads > 1 {
         watchdog.start(runtime.handle())?;
@@ -66,7 +68,7 @@ mod tests {
 
     #[test]
     fn timers_and_tasks_that_yielded_go_on_while_a_worker_is_held_up() {
-        let runtime = start(3).unwrap();
+        let runtime = start(3, || {}).unwrap();
         for _ in 0..10 {
             let ((done, dones), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
             let timer_done = done.clone();
