@@ -54,6 +54,22 @@ impl ServerContext<'_> {
         }
     }
 
+    /// Whether [`Self::admit`] has nothing to say to this session's requests for a data command, but for their arity and
+    /// the memory limit. [Runs](super::runs) rely on it, so a new check of requests belongs here too.
+    #[inline(always)]
+    pub(super) fn admits_all(&self, spec: &Spec) -> bool {
+        self.session.authenticated
+            && !self.session.subscriptions.any()
+            && !self.session.client.activity.follows_redirects.load(Relaxed)
+            && self.still_admits_all(spec)
+    }
+
+    /// The part of that which other threads can change.
+    #[inline(always)]
+    pub(super) fn still_admits_all(&self, spec: &Spec) -> bool {
+        self.session.account.is_unrestricted() && self.engine.conditions.are_nothing_to(spec)
+    }
+
     #[inline(always)]
     fn admit_request(&mut self, spec: &Spec, args: Args) -> Result {
         let is_subscriber = self.session.subscriptions.any() && self.reply.protocol == Protocol::Resp2;

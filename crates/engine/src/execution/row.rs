@@ -239,13 +239,12 @@ impl Row {
 
 fn help(cx: &mut ServerContext, args: Args) -> Result {
     let container = cx.engine.table.command(args[0]).ok_or(Error::SYNTAX)?;
-    let name = container.name.to_uppercase();
-    let mut lines = vec![format!("{name} <subcommand> [<arg> [value] [opt] ...]. Subcommands are:")];
+    cx.reply.array(1 + 2 * container.subcommands.len());
+    cx.reply.simple(container.name.to_uppercase() + " <subcommand> [<arg> [value] [opt] ...]. Subcommands are:");
     for Spec { name, syntax, summary, .. } in &container.subcommands {
-        let usage = format!("{} {syntax}", name[container.name.len() + 1..].to_uppercase());
-        lines.extend([usage.trim_end().to_owned(), format!("    {summary}")]);
+        cx.reply.simple([&name[container.name.len() + 1..].to_uppercase(), " ", syntax].concat().trim_end());
+        cx.reply.simple(["    ", summary].concat());
     }
-    cx.reply.lines(lines);
     Ok(())
 }
 

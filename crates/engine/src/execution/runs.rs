@@ -33,24 +33,18 @@ impl ServerContext<'_> {
     pub(super) fn may_begin_run(&self, spec: &Spec) -> bool {
         let session = &*self.session;
         spec.flags.contains(BRIEF)
-            && session.authenticated
             && session.queue.is_none()
             && session.conflicts == 0
             && session.replies == Replies::On
-            && !session.subscriptions.any()
-            && !session.client.activity.follows_redirects.load(Relaxed)
             && !self.is_metered
             && self.notable_ticks >= FEWEST_NOTABLE_TICKS
-            && self.is_undisturbed(spec)
+            && self.admits_all(spec)
+            && self.is_undisturbed()
     }
 
     #[inline(always)]
-    fn is_undisturbed(&self, spec: &Spec) -> bool {
-        self.session.account.is_unrestricted()
-            && self.engine.conditions.are_nothing_to(spec)
-            && self.engine.observers().is_empty()
-            && !self.session.client.has_signals()
-            && !self.db.holds_global_lock()
+    fn is_undisturbed(&self) -> bool {
+        self.engine.observers().is_empty() && !self.session.client.has_signals() && !self.db.holds_global_lock()
     }
 
     /// Runs those of the first `requests` that make a run, which may be none, and takes them off.
@@ -111,7 +105,7 @@ impl ServerContext<'_> {
             None => self.db.lock_key(args[1], hash).is_ok(),
             Some(router) => router.route(self, spec, args, Some(hash)).map(|slot| self.slot = slot).is_ok(),
         };
-        is_locked && !self.db.is_listened_to() && self.is_undisturbed(spec)
+        is_locked && !self.db.is_listened_to() && self.still_admits_all(spec) && self.is_undisturbed()
     }
 
     /// Ends a request whose handler has returned, as if it had run alone.

@@ -1,8 +1,10 @@
 //! Requests that make a run do what they would do one by one, and a slow one among them is noticed.
 
+use std::time::{Duration, Instant};
+
 use proptest::prelude::*;
-use ruddle_config::Settings;
-use ruddle_engine::Plugins;
+use ruddle_config::{ByteShare, ChannelDefault, Settings};
+use ruddle_engine::{Condition, Engine, Error, PauseOwner, Plugins};
 
 use crate::Rig;
 
@@ -29,12 +31,45 @@ const COMMANDS: [&str; 20] = [
     "RESET",
 ];
 
+/// What can keep a request from running.
+#[derive(Clone, Copy, Debug)]
+enum Obstacle {
+    None,
+    Password,
+    KeyRules,
+    Pause,
+    ReadOnly,
+    MemoryLimit,
+}
+
+impl Obstacle {
+    const ALL: [Self; 5] = [Self::Password, Self::KeyRules, Self::Pause, Self::ReadOnly, Self::MemoryLimit];
+
+    fn raise(self, engine: &Engine) {
+        match self {
+            Self::None | Self::MemoryLimit => {}
+            Self::Password => engine.accounts.set_requirepass(b"secret"),
+            Self::KeyRules => {
+                engine
+                    .accounts
+                    .change_user(b"default", &[b"resetkeys", b"%R~a", b"%W~b"], ChannelDefault::None)
+                    .unwrap();
+            }
+            Self::Pause => engine.pause_writes(PauseOwner::Client, Instant::now() + Duration::from_secs(3600)),
+            Self::ReadOnly => engine.conditions.raise(Condition::ReadOnly, Error::new("READONLY")),
+        }
+    }
+}
+
 /// All that can be seen of a pipeline. Inline requests never make a run.
-fn effects(commands: &[&str], is_inline: bool) -> (Vec<String>, Vec<[i64; 4]>) {
-    let rig = Rig::new();
-    let [mut client, mut waiter, mut watcher] = rig.connect();
+fn effects(commands: &[&str], obstacle: Obstacle, is_inline: bool) -> (Vec<String>, Vec<[i64; 4]>) {
+    let maxmemory = ByteShare::Bytes(matches!(obstacle, Obstacle::MemoryLimit).into());
+    let rig = Rig::with(Settings { maxmemory, ..Settings::default() }, Plugins::default());
+    let [mut waiter, mut watcher] = rig.connect();
     waiter.send("TAKE awaited");
     watcher.send("WATCH watched");
+    obstacle.raise(&rig.engine);
+    let [mut client] = rig.connect();
     match is_inline {
         true => client.send_bytes(format!("{}\n", commands.join("\n")).into_bytes()),
         false => client.send(&commands.join(" ; ")),
@@ -53,9 +88,18 @@ proptest! {
     #[test]
     fn a_run_does_what_its_requests_do_one_by_one(
         choices in prop::collection::vec((prop_oneof![3 => 0..10usize, 1 => 0..COMMANDS.len()], 1..4usize), 1..30),
+        obstacle in prop_oneof![Just(Obstacle::None), prop::sample::select(&Obstacle::ALL[..])],
     ) {
         let commands: Vec<_> = choices.into_iter().flat_map(|(choice, times)| vec![COMMANDS[choice]; times]).collect();
-        prop_assert_eq!(effects(&commands, false), effects(&commands, true));
+        prop_assert_eq!(effects(&commands, obstacle, false), effects(&commands, obstacle, true));
+    }
+}
+
+#[test]
+fn each_obstacle_stops_a_run() {
+    let commands = ["GET a", "GET a", "SET a 1", "SET a 1", "SET a 1"];
+    for obstacle in Obstacle::ALL {
+        assert_ne!(effects(&commands, obstacle, false).0, effects(&commands, Obstacle::None, false).0, "{obstacle:?}");
     }
 }
 
