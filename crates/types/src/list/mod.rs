@@ -247,7 +247,10 @@ impl Inspect for List {
 
     fn large_size(&self, samples: usize) -> usize {
         let Content::Blocks(blocks) = self.content() else { return 0 };
-        blocks.ring().heap_size()
-            + estimate_blocks(blocks.ring().len(), samples, |place| blocks.ring()[place].heap_size())
+        // Blocks differ widely in size, but little in their bytes for each byte of elements.
+        let ring = blocks.ring();
+        let size = estimate_blocks(ring.len(), samples, |place| ring[place].heap_size());
+        let weight = estimate_blocks(ring.len(), samples, |place| ring[place].weight);
+        ring.heap_size() + (size as u128 * blocks.weight() as u128 / weight.max(1) as u128) as usize
     }
 }

@@ -168,6 +168,17 @@ proptest! {
 }
 
 #[test]
+fn one_huge_element_does_not_mislead_the_estimate_of_size() {
+    for index in [0, 1234] {
+        let mut list = List::new(b"key");
+        list.push(End::Right, repeat_n(&[b'x'; 1000][..], 2000), LIMIT);
+        list.insert(index, &vec![b'y'; 4 << 20], LIMIT);
+        let (estimated, exact) = (list.0.heap_size(5), list.0.heap_size(0));
+        assert!(estimated.abs_diff(exact) < exact / 5, "{estimated} for {exact}");
+    }
+}
+
+#[test]
 fn a_long_queue_takes_little_more_than_its_elements() {
     let mut list = List::new(b"key");
     for _ in 0..3 {

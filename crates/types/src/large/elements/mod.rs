@@ -164,26 +164,23 @@ impl<E: Element> Elements<E> {
 
     /// Visits the few elements at `cursor`, and returns the cursor after them, which is 0 at the end.
     pub fn scan<'a>(&'a self, cursor: u64, mut visit: impl FnMut(E::View<'a>)) -> u64 {
-        let Some(pages) = &self.pages else { return self.loose.scan(cursor, |it| visit(E::read(it.bytes()))) };
-        let step = |is_loose: bool, cursor, visit: &mut dyn FnMut(&'a [u8])| match is_loose {
-            true => self.loose.scan(cursor, |element| visit(element.bytes())),
-            false => pages.scan(cursor, visit),
+        let pages = match &self.pages {
+            None => return self.loose.scan(cursor, |element| visit(E::read(element.bytes()))),
+            Some(pages) if self.loose.is_empty() => return pages.scan(cursor, |record| visit(E::read(record))),
+            Some(pages) => pages,
         };
-        // The fuller of the two sets the length of the step.
-        let is_mostly_loose = self.loose.len() > pages.len();
-        let next = step(is_mostly_loose, cursor, &mut |bytes| visit(E::read(bytes)));
-        let passed = cursor % (1 << CURSOR_BITS)..if next == 0 { 1 << CURSOR_BITS } else { next };
-        let mut other = passed.start;
-        loop {
-            other = step(!is_mostly_loose, other, &mut |bytes| {
-                if passed.contains(&pages.cursor_of(E::key_in(bytes))) {
-                    visit(E::read(bytes));
-                }
-            });
-            if other == 0 || other >= passed.end {
-                return next;
+        // Either may be sparse here, and so the step ends where the shorter of theirs does.
+        let ends = [pages.scan(cursor, |_| {}), self.loose.scan(cursor, |_| {})];
+        let next = ends.into_iter().filter(|&end| end != 0).min();
+        let passed = cursor % (1 << CURSOR_BITS)..next.unwrap_or(u64::MAX);
+        let mut offer = |bytes| {
+            if passed.contains(&pages.cursor_of(E::key_in(bytes))) {
+                visit(E::read(bytes));
             }
-        }
+        };
+        pages.scan(cursor, &mut offer);
+        self.loose.scan(cursor, |element| offer(element.bytes()));
+        next.unwrap_or(0)
     }
 
     pub fn unshare(&mut self) {

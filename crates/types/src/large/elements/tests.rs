@@ -137,6 +137,23 @@ fn a_scan_goes_on_when_all_elements_leave_the_pages() {
 }
 
 #[test]
+fn steps_stay_short_while_the_scanned_elements_leave_the_pages() {
+    let mut fields = filled(5000, 1);
+    let (mut seen, mut cursor) = (BTreeSet::new(), 0);
+    loop {
+        let mut names = Vec::new();
+        cursor = fields.scan(cursor, |field| names.push(field.name.to_vec()));
+        assert!(names.len() < 60, "{} at once", names.len());
+        names.iter().for_each(|name| set(&mut fields, name, &[0; 200]));
+        seen.extend(names);
+        if cursor == 0 {
+            break;
+        }
+    }
+    assert_eq!(seen.len(), 5000);
+}
+
+#[test]
 fn a_cursor_means_the_same_wherever_the_elements_lie() {
     let paged = filled(2000, 1);
     let mut loose = paged.clone();

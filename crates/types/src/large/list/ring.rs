@@ -36,6 +36,7 @@ impl<T> Ring<T> {
         (index < self.len).then(|| &self[index])
     }
 
+    /// Moves the items on the shorter side of `index`.
     pub fn insert(&mut self, index: usize, item: T) {
         if self.len == self.slots.len() {
             self.resize((self.len * 2).max(1));
