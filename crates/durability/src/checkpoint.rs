@@ -97,8 +97,8 @@ impl Durability {
     /// No setting may leave anything out, or the members would differ.
     fn write_exactly(&self, mut writer: ImageWriter, mut image: Image, path: &Path) -> io::Result<()> {
         let values = WriteOptions { compress: self.engine.settings.load().rdbcompression, ..WriteOptions::default() };
-        let options =
-            FileOptions { values, checksum: true, incremental_sync: true, gives_way: writer.runs == Runs::AsJob };
+        let give_way = writer.giving_way();
+        let options = FileOptions { values, checksum: true, incremental_sync: true, after_piece: Some(&give_way) };
         let written = rdb::write_file(&*self.files.storage, path, options, |file| {
             writer.write_head(&image, file, Job::Rewrite);
             writer.write_keys(&mut image.snapshot, file)

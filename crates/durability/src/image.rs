@@ -93,7 +93,7 @@ pub struct ImageWriter<'a, 'k> {
     pub runs: Runs,
 }
 
-impl ImageWriter<'_, '_> {
+impl<'a> ImageWriter<'a, '_> {
     /// Writes the RDB file, finishes the image, and notes that the changes before it are saved.
     pub fn save(&mut self, mut image: Image) -> Result<(), FileError> {
         let (durability, changes) = (self.durability, image.snapshot.changes);
@@ -131,8 +131,9 @@ impl ImageWriter<'_, '_> {
         };
         let is_final = job == Job::Save && image.bookmark.is_none() && !settings.appendonly;
         let values = rdb::WriteOptions { is_final, ..formats::write_options(&settings) };
-        let gives_way = self.runs == Runs::AsJob;
-        let options = FileOptions { values, checksum: settings.rdbchecksum, incremental_sync, gives_way };
+        let give_way = self.giving_way();
+        let options =
+            FileOptions { values, checksum: settings.rdbchecksum, incremental_sync, after_piece: Some(&give_way) };
         rdb::write_file(&*self.durability.files.storage, path, options, |file| {
             self.write_head(image, file, job);
             self.write_keys(&mut image.snapshot, file)?;
@@ -143,6 +144,17 @@ impl ImageWriter<'_, '_> {
             }
             consent()
         })
+    }
+
+    /// A job offers its core to other threads, so that they do not wait out a large value. It does not while it is behind
+    /// the writers, whose old values would pile up.
+    pub fn giving_way(&self) -> impl Fn() + use<'a> {
+        let (keyspace, runs) = (&self.durability.engine.keyspace, self.runs);
+        move || {
+            if runs == Runs::AsJob && !keyspace.snapshot_is_behind() {
+                std::thread::yield_now();
+            }
+        }
     }
 
     /// Waits while the entry is pending. One that is lost does not hold the file back, since a save is how data is

@@ -104,7 +104,7 @@ impl Durability {
             values,
             checksum: true,
             incremental_sync: settings.rdb_save_incremental_fsync,
-            gives_way: false,
+            after_piece: None,
         };
         let write = |draft: &Path| {
             let written = rdb::write_file(storage, draft, options, |file| {

@@ -14,13 +14,13 @@ use crate::storage::{File, Replacement, Storage};
 /// Dirty pages in this amount take a disk a moment, where a whole file's would hold up every other sync for long.
 const INCREMENTAL_SYNC_BYTES: u64 = 32 << 20;
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct FileOptions {
+#[derive(Clone, Copy, Default)]
+pub struct FileOptions<'a> {
     pub values: WriteOptions,
     pub checksum: bool,
     pub incremental_sync: bool,
-    /// Whether to offer the core to other threads after each piece, so that they do not wait out a large value.
-    pub gives_way: bool,
+    /// Called after each piece, which may be in the middle of a large value.
+    pub after_piece: Option<&'a dyn Fn()>,
 }
 
 /// Replaces the file at `path`, on which the caller has a claim, with what `fill` writes. Returns its length.
@@ -139,7 +139,7 @@ impl FileWriter<'_> {
 /// The part of the file between header and checksum.
 struct Body<'a> {
     file: &'a dyn File,
-    options: FileOptions,
+    options: FileOptions<'a>,
     checksum: Checksum,
     end: u64,
     synced: u64,
@@ -156,8 +156,8 @@ impl Write for Body<'_> {
             self.file.sync()?;
             self.synced = self.end;
         }
-        if self.options.gives_way {
-            std::thread::yield_now();
+        if let Some(after_piece) = self.options.after_piece {
+            after_piece();
         }
         Ok(bytes.len())
     }

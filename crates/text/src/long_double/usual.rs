@@ -1,4 +1,4 @@
-//! The usual cases of 80-bit arithmetic in plain integers, which is ten times as fast as the general library.
+//! The usual cases of 80-bit arithmetic in plain integers, which is several times as fast as the general library.
 //!
 //! A number is its 80 bits. Each function gives `None` for a case that it leaves to the library.
 
