@@ -5,6 +5,7 @@ use std::ops::{ControlFlow, RangeInclusive};
 
 use ruddle_heap::Moves;
 use ruddle_types::Extended;
+use ruddle_types::table::size::estimate;
 use ruddle_types::tree::Tree;
 
 use crate::block::{Block, Draft, Element};
@@ -184,9 +185,8 @@ impl Elements {
 
     /// Estimated from so many blocks or, for 0, from all.
     pub fn heap_size(&self, samples: usize) -> usize {
-        let measured = if samples == 0 { self.blocks.len() } else { samples.min(self.blocks.len()) };
-        let bytes: usize = self.blocks.iter().take(measured).map(|(_, block)| block.heap_size()).sum();
-        self.blocks.heap_size() + (bytes as f64 / measured.max(1) as f64 * self.blocks.len() as f64) as usize
+        let sizes = self.blocks.iter().map(|(_, block)| block.heap_size());
+        self.blocks.heap_size() + estimate(sizes, self.blocks.len(), samples)
     }
 }
 

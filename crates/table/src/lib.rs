@@ -75,6 +75,12 @@ impl KeyHash {
         hasher.write(key);
         Self(hasher.finish())
     }
+
+    /// Its place in the order of a table with this salt.
+    #[inline]
+    pub fn position(self, salt: u64) -> u64 {
+        self.0.wrapping_mul(salt)
+    }
 }
 
 #[derive(Clone)]
@@ -133,7 +139,7 @@ impl<T: Item> Table<T> {
 
     #[inline]
     fn position(&self, hash: KeyHash) -> u64 {
-        hash.0.wrapping_mul(self.salt)
+        hash.position(self.salt)
     }
 
     /// The segment for a hash, and the tag within it.

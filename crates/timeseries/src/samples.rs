@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use ruddle_config::{ChunkEncoding, ChunkSize};
 use ruddle_heap::{Heap, HeapVec, Moves, Relocate, usable_size};
+use ruddle_types::table::size::estimate;
 
 use crate::chunk::Chunk;
 use crate::sample::{Order, Sample, Span};
@@ -205,8 +206,7 @@ impl Samples {
     /// It is estimated from so many chunks or, for 0, summed over all.
     pub fn heap_size(&self, sampled: usize) -> usize {
         let (last, others) = self.chunks.split_last().expect("there is always a chunk");
-        let sampled = if sampled == 0 { others } else { &others[..sampled.min(others.len())] };
-        let of_others = sampled.iter().map(Chunk::heap_size).sum::<usize>() * others.len() / sampled.len().max(1);
+        let of_others = estimate(others.iter().map(Chunk::heap_size), others.len(), sampled);
         usable_size(self.chunks.capacity() * size_of::<Chunk>()) + of_others + last.heap_size()
     }
 

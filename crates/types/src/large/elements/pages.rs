@@ -45,7 +45,7 @@ impl<E: Element> Pages<E> {
         elements: impl Iterator<Item = (E::View<'a>, usize)> + Clone,
         mut refuse: impl FnMut(E::View<'a>),
     ) -> Self {
-        let position_of = |view| KeyHash::of(E::key_of(view)).0.wrapping_mul(salt);
+        let position_of = |view| KeyHash::of(E::key_of(view)).position(salt);
         let records = Vec::from_iter(elements.clone().map(|(view, len)| (position_of(view), SLOT_SIZE + len)));
         let size: usize = records.iter().map(|(_, size)| size).sum();
         let quarter_pages = (4 * records.len() / MOST_RECORDS).max(4 * size / MOST_BYTES);
@@ -77,14 +77,9 @@ impl<E: Element> Pages<E> {
         self.len
     }
 
-    #[inline]
-    fn position(&self, hash: KeyHash) -> u64 {
-        hash.0.wrapping_mul(self.salt)
-    }
-
     /// The cursor at which a scan passes a key.
     pub fn cursor_of(&self, key: &[u8]) -> u64 {
-        self.position(KeyHash::of(key)) >> (64 - CURSOR_BITS)
+        KeyHash::of(key).position(self.salt) >> (64 - CURSOR_BITS)
     }
 
     #[inline]
@@ -94,7 +89,7 @@ impl<E: Element> Pages<E> {
 
     #[inline]
     pub fn find(&self, hash: KeyHash, key: &[u8]) -> Option<(Location, &[u8])> {
-        let position = self.position(hash);
+        let position = hash.position(self.salt);
         let page = self.page_at(position);
         let (index, record) = self.pages[page].find(position, |record| is_same_key(E::key_in(record), key))?;
         Some((Location { page, index }, record))
@@ -102,14 +97,14 @@ impl<E: Element> Pages<E> {
 
     #[inline]
     pub fn prefetch_slots(&self, hash: KeyHash) {
-        let position = self.position(hash);
+        let position = hash.position(self.salt);
         self.pages[self.page_at(position)].prefetch_slots(position);
     }
 
     /// Starts loading the first record whose tag fits. This reads the slots, so prefetch those well before.
     #[inline]
     pub fn prefetch_likely_record(&self, hash: KeyHash) -> Option<&[u8]> {
-        let position = self.position(hash);
+        let position = hash.position(self.salt);
         let (_, record) = self.pages[self.page_at(position)].find(position, |_| true)?;
         prefetch_block(record.as_ptr());
         Some(record)
@@ -145,7 +140,7 @@ impl<E: Element> Pages<E> {
     /// Adds a record, and returns its bytes to be written. There is no room only if too many have nearly the same hash.
     #[inline]
     pub fn insert(&mut self, hash: KeyHash, len: usize) -> Option<&mut [u8]> {
-        let position = self.position(hash);
+        let position = hash.position(self.salt);
         let mut page = self.page_at(position);
         if !self.pages[page].has_room(len) {
             page = self.make_room(position, len)?;
@@ -185,7 +180,7 @@ impl<E: Element> Pages<E> {
     }
 
     fn positioned(page: &Page, salt: u64) -> Vec<(u64, &[u8])> {
-        page.iter().map(|record| (KeyHash::of(E::key_in(record)).0.wrapping_mul(salt), record)).collect()
+        page.iter().map(|record| (KeyHash::of(E::key_in(record)).position(salt), record)).collect()
     }
 
     #[inline]
